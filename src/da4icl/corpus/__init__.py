@@ -1,0 +1,1 @@
+"""Readers for transcripts as users have them; cleaning; labels; overlap."""

@@ -1,0 +1,135 @@
+"""Attention for several branches of the prefix tree in one forward call.
+
+The branches' new tokens lie end to end in one sequence, which keeps the model's matrix products large. Each attention
+layer keeps the keys and values of one path from the root. It takes the branches in depth-first order, and each
+overwrites the path from where it forks. So a token sees exactly its own prompt, nothing is padded or cropped, and
+memory is that of the longest prompt. This plugs into Transformers' attention interface; the model is untouched.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+NAME = "da4icl_tree"
+ROWS = 256  # queries attended at once; few enough that little of the masked triangle is computed
+HARMLESS = {"dropout", "position_ids", "use_cache", "is_causal", "output_attentions", "output_hidden_states"}
+
+
+class NoReuse(Exception):
+    """This model's attention does something that the path cache cannot reproduce."""
+
+
+def why_no_reuse(model: Any) -> str | None:
+    """The reason why a prefix's keys and values cannot stand in for the prefix, if there is one."""
+    config = model.config.get_text_config()
+    if getattr(model, "_is_stateful", False):
+        return "it has recurrent state"
+    if not getattr(model, "_supports_attention_backend", False):
+        return "it does not use Transformers' attention interface"
+    if other := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
+        return f"it has layers of type {', '.join(sorted(other))}"
+    rope = getattr(config, "rope_parameters", None) or {}
+    kinds = {part.get("rope_type") for part in (rope, *rope.values()) if isinstance(part, dict)}
+    if kinds & {"longrope", "dynamic"}:
+        return "its position encoding depends on the length of the whole prompt"
+    return None
+
+
+class PathCache:
+    """The keys and values along the current path, and the branches of the forward call in progress."""
+
+    def __init__(self, capacity: int, declared_window: int | None) -> None:
+        self.capacity = capacity
+        self.declared_window = declared_window
+        self.branches: Sequence[tuple[int, int]] = ()  # (first new position, length of the whole prompt)
+        self.calls = 0
+        self._layers: dict[torch.nn.Module, tuple[Tensor, Tensor]] = {}
+        self._masks: dict[tuple[object, ...], Tensor] = {}
+
+    def begin(self, branches: Sequence[tuple[int, int]]) -> None:
+        self.branches, self.calls = branches, 0
+
+    def of(self, layer: torch.nn.Module, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        if layer not in self._layers:
+            keys, values = (new.new_empty(1, new.shape[1], self.capacity, new.shape[3]) for new in (key, value))
+            self._layers[layer] = keys, values
+        return self._layers[layer]
+
+    def mask(self, like: Tensor, rows: int, columns: int, window: int | None) -> Tensor:
+        """The additive mask for the last `rows` of `columns` positions: a view of one that is built once."""
+        name = (like.device, like.dtype, window)
+        if name not in self._masks:
+            positions = torch.arange(self.capacity + ROWS, device=like.device)
+            distance = positions[-ROWS:, None] - positions
+            hidden = (distance < 0) | (distance >= (window or len(positions)))
+            self._masks[name] = like.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)
+        return self._masks[name][-rows:, -columns:]
+
+
+def _attend(
+    query: Tensor, keys: Tensor, values: Tensor, path: PathCache, scale: float, window: int | None, cap: float | None
+) -> list[Tensor]:
+    """Causal attention of the path's last tokens, in runs of rows. Shapes are (1, heads, tokens, head width)."""
+    new, length = query.shape[2], keys.shape[2]
+    if query.device.type != "cpu" or cap:
+        keys, values = (part.repeat_interleave(query.shape[1] // part.shape[1], 1) for part in (keys, values))
+    if query.is_cuda and not cap and (window is None or window >= length):
+        bias = causal_lower_right(new, length)
+        return [scaled_dot_product_attention(query, keys, values, bias, scale=scale)]
+
+    outputs = []
+    for first in range(0, new, ROWS):
+        rows = query[:, :, first : first + ROWS]
+        end = length - new + first + rows.shape[2]
+        begin = max(0, end - rows.shape[2] - window + 1) if window else 0
+        k, v = keys[:, :, begin:end], values[:, :, begin:end]
+        mask = path.mask(rows, rows.shape[2], end - begin, window)
+        if cap:
+            scores = torch.tanh(rows @ k.mT * scale / cap) * cap + mask
+            outputs.append(scores.softmax(-1, dtype=torch.float32).to(v.dtype) @ v)
+        else:
+            # CUDA's kernels want an aligned mask, which a view is not.
+            mask = mask.clone() if mask.is_cuda else mask
+            grouped = k.shape[1] != rows.shape[1]
+            outputs.append(scaled_dot_product_attention(rows, k, v, mask, scale=scale, enable_gqa=grouped))
+    return outputs
+
+
+def tree_attention(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    path_cache: PathCache | None = None,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    if path_cache is None or attention_mask is not None:
+        raise NoReuse("its attention builds its own mask or drops extra arguments")
+    longest = max(end for _, end in path_cache.branches)
+    if "sliding_window" not in options and longest > (path_cache.declared_window or longest):
+        raise NoReuse("it does not say which layers use its sliding window")
+    window = options.pop("sliding_window", None)
+    if unknown := [name for name, given in options.items() if name not in HARMLESS and torch.is_tensor(given)]:
+        raise NoReuse(f"its attention takes {', '.join(unknown)}")
+
+    path_cache.calls += 1
+    keys, values = path_cache.of(module, key, value)
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    outputs, offset = [], 0
+    for start, end in path_cache.branches:
+        rows = slice(offset, offset + end - start)
+        keys[:, :, start:end], values[:, :, start:end] = key[:, :, rows], value[:, :, rows]
+        outputs += _attend(query[:, :, rows], keys[:, :, :end], values[:, :, :end], path_cache, scale, window, softcap)
+        offset = rows.stop
+    return torch.cat([output.transpose(1, 2) for output in outputs], dim=1), None
+
+
+AttentionInterface.register(NAME, tree_attention)

@@ -1,0 +1,106 @@
+"""Brings a locked model's files to this machine, and its weights to the device."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from da4icl.engine.lock import LockedModel, ModelLock, hub_errors
+from da4icl.errors import StudyError, some
+
+log = logging.getLogger(__name__)
+
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+
+
+def _has_weights(folder: Path) -> bool:
+    for single in ("model.safetensors", "pytorch_model.bin"):
+        index = folder / f"{single}.index.json"
+        parts = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [single]
+        if all((folder / part).exists() for part in parts):
+            return True
+    return False
+
+
+def model_folder(model: LockedModel, weights: bool) -> Path:
+    """The folder with the model's files. The network is used only if some are missing, and is sent only their names."""
+    if model.is_folder:
+        return ModelLock().checked_folder(model)
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    config = try_to_load_from_cache(model.name, "config.json", revision=model.revision)
+    if isinstance(config, str):
+        folder = Path(config).parent
+        if all((folder / name).exists() for name in ("tokenizer.json", "tokenizer_config.json")) and (
+            _has_weights(folder)  # weights come last, so the small files are complete
+        ):
+            return folder
+
+    def download(patterns: list[str]) -> Path:
+        with hub_errors(model.name):
+            return Path(
+                snapshot_download(model.name, revision=model.revision, allow_patterns=patterns, ignore_patterns="*/*")
+            )
+
+    folder = download(SMALL_FILES)
+    for pattern in ("model*.safetensors", "pytorch_model*.bin"):
+        if weights and not _has_weights(folder):
+            download([pattern])
+    return folder
+
+
+def quiet_transformers() -> None:
+    from transformers.utils import logging as transformers_logging
+
+    transformers_logging.disable_progress_bar()
+    transformers_logging.set_verbosity_error()
+
+
+def parameter_count(config: Any) -> int:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    with torch.device("meta"):
+        return int(AutoModelForCausalLM.from_config(config).num_parameters())
+
+
+def load_model(model: LockedModel, wanted_device: str, threads: int | None, parameters: int) -> Any:
+    import torch
+    from safetensors import SafetensorError
+    from transformers import AutoModelForCausalLM
+
+    from da4icl.engine import devices
+
+    quiet_transformers()
+    device, dtype = devices.pick_device(wanted_device), getattr(torch, model.dtype)
+    if device.type == "cuda" and model.dtype == "bfloat16" != devices.best_dtype(device):
+        raise StudyError(
+            f"This study is locked to bfloat16, which {devices.device_name(device)} lacks. "
+            "Use a newer GPU, or set model.dtype to float16."
+        )
+    needed, free = parameters * dtype.itemsize, devices.free_memory(device)
+    too_large = StudyError(
+        f"{model.name} needs {needed / 1e9:.1f} GB in {model.dtype}, and {device} has {free / 1e9:.1f} GB for it. "
+        "Use a smaller model, a 16-bit model.dtype, or more or larger GPUs."
+    )
+    if needed > free:
+        raise too_large
+    folder = model_folder(model, weights=True)
+    log.info("Loading %s in %s on %s, with %d threads", model.name, model.dtype, device, devices.use_cpus(threads))
+    spread = device.type == "cuda" and len(devices.cards(device)) > 1 and needed > 0.8 * torch.cuda.mem_get_info(0)[0]
+    try:
+        loaded, report = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=dtype, device_map="balanced" if spread else device, output_loading_info=True
+        )
+    except torch.OutOfMemoryError:
+        raise too_large from None
+    except (OSError, SafetensorError) as error:
+        raise StudyError(f"Cannot read the weights in {folder}: {error} Download or save the model again.") from None
+    if {"cpu", "disk"} & set(getattr(loaded, "hf_device_map", {}).values() if spread else ()):
+        raise too_large
+    if report["missing_keys"]:
+        raise StudyError(
+            f"{model.name} has no weights for {some(sorted(report['missing_keys']))}, which would be random. "
+            "Choose a complete causal language model."
+        )
+    return loaded.eval()

@@ -1,0 +1,113 @@
+"""`model.lock`: pins each model's commit, or its folder's checksums, and a concrete dtype."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from da4icl.errors import StudyError
+from da4icl.files import write_json
+from da4icl.hashing import checksum, digest
+from da4icl.settings import ModelSettings
+
+LOCK = Path("model.lock")
+FORMAT = 1
+MODEL_FILES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken"}
+
+
+@dataclass(frozen=True)
+class LockedModel:
+    name: str
+    revision: str  # a commit, or the digest of a folder's files
+    dtype: str
+    is_folder: bool
+
+
+@contextmanager
+def hub_errors(name: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise StudyError(
+            f"The model {name} is gated. Accept its licence at https://huggingface.co/{name}, then log in with "
+            "`hf auth login` or set HF_TOKEN. A folder that holds the model works as model.name too."
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise StudyError(f"The model {name} has no such revision. Correct model.revision.") from None
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.HFValidationError) as error:
+        raise StudyError(
+            f"The model {name} is not a folder here and cannot be had from the Hugging Face Hub "
+            f"({type(error).__name__}). Check model.name. For a gated or private model, get access and run "
+            "`hf auth login`. On a machine without internet, first run `da4icl fetch` on one that shares its HF_HOME."
+        ) from None
+
+
+def _commit(name: str, revision: str) -> str:
+    from huggingface_hub import hf_hub_download
+
+    with hub_errors(name):
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+
+
+def _folder_files(folder: Path, known: dict[str, Any]) -> dict[str, Any]:
+    """Checksums of a model's files. One is read again when its size or either of its times has moved."""
+    if not (folder / "config.json").is_file():
+        raise StudyError(f"{folder} has no config.json. Point model.name at a folder that `save_pretrained` wrote.")
+    files = {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix in MODEL_FILES and path.is_file() and not path.name.startswith("."):
+            stat, before = path.stat(), known.get(path.name, {})
+            state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+            files[path.name] = before if before.get("stat") == state else {"sha256": checksum(path), "stat": state}
+    return files
+
+
+def _folder_revision(files: dict[str, Any]) -> str:
+    return digest({name: file["sha256"] for name, file in files.items()})
+
+
+class ModelLock:
+    """Pins stay when the config moves to another model, so that going back finds the same commit."""
+
+    def __init__(self) -> None:
+        try:
+            stored: Any = json.loads(LOCK.read_bytes()) if LOCK.exists() else {"format": FORMAT, "models": {}}
+            version, self._models = stored["format"], dict(stored["models"])
+        except (ValueError, KeyError, TypeError):
+            raise StudyError(f"{LOCK} is damaged. Restore it, or delete it to pin the models anew.") from None
+        if version > FORMAT:
+            raise StudyError(f"{LOCK} was written by a newer da4icl. Upgrade da4icl.")
+        self._saved = digest(self._models)
+
+    def pin(self, model: ModelSettings, update: bool = False) -> LockedModel:
+        folder = Path(model.name).expanduser()
+        is_folder = folder.is_dir()
+        entry = self._models.setdefault(model.name if is_folder else f"{model.name}@{model.revision}", {})
+        if is_folder:
+            entry["files"] = _folder_files(folder, entry.get("files", {}))
+            entry["revision"] = _folder_revision(entry["files"])
+        elif update or "revision" not in entry:
+            entry["revision"] = _commit(model.name, model.revision)
+        request = {"device": model.device, "dtype": model.dtype}
+        if entry.get("chosen_for") != request:
+            entry |= {"dtype": model.dtype, "chosen_for": request}
+            if model.dtype == "auto":
+                from da4icl.engine.devices import best_dtype, pick_device
+
+                entry["dtype"] = best_dtype(pick_device(model.device))
+        return LockedModel(model.name, entry["revision"], entry["dtype"], is_folder)
+
+    def save(self) -> None:
+        if digest(self._models) != self._saved:
+            write_json(LOCK, {"format": FORMAT, "models": self._models})
+
+    def checked_folder(self, model: LockedModel) -> Path:
+        folder = Path(model.name).expanduser()
+        files = _folder_files(folder, self._models.get(model.name, {}).get("files", {}))
+        if _folder_revision(files) != model.revision:
+            raise StudyError(f"The files in {folder} changed after this run was planned. Run the study again.")
+        return folder

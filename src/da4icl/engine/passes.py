@@ -1,0 +1,101 @@
+"""What a method asks of the engine: token ids, edits and a read."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Tokens = NDArray[np.int32]
+
+
+def _hash(*parts: bytes) -> bytes:
+    hasher = hashlib.blake2b(digest_size=16)
+    for part in parts:
+        hasher.update(len(part).to_bytes(8))
+        hasher.update(part)
+    return hasher.digest()
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """How one token's state is edited at each block."""
+
+    how: str  # a key of anchoring.EDITS
+    strength: tuple[float, ...]  # one a block; 0 leaves the block alone
+    vector: Floats | None  # (blocks, width), or (1, width) for all blocks; None stands for h itself, a cosine of 1
+    mu: Floats | None = None  # (blocks,)
+
+    @cached_property
+    def key(self) -> bytes:
+        arrays = (b"" if array is None else array.astype(np.float32).tobytes() for array in (self.vector, self.mu))
+        return _hash(repr((self.how, self.strength)).encode(), *arrays)
+
+
+class Edit(NamedTuple):
+    position: int
+    change: Change
+    mu_span: int = 0  # if set, μ is the mean norm of this many leading tokens of the pass itself
+
+
+class LabelLogits(NamedTuple):
+    """Gives the two tokens' logits at the last position, and their summed probability."""
+
+    positive: int
+    negative: int
+
+
+class FinalState(NamedTuple):
+    """Gives the last token's state after the final norm: φ."""
+
+
+class BlockStates(NamedTuple):
+    """Gives h(ℓ) at the last token for these blocks, one after the other."""
+
+    blocks: tuple[int, ...]
+
+
+class NormSums(NamedTuple):
+    """Gives, for each block, the sum of ‖h(ℓ)‖ over the tokens from `start` on."""
+
+    start: int
+
+
+class Generation(NamedTuple):
+    """Gives sampled token ids: one for each draw, or fewer after an end token or an expected answer."""
+
+    draws: tuple[float, ...]  # uniform in [0, 1), so that the caller owns the randomness
+    temperature: float
+    top_k: int
+    end_tokens: tuple[int, ...]
+    answers: tuple[tuple[int, ...], ...]
+
+
+Read = LabelLogits | FinalState | BlockStates | NormSums | Generation
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """One prompt with its edits, and all that is read from it. Each read gives a flat float32 array."""
+
+    tokens: Tokens
+    reads: tuple[Read, ...]
+    edits: tuple[Edit, ...] = ()
+    alone: bool = False  # run unsplit and unpacked, as a plain forward pass
+
+    @property
+    def shares_prefix(self) -> bool:
+        # A μ taken from the whole prompt makes early states depend on later tokens.
+        return not self.alone and not any(edit.mu_span for edit in self.edits)
+
+    @cached_property
+    def key(self) -> bytes:
+        """Equal for passes that put the model in the same state, whatever they read."""
+        edits = (f"{edit.position},{edit.mu_span}".encode() + edit.change.key for edit in self.edits)
+        return _hash(self.tokens.astype(np.int32).tobytes(), bytes([self.alone]), *edits)
+
+    def read_key(self, read: Read) -> bytes:
+        return _hash(self.key, repr(read).encode())

@@ -1,0 +1,67 @@
+"""The order in which passes run, so that each shared prefix is computed once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from da4icl.engine.passes import Generation, NormSums, Pass
+
+MOST_STEPS = 64  # bounds the logits and the task vectors that one forward call holds
+
+
+class Step(NamedTuple):
+    """A pass whose first `start` tokens are those of the step before it, edits included."""
+
+    run: Pass
+    start: int
+
+    @property
+    def size(self) -> int:
+        return len(self.run.tokens) - self.start
+
+    @property
+    def generations(self) -> list[Generation]:
+        return [read for read in self.run.reads if isinstance(read, Generation)]
+
+
+def walk(passes: Iterable[Pass], reuse: bool = True) -> list[Step]:
+    """Distinct passes, depth first through their prefix tree. Those that share no prefix come first."""
+    steps, paths = [], []
+    changes: dict[bytes, int] = {}
+    for run in passes:
+        if not (reuse and run.shares_prefix):
+            steps.append(Step(run, 0))
+            continue
+        # An edited token becomes a symbol of its own, so equal tokens under different edits part ways there.
+        symbols = run.tokens.astype(np.int32)
+        for position, change, _ in run.edits:
+            symbols[position] = -changes.setdefault(symbols[position].tobytes() + change.key, len(changes) + 1)
+        paths.append((symbols.tobytes(), run))
+
+    before = np.empty(0, np.int32)
+    for path, run in sorted(paths, key=lambda pair: pair[0]):
+        symbols = np.frombuffer(path, np.int32)
+        # A read needs the states of its own tokens, and the cache holds only their keys and values.
+        most = min(len(before), len(symbols) - 1, *(read.start for read in run.reads if isinstance(read, NormSums)))
+        differing = np.flatnonzero(symbols[:most] != before[:most])
+        steps.append(Step(run, int(differing[0]) if len(differing) else most))
+        before = symbols
+    return steps
+
+
+def packs(steps: Sequence[Step], budget: int) -> Iterator[list[Step]]:
+    """Consecutive steps for one forward call each, of at most `budget` tokens unless one step alone is longer."""
+    pack: list[Step] = []
+    for step in steps:
+        if pack and (
+            sum(packed.size for packed in pack) + step.size > budget
+            or len(pack) == MOST_STEPS
+            or not (step.run.shares_prefix and pack[-1].run.shares_prefix)
+            or pack[-1].generations  # it goes on from the cache as its prompt left it
+        ):
+            yield pack
+            pack = []
+        pack.append(step)
+    if pack:
+        yield pack

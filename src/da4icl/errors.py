@@ -1,0 +1,22 @@
+"""Errors that a user can mend, and the wording that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class StudyError(Exception):
+    """Shown without a traceback, so its message names the place, the cause and the way out."""
+
+
+def suggest(name: object, valid: Iterable[str]) -> str:
+    """The nearest valid name, or all of them where none is near."""
+    names = list(valid)
+    near = get_close_matches(str(name), names, n=1, cutoff=0.5)
+    return f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(names)}."
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """A list short enough for a message."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -1,0 +1,105 @@
+"""A task, what may be prepared for it, and what a method answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from da4icl.engine.engine import Engine
+from da4icl.engine.passes import Floats
+from da4icl.prompt import Prompter
+from da4icl.retrieval import Demo, Transcript
+
+ANY_SEED = -1
+POSITIVE, NEGATIVE, NO_ANSWER = 1, 0, -1
+
+
+@dataclass(frozen=True)
+class FrozenModel:
+    prompter: Prompter
+    engine: Engine
+    half_precision: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    """A model, a labelled support set, and queries without their labels."""
+
+    labels: tuple[str, str]  # names, the positive class first
+    support: Sequence[Transcript]
+    queries: Sequence[Transcript]
+    frozen: FrozenModel | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "queries", [replace(query, label=None) for query in self.queries])
+
+    @property
+    def model(self) -> FrozenModel:
+        if self.frozen is None:
+            raise TypeError("This task has no language model")
+        return self.frozen
+
+    @cached_property
+    def by_id(self) -> dict[str, Transcript]:
+        return {transcript.id: transcript for transcript in self.support}
+
+    def transcripts(self, demos: Sequence[Demo]) -> list[Transcript]:
+        return [self.by_id[demo.id] for demo in demos]
+
+
+class Slot(NamedTuple):
+    """For whom a set of demos was chosen."""
+
+    corpus: str
+    id: str
+    seed: int = ANY_SEED
+    member: int = 0
+    excluded: tuple[str, ...] = ()  # the query's main demos, where sub-demos must avoid them
+
+
+Chosen = dict[Slot, tuple[Demo, ...]]
+
+
+def demos_for(
+    chosen: Chosen, whom: Transcript, seed: int, member: int = 0, excluded: tuple[str, ...] = ()
+) -> tuple[Demo, ...]:
+    slot = Slot(whom.corpus, whom.id, seed, member, excluded)
+    return chosen[slot] if slot in chosen else chosen[slot._replace(seed=ANY_SEED)]
+
+
+@dataclass(frozen=True)
+class Vectors:
+    mu: Floats  # (blocks,)
+    rows: dict[tuple[str, tuple[str, ...]], Floats]  # by demo and ordered sub-demos; each (blocks, width)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What earlier stages derived from the task's support set."""
+
+    main: Chosen = field(default_factory=dict)
+    sub: Chosen = field(default_factory=dict)
+    vectors: Vectors | None = None
+    weights: Path | None = None  # the folder that training wrote
+
+
+class Score(NamedTuple):
+    corpus: str
+    id: str
+    seed: int  # ANY_SEED where no seed could change it
+    margin: float
+    answer: int | None = None  # set by a method that answers for itself; otherwise sampled from the margin
+    label_mass: float = np.nan
+    prompt: str = ""  # a hash of the prompt and its edits
+
+
+class Scored(NamedTuple):
+    scores: list[Score]
+    choices: dict[str, int] | None = None  # what the method chose on the support set
+
+
+def by_sign(query: Transcript, seed: int, margin: float) -> Score:
+    return Score(query.corpus, query.id, seed, margin, POSITIVE if margin > 0 else NEGATIVE)

@@ -1,0 +1,129 @@
+"""Prompts in the form of the paper's Table 4, as token ids with the anchors' positions.
+
+A prompt is tokenised in pieces that end at the arrows. So an anchor's position is known by counting, no token spans an
+arrow, and a demo has the same tokens in every prompt. Only the chat template's own text may hold control tokens.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate, takewhile
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from da4icl.errors import StudyError, some
+from da4icl.retrieval import Transcript
+from da4icl.settings import PromptSettings, fill
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """What is known of a model without its weights."""
+
+    blocks: int
+    width: int
+    cache_width: int  # numbers that a block caches for each token
+    context: int | None
+    parameters: int
+    opening: list[int]  # the BOS, or the chat template up to the system text
+    system_indent: str  # spaces at the end of the template's text, which belong to the next word's token
+    middle: list[int]  # from the system text to the open user turn
+    user_indent: str
+    end_tokens: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    tokens: NDArray[np.int32]  # ends on the last arrow
+    anchors: tuple[int, ...]  # for each demo, the last token of its arrow
+
+
+class Prompter:
+    def __init__(
+        self,
+        card: ModelCard,
+        tokenizer: Tokenizer,
+        templates: PromptSettings,
+        labels: dict[str, str],
+        max_transcript_tokens: int | None = None,
+    ) -> None:
+        """`labels` gives each label's text by its name, the positive class first."""
+        self.card, self.labels, self.limit = card, labels, max_transcript_tokens
+        self._tokenizer = tokenizer
+        tokenizer.encode_special_tokens = True
+        self.encode = cache(self._encode)
+        self.cut = cache(self._cut)
+
+        self._names = dict(zip(("positive", "negative"), labels.values(), strict=True))
+        before, after = templates.demo.split("{label}")
+        self._demo, self._query = before.rstrip(), templates.query.rstrip()
+        gap = before[len(self._demo) :]
+        self.head = self.head_for(fill(templates.system.strip(), **self._names))
+        self.label_tokens = {name: self.encode(gap + text) for name, text in labels.items()}
+        ending = fill(after.rstrip(), **self._names) + "\n"
+        self._answers = {name: self.encode(gap + text + ending) for name, text in labels.items()}
+
+        positive, negative = self._answers.values()
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(positive, negative, strict=False))
+        self.shared = tuple(token for token, _ in same)  # fed before the margin is read
+        if len(self.shared) == min(len(positive), len(negative)):
+            raise StudyError("The model's tokenizer cannot tell the two label texts apart. Change labels[].text.")
+        self.deciding = positive[len(self.shared)], negative[len(self.shared)]
+        self.answer_room = max(map(len, self._answers.values())) + 3  # tokens that a sampled answer may take
+
+    def _encode(self, text: str) -> tuple[int, ...]:
+        return tuple(self._tokenizer.encode(text).ids)
+
+    def _cut(self, text: str) -> str:
+        if self.limit is None or self.length(text) <= self.limit:
+            return text
+        return text[: self._tokenizer.encode(text).offsets[self.limit][0]].rstrip()
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=False))
+
+    def length(self, text: str) -> int:
+        """The paper's ℓ(d), before any cut."""
+        return len(self.encode(text))
+
+    def head_for(self, system: str) -> tuple[int, ...]:
+        """All that comes before the first demo."""
+        return (*self.card.opening, *self.encode(self.card.system_indent + system), *self.card.middle)
+
+    def _to_arrow(self, template: str, text: str, first: bool) -> tuple[int, ...]:
+        return self.encode(self.card.user_indent * first + fill(template, text=self.cut(text), **self._names))
+
+    def _pieces(self, demos: Sequence[Transcript], last: Transcript, as_demo: bool) -> list[tuple[int, ...]]:
+        pieces = [self.head]
+        for number, demo in enumerate(demos):
+            pieces += [self._to_arrow(self._demo, demo.text, number == 0), self._answers[str(demo.label)]]
+        return [*pieces, self._to_arrow(self._demo if as_demo else self._query, last.text, not demos)]
+
+    def size(self, demos: Sequence[Transcript], last: Transcript, as_demo: bool = False) -> int:
+        return sum(map(len, self._pieces(demos, last, as_demo)))
+
+    def misfit(
+        self, demos: Sequence[Transcript], last: Transcript, as_demo: bool = False, generate: bool = False
+    ) -> str | None:
+        """Says what is wrong if this prompt, with its answer, is longer than the model's context."""
+        size = self.size(demos, last, as_demo) + (self.answer_room if generate else len(self.shared))
+        if self.card.context is None or size <= self.card.context:
+            return None
+        longest = sorted([*demos, last], key=lambda transcript: -self.length(transcript.text))
+        names = some((f"{t.corpus}/{t.id} ({self.length(t.text):,} tokens)" for t in longest), most=3)
+        return (
+            f"The prompt for {last.corpus}/{last.id} takes {size:,} tokens and the model's context holds "
+            f"{self.card.context:,}. Its longest transcripts: {names}. "
+            "Set or lower max_transcript_tokens, or use a model with a longer context."
+        )
+
+    def build(self, demos: Sequence[Transcript], last: Transcript, as_demo: bool = False) -> Prompt:
+        """Eq. 13; or with `as_demo` Eq. 5, where the last transcript stands in the demo template without its label."""
+        if problem := self.misfit(demos, last, as_demo):
+            raise StudyError(problem)
+        pieces = self._pieces(demos, last, as_demo)
+        ends = list(accumulate(map(len, pieces)))
+        tokens = np.array([token for piece in pieces for token in piece], np.int32)
+        return Prompt(tokens, tuple(end - 1 for end in ends[1:-1:2]))

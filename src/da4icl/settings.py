@@ -1,0 +1,252 @@
+"""A study's config as validated types. The defaults here are those that `config.yaml` shows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, field_validator, model_validator
+
+from da4icl.errors import StudyError, suggest
+from da4icl.method_settings import MAJORITY, Anchoring, Method, expand
+from da4icl.validation import Name, Positive, Strict, complaints
+
+CONFIG = Path("config.yaml")
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+UNREADABLE = "unreadable"
+
+
+def fill(template: str, **values: str) -> str:
+    """One sweep over the template, so that braces inside the values stay text."""
+    return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
+
+
+def label_key(value: str) -> str:
+    """Labels match whatever their case and spacing, and `1.0` is `1`."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", "".join(value.split()).casefold())
+
+
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+class ModelSettings(Strict):
+    name: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    revision: Name = "main"
+    device: str = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    threads: Positive | None = None
+
+    @field_validator("device")
+    @classmethod
+    def _device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+            raise ValueError(f"'{device}' is not valid. {suggest(device, ('auto', 'cpu', 'cuda', 'cuda:0', 'mps'))}")
+        return device
+
+
+class Label(Strict):
+    name: Name
+    text: Name
+    aliases: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_from_name(cls, given: Any) -> Any:
+        return {"text": given["name"]} | given if isinstance(given, dict) and "name" in given else given
+
+    @property
+    def spellings(self) -> set[str]:
+        return {label_key(spelling) for spelling in (self.name, self.text, *self.aliases)}
+
+
+def _off(value: Any) -> Any:
+    return "none" if value in (False, None, "false", "False") else value
+
+
+class PromptSettings(Strict):
+    system: str = (
+        "You are a clinician with long experience in dementia care. You will read what a person said when asked to "
+        'describe everything in the "Cookie Theft" picture of the Boston Diagnostic Aphasia Examination, a kitchen '
+        "scene in which several things are going wrong. Decide whether the description points to {negative} or to "
+        "{positive}. Begin your answer with exactly {negative} or {positive}."
+    )
+    demo: str = "Here is the example: ##Text:<{text}> ##Answer: The condition of this description is -> {label}"
+    query: str = (
+        "Now you should analyze the testing subject's description: ##Text:<{text}> "
+        "##Answer: I think The condition of this description will be ->"
+    )
+    chat_template: Annotated[Literal["auto", "none"], BeforeValidator(_off)] = "auto"
+
+    @model_validator(mode="after")
+    def _placeholders(self) -> Self:
+        for key, needed in {"system": [], "demo": ["text", "label"], "query": ["text"]}.items():
+            found = [name for name in PLACEHOLDER.findall(getattr(self, key)) if name not in ("positive", "negative")]
+            if found != needed:
+                wanted = " and then ".join(f"{{{name}}} once" for name in needed) or "no placeholder"
+                raise ValueError(f"{key} must hold {wanted}, besides {{positive}} and {{negative}}. It has {found}.")
+        if re.search(r"\{text\}\s*\{label\}", self.demo) or self.query.rstrip().endswith("{text}"):
+            raise ValueError("demo and query need an arrow, such as ->, after {text}: its last token is the anchor.")
+        return self
+
+
+class Columns(Strict):
+    """The names of a table's columns, where they are not the usual ones."""
+
+    id: str | None = None
+    text: str | None = None
+    label: str | None = None
+    participant: str | None = None
+    visit: str | None = None
+    age: str | None = None
+    sex: str | None = None
+    mmse: str | None = None
+
+
+class Reading(Strict):
+    """Settings that stand at the top of the config, and that a corpus may override."""
+
+    speaker: str | None = None
+    gem: Name = "cookie"
+    pauses: bool = False
+    drop_phrases: tuple[Name, ...] = ()
+    columns: Columns = Columns()
+    label_from: Literal["auto", "label_file", "folder", "group"] = "auto"
+    ignore_labels: tuple[str, ...] = ()
+    skip_unreadable: bool = False
+
+
+class CorpusSettings(Reading):
+    name: Name
+    path: Name
+    label_file: Name | None = None
+
+
+class ReportSettings(Strict):
+    transcripts: bool = False
+    published: bool = False
+
+
+class Settings(Anchoring, Reading):
+    model: ModelSettings = ModelSettings()
+    labels: tuple[Label, ...] = (
+        Label(name="AD", text="Alzheimer's Disease", aliases=("cd", "dementia", "ProbableAD", "PossibleAD", "1")),
+        Label(name="HC", text="HEALTHY CONTROL", aliases=("cc", "cn", "control", "0")),
+    )
+    corpora: tuple[CorpusSettings, ...] = (
+        CorpusSettings(name="train", path="examples/train"),
+        CorpusSettings(name="test", path="examples/test", label_file="examples/test-labels.csv"),
+    )
+    support: Name = "train"
+    prompt: PromptSettings = PromptSettings()
+    max_transcript_tokens: Positive | None = None
+    # `parse_settings` fills these in, from entries that may be names or sweeps.
+    methods: tuple[SerializeAsAny[Method], ...] = ()
+    reference: str | None = None
+    shards: Annotated[Positive, Field(le=256)] = 1
+    report: ReportSettings = ReportSettings()
+
+    @field_validator("labels")
+    @classmethod
+    def _two_classes(cls, labels: tuple[Label, ...]) -> tuple[Label, ...]:
+        if len(labels) != 2:
+            raise ValueError(f"give two, the positive class first, not {len(labels)}.")
+        if both := labels[0].spellings & labels[1].spellings:
+            raise ValueError(f"'{min(both)}' stands for both labels. Remove it from one.")
+        if any(label.name == UNREADABLE for label in labels):
+            raise ValueError(f"the name '{UNREADABLE}' marks answers that give no label. Choose another.")
+        return labels
+
+    @model_validator(mode="after")
+    def _corpora(self) -> Self:
+        names = [corpus.name for corpus in self.corpora]
+        if twice := _repeated(names):
+            raise ValueError(f"corpora: two are named '{twice[0]}'. Rename one.")
+        if len(names) < 2:
+            raise ValueError("corpora: give the support corpus and at least one to evaluate.")
+        if self.support not in names:
+            raise ValueError(f"support: no corpus is named '{self.support}'. {suggest(self.support, names)}")
+        return self
+
+    @property
+    def label_names(self) -> tuple[str, str]:
+        return self.labels[0].name, self.labels[1].name
+
+    @property
+    def reference_method(self) -> str:
+        names = [method.name for method in self.methods]
+        return self.reference or ("icl-dcr" if "icl-dcr" in names else names[0])
+
+
+DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-random", "icl-zero"]
+
+
+def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]:
+    if not isinstance(entries, list | tuple) or not entries:
+        return [], ["methods: should be a list, such as [da4icl, icl-dcr]."]
+    defaults = {key: getattr(settings, key) for key in Anchoring.model_fields}
+    methods, problems = [], []
+    for number, entry in enumerate(entries):
+        try:
+            methods += expand(entry, defaults, f"methods[{number}]")
+        except ValueError as error:
+            problems += str(error).splitlines()
+    names = [method.name for method in methods]
+    problems += [f"methods: the name '{name}' is taken. Give each variant its own." for name in _repeated(names)]
+    if MAJORITY in names:
+        problems.append(f"methods: '{MAJORITY}' is the name of a row that every table has. Choose another.")
+    if not problems and settings.reference not in (None, *names):
+        problems.append(f"reference: no method is named '{settings.reference}'. {suggest(settings.reference, names)}")
+    return methods, problems
+
+
+def parse_settings(config: Mapping[str, Any], source: str = str(CONFIG)) -> Settings:
+    try:
+        settings = Settings.model_validate({key: value for key, value in config.items() if key != "methods"})
+    except ValidationError as error:
+        problems = list(complaints(error))
+    else:
+        methods, problems = _methods(config.get("methods", DEFAULT_METHODS), settings)
+    if problems:
+        raise StudyError("\n  ".join([f"Bad settings in {source}:", *problems]))
+    shared = {key: getattr(settings, key) for key in Reading.model_fields}
+    corpora = [
+        corpus.model_copy(update={key: value for key, value in shared.items() if key not in corpus.model_fields_set})
+        for corpus in settings.corpora
+    ]
+    return settings.model_copy(update={"methods": tuple(methods), "corpora": tuple(corpora)})
+
+
+class _NoRepeats(yaml.SafeLoader):
+    """YAML lets the later of two equal keys win in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' stands twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    nested = {k: _merged(base[k], v) for k, v in over.items() if isinstance(v, dict) and isinstance(base.get(k), dict)}
+    return {**base, **over, **nested}
+
+
+def load_settings(overrides: Mapping[str, Any] | None = None) -> Settings:
+    """The current folder's config, under the overrides: mappings merge, and lists replace."""
+    if not CONFIG.exists() and not overrides:
+        raise StudyError(f"There is no {CONFIG} in {Path.cwd()}. Go to a study, or make one with `da4icl init DIR`.")
+    config: Any = {}
+    if CONFIG.exists():
+        try:
+            with CONFIG.open("rb") as file:
+                config = yaml.load(file, _NoRepeats) or {}
+        except yaml.YAMLError as error:
+            raise StudyError(f"{CONFIG} is not valid YAML in UTF-8: {error}") from None
+    if not isinstance(config, dict):
+        raise StudyError(f"{CONFIG} should hold `key: value` lines.")
+    return parse_settings(_merged(config, overrides or {}), f"{CONFIG} or its overrides" if overrides else str(CONFIG))

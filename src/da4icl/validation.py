@@ -1,0 +1,59 @@
+"""The strict base of all settings, and the wording of what they refuse."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from da4icl.errors import suggest
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is not a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_not_a_switch)]
+Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0)]
+Positive = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if unknown := [key for key in given if key not in cls.model_fields]:
+            raise ValueError(" ".join(f"unknown key '{key}'. {suggest(key, cls.model_fields)}" for key in unknown))
+        # Snakemake's --config turns a nested null into text.
+        optional = {name for name, field in cls.model_fields.items() if field.default is None}
+        return {
+            key: None if key in optional and value in ("null", "none", "None") else value
+            for key, value in given.items()
+        }
+
+
+def complaints(error: ValidationError, place: str = "") -> Iterator[str]:
+    """A line for each bad value, with its place in the config."""
+    for item in error.errors():
+        where = place + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in item["loc"])
+        given = item["input"]
+        if item["type"] == "value_error":
+            message = str(item["ctx"]["error"])
+        elif item["type"] == "literal_error":
+            message = f"{given!r} is not valid. " + suggest(given, re.findall(r"'(.*?)'", item["ctx"]["expected"]))
+        elif item["type"] == "missing":
+            message = "is missing."
+        elif item["type"] == "string_type" and isinstance(given, bool):
+            message = "YAML reads this word as true or false. Put it in quotes."
+        elif item["type"] == "model_type":
+            message = f"should be a mapping such as {{name: ...}}, not {given!r}."
+        else:
+            message = f"{item['msg'].replace('valid tuple', 'list').removeprefix('Input ')}, not {given!r}."
+        yield f"{where.lstrip('.')}: {message}" if where else message

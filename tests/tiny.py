@@ -1,0 +1,93 @@
+"""Tiny random models with a tokenizer, built on the spot."""
+
+import torch
+import transformers as tf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from da4icl.settings import PromptSettings
+
+CHATML = (
+    "{{ bos_token }}{% for m in messages %}"
+    "{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}{% endfor %}"
+)
+WORDS = (
+    "the boy girl mother stool cookie jar sink water dishes window is falling drying taking spilling and uh um "
+    "there she he it a on over well plate floor curtain"
+).split()
+VOCABULARY = 600
+SHAPE = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 4,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 4096,
+    "initializer_range": 0.2,  # large enough that an edit moves the margin far beyond the tolerance
+    "bos_token_id": 0,
+    "eos_token_id": 2,
+    "pad_token_id": 2,
+}
+LONGROPE = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4, "long_factor": [1.0, 2.0, 4.0, 8.0]}
+CONFIGS = {
+    "llama": lambda: tf.LlamaConfig(**SHAPE),
+    "qwen2": lambda: tf.Qwen2Config(**SHAPE),
+    "qwen3": lambda: tf.Qwen3Config(**SHAPE, head_dim=8),
+    "mistral": lambda: tf.MistralConfig(**SHAPE, sliding_window=40),
+    "gemma2": lambda: tf.Gemma2Config(
+        **SHAPE, head_dim=8, sliding_window=40, final_logit_softcapping=3.0, attn_logit_softcapping=0.5
+    ),
+    "gemma3": lambda: tf.Gemma3TextConfig(**SHAPE, head_dim=8, sliding_window=40),
+    "phi3": lambda: tf.Phi3Config(**SHAPE, original_max_position_embeddings=256, rope_parameters=dict(LONGROPE)),
+    "gpt2": lambda: tf.GPT2Config(
+        vocab_size=VOCABULARY,
+        n_embd=32,
+        n_layer=4,
+        n_head=4,
+        n_positions=4096,
+        initializer_range=0.15,
+        bos_token_id=0,
+        eos_token_id=2,
+    ),
+    # Its blocks return tuples, and its attention is its own.
+    "bloom": lambda: tf.BloomConfig(vocab_size=VOCABULARY, hidden_size=32, n_layer=4, n_head=4, initializer_range=0.2),
+}
+
+
+def tokenizer(chat_template=CHATML):
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    prompt = PromptSettings()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<s>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train_from_iterator(
+        [" ".join(WORDS)] * 5 + [prompt.demo, prompt.query, " Alzheimer HEALTHY"] * 3 + [prompt.system], trainer
+    )
+    return tf.PreTrainedTokenizerFast(
+        tokenizer_object=backend, bos_token="<s>", eos_token="<|im_end|>", chat_template=chat_template
+    )
+
+
+def save_model(folder, family="llama", seed=0, chat_template=CHATML, **changes):
+    torch.manual_seed(seed)
+    config = CONFIGS[family]()
+    config.update(changes)
+    tf.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer(chat_template).save_pretrained(folder)
+    return folder
+
+
+def save_encoder(folder):
+    torch.manual_seed(0)
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *WORDS]
+    tf.BertTokenizer(vocab={word: number for number, word in enumerate(vocabulary)}).save_pretrained(folder)
+    config = tf.BertConfig(
+        vocab_size=len(vocabulary), hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32
+    )
+    tf.BertModel(config).save_pretrained(folder)
+    return folder
