@@ -43,21 +43,29 @@ def why_no_reuse(model: Any) -> str | None:
 class PathCache:
     """The keys and values along the current path, and the branches of the forward call in progress."""
 
-    def __init__(self, capacity: int, declared_window: int | None) -> None:
-        self.capacity = capacity
-        self.declared_window = declared_window
+    def __init__(self, capacity: int, blocks: int, declared_window: int | None) -> None:
+        self.capacity, self.blocks, self.declared_window = capacity, blocks, declared_window
         self.branches: Sequence[tuple[int, int]] = ()  # (first new position, length of the whole prompt)
         self.calls = 0
         self._layers: dict[torch.nn.Module, tuple[Tensor, Tensor]] = {}
+        self._spare: dict[tuple[int, int], list[Tensor]] = {}
         self._masks: dict[tuple[object, ...], Tensor] = {}
 
     def begin(self, branches: Sequence[tuple[int, int]]) -> None:
         self.branches, self.calls = branches, 0
 
+    def _room_for(self, new: Tensor) -> Tensor:
+        _, heads, _, width = new.shape
+        if not new.is_cpu:
+            return new.new_empty(1, heads, self.capacity, width)
+        # All layers at once: lasting buffers among the short-lived activations would splinter the heap.
+        if not self._spare.get((heads, width)):
+            self._spare[heads, width] = list(new.new_empty(2 * self.blocks, 1, heads, self.capacity, width))
+        return self._spare[heads, width].pop()
+
     def of(self, layer: torch.nn.Module, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         if layer not in self._layers:
-            keys, values = (new.new_empty(1, new.shape[1], self.capacity, new.shape[3]) for new in (key, value))
-            self._layers[layer] = keys, values
+            self._layers[layer] = self._room_for(key), self._room_for(value)
         return self._layers[layer]
 
     def mask(self, like: Tensor, rows: int, columns: int, window: int | None) -> Tensor:

@@ -18,7 +18,7 @@ from da4icl.hashing import digest, source_digest
 if TYPE_CHECKING:
     from da4icl.engine.runner import Runner
 
-REUSE_CHECK = b"reuse is exact"
+REUSE_CHECK = b"reuse is exact".ljust(16)  # the memo key of the verdict
 
 
 def _merge(passes: Iterable[Pass]) -> list[Pass]:
@@ -65,7 +65,7 @@ class Engine:
         self.memo.device = device_name(runner.model.device)
         self.memo.devices.add(self.memo.device)
         if runner.reuse:
-            exact = Memo(self.memo.folder).find([REUSE_CHECK]).get(REUSE_CHECK)
+            exact = Memo(self.memo.folder).find({REUSE_CHECK}).get(REUSE_CHECK)
             if exact is None:
                 exact = np.array([runner.reuse_is_exact(sample)], np.float32)
                 self.memo.add(REUSE_CHECK, exact)

@@ -72,10 +72,16 @@ class Forward:
         self._reads = [read for step in steps for read in step.run.reads]
         self._edits = self._stack_edits()
         self._seen: list[int] = []
-        self._states: list[Tensor] = []  # for each block (steps, width)
-        self._norms: list[Tensor] = []  # for each block (tokens,)
+        width = model.config.get_text_config().hidden_size
+        self._states = self._room_for(BlockStates, len(steps), width)
+        self._norms = self._room_for(NormSums, self._ends[-1])
         self._final = torch.empty(0)  # (steps, width)
         self.logits = self._call(model, path)  # (steps, vocabulary)
+
+    def _room_for(self, kind: type, *shape: int) -> Tensor:
+        """A row for each block, or no rows if no read of this kind needs them."""
+        rows = len(self._blocks) * any(isinstance(read, kind) for read in self._reads)
+        return torch.empty(rows, *shape, dtype=torch.float32, device=self._device)
 
     def _stack_edits(self) -> list[_Edits]:
         kinds = defaultdict(list)
@@ -94,10 +100,10 @@ class Forward:
         for edits in self._edits:
             edits.apply(hidden[0], block)
         self._seen.append(block)
-        if any(isinstance(read, BlockStates) for read in self._reads):
-            self._states.append(hidden[0, self._last.to(hidden.device)].float().to(self._device))
-        if any(isinstance(read, NormSums) for read in self._reads):
-            self._norms.append(hidden[0].float().norm(dim=-1).to(self._device))
+        if len(self._states):
+            self._states[block] = hidden[0, self._last.to(hidden.device)]
+        if len(self._norms):
+            self._norms[block] = hidden[0].float().norm(dim=-1)
 
     def _before_head(self, head: torch.nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
         last = inputs[0][:, self._last.to(inputs[0].device)]
@@ -149,9 +155,9 @@ class Forward:
             case FinalState():
                 return self._final[index]
             case BlockStates():
-                return torch.cat([self._states[block][index] for block in read.blocks])
+                return self._states[list(read.blocks), index].flatten()
             case NormSums():
                 end = self._ends[index]
                 first = end - len(self._steps[index].run.tokens) + read.start
-                return torch.stack(self._norms)[:, first:end].sum(-1)
+                return self._norms[:, first:end].sum(-1)
         raise TypeError(f"One forward call cannot answer {read}")

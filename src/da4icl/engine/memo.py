@@ -1,20 +1,18 @@
 """Finished reads on disk, so that no pass is paid for twice.
 
-A shard is a Parquet file of (key, value): a hash and the numbers read, never a prompt. It is written once, under a name
-that holds its time and its checksum, and renamed into place. Jobs therefore share the folder without locks, on NFS too.
+A shard is a NumPy archive of keys and values: hashes and the numbers read, never a prompt. It is written once, under a
+name that holds its time and its checksum, and renamed into place. So jobs share the folder without locks, on NFS too.
 """
 
 import hashlib
+import io
 import logging
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Set
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from da4icl.engine.passes import Floats
 from da4icl.files import replacing
@@ -23,7 +21,7 @@ log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 30
 FLUSH_BYTES = 64 * 2**20
-SCHEMA = pa.schema([("key", pa.binary()), ("value", pa.binary())])
+KEY = np.dtype("V16")
 
 
 def _checksum(data: bytes) -> str:
@@ -35,35 +33,39 @@ class Memo:
         self.folder = folder
         self.device = ""  # what computes the values now being added
         self.devices: set[str] = set()  # what computed the values found so far
-        self._pending: dict[bytes, bytes] = {}
+        self._pending: dict[bytes, Floats] = {}
         self._bytes = 0
         self._flushed = time.monotonic()
 
-    def find(self, keys: Collection[bytes]) -> dict[bytes, Floats]:
+    def find(self, wanted: Set[bytes]) -> dict[bytes, Floats]:
         """The values that are there. Of two for one key the earlier wins, so a value never changes once it is used."""
         found: dict[bytes, Floats] = {}
-        wanted = pa.array(list(keys), pa.binary())
-        for shard in sorted(self.folder.glob("*.parquet")):
-            if len(found) == len(keys):
+        for shard in sorted(self.folder.glob("*.npz")):
+            if len(found) == len(wanted):
                 break
             try:
-                hits = pc.is_in(pq.ParquetFile(shard).read(["key"])["key"], wanted)
-                if not pc.any(hits).as_py():
-                    continue
-                data = shard.read_bytes()
-                if _checksum(data) != shard.stem.rpartition("-")[2]:
-                    raise ValueError("wrong checksum")
-                table = pq.ParquetFile(pa.BufferReader(data)).read().filter(hits)
-            except (OSError, ValueError, KeyError, pa.ArrowException):
+                found = self._read(shard, wanted) | found
+            except MemoryError:
+                raise
+            except Exception:  # a damaged archive can fail in many ways, and all have one remedy
                 log.warning("%s is damaged, so its passes run again. You can delete it.", shard)
-                continue
-            self.devices.add(table.schema.metadata[b"device"].decode())
-            for key, value in zip(table["key"].to_pylist(), table["value"].to_pylist(), strict=True):
-                found.setdefault(key, np.frombuffer(value, np.float32))
         return found
 
+    def _read(self, shard: Path, wanted: Set[bytes]) -> dict[bytes, Floats]:
+        with shard.open("rb") as file, np.load(file) as archive:
+            if wanted.isdisjoint(archive["keys"].tolist()):
+                return {}
+        data = shard.read_bytes()
+        if _checksum(data) != shard.stem.rpartition("-")[2]:
+            raise ValueError("wrong checksum")
+        with np.load(io.BytesIO(data)) as archive:
+            self.devices.add(str(archive["device"]))
+            values = np.split(archive["values"], archive["ends"][:-1])
+            return {key: v.copy() for key, v in zip(archive["keys"].tolist(), values, strict=True) if key in wanted}
+
     def add(self, key: bytes, value: Floats) -> None:
-        self._pending[key] = value.astype(np.float32).tobytes()
+        """`key` has 16 bytes, and `value` is flat."""
+        self._pending[key] = value
         self._bytes += value.nbytes
 
     def flush_if_due(self) -> None:
@@ -71,13 +73,18 @@ class Memo:
             self.flush()
 
     def flush(self) -> None:
-        if self._pending:
-            columns = {"key": list(self._pending), "value": list(self._pending.values())}
-            buffer = pa.BufferOutputStream()
-            table = pa.table(columns, SCHEMA.with_metadata({"device": self.device}))
-            pq.write_table(table, buffer, compression="none", use_dictionary=False, write_statistics=False)
-            data = buffer.getvalue().to_pybytes()
-            name = f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}-{_checksum(data)}.parquet"
-            with replacing(self.folder / name) as scratch:
-                scratch.write_bytes(data)
-        self._pending, self._bytes, self._flushed = {}, 0, time.monotonic()
+        pending, self._pending, self._bytes, self._flushed = self._pending, {}, 0, time.monotonic()
+        if not pending:
+            return
+        buffer = io.BytesIO()
+        np.savez(
+            buffer,
+            keys=np.frombuffer(b"".join(pending), KEY),
+            ends=np.cumsum([len(value) for value in pending.values()]),
+            values=np.concatenate(list(pending.values()), dtype=np.float32),
+            device=self.device,
+        )
+        data = buffer.getvalue()
+        name = f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}-{_checksum(data)}.npz"
+        with replacing(self.folder / name) as scratch:
+            scratch.write_bytes(data)

@@ -49,7 +49,8 @@ class Runner:
         self.reuse = False
 
     def _path(self, capacity: int) -> attention.PathCache:
-        return attention.PathCache(capacity, getattr(self.model.config.get_text_config(), "sliding_window", None))
+        config = self.model.config.get_text_config()
+        return attention.PathCache(capacity, config.num_hidden_layers, getattr(config, "sliding_window", None))
 
     def _forward(self, steps: Sequence[Step], path: attention.PathCache | None) -> Forward:
         self.tokens += sum(step.size for step in steps)

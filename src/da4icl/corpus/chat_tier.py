@@ -1,0 +1,111 @@
+"""Cleans one main tier of CHAT: keeps what was said, disfluencies included, and drops what a transcriber added."""
+
+import re
+import unicodedata
+
+from da4icl.corpus.cleaning import normalise
+
+MOST_REPEATS = 1000
+MOST_WORDS = 100_000  # in one utterance, after its repeats are written out
+PAUSE = "..."
+
+# An editor may have lost a bullet's control characters, or shown them as dots.
+_BULLET = re.compile(r"\x15[^\x15]*\x15|[•·]\d+_\d+[•·]|(?<!\S)\d+_\d+(?!\S)")
+_TOKEN = re.compile(
+    r"""
+    (?P<bracket> \[ [^\[\]]* \] )
+    | (?P<pause> \( (?: \.{1,3} | [\d:]*\d\.\d* ) \) )
+    | (?P<end> \+ ["/!.?]{0,4} [.?!] )
+    | (?P<linker> (?<!\S) \+ [<+,"^≈≋] )
+    | (?P<open> [<‹] ) | (?P<close> [>›] )
+    | (?P<stray> [\[\]\x15] )
+    | (?P<comma> [,‡„，、،] )
+    | (?P<stop> [.?!。？！؟] )
+    | (?P<word> (?: (?! \(\.{1,3}\) | \+["/!.?]{1,4}(?!\w) ) [^\s\[\]<>‹›\x15,‡„，、،.?!。？！؟] | [.?!](?=\w) )+ )
+    """,
+    re.VERBOSE,
+)
+_STOPS = {".": ".", "?": "?", "!": "!", "。": ".", "？": "?", "！": "!", "؟": "?"}
+# Marks of stress, laughter and yawning that Unicode counts as letters.
+_LETTER_MARKS = dict.fromkeys(map(ord, "ˈˌːˑἩἡΫ"))
+
+
+class MalformedTier(ValueError):
+    pass
+
+
+def _spoken(word: str) -> list[str]:
+    """The words that one CHAT word stands for."""
+    word = re.sub(r"[⌈⌉⌊⌋]\d?", "", word)
+    if re.search(r"&[=*{}]", word) or re.match(r"\W*0", word):  # events, other speakers, and what was not said
+        return []
+    word = re.split(r"[@$]", word, maxsplit=1)[0]
+    # A repeated segment, as in ↫b-b↫boy, is a fragment for each time that it was said.
+    word = re.sub("↫([^↫]*)↫", lambda found: f" {found[1].replace('-', ' ')} ", word)
+    word = re.sub("[_+]", " ", word.replace("’", "'").translate(_LETTER_MARKS))
+    letters = "".join(c for c in word if c in " '-" or unicodedata.category(c)[0] in "LMN")
+    parts = (part.strip("-").lower() for part in letters.split())
+    return ["xxx" if part in ("xx", "yy", "yyy") else part for part in parts if part.strip("'") and part != "www"]
+
+
+def _repeats(bracket: str) -> int | None:
+    if not re.match(r"\[\s*[x×](?![^\W\d])", bracket, re.IGNORECASE):
+        return None
+    found = re.fullmatch(r"\[\s*[x×]\s*(\d{1,9})\s*\]", bracket, re.IGNORECASE)
+    if not found or not 1 <= int(found[1]) <= MOST_REPEATS:
+        raise MalformedTier(f"a repetition must be [x N] with N from 1 to {MOST_REPEATS:,}")
+    return int(found[1])
+
+
+def _is_word(item: str) -> bool:
+    return item not in (".", "?", "!", ",", PAUSE)
+
+
+def _items(tier: str, pauses: bool) -> list[str]:
+    """Words and punctuation, with repetitions written out."""
+    items: list[str] = []
+    groups: list[int] = []  # where each open <group> starts
+    scope = 0  # where the word or group starts that a following bracket is about
+    for token in _TOKEN.finditer(_BULLET.sub(" ", tier)):
+        text = token[0]
+        match token.lastgroup:
+            case "bracket":
+                if times := _repeats(text):
+                    if len(items) + (len(items) - scope) * (times - 1) > MOST_WORDS:
+                        raise MalformedTier(f"its repetitions come to over {MOST_WORDS:,} words")
+                    items += items[scope:] * (times - 1)
+            case "pause":
+                items += [PAUSE] * pauses
+            case "end":
+                items.append(text[-1])
+            case "open":
+                groups.append(len(items))
+            case "close":
+                if not groups:
+                    raise MalformedTier(f"a {text} closes no group")
+                scope = groups.pop()
+            case "stray":
+                raise MalformedTier("a square bracket or a time bullet is not closed, or not opened")
+            case "comma":
+                items.append(",")
+            case "stop":
+                items.append(_STOPS[text])
+            case "word":
+                scope = len(items)
+                items += _spoken(text)
+    if groups:
+        raise MalformedTier("a < opens a group that is not closed")
+    return items
+
+
+def clean_tier(tier: str, pauses: bool = False) -> str:
+    """An utterance as plain text; empty if it has no word."""
+    parts: list[str] = []
+    for item in _items(unicodedata.normalize("NFC", tier), pauses):
+        if _is_word(item) or item == PAUSE:
+            parts.append(normalise(item))
+        elif parts and parts[-1] != PAUSE and parts[-1][-1] not in ".?!":
+            parts[-1] = parts[-1].rstrip(",") + item
+        elif parts and parts[-1] == PAUSE and item != ".":
+            parts[-1] += item
+    return " ".join(parts) if any(part.strip(".?!,") for part in parts) else ""

@@ -1,0 +1,85 @@
+"""Sorts a folder's files into transcripts, tables about them, and the rest."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from da4icl.corpus.listing import CHAT, PLAIN, TABLES, files_under
+from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.corpus.record import MEDIA, Claim, clean_id
+from da4icl.corpus.tables import NoHeader, Table, column_names, read_table
+from da4icl.errors import some
+from da4icl.settings import CorpusSettings, label_key
+
+PITT_TASKS = {"cookie", "fluency", "recall", "sentence"}
+_ABOUT = re.compile(r"(readme|licen[cs]e|copying|changelog)\b", re.IGNORECASE)
+
+
+def _as_table(path: Path, corpus: CorpusSettings, findings: Findings) -> Table | None:
+    """The file as a table of labels or demographics, if it is one. A .txt or .tsv can be either that or a transcript."""
+    if path.suffix.lower() not in TABLES:
+        return None
+    notes = Findings()
+    try:
+        table = read_table(path, column_names(corpus.columns), notes)
+    except Unreadable as error:
+        if not isinstance(error, NoHeader) and path.suffix.lower() not in PLAIN:
+            findings.warnings += [f"{message} The file was not used." for message in error.messages]
+        return None
+    if table.meanings <= {"id", "text"}:
+        return None
+    findings.extend(notes)
+    return table
+
+
+def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[list[Path], list[Table]]:
+    other_tasks = PITT_TASKS - {corpus.gem.casefold()}
+    label_file = Path(corpus.label_file).expanduser().resolve() if corpus.label_file else None
+    files, elsewhere = list[Path](), list[Path]()
+    for path in files_under(root):
+        if path.is_dir():
+            findings.errors.append(f"{path}: this folder cannot be listed. Check its permissions.")
+        elif path.suffix.lower() not in MEDIA and not (label_file and path.resolve() == label_file):
+            folders = {part.casefold() for part in path.relative_to(root).parts[:-1]}
+            (elsewhere if folders & other_tasks else files).append(path)
+    if elsewhere:
+        folders = sorted({str(path.parent) for path in elsewhere})
+        findings.left_out.append(f"{corpus.name}: {len(elsewhere)} files of other tasks, in {some(folders, 6)}.")
+
+    formats = (CHAT,) if any(path.suffix.lower() == CHAT for path in files) else PLAIN
+    tables, unused = [], []
+    recordings = defaultdict(list)
+    for path in files:
+        if table := _as_table(path, corpus, findings):
+            tables.append(table)
+        elif path.suffix.lower() in formats and not _ABOUT.match(path.name):
+            recordings[path.parent, clean_id(path.name)].append(path)
+        else:
+            unused.append(path)
+    if unused:
+        names = some(path.relative_to(root) for path in unused)
+        findings.left_out.append(f"{corpus.name}: not read as transcripts ({', '.join(formats)}) or tables: {names}.")
+    transcripts = []
+    for versions in recordings.values():
+        best = min((path.suffix.lower() for path in versions), key=formats.index)
+        transcripts += [path for path in versions if path.suffix.lower() == best]
+    return transcripts, tables
+
+
+def folder_claims(root: Path, paths: Sequence[Path], spellings: set[str]) -> dict[Path, Claim]:
+    """A folder names a class if it spells a label, or stands beside one that does."""
+    chains = {path: path.relative_to(root).parts[:-1] for path in paths}
+    parents = {
+        parts[:depth]
+        for parts in set(chains.values())
+        for depth, part in enumerate(parts)
+        if label_key(part) in spellings
+    }
+    claims = {}
+    for path, parts in chains.items():
+        depths = [depth for depth in range(len(parts)) if parts[:depth] in parents]
+        if depths:
+            depth = next((depth for depth in depths if label_key(parts[depth]) in spellings), depths[0])
+            claims[path] = Claim(parts[depth], str(root.joinpath(*parts[: depth + 1])))
+    return claims

@@ -1,0 +1,65 @@
+"""Decides each transcript's label from the sources that claim one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from da4icl.corpus.problems import Findings
+from da4icl.corpus.record import Record
+from da4icl.errors import some
+from da4icl.settings import CorpusSettings, Label, label_key
+
+SOURCES = {
+    "label_file": "the label file",
+    "column": "the label column",
+    "folder": "the folder",
+    "group": "the @ID group",
+}
+
+
+def _sources(records: Sequence[Record], corpus: CorpusSettings, findings: Findings) -> Sequence[str]:
+    if corpus.label_from == "auto":
+        return list(SOURCES)
+    if records and not any(corpus.label_from in record.claims for record in records):
+        findings.errors.append(
+            f"{corpus.path}: label_from is {corpus.label_from}, which labels no transcript here. Set it to auto."
+        )
+    return [corpus.label_from]
+
+
+def assign_labels(
+    records: Sequence[Record], corpus: CorpusSettings, labels: Sequence[Label], findings: Findings
+) -> list[Record]:
+    """Sets each record's label, and returns those whose label is not ignored."""
+    names = {spelling: label.name for label in labels for spelling in label.spellings}
+    ignore = set(map(label_key, corpus.ignore_labels))
+    sources = _sources(records, corpus, findings)
+    kept = []
+    unknown, ignored, disputes = defaultdict(list), defaultdict(list), defaultdict(list)
+    for record in records:
+        if source := next((source for source in sources if source in record.claims), None):
+            value, place = record.claims[source]
+            if label_key(value) in ignore:
+                ignored[value].append(record.id)
+                continue
+            record.label = names.get(label_key(value))
+            if record.label is None:
+                unknown[value].append(place)
+            for other, claim in record.claims.items():
+                if record.label and names.get(label_key(claim.value)) != record.label:
+                    disputes[source, record.label, other, claim.value].append(record.id)
+        kept.append(record)
+
+    for value, places in unknown.items():
+        shown = value if len(value) <= 40 else value[:37] + "..."
+        findings.errors.append(
+            f"{some(dict.fromkeys(places), 3)}: unknown label '{shown}', on {len(places)} of the transcripts. "
+            f"Add it to the `aliases` of {labels[0].name} or {labels[1].name}, or to `ignore_labels` to leave them out."
+        )
+    for value, ids in ignored.items():
+        findings.left_out.append(f"{corpus.name}: {len(ids)} labelled '{value}', by ignore_labels: {some(ids)}.")
+    for (source, label, other, value), ids in disputes.items():
+        findings.warnings.append(
+            f"{corpus.name}: for {some(ids)}, {SOURCES[source]} says {label} but {SOURCES[other]} says '{value}'. "
+            "The first was used; `label_from` chooses the source."
+        )
+    return kept

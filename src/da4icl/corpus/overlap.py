@@ -1,0 +1,114 @@
+"""Finds the queries whose text, or whose speaker, is also in the support set."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+# Everyone describes one scene, so strangers share many phrases; weighting by rarity keeps them apart.
+SAME_TEXT = 0.58
+BLOCK = 500  # rows compared at once
+
+
+class Entry(NamedTuple):
+    corpus: str
+    id: str
+    text: str
+    participant: str
+    named_participant: bool
+
+    @property
+    def person(self) -> tuple[str, str]:
+        """A participant column names one person across corpora. A file name means something only in its own."""
+        return "" if self.named_participant else self.corpus, self.participant
+
+
+class Overlap(NamedTuple):
+    corpus: str
+    id: str
+    support_id: str
+    reason: str  # text or participant
+    similarity: float | None
+    via: str  # the transcript that carries the identity over, if any
+
+
+def _trigram_vectors(texts: Sequence[str]) -> Any:
+    """Unit rows of IDF-weighted word trigrams. The ends are padded, so that a text of one word has some."""
+    columns: dict[tuple[str, ...], int] = {}
+    indices, counts, ends = list[int](), list[int](), [0]
+    for text in texts:
+        words = ["", *re.findall(r"[\w']+", text), ""]
+        trigrams = Counter(zip(words, words[1:], words[2:], strict=False))
+        indices += [columns.setdefault(trigram, len(columns)) for trigram in trigrams]
+        counts += trigrams.values()
+        ends.append(len(indices))
+    idf = 1 + np.log((1 + len(texts)) / (1 + np.bincount(indices)))
+    matrix = sparse.csr_array(((1 + np.log(counts)) * idf[indices], indices, ends), shape=(len(texts), len(columns)))
+    return sparse.diags_array(1 / np.sqrt(matrix.multiply(matrix).sum(axis=1))) @ matrix
+
+
+def _copies(vectors: Any, rows: Sequence[int], columns: Sequence[int]) -> Iterator[tuple[int, int, float]]:
+    others = vectors[list(columns)].T.tocsr()
+    for first in range(0, len(rows) if columns else 0, BLOCK):
+        block = list(rows[first : first + BLOCK])
+        cosines = (vectors[block] @ others).tocoo()
+        for at in np.flatnonzero(cosines.data >= SAME_TEXT):
+            yield block[cosines.row[at]], columns[cosines.col[at]], min(float(cosines.data[at]), 1.0)
+
+
+def groups(entries: Sequence[Entry]) -> list[str]:
+    """For each transcript of one corpus, a name that it shares with its near-copies and its speaker's other visits."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    everyone = range(len(entries))
+    sets, first = DisjointSet(everyone), dict[tuple[str, str], int]()
+    for number, entry in enumerate(entries):
+        sets.merge(number, first.setdefault(entry.person, number))
+    for a, b, _ in _copies(_trigram_vectors([e.text for e in entries]), everyone, everyone) if entries else ():
+        sets.merge(a, b)
+    names = {sets[min(members)]: entries[min(members)].id for members in sets.subsets()}
+    return [names[sets[number]] for number in everyone]
+
+
+def find_overlap(support: Sequence[Entry], queries: Sequence[Entry]) -> list[Overlap]:
+    """Every (query, support transcript) pair that is one text or one person.
+
+    Identity spreads from each support transcript: to its copies, to their speakers' other visits, and on to the copies
+    of those in further corpora.
+    """
+    if not support or not queries:
+        return []
+    entries = [*support, *queries]
+    vectors = _trigram_vectors([entry.text for entry in entries])
+    visits = defaultdict(list)
+    for number, entry in enumerate(entries):
+        visits[entry.person].append(number)
+
+    copies: dict[int, dict[int, float]] = defaultdict(dict)
+    reached, frontier = set(range(len(support))), list(range(len(support)))
+    while frontier:
+        for corpus in {entries[number].corpus for number in frontier}:
+            rows = [number for number in frontier if entries[number].corpus == corpus]
+            columns = [n for n in range(len(support), len(entries)) if entries[n].corpus != corpus]
+            for row, column, similarity in _copies(vectors, rows, columns):
+                copies[row][column] = similarity
+        found = {other for number in frontier for other in (*copies[number], *visits[entries[number].person])}
+        frontier = sorted(found - reached)
+        reached |= found
+
+    pairs = []
+    for origin, source in enumerate(support):
+        came_from, queue = {origin: origin}, [origin]
+        for number in queue:
+            for other in (*copies[number], *visits[entries[number].person]):
+                if other not in came_from and other >= len(support):
+                    came_from[other] = number
+                    queue.append(other)
+        for number in queue[1:]:
+            query, step, cosine = entries[number], entries[came_from[number]], copies[origin].get(number)
+            via = "" if step is source else f"{step.corpus}/{step.id}"
+            pairs.append(Overlap(query.corpus, query.id, source.id, "text" if cosine else "participant", cosine, via))
+    return sorted(pairs, key=lambda pair: pair[:3])

@@ -1,0 +1,156 @@
+"""Reads one corpus, whatever its layout, and notes every problem instead of stopping at the first."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from da4icl.corpus.chat import read_chat
+from da4icl.corpus.cleaning import drop_phrases
+from da4icl.corpus.decoding import TRANSCRIPT_BYTES
+from da4icl.corpus.folders import folder_claims, sort_files
+from da4icl.corpus.labels import assign_labels
+from da4icl.corpus.listing import CHAT
+from da4icl.corpus.plain import participant_text, read_plain
+from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.corpus.record import Record, clean_id
+from da4icl.corpus.tables import Row, Table, column_names, describe, read_table
+from da4icl.errors import some
+from da4icl.settings import CorpusSettings, Label, Reading, label_key
+
+
+def _without_phrases(record: Record, reading: Reading) -> Record:
+    record.text = drop_phrases(record.text, reading.drop_phrases)
+    if not re.search(r"\w", record.text):
+        raise Unreadable(f"{record.place}: no participant speech is left after drop_phrases. Remove it, or a phrase.")
+    return record
+
+
+def read_file(path: Path, reading: Reading, findings: Findings) -> Record:
+    record = (read_chat if path.suffix.lower() == CHAT else read_plain)(path, reading, findings)
+    if found := re.fullmatch(r"(\d+)-(\d{1,2})", record.id):  # Pitt's participant and visit
+        record.participant, record.visit = found.groups()
+    return _without_phrases(record, reading)
+
+
+class _Reader:
+    def __init__(self, corpus: CorpusSettings, labels: Sequence[Label]) -> None:
+        self.corpus, self.labels = corpus, labels
+        self.findings = Findings()
+        self.records: list[Record] = []
+        self.refused: set[str] = set()  # ids already reported, whose labels need no second message
+        self.meanings: set[str] = set()  # the columns that some table has
+
+    def refuse(self, id_: str, error: Unreadable) -> None:
+        self.refused.add(id_.casefold())
+        self.findings.unreadable(error, self.corpus.skip_unreadable)
+
+    def folder(self, root: Path) -> list[Table]:
+        paths, tables = sort_files(root, self.corpus, self.findings)
+        ignored = set(map(label_key, self.corpus.ignore_labels))
+        claims = folder_claims(root, paths, ignored.union(*(label.spellings for label in self.labels)))
+        for path in paths:
+            try:
+                record = read_file(path, self.corpus, self.findings)
+            except Unreadable as error:
+                self.refuse(clean_id(path.name), error)
+                continue
+            record.claims |= {"folder": claims[path]} if path in claims else {}
+            self.records.append(record)
+        return tables
+
+    def table(self, path: Path) -> None:
+        table = read_table(path, column_names(self.corpus.columns), self.findings, needed=["text"])
+        self.meanings |= table.meanings
+        self.findings.unreadable(Unreadable(*table.bad_rows), self.corpus.skip_unreadable)
+        for row in table.rows:
+            try:
+                if len(row.cells["text"]) > TRANSCRIPT_BYTES:
+                    raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
+                record = Record(row.id, row.place, participant_text(row.cells["text"], row.place, self.corpus))
+                self.records.append(_without_phrases(record, self.corpus))
+            except Unreadable as error:
+                self.refuse(row.id, error)
+            else:
+                describe(record, row, "column", self.findings)
+
+    def check_ids(self) -> None:
+        places = defaultdict(list)
+        for record in self.records:
+            places[record.id].append(record.place)
+        self.findings.errors += [
+            f"{found[1]}: duplicate id '{id_}', also at {some(found[:1] + found[2:], 3)}. Rename or remove one."
+            for id_, found in places.items()
+            if len(found) > 1
+        ]
+
+    def join(self, tables: Sequence[Table], label_file: Table | None) -> None:
+        """Adds what tables say. With a label file in the config, those found in the folder give demographics only."""
+        exact = {record.id: record for record in self.records}
+        any_case = {record.id.casefold(): record for record in self.records}
+        for table in [*tables, *([label_file] if label_file else [])]:
+            matches = [(row, exact.get(row.id) or any_case.get(row.id.casefold())) for row in table.rows]
+            if table is not label_file and not any(record for _, record in matches):
+                self.findings.left_out.append(f"{table.path}: not used, since none of its ids has a transcript.")
+                continue
+            gives_labels = "label" in table.meanings and (label_file is None or table is label_file)
+            self.findings.notes.append(f"{table.path} gave {'labels' if gives_labels else 'demographics'}.")
+            (self.findings.errors if gives_labels else self.findings.warnings).extend(table.bad_rows)
+            self.meanings |= table.meanings
+            for row, record in matches:
+                row = row if gives_labels else Row(row.place, row.cells | {"label": ""})
+                if record:
+                    self._describe(record, row)
+                elif row.get("label") and row.id.casefold() not in self.refused:
+                    self._no_transcript(row)
+
+    def _describe(self, record: Record, row: Row) -> None:
+        before, label = record.claims.get("label_file"), row.get("label")
+        keys = {label_key(label), label_key(before.value)} if before and label else set()
+        if before and len(keys) > 1 and not any(keys <= each.spellings for each in self.labels):
+            self.findings.errors.append(
+                f"{row.place}: duplicate id '{row.id}', labelled otherwise at {before.place}. Remove one of the rows."
+            )
+        describe(record, row, "label_file", self.findings)
+
+    def _no_transcript(self, row: Row) -> None:
+        if label_key(row.get("label")) in map(label_key, self.corpus.ignore_labels):
+            return
+        bare = row.id.removesuffix(".0").lstrip("0")
+        near = next((r.id for r in self.records if r.id.lstrip("0") == bare), None) if bare.isdecimal() else None
+        hint = f"If it is '{near}', store the ids as text" if near else "Add the transcript, remove the row"
+        message = f"{row.place}: '{row.id}' has a label but no transcript. {hint}, or set skip_unreadable: true."
+        self.findings.unreadable(Unreadable(message), self.corpus.skip_unreadable)
+
+    def read(self) -> None:
+        root, corpus, tables = Path(self.corpus.path).expanduser(), self.corpus, []
+        if not root.exists():
+            raise Unreadable(f"{root}: no such file or folder, from {Path.cwd()}. Correct the path of '{corpus.name}'.")
+        if root.is_dir():
+            tables = self.folder(root)
+        else:
+            self.table(root)
+        self.check_ids()
+        label_file = None
+        if corpus.label_file:
+            path = Path(corpus.label_file).expanduser()
+            label_file = read_table(path, column_names(corpus.columns), self.findings, needed=["label"])
+        self.join(tables, label_file)
+        for meaning, name in corpus.columns:
+            if name and self.meanings and meaning not in self.meanings:
+                self.findings.errors.append(f"{root}: no table has the column '{name}'. Correct columns.{meaning}.")
+
+
+def read_corpus(corpus: CorpusSettings, labels: Sequence[Label]) -> tuple[list[Record], Findings]:
+    reader = _Reader(corpus, labels)
+    try:
+        reader.read()
+    except Unreadable as error:
+        reader.findings.errors += error.messages
+    records = assign_labels(reader.records, corpus, labels, reader.findings)
+    if not records and not reader.findings.errors:
+        reader.findings.errors.append(
+            f"{corpus.path}: no transcripts. Point `path` at a table with id and text, or at a folder of .cha, .txt, "
+            ".json, .srt, .vtt or .tsv files."
+        )
+    return sorted(records, key=lambda record: record.id), reader.findings

@@ -1,0 +1,50 @@
+"""One transcript, as its readers fill it in."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+MEDIA = (".wav", ".mp3", ".m4a", ".flac", ".ogg", ".mp4", ".mov")
+_EXTENSIONS = re.compile(
+    "(?:" + "|".join(map(re.escape, (*MEDIA, ".cha", ".txt", ".json", ".srt", ".vtt", ".tsv"))) + ")+$", re.IGNORECASE
+)
+MODEL_WRITTEN = "model-written and model-labelled"
+
+
+def clean_id(name: str) -> str:
+    """Ids are text. One matches with or without the extension of its transcript or recording."""
+    return _EXTENSIONS.sub("", unicodedata.normalize("NFC", name).strip())
+
+
+class Claim(NamedTuple):
+    """A label as some source spells it."""
+
+    value: str
+    place: str
+
+
+@dataclass
+class Record:
+    id: str
+    place: str  # the file, and the line where there is one
+    text: str = ""
+    claims: dict[str, Claim] = field(default_factory=dict)  # by source: label_file, column, folder or group
+    label: str | None = None
+    participant: str | None = None
+    named_participant: bool = False  # from a participant column, and so the same person in every corpus
+    visit: str | None = None
+    age: float | None = None
+    sex: str | None = None
+    mmse: float | None = None
+    synthetic: bool = False
+
+
+def number_or_none(value: str) -> float | None:
+    return float(value.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", value) else None
+
+
+def clean_sex(value: str) -> str | None:
+    """Codes such as 0 and 1 differ between corpora, so they are kept as they are."""
+    value = value.casefold()
+    return {"m": "male", "f": "female"}.get(value, value) or None

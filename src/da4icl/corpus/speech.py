@@ -1,0 +1,36 @@
+"""Signs that corpora differ in how they were transcribed, which a model could mistake for a difference between people."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from da4icl.errors import some
+
+FILLER = re.compile(r"\b(?:u+h+|u+m+|er|erm|eh|hm+|mm+)\b")
+EXAMINER = re.compile(
+    r"\b(?:tell me (?:everything|all|what)|everything (?:that )?you see|what else (?:do|can) you see|"
+    r"(?:do you see|is there) anything else|i(?:'d| would) like you to|i want you to)\b"
+)
+
+
+def fillers_per_100_words(texts: Sequence[str]) -> float:
+    return 100 * sum(len(FILLER.findall(text)) for text in texts) / max(sum(len(text.split()) for text in texts), 1)
+
+
+def transcription_warnings(corpora: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """`corpora` gives each corpus's texts by id."""
+    warnings = []
+    for name, texts in corpora.items():
+        if ids := [id_ for id_, text in texts.items() if EXAMINER.search(text)]:
+            warnings.append(
+                f"{name}: likely examiner prompts, such as 'tell me everything', in {some(ids)}. "
+                "Mark speakers with prefixes (INV:, PAR:), or list the prompts in drop_phrases."
+            )
+    rates = {name: fillers_per_100_words(list(texts.values())) for name, texts in corpora.items() if texts}
+    if rates:
+        low, high = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
+        if rates[high] >= 1 and rates[high] > 3 * rates[low]:
+            warnings.append(
+                f"Filler rates differ widely: {rates[high]:.1f} per 100 words in {high}, {rates[low]:.1f} in {low}. "
+                "Speech recognisers tend to lose fillers; transcribe all corpora in one way if you can."
+            )
+    return warnings
