@@ -58,4 +58,8 @@ def source_digest(*modules: str) -> str:
             waiting += _imports(file)
     # The top file holds only the version number, which decides no result.
     found.discard(PACKAGE / "__init__.py")
+    # Templates and reference data count with the code beside them.
+    found |= {
+        data for folder in {file.parent for file in found} for kind in ("*.j2", "*.csv") for data in folder.glob(kind)
+    }
     return digest({file.relative_to(PACKAGE).as_posix(): checksum(file) for file in found})

@@ -180,7 +180,7 @@ class Settings(Anchoring, Reading):
         return self.reference or ("icl-dcr" if "icl-dcr" in names else names[0])
 
 
-DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-random", "icl-zero"]
+DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-zero"]
 
 
 def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]:

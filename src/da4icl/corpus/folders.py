@@ -17,7 +17,7 @@ _ABOUT = re.compile(r"(readme|licen[cs]e|copying|changelog)\b", re.IGNORECASE)
 
 
 def _as_table(path: Path, corpus: CorpusSettings, findings: Findings) -> Table | None:
-    """The file as a table of labels or demographics, if it is one. A .txt or .tsv can be either that or a transcript."""
+    """The file as a table of labels or demographics, if it is one. A .txt or .tsv may be a transcript instead."""
     if path.suffix.lower() not in TABLES:
         return None
     notes = Findings()
@@ -44,8 +44,8 @@ def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[
             folders = {part.casefold() for part in path.relative_to(root).parts[:-1]}
             (elsewhere if folders & other_tasks else files).append(path)
     if elsewhere:
-        folders = sorted({str(path.parent) for path in elsewhere})
-        findings.left_out.append(f"{corpus.name}: {len(elsewhere)} files of other tasks, in {some(folders, 6)}.")
+        places = some(sorted({str(path.parent) for path in elsewhere}), 6)
+        findings.left_out.append(f"{corpus.name}: {len(elsewhere)} files of other tasks, in {places}.")
 
     formats = (CHAT,) if any(path.suffix.lower() == CHAT for path in files) else PLAIN
     tables, unused = [], []

@@ -21,12 +21,13 @@ def files_under(root: Path) -> list[Path]:
     if not root.is_dir():
         return [root]
     found: list[Path] = []
-    for folder, folders, names in os.walk(root, onerror=lambda e: found.append(Path(e.filename)), followlinks=True):
+    refusals: list[OSError] = []
+    for folder, folders, names in os.walk(root, onerror=refusals.append, followlinks=True):
         here = Path(folder)
         above = {step.resolve() for step in (here, *here.parents)}
         folders[:] = [name for name in folders if not _hidden(name) and (here / name).resolve() not in above]
         found += [here / name for name in names if not _hidden(name)]
-    return sorted(found)
+    return sorted([*found, *(Path(refusal.filename) for refusal in refusals)])
 
 
 def file_checksum(path: Path) -> str:

@@ -71,7 +71,7 @@ def _from_json(text: str, path: Path) -> str:
 
 def _from_subtitles(text: str, path: Path) -> str:
     """The lines after each cue's times. Headers, notes and cue numbers stand before them."""
-    said = []
+    said: list[str] = []
     for block in re.split(r"\n\s*\n", text):
         lines = block.strip().split("\n")
         timed = [n for n, line in enumerate(lines) if re.match(r"\s*[\d:.,]+ *--> *[\d:.,]+", line)]

@@ -31,4 +31,4 @@ class Findings:
         if errors := list(dict.fromkeys(self.errors)):
             more = [f"... and {len(errors) - most} more, which `da4icl check` lists."] * (len(errors) > most)
             count = f"{len(errors)} problem{'s' * (len(errors) > 1)}"
-            raise StudyError("\n  ".join([f"{count} in the study's input:", *errors[:most], *more]))
+            raise StudyError("\n  ".join([f"{count} in the input:", *errors[:most], *more]))

@@ -10,7 +10,7 @@ from da4icl.corpus.cleaning import drop_phrases
 from da4icl.corpus.decoding import TRANSCRIPT_BYTES
 from da4icl.corpus.folders import folder_claims, sort_files
 from da4icl.corpus.labels import assign_labels
-from da4icl.corpus.listing import CHAT
+from da4icl.corpus.listing import CHAT, PLAIN, TABLES
 from da4icl.corpus.plain import participant_text, read_plain
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.record import Record, clean_id
@@ -128,6 +128,8 @@ class _Reader:
             raise Unreadable(f"{root}: no such file or folder, from {Path.cwd()}. Correct the path of '{corpus.name}'.")
         if root.is_dir():
             tables = self.folder(root)
+        elif root.suffix.lower() == CHAT:
+            raise Unreadable(f"{root}: this is one transcript. Point the path of '{corpus.name}' at its folder.")
         else:
             self.table(root)
         self.check_ids()
@@ -154,3 +156,30 @@ def read_corpus(corpus: CorpusSettings, labels: Sequence[Label]) -> tuple[list[R
             ".json, .srt, .vtt or .tsv files."
         )
     return sorted(records, key=lambda record: record.id), reader.findings
+
+
+def read_texts(paths: Sequence[Path], reading: Reading) -> tuple[list[Record], Findings]:
+    """Transcripts from files, folders and tables, in the order given and without regard to labels."""
+    reader = _Reader(CorpusSettings(name="text", path=".", **dict(reading)), ())
+    for path in paths:
+        try:
+            if path.is_dir():
+                reader.folder(path)
+            elif path.suffix.lower() in (CHAT, *PLAIN) and not _has_ids(path, reading):
+                reader.records.append(read_file(path, reading, reader.findings))
+            else:
+                reader.table(path)
+        except Unreadable as error:
+            reader.findings.errors += error.messages
+    return reader.records, reader.findings
+
+
+def _has_ids(path: Path, reading: Reading) -> bool:
+    """Tells a table of transcripts in a .tsv or .txt file from one transcript."""
+    try:
+        return (
+            path.suffix.lower() in TABLES
+            and "text" in read_table(path, column_names(reading.columns), Findings()).meanings
+        )
+    except Unreadable:
+        return False

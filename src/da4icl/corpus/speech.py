@@ -1,4 +1,4 @@
-"""Signs that corpora differ in how they were transcribed, which a model could mistake for a difference between people."""
+"""Signs that corpora differ in how they were transcribed, which a model could take for a difference in people."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -70,6 +70,16 @@ def _folder_revision(files: dict[str, Any]) -> str:
     return digest({name: file["sha256"] for name, file in files.items()})
 
 
+def _dtype(model: ModelSettings, cluster: bool) -> str:
+    if model.dtype != "auto":
+        return model.dtype
+    if cluster or model.device == "cpu":
+        return "float32" if model.device == "cpu" else "bfloat16"
+    from da4icl.engine.devices import best_dtype, pick_device
+
+    return best_dtype(pick_device(model.device))
+
+
 class ModelLock:
     """Pins stay when the config moves to another model, so that going back finds the same commit."""
 
@@ -83,7 +93,8 @@ class ModelLock:
             raise StudyError(f"{LOCK} was written by a newer da4icl. Upgrade da4icl.")
         self._saved = digest(self._models)
 
-    def pin(self, model: ModelSettings, update: bool = False) -> LockedModel:
+    def pin(self, model: ModelSettings, update: bool = False, cluster: bool = False) -> LockedModel:
+        """`update` moves the commit. With `cluster`, this machine's hardware says nothing about the jobs'."""
         folder = Path(model.name).expanduser()
         is_folder = folder.is_dir()
         entry = self._models.setdefault(model.name if is_folder else f"{model.name}@{model.revision}", {})
@@ -93,12 +104,8 @@ class ModelLock:
         elif update or "revision" not in entry:
             entry["revision"] = _commit(model.name, model.revision)
         request = {"device": model.device, "dtype": model.dtype}
-        if entry.get("chosen_for") != request:
-            entry |= {"dtype": model.dtype, "chosen_for": request}
-            if model.dtype == "auto":
-                from da4icl.engine.devices import best_dtype, pick_device
-
-                entry["dtype"] = best_dtype(pick_device(model.device))
+        if entry.get("chosen_for") != request or (cluster and not entry.get("cluster")):
+            entry |= {"dtype": _dtype(model, cluster), "chosen_for": request, "cluster": cluster}
         return LockedModel(model.name, entry["revision"], entry["dtype"], is_folder)
 
     def save(self) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from da4icl.engine.engine import Engine
+from da4icl.engine.lock import LockedModel
 from da4icl.engine.passes import Floats
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Demo, Transcript
@@ -24,6 +25,15 @@ class FrozenModel:
     half_precision: bool = False
 
 
+class Pretrained(NamedTuple):
+    """The model that a trained baseline starts from, and where it may run."""
+
+    model: LockedModel
+    device: str = "auto"
+    threads: int | None = None
+    parameters: int = 0
+
+
 @dataclass(frozen=True)
 class Task:
     """A model, a labelled support set, and queries without their labels."""
@@ -32,6 +42,8 @@ class Task:
     support: Sequence[Transcript]
     queries: Sequence[Transcript]
     frozen: FrozenModel | None = None
+    pretrained: Pretrained | None = None
+    spellings: Sequence[Sequence[str]] = ()  # for each label, how a table may write it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "queries", [replace(query, label=None) for query in self.queries])
@@ -98,7 +110,7 @@ class Score(NamedTuple):
 
 class Scored(NamedTuple):
     scores: list[Score]
-    choices: dict[str, int] | None = None  # what the method chose on the support set
+    facts: dict[str, int] | None = None  # for the report, such as the layer that it chose
 
 
 def by_sign(query: Transcript, seed: int, margin: float) -> Score:

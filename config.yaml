@@ -1,0 +1,67 @@
+# Every setting, at its default. As it stands this runs the bundled example, whose transcripts are model-written and
+# model-labelled. A study's own config.yaml needs only what differs. docs/config.md has the details.
+
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub name or a folder
+  revision: main                             # model.lock pins its commit on first use
+  device: auto                               # or cpu, mps, cuda, cuda:1
+  dtype: auto                                # or float32, bfloat16, float16
+  threads: null                              # the most CPU threads for a model job; null is all that it may use
+
+labels:  # two; the first is the positive class. The model sees `text`; files may use any of the spellings.
+  - {name: AD, text: "Alzheimer's Disease", aliases: [cd, dementia, ProbableAD, PossibleAD, "1"]}
+  - {name: HC, text: HEALTHY CONTROL, aliases: [cc, cn, control, "0"]}
+
+corpora:  # a folder or a table each; paths are relative to the study's folder
+  - {name: train, path: examples/train}
+  - {name: test, path: examples/test, label_file: examples/test-labels.csv}
+support: train  # demos come from this corpus; every other one is evaluated
+
+# How corpora are read. A corpus may override each of these.
+speaker: null           # null is PAR, or else the one whose role is Participant
+gem: cookie             # the task to keep, in files that have several
+pauses: false           # true keeps each CHAT pause as ...
+drop_phrases: []        # the examiner's words, in text that does not mark speakers
+columns: {}             # your names for id, text, label, participant, visit, age, sex and mmse
+label_from: auto        # or label_file, folder, group
+ignore_labels: []       # transcripts with these labels are left out
+skip_unreadable: false  # true goes on without unreadable transcripts, and lists them
+
+prompt:  # {positive} and {negative} stand for the labels' texts
+  system: >-
+    You are a clinician with long experience in dementia care. You will read what a person said when asked to
+    describe everything in the "Cookie Theft" picture of the Boston Diagnostic Aphasia Examination, a kitchen
+    scene in which several things are going wrong. Decide whether the description points to {negative} or to
+    {positive}. Begin your answer with exactly {negative} or {positive}.
+  demo: "Here is the example: ##Text:<{text}> ##Answer: The condition of this description is -> {label}"
+  query: >-
+    Now you should analyze the testing subject's description: ##Text:<{text}>
+    ##Answer: I think The condition of this description will be ->
+  chat_template: auto        # none gives plain text even where the model has a template
+max_transcript_tokens: null  # cuts each transcript to this length
+
+methods:  # a name from docs/method.md, or a variant such as {name: gentle, use: da4icl, gamma: 0.5}
+  - da4icl
+  - icl-dcr
+  - icl-semantic
+  - icl-zero
+  # - icl-random  # draws a prompt for each seed, so it costs more than the four above together
+reference: null  # the method that the others are tested against; null is icl-dcr, or else the first
+
+# Defaults for the methods. A method may override each of these.
+gamma: [1.0, 0.2, 0.2, 1.0]  # a number, equal bands of depth, or one a block
+anchoring: project           # or add, replace
+vectors: own                 # or, as controls, shuffled, none
+mu: support                  # or prompt
+sub_exclude: self            # or main
+pairs: 4                     # for random and semantic retrieval; DCR always gives four
+order: listed                # or far_first, which is faster, or shuffled
+decode: margin               # or generate
+temperature: 0.1             # 0 takes the margin's sign
+seeds: 10                    # seeds 0 to 9
+
+shards: 1  # jobs for each method's queries, to use several GPUs of a cluster
+
+report:
+  transcripts: false  # true puts the transcripts' text in report.html
+  published: false    # true puts the paper's figures beside yours

@@ -1,0 +1,6 @@
+# Snakemake applies this to every run of the workflow.
+# Digests already cover code, settings and inputs, so its own guesses at those would only rerun finished work.
+rerun-triggers: [mtime]
+rerun-incomplete: true
+# Solving for the best schedule takes longer than most jobs.
+scheduler: greedy

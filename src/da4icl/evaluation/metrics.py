@@ -1,0 +1,67 @@
+"""Metrics for all seeds at once, under any weighting of the transcripts, so that a bootstrap is one matrix product."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Reals = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+METRICS = ("accuracy", "precision", "recall", "f1", "balanced_accuracy", "auroc", "sensitivity", "specificity")
+
+
+class Outcomes(NamedTuple):
+    truth: Flags  # (transcripts,); true for the positive class
+    said: Flags  # (transcripts, seeds)
+    margins: Reals  # (transcripts, seeds)
+
+
+class Counts(NamedTuple):
+    tp: Reals
+    fp: Reals
+    fn: Reals
+    tn: Reals
+
+
+def counts(outcomes: Outcomes, weights: Reals) -> Counts:
+    """`weights` is (resamples, transcripts), and each count (resamples, seeds)."""
+    truth, said = outcomes.truth[:, None], outcomes.said
+    return Counts(*(weights @ cell for cell in (truth & said, ~truth & said, truth & ~said, ~truth & ~said)))
+
+
+def _ratio(part: Reals, whole: Reals) -> Reals:
+    return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)
+
+
+def from_counts(tp: Reals, fp: Reals, fn: Reals, tn: Reals) -> dict[str, Reals]:
+    """A metric is NaN where a class that it needs is absent. Never answering positive has precision 0."""
+    recall, specificity = _ratio(tp, tp + fn), _ratio(tn, tn + fp)
+    needs_positives = np.where(tp + fn > 0, 1, np.nan)
+    return {
+        "accuracy": _ratio(tp + tn, tp + fp + fn + tn),
+        "precision": np.nan_to_num(_ratio(tp, tp + fp)) * needs_positives,
+        "recall": recall,
+        "f1": _ratio(2 * tp, 2 * tp + fp + fn) * needs_positives,
+        "balanced_accuracy": (recall + specificity) / 2,
+        "sensitivity": recall,
+        "specificity": specificity,
+    }
+
+
+def auroc(truth: Flags, margins: Reals, weights: Reals) -> Reals:
+    """For each resample, the mean over seeds of the chance that a positive outranks a negative; ties count half."""
+    distinct, repeats = np.unique(margins, axis=1, return_counts=True)
+    wins = np.zeros((truth.sum(), (~truth).sum()))
+    for column, times in zip(distinct.T, repeats, strict=True):
+        wins += times * (np.sign(column[truth, None] - column[~truth]) + 1) / (2 * margins.shape[1])
+    positives, negatives = weights[:, truth], weights[:, ~truth]
+    return _ratio(((positives @ wins) * negatives).sum(1), positives.sum(1) * negatives.sum(1))
+
+
+def by_seed(outcomes: Outcomes) -> dict[str, Reals]:
+    """Each metric and count, with a value for each seed."""
+    once = np.ones((1, len(outcomes.truth)))
+    cells = Counts(*(cell[0] for cell in counts(outcomes, once)))
+    areas = [auroc(outcomes.truth, column[:, None], once)[0] for column in outcomes.margins.T]
+    return from_counts(*cells) | {"auroc": np.array(areas)} | cells._asdict()

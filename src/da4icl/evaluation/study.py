@@ -1,0 +1,93 @@
+"""Every method's metrics and tests, for each corpus's labelled queries: all of them, and the disjoint ones."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from da4icl.evaluation.intervals import Intervals
+from da4icl.evaluation.metrics import METRICS, Counts, Outcomes, by_seed
+from da4icl.evaluation.significance import holm, seed_tests, sign_flip
+from da4icl.method_settings import MAJORITY
+
+WHERE = ["corpus", "subset", "method"]
+Rows = list[dict[str, Any]]
+
+
+class Evaluation(NamedTuple):
+    metrics: pd.DataFrame
+    runs: pd.DataFrame  # a row for each seed
+    comparisons: pd.DataFrame  # accuracy against the reference method
+
+
+def _outcomes(
+    predictions: pd.DataFrame, queries: pd.DataFrame, labels: tuple[str, str]
+) -> Iterator[tuple[str, Outcomes]]:
+    truth = (queries["label"] == labels[0]).to_numpy(bool)
+    for method, rows in predictions.groupby("method", sort=False):
+        predicted = rows.pivot(index="id", columns="seed", values="predicted").loc[queries["id"]].to_numpy()
+        margins = rows.pivot(index="id", columns="seed", values="margin").loc[queries["id"]].to_numpy(float)
+        readable = (predicted == labels[0]) | (predicted == labels[1])
+        # An unreadable answer counts as the wrong one.
+        yield str(method), Outcomes(truth, np.where(readable, predicted == labels[0], ~truth[:, None]), margins)
+    commoner = np.full((len(truth), 1), truth.mean() >= 0.5)
+    yield MAJORITY, Outcomes(truth, commoner, np.zeros(commoner.shape))
+
+
+def _spread(method: str, values: np.ndarray) -> float:
+    if math.isnan(values[0]) or (len(values) == 1 and method != MAJORITY):
+        return math.nan
+    return float(values.std(ddof=1)) if np.ptp(values) else 0.0
+
+
+def _comparisons(outcomes: dict[str, Outcomes], participants: list[str], reference: str) -> Rows:
+    right = {name: o.said == o.truth[:, None] for name, o in outcomes.items() if name != MAJORITY}
+    base = right.pop(reference)
+    rows: Rows = []
+    for name, own in right.items():
+        differences, over_seeds = own.mean(1) - base.mean(1), seed_tests(own.mean(0), base.mean(0))
+        rows.append(
+            {"method": name, "reference": reference, "difference": round(float(differences.mean()), 12)}
+            | {"p": sign_flip(differences, participants), "p_t": over_seeds.t, "p_wilcoxon": over_seeds.wilcoxon}
+        )
+    return [row | {"p_holm": p} for row, p in zip(rows, holm([row["p"] for row in rows]), strict=True)]
+
+
+def _evaluate_subset(
+    predictions: pd.DataFrame, queries: pd.DataFrame, labels: tuple[str, str], reference: str
+) -> tuple[Rows, Rows, Rows]:
+    participants = list(queries["participant"])
+    intervals, outcomes = Intervals(participants), dict(_outcomes(predictions, queries, labels))
+    metrics, runs = [], []
+    for method, outcome in outcomes.items():
+        values, seeds = by_seed(outcome), outcome.said.shape[1]
+        runs += [{"method": method, "seed": s} | {name: v[s] for name, v in values.items()} for s in range(seeds)]
+        means = {name: round(float(values[name].mean()), 12) for name in METRICS}
+        sizes = {"n": len(queries), "n_participants": intervals.people, "n_seeds": seeds}
+        metrics += [
+            {"method": method, "metric": name, "mean": means[name], "sd": _spread(method, values[name])}
+            | {"ci_low": round(low, 12), "ci_high": round(high, 12)}
+            | sizes
+            for name, (low, high) in intervals.of(outcome, means).items()
+        ]
+    return metrics, runs, _comparisons(outcomes, participants, reference)
+
+
+def evaluate(
+    predictions: pd.DataFrame, transcripts: pd.DataFrame, labels: tuple[str, str], reference: str
+) -> Evaluation:
+    tables: tuple[Rows, Rows, Rows] = [], [], []
+    for corpus, predicted in predictions.groupby("corpus", sort=False):
+        labelled = transcripts[(transcripts["corpus"] == corpus) & transcripts["label"].notna()]
+        for subset, queries in {"all": labelled, "disjoint": labelled[~labelled["overlap"]]}.items():
+            if len(queries):
+                for table, rows in zip(tables, _evaluate_subset(predicted, queries, labels, reference), strict=True):
+                    table += [{"corpus": corpus, "subset": subset} | row for row in rows]
+    columns = (
+        [*WHERE, "metric", "mean", "sd", "ci_low", "ci_high", "n", "n_participants", "n_seeds"],
+        [*WHERE, "seed", *METRICS, *Counts._fields],
+        [*WHERE, "reference", "difference", "p", "p_holm", "p_t", "p_wilcoxon"],
+    )
+    return Evaluation(*(pd.DataFrame(rows, columns=names) for rows, names in zip(tables, columns, strict=True)))

@@ -1,0 +1,66 @@
+"""`report.html`: one file that needs no network."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from da4icl.report import answer
+from da4icl.report.results import Results
+from da4icl.report.table import BLANK, Table
+
+
+def run_table(results: Results) -> Table:
+    """With `report.published`, the paper's protocol stands beside ours."""
+    settings, run = results.settings, results.run
+    rows = [
+        ("Model", run["model"], "Llama-3.1-8B-Instruct"),
+        ("Revision", run["revision"], "not stated"),
+        ("Precision", run["dtype"], "not stated"),
+        ("Device", run["device"], "Quadro RTX 8000"),
+        ("Support corpus", settings.support, "ADReSS train"),
+        ("Demo order", settings.order, "Eq. 25; read as listed"),
+        (
+            "Tokens a transcript",
+            settings.max_transcript_tokens or "no limit",
+            "Table 5's 512; read as for each transcript",
+        ),
+        ("Decoding", f"{settings.decode}, temperature {settings.temperature:g}", "0.1, top-k 50; read as generate"),
+        ("Sub-demos exclude", settings.sub_exclude, "Eq. 5 precomputes them, B.2 excludes main demos; read as self"),
+        ("γ", settings.gamma, "(1.0, 0.2, 0.2, 1.0)"),
+        ("Seeds", settings.seeds, "10"),
+        ("Versions", ", ".join(f"{name} {number}" for name, number in run["versions"].items() if number), BLANK),
+    ]
+    header = ["Setting", *["The paper"] * settings.report.published, "This run"]
+    table = Table(
+        "run", "The run", header, left=3, notes=["These are the study's defaults; a method may override them."]
+    )
+    for name, ours, theirs in rows:
+        table.add(name, *[theirs] * settings.report.published, BLANK if ours is None else str(ours))
+    return table
+
+
+def _transcripts_table(results: Results) -> Table:
+    table = Table("transcripts", "Transcripts", ["Corpus", "Id", "Label", "Cleaned text"], left=4)
+    for row in results.transcripts[["corpus", "id", "label", "text"]].fillna(BLANK).itertuples(index=False):
+        table.add(*row)
+    return table
+
+
+def page(results: Results, tables: Sequence[Table], figures: Sequence[tuple[str, int, str]]) -> str:
+    """A figure is its caption, its width in pixels, and its PNG in base64."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+    )
+    return templates.get_template("report.html.j2").render(
+        note=results.note,
+        answers=[(answer.headline(results, view), list(answer.verdicts(results, view))) for view in results.views],
+        cautions=answer.cautions(results),
+        tables=tables,
+        figures=figures,
+        run=run_table(results),
+        notes=results.findings.notes,
+        config=yaml.safe_dump(results.run["config"], sort_keys=False, allow_unicode=True, default_flow_style=None),
+        transcripts=_transcripts_table(results) if results.settings.report.transcripts else None,
+    )

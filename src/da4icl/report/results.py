@@ -1,0 +1,115 @@
+"""Everything that a report is made from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from da4icl.corpus.problems import Findings
+from da4icl.report import paper
+from da4icl.report.people import SYNTHETIC
+from da4icl.settings import Settings
+
+METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "balanced_accuracy": "Balanced accuracy",
+    "auroc": "AUROC",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+}
+
+
+class Cost(NamedTuple):
+    """Summed over the model jobs that a method needs."""
+
+    tokens_alone: int
+    tokens_run: int
+    seconds: float
+    peak_ram: int
+    peak_gpu: int
+
+
+class States(NamedTuple):
+    method: str
+    ids: list[str]
+    vectors: np.ndarray  # (demos, blocks, width)
+
+
+class View(NamedTuple):
+    corpus: str
+    subset: str
+
+    def __str__(self) -> str:
+        return self.corpus + " (disjoint)" * (self.subset == "disjoint")
+
+
+@dataclass
+class Results:
+    settings: Settings
+    run: dict[str, Any]
+    findings: Findings
+    transcripts: pd.DataFrame
+    overlap: pd.DataFrame
+    predictions: pd.DataFrame
+    metrics: pd.DataFrame
+    runs: pd.DataFrame
+    comparisons: pd.DataFrame
+    costs: dict[str, Cost]
+    method_facts: dict[str, list[dict[str, Any]]]  # a method's score jobs' facts
+    states: States | None
+
+    @cached_property
+    def methods(self) -> list[str]:
+        return [method.name for method in self.settings.methods]
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        return paper.roles(self.settings)
+
+    @cached_property
+    def note(self) -> str | None:
+        """What every output must say."""
+        return SYNTHETIC if self.transcripts["synthetic"].any() else None
+
+    @cached_property
+    def views(self) -> list[View]:
+        """Each evaluated corpus, and its disjoint queries where those are fewer."""
+        sizes = self.metrics.drop_duplicates(["corpus", "n"])
+        return [View(*key) for key in zip(sizes["corpus"], sizes["subset"], strict=True)]
+
+    @cached_property
+    def _metrics(self) -> dict[tuple[str, ...], Any]:
+        return {(row.corpus, row.subset, row.method, row.metric): row for row in self.metrics.itertuples()}
+
+    @cached_property
+    def _runs(self) -> dict[tuple[str, ...], pd.DataFrame]:
+        return dict(iter(self.runs.groupby(["corpus", "subset", "method"])))
+
+    @cached_property
+    def by_method(self) -> dict[str, pd.DataFrame]:
+        return dict(iter(self.predictions.groupby("method")))
+
+    def metric(self, view: View, method: str, name: str) -> Any:
+        """A row of `metrics`."""
+        return self._metrics[*view, method, name]
+
+    def seeds(self, view: View, method: str) -> pd.DataFrame:
+        return self._runs[*view, method]
+
+    def best_seeds(self, view: View, method: str, count: int) -> pd.DataFrame:
+        return self.seeds(view, method).sort_values(["accuracy", "f1"], ascending=False, kind="stable").head(count)
+
+    def compared(self, view: View) -> pd.DataFrame:
+        rows = self.comparisons
+        return rows[(rows["corpus"] == view.corpus) & (rows["subset"] == view.subset)]
+
+    def labelled(self, view: View, method: str) -> pd.DataFrame:
+        """The method's predictions for the view's queries."""
+        rows, people = self.by_method[method], self.transcripts[self.transcripts["corpus"] == view.corpus]
+        ids = people["id"][people["label"].notna() & ~(people["overlap"] & (view.subset == "disjoint"))]
+        return rows[(rows["corpus"] == view.corpus) & rows["id"].isin(ids)]

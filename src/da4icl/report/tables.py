@@ -1,0 +1,99 @@
+"""The tables that every study gets."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from da4icl.method_settings import MAJORITY
+from da4icl.report.results import METRIC_NAMES, Results, View
+from da4icl.report.table import Table, p_value, with_spread
+from da4icl.settings import UNREADABLE
+
+SHOWN = ("balanced_accuracy", "f1", "auroc", "sensitivity", "specificity")
+LOW_MASS = 0.5
+
+
+def file_names(results: Results) -> dict[View, str]:
+    """A corpus may be named anything; its files may not."""
+    names: dict[View, str] = {}
+    for view in results.views:
+        name = re.sub(r"[^a-z0-9]+", "_", str(view).lower()).strip("_")[:60] or "corpus"
+        while name in names.values():
+            name += "_"
+        names[view] = name
+    return names
+
+
+def results_tables(results: Results) -> Iterator[Table]:
+    for view, name in file_names(results).items():
+        size = results.metric(view, MAJORITY, "accuracy")
+        title = f"Results on {view}: {size.n} transcripts of {size.n_participants} participants"
+        header = ["Method", "Accuracy", "95% interval", *(METRIC_NAMES[metric] for metric in SHOWN)]
+        table = Table(f"results_{name}", title, header)
+        table.notes.append("Percent. ± is the SD over seeds; the interval is for accuracy, over participants.")
+        for method in (*results.methods, MAJORITY):
+            accuracy = results.metric(view, method, "accuracy")
+            interval = f"{100 * accuracy.ci_low:.1f} to {100 * accuracy.ci_high:.1f}"
+            others = (with_spread(100 * results.metric(view, method, metric).mean, digits=1) for metric in SHOWN)
+            table.add(method, with_spread(100 * accuracy.mean, 100 * accuracy.sd, 1), interval, *others)
+        yield table
+
+
+def comparison_tables(results: Results) -> Iterator[Table]:
+    header = ["Method", "Difference", "p, participants", "p, Holm", "p, t over seeds", "p, Wilcoxon over seeds"]
+    for view, name in file_names(results).items() if len(results.methods) > 1 else ():
+        table = Table(f"comparison_{name}", f"Accuracy against {results.settings.reference_method} on {view}", header)
+        table.notes.append(
+            "Differences are in points. The sign-flip test over participants asks whether one would hold for other "
+            "people; Holm's correction is over this table's rows. Tests over seeds measure sampling noise alone, and "
+            "are not defined where the difference is the same for every seed."
+        )
+        for row in results.compared(view).itertuples():
+            p_values = map(p_value, (row.p, row.p_holm, row.p_t, row.p_wilcoxon))
+            table.add(row.method, f"{100 * row.difference:+.1f}", *p_values)
+        yield table
+
+
+def diagnostics(results: Results) -> pd.DataFrame:
+    """For each method, what could make its scores mean less than they seem to."""
+    rows, noise = [], results.run["margin_noise"]
+    for method in results.settings.methods:
+        own, facts = results.by_method[method.name], results.method_facts[method.name]
+        is_logit = method.uses_llm and method.module in ("in_context", "task_vector")
+        rows.append(
+            {
+                "method": method.name,
+                "answers": len(own),
+                "positive_share": (own["predicted"] == results.settings.label_names[0]).mean(),
+                "unreadable": int((own["predicted"] == UNREADABLE).sum()),
+                "median_label_mass": own["label_mass"].median() if own["label_mass"].notna().any() else math.nan,
+                "within_noise": (own["margin"].abs() <= noise).sum() if noise is not None and is_logit else math.nan,
+                "layer": facts[0].get("layer", math.nan),
+                "cut_by_encoder": facts[0].get("support_cut", math.nan) + sum(f.get("queries_cut", 0) for f in facts),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def diagnostics_table(results: Results) -> Table:
+    frame = diagnostics(results).dropna(axis="columns", how="all")
+    columns = {
+        "answers": ("Answers", 0),
+        "positive_share": (f"Share {results.settings.label_names[0]}", 2),
+        "unreadable": ("Unreadable", 0),
+        "median_label_mass": ("Median label mass", 2),
+        "within_noise": ("Margins within noise", 0),
+        "layer": ("Block", 0),
+        "cut_by_encoder": ("Cut to 512 tokens", 0),
+    }
+    shown = {key: column for key, column in columns.items() if key in frame}
+    table = Table("diagnostics", "How the methods answered", ["Method", *(title for title, _ in shown.values())])
+    table.notes.append(
+        "Over all corpora and seeds. Label mass is the probability that the model gives the two labels' deciding "
+        f"tokens; below {LOW_MASS} it would rather write something else. An unreadable answer counts as wrong."
+    )
+    for row in frame.to_dict("records"):
+        table.add(row["method"], *(with_spread(row[key], digits=digits) for key, (_, digits) in shown.items()))
+    return table

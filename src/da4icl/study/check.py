@@ -1,0 +1,90 @@
+"""`da4icl check`: reads a study as a run would, loads no weights and writes nothing."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+from tokenizers import Tokenizer
+
+from da4icl.corpus.problems import Findings
+from da4icl.corpus.reader import read_corpus
+from da4icl.corpus.speech import fillers_per_100_words
+from da4icl.engine.card import describe
+from da4icl.engine.engine import Engine
+from da4icl.engine.lock import ModelLock
+from da4icl.errors import StudyError
+from da4icl.methods.task import FrozenModel, Task
+from da4icl.prompt import Prompter
+from da4icl.report.formats import as_text
+from da4icl.report.people import SYNTHETIC, people_table
+from da4icl.settings import Settings
+from da4icl.study import costs
+from da4icl.study.inspection import Inspection, inspect_study, transcript_rows
+from da4icl.study.node import MEMO
+from da4icl.study.plan import Plan, survey
+
+MODEL_STAGES = ("embed", "extract_vectors", "noise", "train", "score")
+SAMPLE_LETTERS, MOST_PAIRS = 200, 10
+
+
+def _without_weights(settings: Settings, plan: Plan) -> FrozenModel | None:
+    if plan.inputs.model is None:
+        return None
+    card, tokenizer = describe(plan.inputs.model, settings.prompt.chat_template == "auto")
+    texts = {label.name: label.text for label in settings.labels}
+    prompter = Prompter(card, Tokenizer.from_str(tokenizer), settings.prompt, texts, settings.max_transcript_tokens)
+    return FrozenModel(prompter, Engine(lambda: None, None, MEMO))
+
+
+def _cost_lines(plan: Plan, sizes: dict[str, Any]) -> Iterator[str]:
+    nodes = [node for node in plan.nodes.values() if node.stage in MODEL_STAGES]
+    waiting = [node for node in nodes if not node.artifact.is_done]
+    tokens = sum(costs.tokens(node, sizes) for node in waiting)
+    yield "A run would take, roughly:"
+    yield f"  tokens  {tokens:,} in {len(waiting)} of {len(nodes)} model jobs, less what prefix reuse and the memo save"
+    if plan.inputs.model and "card" in sizes:
+        model = plan.inputs.model
+        yield f"  memory  {costs.size_of(costs.device_bytes(sizes, model.dtype))} for {model.name} in {model.dtype}"
+    yield f"  disk    {costs.size_of(costs.disk_bytes(waiting, sizes))}, besides the model's download"
+
+
+def _lines(settings: Settings, rows: Sequence[dict[str, Any]], inspection: Inspection) -> Iterator[str]:
+    if rows:
+        yield from [SYNTHETIC, ""] * any(row["synthetic"] for row in rows)
+        yield as_text(people_table(pd.DataFrame(rows), settings))
+    for corpus in settings.corpora:
+        if texts := {row["id"]: row["text"] for row in rows if row["corpus"] == corpus.name}:
+            id_, text = next(iter(texts.items()))
+            yield f"{corpus.name} has {fillers_per_100_words(list(texts.values())):.1f} fillers in 100 words. {id_}:"
+            yield f"  {text[:SAMPLE_LETTERS]}{'...' * (len(text) > SAMPLE_LETTERS)}"
+    pairs = inspection.overlap
+    yield f"\nOverlap: {len({pair[:2] for pair in pairs})} queries share a text or a participant with the support set."
+    yield from (f"  {p.corpus}/{p.id} and {settings.support}/{p.support_id}: {p.reason}" for p in pairs[:MOST_PAIRS])
+    yield from [f"  ... a run lists all {len(pairs)} pairs in results/overlap.csv"] * (len(pairs) > MOST_PAIRS)
+    findings = inspection.findings
+    kinds = {"Notes": findings.notes, "Left out": findings.left_out, "Warnings": findings.warnings}
+    for heading, messages in (kinds | {"Problems that stop a run": findings.errors}).items():
+        yield from [f"\n{heading}:", *(f"  {message}" for message in messages)] if messages else ()
+
+
+def check(settings: Settings) -> tuple[str, bool]:
+    """The report, and whether a run can go ahead."""
+    findings, rows = Findings(), []
+    for corpus in settings.corpora:
+        records, found = read_corpus(corpus, settings.labels)
+        findings.extend(found)
+        rows += transcript_rows(corpus.name, records)
+    plan = model = None
+    try:
+        plan = Plan(settings, survey(settings, ModelLock()))
+        model = _without_weights(settings, plan)
+    except StudyError as error:  # the corpora are still worth checking
+        findings.errors.append(str(error))
+    task = Task(settings.label_names, [], [], model, spellings=[sorted(label.spellings) for label in settings.labels])
+    support = [row for row in rows if row["corpus"] == settings.support]
+    queries = [row for row in rows if row["corpus"] != settings.support]
+    inspection = inspect_study(task, settings.support, support, queries, settings.methods, findings)
+    lines = list(_lines(settings, rows, inspection))
+    if plan and not findings.errors:
+        lines += ["", *_cost_lines(plan, inspection.sizes), "", "No problem stops a run."]
+    return "\n".join(lines), not findings.errors

@@ -1,0 +1,9 @@
+# The bundled example. Its transcripts are model-written and model-labelled.
+# A setting that is not here has its default; docs/config.md lists them all.
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+corpora:
+  - {name: train, path: examples/train}
+  - {name: test, path: examples/test, label_file: examples/test-labels.csv}
+support: train
+methods: [da4icl, icl-dcr, icl-semantic, icl-zero]

@@ -1,0 +1,9 @@
+# Fill in the paths, then run `da4icl check` and `da4icl run`.
+# A setting that is not here has its default; docs/config.md lists them all.
+model:
+  name: meta-llama/Llama-3.1-8B-Instruct  # gated: accept its licence, then `hf auth login`
+corpora:  # a folder or a table each, relative to this folder
+  - {name: train, path: data/train}
+  - {name: test, path: data/test}
+support: train  # demos come from this corpus; every other one is evaluated
+methods: [da4icl, icl-dcr, icl-semantic, icl-random, icl-zero, tfidf]

@@ -1,0 +1,118 @@
+"""Study folders for tests, and two ways to run them."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+import torch
+import yaml
+from helpers import transcripts
+
+from da4icl.engine.lock import ModelLock
+from da4icl.settings import load_settings
+from da4icl.study.job import execute
+from da4icl.study.plan import Plan, survey
+from da4icl.study.publish import publish
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+ENV = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+SHORT_PROMPT = {"system": "Describe.", "demo": "{text} -> {label}", "query": "Now {text} ->"}
+
+
+def write_table(path, rows):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+
+
+def write_corpus(path, items):
+    write_table(path, [("id", "label", "text"), *((t.id, t.label, t.text) for t in items)])
+
+
+def configure(**changes):
+    path = Path("config.yaml")
+    config = yaml.safe_load(path.read_text()) if path.exists() else {}
+    path.write_text(yaml.safe_dump(config | changes))
+
+
+def make_study(model, n_support=12, n_queries=4, **config):
+    """In the current folder."""
+    write_corpus("train.csv", transcripts("support", n_support))
+    write_corpus("test.csv", transcripts("queries", n_queries))
+    configure(
+        model={"name": str(model), "device": "cpu", "threads": 1},
+        corpora=[{"name": "train", "path": "train.csv"}, {"name": "test", "path": "test.csv"}],
+        methods=["da4icl", "icl-dcr"],
+        prompt=SHORT_PROMPT,
+        seeds=2,
+    )
+    configure(**config)
+
+
+def plan_of(**overrides):
+    settings, lock = load_settings(overrides), ModelLock()
+    plan = Plan(settings, survey(settings, lock))
+    lock.save()
+    return plan
+
+
+@contextmanager
+def counting_tokens():
+    """Counts what enters any causal model, without asking the engine."""
+    seen = []
+
+    def count(module, args):
+        if isinstance(module, torch.nn.Embedding):
+            seen.append(args[0].numel())
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+        yield seen
+
+
+def run_here(until="report", **overrides):
+    """Runs the plan in this process, which saves each job's start-up. Gives the nodes that ran, and the tokens."""
+    plan, ran = plan_of(**overrides), []
+    with counting_tokens() as tokens:
+        for node in plan.nodes.values():
+            if node.stage == "report" and until != "report":
+                break
+            if not node.artifact.is_done:
+                execute(getattr(import_module(f"da4icl.study.stages.{node.stage}"), node.stage), node)
+                ran.append(node)
+    if until == "report":
+        publish(plan.report)
+    return ran, sum(tokens)
+
+
+def predictions_of(**overrides):
+    """Without building a report."""
+    run_here("statistics", **overrides)
+    statistics = next(artifact for artifact in plan_of(**overrides).nodes if artifact.stage == "statistics")
+    return pd.read_parquet(statistics.file("predictions.parquet"))
+
+
+def command(*words, ok=True, env=None):
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, env=ENV | (env or {}), check=False)
+    assert (done.returncode == 0) == ok, done.stdout + done.stderr
+    return done
+
+
+def snakemake(*arguments, **options):
+    return command("snakemake", "-s", ROOT / "Snakefile", "--cores", "1", "--resources", "gpu=1", *arguments, **options)
+
+
+def manifests():
+    """By file and time of writing, so that a job that ran again shows."""
+    return {
+        (path, path.stat().st_mtime_ns): json.loads(path.read_text()) for path in Path("artifacts").rglob("node.json")
+    }
+
+
+def read_results(name):
+    return pd.read_csv(f"results/{name}.csv", dtype={"id": str})

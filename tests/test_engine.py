@@ -1,0 +1,229 @@
+"""Prefix reuse, the memo, and what happens when the model or the disk fails."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import reference
+import tiny
+import torch
+from helpers import Bench, engine_for, method
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import Reference
+from studies import counting_tokens
+
+from da4icl.anchoring import gamma_by_block
+from da4icl.engine import attention, memo, runner
+from da4icl.engine.engine import Engine
+from da4icl.engine.memo import Memo
+from da4icl.engine.passes import BlockStates, Change, Edit, FinalState, Generation, LabelLogits, NormSums, Pass
+from da4icl.engine.runner import Runner
+from da4icl.engine.tree import walk
+from da4icl.errors import StudyError
+from da4icl.methods import in_context
+from da4icl.methods.scoring import read_answer
+
+LOGITS = LabelLogits(5, 6)
+MU = np.full(4, 3, np.float32)
+CHANGES = [
+    Change(how, (gamma,) * 4, np.random.default_rng(seed).normal(size=(4, 32)).astype(np.float32), MU)
+    for how, gamma, seed in (
+        ("add", 1.0, 0),
+        ("add", 1.0, 1),
+        ("add", 0.5, 1),
+        ("project", 1.0, 1),
+        ("replace", 1.0, 1),
+    )
+]
+
+
+def a_pass(tokens, *edits, reads=(LOGITS,)):
+    return Pass(np.array(tokens, np.int32), reads, tuple(Edit(at, CHANGES[n]) for at, n in edits))
+
+
+def plain_run(ref, run):
+    def edit(block, states):
+        for at, change, _ in run.edits:
+            vector = torch.tensor(change.vector)
+            reference.anchoring([at], [vector], change.strength, MU.tolist(), change.how)(block, states)
+
+    return ref.run(run.tokens, edit)
+
+
+@st.composite
+def passes(draw):
+    tokens = draw(st.lists(st.integers(10, 11), min_size=1, max_size=8))
+    edits = draw(st.dictionaries(st.integers(0, len(tokens) - 1), st.integers(0, len(CHANGES) - 1), max_size=2))
+    norms = [NormSums(draw(st.integers(0, len(tokens) - 1)))] * draw(st.booleans())
+    return a_pass(tokens, *sorted(edits.items()), reads=(LOGITS, FinalState(), BlockStates((3, 1)), *norms))
+
+
+@pytest.fixture(scope="module")
+def ref(llama):
+    return Reference(llama)
+
+
+@given(st.lists(passes(), min_size=1, max_size=8), st.integers(1, 30))
+def test_any_tree_of_passes_reads_as_each_pass_alone(ref, batch, budget):
+    running = Runner(ref.model)
+    running.budget = budget
+    for step, values in running.run(walk(batch)):
+        logits, states, final = plain_run(ref, step.run)
+        norms = [states[:, read.start :].norm(dim=-1).sum(1) for read in step.run.reads[3:]]
+        expected = [logits[[5, 6]], final, states[[3, 1], -1].flatten(), *norms]
+        for value, wanted in zip([values[0][:2], *values[1:]], expected, strict=True):
+            np.testing.assert_allclose(value, wanted, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("other", range(1, len(CHANGES)))
+def test_equal_tokens_under_different_edits_part_at_the_edit(other):
+    tokens = range(10, 30)
+    steps = walk([a_pass(tokens, (7, 0)), a_pass(tokens, (7, other)), a_pass(tokens)])
+    assert [step.start for step in steps] == [0, 7, 7]
+    assert len({step.run.key for step in steps}) == 3
+
+
+@pytest.mark.parametrize("family", ["mistral", "gemma2", "llama"])
+def test_prompts_longer_than_one_run_of_rows(family, model_of, tmp_path):
+    tokens = np.random.default_rng(0).integers(10, 500, 3 * attention.ROWS)
+    batch = [a_pass(tokens), a_pass([*tokens[:300], *tokens[:280]], (310, 0))]
+    ref = Reference(model_of(family))
+    for run, (value,) in zip(batch, engine_for(model_of(family), tmp_path).run(batch), strict=True):
+        np.testing.assert_allclose(value[:2], plain_run(ref, run)[0][[5, 6]], atol=1e-4)
+
+
+def test_equal_passes_and_shared_prefixes_run_once(llama, tmp_path):
+    engine = engine_for(llama, tmp_path)
+    engine.run([a_pass([1, 2, 3])])
+    before, trunk = engine.tokens, list(range(10, 30))
+    with counting_tokens() as tokens:
+        engine.run([a_pass([*trunk, 1, 2]), a_pass([*trunk, 3]), a_pass([*trunk, 3], reads=(FinalState(),))] * 5)
+    assert sum(tokens) == engine.tokens - before == 23
+
+
+def test_a_full_memo_loads_no_weights_and_holds_no_tokens(llama, tmp_path):
+    run = a_pass(range(100, 140))
+    first = engine_for(llama, tmp_path).run([run])
+    again = Engine(pytest.fail, [str(llama), "torch.float32", "cpu"], tmp_path).run([run])
+    np.testing.assert_array_equal(first, again)
+    assert not any(run.tokens[:4].tobytes() in shard.read_bytes() for shard in tmp_path.rglob("*.npz"))
+
+
+def test_the_earliest_duplicate_wins(tmp_path):
+    for value in (1, 2):
+        writer = Memo(tmp_path)
+        writer.add(bytes(16), np.array([value], np.float32))
+        writer.flush()
+    assert Memo(tmp_path).find({bytes(16), b"x" * 16}) == {bytes(16): [1]}
+
+
+def test_a_shard_damaged_anywhere_gives_no_wrong_value(tmp_path):
+    writer = Memo(tmp_path)
+    writer.add(b"k" * 16, np.arange(3, dtype=np.float32))
+    writer.flush()
+    (shard,) = tmp_path.glob("*.npz")
+    data = shard.read_bytes()
+    assert Memo(tmp_path).find({b"k" * 16})
+    for at in range(0, len(data), 7):
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]):
+            shard.write_bytes(damaged)
+            assert not Memo(tmp_path).find({b"k" * 16})
+
+
+def test_finished_passes_reach_the_disk_while_the_job_runs(llama, tmp_path, monkeypatch):
+    monkeypatch.setattr(memo, "FLUSH_SECONDS", -1)
+    engine_for(llama, tmp_path).run([a_pass([n, 11, 12]) for n in range(20, 25)])
+    assert len(list(tmp_path.rglob("*.npz"))) == 5
+
+
+def limited(model, most):
+    def refuse(module, args):
+        if args[0].numel() > most:
+            raise torch.OutOfMemoryError("out of memory")
+
+    return model.model.embed_tokens.register_forward_pre_hook(refuse)
+
+
+def test_running_out_of_memory_backs_off(ref):
+    batch = [a_pass([*range(10, 20), n, n, n, n], (3, 0)) for n in range(30, 50)]
+    with limited(ref.model, 20):
+        results = list(Runner(ref.model).run(walk(batch)))
+    assert len(results) == 20
+    for step, (value,) in results:
+        np.testing.assert_allclose(value[:2], plain_run(ref, step.run)[0][[5, 6]], atol=1e-4)
+    with limited(ref.model, 5), pytest.raises(StudyError, match="max_transcript_tokens"):
+        list(Runner(ref.model).run(walk(batch)))
+
+
+def test_overflow_says_what_to_do_and_is_not_remembered(llama, tmp_path):
+    run = Pass(np.arange(10, 20, dtype=np.int32), (LOGITS,), (Edit(2, replace(CHANGES[0], strength=(1e6,) * 4)),))
+    for _ in range(2):
+        with pytest.raises(StudyError, match=r"overflowed in float16.*bfloat16"):
+            engine_for(llama, tmp_path, torch.float16).run([run])
+
+
+def test_the_first_job_catches_reuse_that_is_not_exact(llama, ref, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO")
+    monkeypatch.setattr(attention.PathCache, "mask", lambda self, like, rows, columns, _: like.new_zeros(rows, columns))
+    batch = [a_pass([*range(10, 30), n]) for n in (1, 2)]
+    for run, (value,) in zip(batch, engine_for(llama, tmp_path).run(batch), strict=True):
+        np.testing.assert_allclose(value[:2], plain_run(ref, run)[0][[5, 6]], atol=1e-4)
+    assert "did not match a cache-free one" in caplog.text
+
+
+def test_a_block_that_is_skipped_cannot_lose_an_edit_in_silence(llama):
+    model = Reference(llama).model
+    model.model.layers[2] = model.model.layers[1]
+    with pytest.raises(StudyError, match="edits would be lost"):
+        list(Runner(model).run(walk([a_pass([1, 2, 3], (1, 0))], reuse=False)))
+
+
+def test_in_half_precision_phi_is_that_of_a_plain_pass_and_logits_are_float32(llama, tmp_path):
+    bench = Bench(llama, tmp_path, dtype=torch.bfloat16)
+    model = tiny.tf.AutoModelForCausalLM.from_pretrained(llama, dtype=torch.bfloat16)
+    tokens_before = bench.engine.tokens
+    scores = in_context.score(bench.task, method("icl-zero"), bench.prepare(method("icl-zero"))).scores
+    assert bench.engine.tokens == tokens_before
+    for query, score in zip(bench.task.queries, scores, strict=True):
+        ids = torch.tensor([bench.prompter.build([], query).tokens.tolist()])
+        phi = model.model(ids).last_hidden_state[0, -1].float().detach()
+        np.testing.assert_array_equal(query.embedding, phi)
+        positive, negative = model.lm_head.weight[list(bench.prompter.deciding)].float().detach() @ phi
+        assert score.margin == pytest.approx(float(positive - negative), abs=1e-5)
+
+
+@pytest.mark.parametrize("reuse", [True, False])
+def test_generation_is_top_k_sampling_from_the_edited_model(ref, reuse):
+    draws = np.random.default_rng(0).random((6, 4))
+    reads = tuple(Generation(tuple(row), 0.7, 5, (), ()) for row in draws)
+    batch = [a_pass([*range(10, 20), n], (4, 0), reads=reads) for n in (30, 31)]
+    running = Runner(ref.model)
+    running.reuse = reuse
+    for step, values in running.run(walk(batch, reuse)):
+        assert len({tuple(value) for value in values}) > 1
+        for row, value in zip(draws, values, strict=True):
+            said = []
+            for draw in row:
+                top = plain_run(ref, replace(step.run, tokens=np.append(step.run.tokens, said)))[0].topk(5)
+                said.append(int(top.indices[((top.values / 0.7).softmax(0).cumsum(0) <= draw).sum()]))
+            assert value.tolist() == said
+
+
+def test_a_draw_near_one_still_picks_a_candidate():
+    assert runner._sample(np.array([0, -1e4], np.float32), [7, 8], 0.1, 1 - 2**-53) == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [(" [Ill person].", 1), ("ILL\nill person", 0), (" willing", -1), ("", -1), ("not sure: ill", 0)],
+)
+def test_reading_an_answer(text, answer):
+    assert read_answer(text, "ill person", "ill") == answer
+
+
+def test_gamma_bands():
+    assert gamma_by_block([1, 0.2, 0.2, 1], 32) == (1,) * 8 + (0.2,) * 16 + (1,) * 8
+    assert gamma_by_block([1, 2], 5) == (1, 1, 1, 2, 2)
+    assert gamma_by_block([3, 1, 2], 3) == (3, 1, 2)
+    assert gamma_by_block(0.5, 2) == (0.5, 0.5)

@@ -1,0 +1,63 @@
+import csv
+import random
+
+import pytest
+from helpers import SHARED_DATA
+from layouts import speech
+
+from da4icl.corpus.cleaning import normalise
+from da4icl.corpus.overlap import Entry, find_overlap, groups
+
+
+def entry(corpus, id_, text=None, participant=None, named=False):
+    return Entry(corpus, id_, speech(text or corpus + id_), participant or id_, named)
+
+
+def test_identity_carries_over_renamed_corpora():
+    support = [entry("adress", "S001", "same"), entry("adress", "S002")]
+    queries = [
+        entry("pitt", "001-2", "same", "001"),
+        entry("pitt", "001-0", "early", "001"),
+        entry("pitt", "002-0", None, "002"),
+        entry("third", "x", "early"),
+        entry("third", "S002"),
+        entry("third", "001"),
+    ]
+    assert [(o.corpus, o.id, o.support_id, o.reason, o.via) for o in find_overlap(support, queries)] == [
+        ("pitt", "001-0", "S001", "participant", "pitt/001-2"),
+        ("pitt", "001-2", "S001", "text", ""),
+        ("third", "x", "S001", "participant", "pitt/001-0"),
+    ]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_only_a_participant_column_links_corpora_by_name(named):
+    found = find_overlap([entry("a", "1", None, "p", named)], [entry("b", "2", None, "p", named)])
+    assert len(found) == named
+
+
+def test_groups_join_visits_and_copies():
+    entries = [entry("c", "a", "one", "p"), entry("c", "b", "two", "p"), entry("c", "c", "two"), entry("c", "d")]
+    assert groups(entries) == ["a", "a", "a", "d"]
+
+
+@pytest.mark.skipif(not (SHARED_DATA / "sails").exists(), reason="SAILS is not beside the clone")
+def test_planted_copies_are_found_among_real_strangers():
+    def read(name):
+        with (SHARED_DATA / f"sails/long-{name}.csv").open() as file:
+            return [Entry(name, row["id"], normalise(row["text"]), row["id"], False) for row in csv.DictReader(file)]
+
+    support, strangers = read("support"), read("queries")
+    vocabulary, found, flagged = sorted({word for e in support for word in e.text.split()}), [], []
+    for seed in range(5):
+        draw, copies = random.Random(seed), []
+        for source in draw.sample(support, 40):
+            words = source.text.split()
+            for at in draw.sample(range(len(words)), round(0.05 * len(words))):
+                words[at] = draw.choice(vocabulary)
+            copies.append(Entry("queries", f"copy {source.id}", " ".join(words), f"copy {source.id}", False))
+        pairs = find_overlap(support, strangers + copies)
+        found.append(sum(pair.id == f"copy {pair.support_id}" for pair in pairs) / len(copies))
+        flagged.append(len({pair.id for pair in pairs if not pair.id.startswith("copy")}) / len(strangers))
+    print(found, flagged)
+    assert sum(found) / 5 >= 0.95 and max(flagged) <= 0.02
