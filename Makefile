@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint format
+.PHONY: run test test-slurm benchmark lint format
 
 run: .venv/.installed
 	@$(BIN)/da4icl run
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Needs root, on Debian or Ubuntu.
+test-slurm: .venv/.installed-dev
+	(command -v slurmd && command -v munged && command -v ip) >/dev/null || \
+		 (apt-get update && apt-get install -y --no-install-recommends slurm-wlm munge iproute2)
+	$(BIN)/pytest -m slurm tests/test_slurm.py
+
+benchmark: .venv/.installed
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ def write_corpus(path, items):
 def configure(**changes):
     path = Path("config.yaml")
     config = yaml.safe_load(path.read_text()) if path.exists() else {}
-    path.write_text(yaml.safe_dump(config | changes))
+    path.write_text(yaml.safe_dump(config | changes, sort_keys=False))
 
 
 def make_study(model, n_support=12, n_queries=4, **config):

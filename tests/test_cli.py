@@ -103,7 +103,7 @@ def test_all_problems_come_together_before_the_model_loads(llama):
 
 
 def test_a_prompt_that_may_not_fit_is_a_warning_now_and_an_error_after_the_index():
-    make_study(tiny.save_model("model", max_position_embeddings=400))
+    make_study(tiny.save_model("model", max_position_embeddings=400), methods=["icl-dcr"])
     write_corpus("train.csv", [*transcripts("support", 12), Transcript("", "big", "the " * 330, "AD")])
     checked = da4icl("check")
     assert checked.exit_code == 0 and "the run will stop after the index" in checked.stdout

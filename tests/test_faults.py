@@ -7,11 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from cluster import wait_for
 from helpers import SMALL_MODEL
 from layouts import write
 from studies import ENV, command, configure, make_study, plan_of, predictions_of, run_here, snakemake
@@ -19,13 +19,6 @@ from studies import ENV, command, configure, make_study, plan_of, predictions_of
 from da4icl.errors import StudyError
 from da4icl.study import running
 from da4icl.study.workflow import Study
-
-
-def wait_for(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_killed_run_finishes_with_the_results_of_an_unbroken_one(llama):

@@ -102,7 +102,8 @@ def test_one_of_whispers_files_is_read_for_each_recording(first):
         ("a.json", '{"segments": [{"text": "She said: no."}, {"text": "A cup."}]}', {}),
         (
             "a.json",
-            '{"text": "x", "segments": [{"speaker": "A", "text": "Go."}, {"speaker": "B", "text": "She said: no. A cup."}]}',
+            '{"text": "x", "segments": [{"speaker": "A", "text": "Go."}, '
+            '{"speaker": "B", "text": "She said: no. A cup."}]}',
             {"speaker": "B"},
         ),
     ],

@@ -172,7 +172,7 @@ def test_escaping():
 
 
 def test_a_study_without_query_labels_is_predicted_and_half_precision_reports_its_noise(llama):
-    make_study(llama)
+    make_study(llama, prompt={})  # long enough that the two ways of computing differ
     configure(model=yaml.safe_load(Path("config.yaml").read_text())["model"] | {"dtype": "bfloat16"})
     write_corpus("test.csv", [replace(t, label="") for t in transcripts("queries", 4)])
     run_here()

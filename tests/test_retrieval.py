@@ -93,7 +93,7 @@ def test_seeds_answer_with_the_sigmoid_of_the_margin(margin, share):
 def test_the_documented_retrieval_function(task):
     index = method("da4icl", retrieval=f"{ROOT}/examples/own_retrieval.py:shared_words", pairs=1).main_index
     twin = replace(task.queries[0], text=task.support[5].text)
-    (demos,) = build_index(replace(task, queries=[twin]), index).values()
+    demos, _ = build_index(replace(task, queries=[twin]), index).values()  # one for each seed
     assert [t.label for t in task.transcripts(demos)] == ["AD", "HC"] and demos[1].id == task.support[5].id
 
 

@@ -15,6 +15,9 @@ from da4icl.prompt import ModelCard
 
 SYSTEM, USER = "DA4ICLSYSTEMTEXT", "DA4ICLUSERTEXT"
 TEMPLATE_DATE = datetime(2024, 7, 26)  # Llama 3.1's own default
+# Templates take no functions as arguments, so a macro stands in for the one that reads the clock.
+_DATE_CODES = "".join(f" | replace('%{code}', '{TEMPLATE_DATE.strftime('%' + code)}')" for code in "aAbBdHIjmMpSyY")
+FIXED_CLOCK = "{%- macro strftime_now(format) -%}{{ format | replace('%-', '%')" + _DATE_CODES + " }}{%- endmacro -%}"
 
 
 def _frame(tokenizer: Any) -> tuple[str, str]:
@@ -25,7 +28,7 @@ def _frame(tokenizer: Any) -> tuple[str, str]:
             text = tokenizer.apply_chat_template(
                 messages,
                 tokenize=False,
-                strftime_now=TEMPLATE_DATE.strftime,
+                chat_template=FIXED_CLOCK + tokenizer.get_chat_template(),
                 date_string=TEMPLATE_DATE.strftime("%d %b %Y"),
             )
         except TemplateError:

@@ -65,16 +65,20 @@ def as_latex(table: Table) -> str:
         command = {"best": "textbf", "second": "underline", "published": "textit"}.get(cell.style)
         return f"\\{command}{{{_latex(cell.text)}}}" if command else _latex(cell.text)
 
+    def stacked(name: str) -> str:
+        lines = map(_latex, textwrap.wrap(name, 12, break_long_words=False))
+        return r"\shortstack{" + r"\\".join(lines) + "}"
+
     columns = "l" * table.left + "r" * (len(table.header) - table.left)
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,graphicx}.",
-            r"\begin{table*}\centering\footnotesize",
+            r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{_latex(' '.join([table.title + '.', *table.notes]))}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             r"\resizebox*{!}{\ifdim\totalheight>0.8\textheight 0.8\textheight\else\totalheight\fi}{%",
             rf"\begin{{tabular}}{{{columns}}}\toprule",
-            " & ".join(map(_latex, table.header)) + r" \\ \midrule",
+            " & ".join(map(stacked, table.header)) + r" \\ \midrule",
             *(" & ".join(map(shown, row)) + r" \\" for row in table.rows),
             r"\bottomrule\end{tabular}}}",
             r"\end{table*}",

@@ -67,7 +67,9 @@ class _Paper:
         """Methods down, corpora and metrics across."""
         value, columns = value or self._mean, list(product(self.results.views, metrics))
         header = ["Method", *(f"{view} {METRIC_NAMES[metric]}" for view, metric in columns)]
-        table = Table(f"table_{number}", f"Table {number}: {title}", header, notes=[*notes, *[CAVEAT] * self.beside])
+        table = Table(
+            f"table_{number}", f"{title} (the paper's Table {number})", header, notes=[*notes, *[CAVEAT] * self.beside]
+        )
         names = {role: self.roles[role] for role in self._present(roles)} | {MAJORITY: MAJORITY}
         values = {(v, name, m): value(v, name, m) for v, m in columns for name in names.values()}
         styles: dict[tuple[View, str, str], str] = {}
@@ -100,13 +102,13 @@ class _Paper:
         every = ("precision", "recall", "f1", "accuracy")
         daggers = self._daggers(1, every, rivals)
         notes = [OVER_SEEDS, f"† DA4ICL beats the best baseline in its column {TWO_TESTS}"]
-        yield self._grid(1, "main results", [*BASELINES, OURS], every[2:], notes, daggers)
-        yield self._grid(14, "main results, all metrics", [*BASELINES, OURS], every, notes, daggers)
+        yield self._grid(1, "Main results", [*BASELINES, OURS], every[2:], notes, daggers)
+        yield self._grid(14, "Main results, all metrics", [*BASELINES, OURS], every, notes, daggers)
 
     def anchoring(self) -> Iterator[Table]:
         roles = ["da4icl/add", "da4icl/replace", "icl/dcr/4", OURS]
         if OURS in self.roles and self._present(roles[:2]):
-            yield self._grid(2, "ways of anchoring", roles, ["accuracy"], [OVER_SEEDS])
+            yield self._grid(2, "Ways of anchoring", roles, ["accuracy"], [OVER_SEEDS])
 
     def retrieval(self) -> Iterator[Table]:
         groups = {f"icl/{main}/4": [f"da4icl/{main}/{sub}" for sub in RETRIEVALS] for main in RETRIEVALS}
@@ -117,14 +119,14 @@ class _Paper:
             metrics, roles = ("f1", "accuracy"), [role for base, group in groups.items() for role in (base, *group)]
             notes = [OVER_SEEDS, f"† beats plain ICL with the same main demos {TWO_TESTS}"]
             daggers = self._daggers(6, metrics, lambda view, metric: bases)
-            yield self._grid(6, "anchoring under each retrieval", roles, metrics, notes, daggers)
+            yield self._grid(6, "Anchoring under each retrieval", roles, metrics, notes, daggers)
 
     def supervised(self) -> Iterator[Table]:
         imported = [method.name.casefold() for method in self.results.settings.methods if method.use == "imported"]
         roles = list(dict.fromkeys(["bert-cls", "bert-pool", "spz", "lora-cls", "lora-gen", "tfidf", *imported]))
         if OURS in self.roles and self._present(roles):
             title, metrics = (
-                "supervised baselines, best run chosen on the test data",
+                "Supervised baselines, best run chosen on the test data",
                 ("accuracy", "precision", "recall", "f1"),
             )
             notes = [f"Percent, for each method's most accurate seed. {ON_TEST_DATA} {RANKS}"]
@@ -134,7 +136,7 @@ class _Paper:
         if len(self._present(ERROR_ROLES)) < len(ERROR_ROLES):
             return
         header = ["Corpus", "Method", "Run", "N", "Errors", "FN", "FP", "Errors %", "FN %", "FP %"]
-        table = Table("table_11", "Table 11: errors of the best two runs, chosen on the test data", header, left=3)
+        table = Table("table_11", "Errors of two runs chosen on the test data (the paper's Table 11)", header, left=3)
         table.notes += [ON_TEST_DATA, *[CAVEAT] * self.beside]
 
         def add(names: Sequence[str], n: float, fn: float, fp: float, style: str = "") -> None:
@@ -158,7 +160,7 @@ class _Paper:
         header = ["Method", "Tokens if run alone", "Tokens run", "Seconds", "Peak RAM, MB", "Peak GPU, MB"]
         cards = {9: "RTX 8000", 10: "A100"} if self.beside else {}
         header += [f"{unit}, {card} (published)" for card in cards.values() for unit in ("Seconds", "GPU MB")]
-        table = Table("table_9_10", "Tables 9 and 10: cost", header)
+        table = Table("table_9_10", "Cost (the paper's Tables 9 and 10)", header)
         table.notes.append(
             "For all corpora and seeds, with the embedding, task vectors or training that the method needs. Tokens if "
             "run alone are its prompts' after prefix reuse, with an empty memo; sampled answers and training are not "

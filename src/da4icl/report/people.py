@@ -14,7 +14,7 @@ SYNTHETIC = f"Made with example transcripts that are {MODEL_WRITTEN}. This says 
 
 def people_table(transcripts: pd.DataFrame, settings: Settings) -> Table:
     header = ["Corpus", "Label", "Transcripts", "Participants", "Age", "Male / female", "MMSE", "Median words"]
-    table = Table("table_3", "Table 3: the corpora", header, left=2)
+    table = Table("table_3", "The corpora (the paper's Table 3)", header, left=2)
     table.notes.append("Age and MMSE are mean ± SD over the transcripts that have them.")
     classes = dict(zip(settings.label_names, ("positive", "negative"), strict=True)) | {"(none)": ""}
     for corpus, everyone in transcripts.groupby("corpus", sort=False):
