@@ -1,10 +1,9 @@
-"""DA4ICL, from transcripts to results/. The study is the working directory, with its config.yaml.
-
-    preprocess → validate → embed → index → extract_vectors → score → infer → statistics → report → publish
-
-The plan (da4icl.study.plan) gives each job a digest of all that decides its result. The job writes
-artifacts/<stage>/<digest>/ and logs/<stage>/<digest>.log, so an artifact that exists is never stale.
-"""
+# DA4ICL, from transcripts to results/. The study is the working directory, with its config.yaml.
+#
+#     preprocess → validate → embed → index → extract_vectors → score → infer → statistics → report → publish
+#
+# The plan (da4icl.study.plan) gives each job a digest of all that decides its result. The job writes
+# artifacts/<stage>/<digest>/ and logs/<stage>/<digest>.log, so an artifact that exists is never stale.
 
 from snakemake.utils import min_version
 

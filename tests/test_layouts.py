@@ -219,3 +219,8 @@ def test_what_is_skipped_or_not_read_is_listed():
     records, findings = attempt("c", skip_unreadable=True, label_file=str(write("l.csv", "id,label\na,1\nb,0")))
     assert list(records) == ["a"] and not findings.errors
     assert "c.txt, d.docx" in findings.left_out[0] and "b.cha: no CHAT utterance" in findings.left_out[1]
+
+
+def test_pitts_ids_name_the_participant_in_a_table_too_unless_a_column_does():
+    records = read(write("t.csv", "id,participant,text\n001-0,,a\n001-1,,b\n002-0,kim,c"))
+    assert [record.participant for record in records.values()] == ["001", "001", "kim"]

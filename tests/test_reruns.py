@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
@@ -177,3 +178,13 @@ def test_snakemake_reruns_the_same_with_and_without_its_own_records(llama):
 
     snakemake("--report", "snakemake.html")
     assert "report.html" in Path("snakemake.html").read_text()
+
+
+def test_a_cluster_run_is_known_when_planning_and_ignores_the_login_nodes_precision(llama):
+    make_study(llama)
+    configure(model={"name": str(llama)})
+    shutil.copytree(ROOT / "profiles/slurm", "elsewhere/profile")
+    study = Path.cwd()
+    with chdir("elsewhere"):
+        command("snakemake", "-s", ROOT / "Snakefile", "--profile", "profile", "--directory", study, "--dry-run")
+    assert plan_of().inputs.model.dtype == "bfloat16"

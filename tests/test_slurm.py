@@ -67,10 +67,3 @@ def test_a_config_edited_while_jobs_wait_poisons_nothing(cluster, llama):
     assert json.loads(Path("results/run.json").read_text())["config"]["prompt"]["system"].startswith("Edited")
     assert sum(manifest["node"]["stage"] == "score" for manifest in manifests().values()) == 1
     assert_same_as_a_local_run()
-
-
-def test_a_cluster_run_does_not_take_the_login_nodes_precision(cluster, llama):
-    make_study(llama)
-    configure(model={"name": str(llama)})
-    assert finish(cluster.start("da4icl", "run", "--slurm", "--dry-run", log="run.log"))[0] == 0
-    assert plan_of().inputs.model.dtype == "bfloat16"

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from da4icl.corpus.chat import read_chat
@@ -19,7 +20,9 @@ from da4icl.errors import some
 from da4icl.settings import CorpusSettings, Label, Reading, label_key
 
 
-def _without_phrases(record: Record, reading: Reading) -> Record:
+def _finished(record: Record, reading: Reading) -> Record:
+    if found := re.fullmatch(r"(\d+)-(\d{1,2})", record.id):  # Pitt's participant and visit
+        record.participant, record.visit = found.groups()
     record.text = drop_phrases(record.text, reading.drop_phrases)
     if not re.search(r"\w", record.text):
         raise Unreadable(f"{record.place}: no participant speech is left after drop_phrases. Remove it, or a phrase.")
@@ -27,10 +30,7 @@ def _without_phrases(record: Record, reading: Reading) -> Record:
 
 
 def read_file(path: Path, reading: Reading, findings: Findings) -> Record:
-    record = (read_chat if path.suffix.lower() == CHAT else read_plain)(path, reading, findings)
-    if found := re.fullmatch(r"(\d+)-(\d{1,2})", record.id):  # Pitt's participant and visit
-        record.participant, record.visit = found.groups()
-    return _without_phrases(record, reading)
+    return _finished((read_chat if path.suffix.lower() == CHAT else read_plain)(path, reading, findings), reading)
 
 
 class _Reader:
@@ -68,7 +68,7 @@ class _Reader:
                 if len(row.cells["text"]) > TRANSCRIPT_BYTES:
                     raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
                 record = Record(row.id, row.place, participant_text(row.cells["text"], row.place, self.corpus))
-                self.records.append(_without_phrases(record, self.corpus))
+                self.records.append(_finished(record, self.corpus))
             except Unreadable as error:
                 self.refuse(row.id, error)
             else:
@@ -113,11 +113,15 @@ class _Reader:
             )
         describe(record, row, "label_file", self.findings)
 
+    @cached_property
+    def _without_zeros(self) -> dict[str, str]:
+        return {record.id.lstrip("0"): record.id for record in self.records}
+
     def _no_transcript(self, row: Row) -> None:
         if label_key(row.get("label")) in map(label_key, self.corpus.ignore_labels):
             return
         bare = row.id.removesuffix(".0").lstrip("0")
-        near = next((r.id for r in self.records if r.id.lstrip("0") == bare), None) if bare.isdecimal() else None
+        near = self._without_zeros.get(bare) if bare.isdecimal() else None
         hint = f"If it is '{near}', store the ids as text" if near else "Add the transcript, remove the row"
         message = f"{row.place}: '{row.id}' has a label but no transcript. {hint}, or set skip_unreadable: true."
         self.findings.unreadable(Unreadable(message), self.corpus.skip_unreadable)

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import sys
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -28,18 +29,17 @@ def fetch(inputs: Inputs) -> None:
         print(f"{model.name} at {model.revision}: {model_folder(model, weights=True)}", file=sys.stderr)
 
 
-def submits_to_cluster(arguments: list[str]) -> bool:
-    """Snakemake tells a Snakefile its executor only after the plan is needed, so this reads its arguments too."""
-    from snakemake.cli import parse_args
-
-    return parse_args(arguments)[1].executor not in (None, "local", "dryrun", "touch")
+def submits_to_cluster() -> bool:
+    """Snakemake picks its executor only after it has read the Snakefile, so this looks at what its command parsed."""
+    frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_globals.get("__name__") == "snakemake.cli")
+    executors = {getattr(frame.f_locals.get("args"), "executor", None) for frame in frames}
+    return bool(executors - {None, "local", "dryrun", "touch"})
 
 
 class Study:
     def __init__(self, overrides: Mapping[str, Any], is_main_process: bool) -> None:
         """A cluster job plans again from the files as they are then, and must find its own digest in that plan."""
-        from_command_line = "snakemake" in sys.argv[0]
-        self.cluster = is_main_process and from_command_line and submits_to_cluster(sys.argv[1:])
+        self.cluster = is_main_process and submits_to_cluster()
         try:
             settings, lock = load_settings(overrides), ModelLock()
             self.plan = Plan(settings, survey(settings, lock, cluster=self.cluster))
