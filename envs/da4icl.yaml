@@ -1,7 +1,6 @@
 # For --sdm conda. Jobs take da4icl itself from the installation that runs Snakemake, so that they run the planned code.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

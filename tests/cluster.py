@@ -25,7 +25,8 @@ def wait_for(condition, seconds=300):
 
 class Cluster:
     def __init__(self, folder, namespace):
-        self.folder, self.enter = folder, ["ip", "netns", "exec", namespace]
+        # `ip netns exec` would hide /sys/fs/cgroup, which slurmd needs.
+        self.enter = ["nsenter", f"--net=/run/netns/{namespace}"]
         self.env = ENV | {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{folder}/bin:{ENV['PATH']}"}
 
     def start(self, *words, log):
@@ -64,6 +65,7 @@ def _configure(folder):
     # Snakemake clears the SLURM_ variables before it calls srun, which then would not find this cluster.
     srun = folder / "bin" / "srun"
     srun.parent.mkdir()
+    (folder / "spool").mkdir()
     srun.write_text(f'#!/bin/sh\nexport SLURM_CONF={folder}/slurm.conf\nexec {shutil.which("srun")} "$@"\n')
     srun.chmod(0o755)
 
@@ -93,7 +95,10 @@ def running_cluster():
         for words, is_up in daemons:
             daemon = stack.enter_context(cluster.start(*words, log=folder / f"{words[0]}.log"))
             stack.callback(daemon.terminate)
-            wait_for(is_up, 60)
+            try:
+                wait_for(is_up, 20)
+            except AssertionError:
+                raise RuntimeError((folder / f"{words[0]}.log").read_text()) from None
         stack.callback(wait_for, lambda: not cluster.jobs("PD,R,CG"))
         stack.callback(cluster.ask, "scancel", "--partition", "gpu")
         yield cluster

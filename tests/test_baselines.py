@@ -13,6 +13,7 @@ from studies import ROOT, make_study, predictions_of, run_here, write_corpus, wr
 from da4icl.errors import StudyError
 from da4icl.method_settings import METHODS
 from da4icl.methods import training
+from da4icl.study.workflow import Study
 
 
 def separable(name, count):
@@ -113,3 +114,13 @@ def test_imported_predictions_keep_their_seeds_and_margins():
 def test_imported_predictions_that_do_not_fit(rows, message):
     with pytest.raises(StudyError, match=message):
         imported(*rows)
+
+
+def test_every_truncated_seed_is_trained_again(llama, encoder):
+    make_study(llama, methods=[{"use": "bert-cls", "encoder": str(encoder), "epochs": 1}])
+    before = predictions_of()
+    for path in Path("artifacts/train").glob("*/*.safetensors"):
+        path.write_bytes(b"cut")
+    shutil.rmtree("artifacts/score")
+    Study({}, is_main_process=True)
+    assert predictions_of().equals(before)

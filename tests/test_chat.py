@@ -164,6 +164,8 @@ def test_an_id_header_counts_without_a_participants_header():
         (chat("a [x 1001] ."), "a.cha:6: a repetition must be"),
         (chat("<<a [x 1000]> [x 1000]> [x 1000] ."), "a.cha:6: its repetitions come to over"),
         (chat("*INV:\thello .", "&=nods ."), "a.cha: no participant speech"),
+        (chat("a .", "*PRA:\tb ."), "a.cha:7: PRA is not in @Participants"),
+        (chat("@Bg:\tCookie", "a .", "@G:\tCat", "b ."), "a.cha:6: this @Bg has no @Eg"),
         ("The boy takes a cookie.", "a.cha: no CHAT utterance"),
         ("*CHI:\thi .\n*MOT:\tho .", "Set `speaker` (--speaker for `da4icl text`) to one of CHI, MOT"),
         pytest.param(chat("word " * 1_100_000), "over the limit of 5 MB", id="huge"),

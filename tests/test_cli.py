@@ -128,3 +128,7 @@ def test_check_shows_the_study_and_writes_nothing(llama):
     ):
         assert part in shown
     assert set(Path().rglob("*")) == before
+
+
+def test_an_ascii_locale_does_not_stop_output():
+    assert command("da4icl", "text", write("a.txt", "Café"), env={"PYTHONIOENCODING": "ascii"}).stdout == "café\n"

@@ -1,7 +1,9 @@
 """Corpora as they are downloaded, and files as people save them."""
 
 import json
+import os
 import re
+import sys
 from pathlib import Path
 
 import layouts
@@ -96,6 +98,14 @@ def test_one_of_whispers_files_is_read_for_each_recording(first):
     ("name", "text", "settings"),
     [
         ("a.txt", "INV: What do you see?\nPAR: She said: no .\nA cup.\nNURSE: Time.", {}),
+        ("a.txt", "Participant: She said: no.\nInterviewer 1: Go.\nDr. Lee: Go.\nParticipant: A cup.", {}),
+        (
+            "a.vtt",
+            "WEBVTT\n\n0:00.0 --> 0:01.0\n<v Dr Lee>Go.\n<v Mary Ann>She said: no. A cup.",
+            {"speaker": "Mary Ann"},
+        ),
+        ("a.tsv", "start\tspeaker\ttext\n0\t0\tGo.\n1\t1\tShe said: no. A cup.", {"speaker": "1"}),
+        ("a.txt", "*PAR:\tshe said , no [* s:r] . [+ gram]\n*PAR:\ta &=sighs cup .", {}),
         ("a.txt", "Examiner: Go. Participant: She said: no. A cup.", {}),
         ("a.txt", "SPEAKER_00: Go.\nSPEAKER_01: She said: no. A cup.", {"speaker": "SPEAKER_01"}),
         ("a.txt", "Okay, tell me more! She said: no. A cup.", {"drop_phrases": ["okay tell me more"]}),
@@ -110,7 +120,7 @@ def test_one_of_whispers_files_is_read_for_each_recording(first):
 )
 def test_the_examiner_is_left_out_of_plain_text(name, text, settings):
     write(f"c/{name}", text)
-    assert read("c", **settings)["a"].text == "she said: no. a cup."
+    assert read("c", **settings)["a"].text == ("she said, no. a cup." if "[*" in text else "she said: no. a cup.")
 
 
 def test_warnings_about_examiners_and_lost_fillers():
@@ -129,6 +139,7 @@ SAVINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "decomposed": lambda text: text.replace("é", "e\u0301"),
+    "terminal colours": lambda text: text.replace("café", "\x1b[32mcafé\x1b[0m"),
     "empty lines": lambda text: "\n" + text.replace("\n", "\n\n"),
 }
 TYPINGS = {
@@ -180,6 +191,9 @@ def test_other_table_formats_and_column_names():
         ("id,label,text\na,1,one\n\na.cha,0,two", "t.csv:4: duplicate id 'a', also at t.csv:2"),
         ("id,label,text\n,1,one", "t.csv:2: the row has no id"),
         ("id,label,text\na,1,", "t.csv:2: no participant speech"),
+        ("id,label,text\na,1,NA", "t.csv:2: no participant speech"),
+        ('id\ttext\tlabel\na\t"oh\t1\nb\tstop"\t0', "t.csv:2: a quotation mark joins"),
+        ('id,label,text\na,1,"I: go\nP: a cup"', "its speakers are I, P"),
         ("id,label,text\na,2,one", "t.csv:2: unknown label '2'"),
         ("id,label,text,Text\na,1,one,two", "t.csv:1: two columns are named 'text'"),
         ("id,label,speech\na,1,one", "t.csv:1: no column 'text' among id, label, speech"),
@@ -224,3 +238,28 @@ def test_what_is_skipped_or_not_read_is_listed():
 def test_pitts_ids_name_the_participant_in_a_table_too_unless_a_column_does():
     records = read(write("t.csv", "id,participant,text\n001-0,,a\n001-1,,b\n002-0,kim,c"))
     assert [record.participant for record in records.values()] == ["001", "001", "kim"]
+
+
+def test_nested_folders_that_name_different_labels_are_refused():
+    write("c/1/Control/a.txt", "a cup")
+    write("c/2/Control/b.txt", "a jar")
+    records, findings = attempt("c")
+    assert records["b"].label == "HC" and "'1/Control'" in findings.errors[0] and "Nested folders" in findings.errors[0]
+    assert read("c", label_file=str(write("l.csv", "id,label\na,0")))["a"].label == "HC"
+
+
+def test_a_mistyped_column_does_not_fall_back_to_the_usual_one():
+    path = write("t.csv", "id,text,asr_text\na,one,two")
+    assert "no table has the column 'asr_txt'" in attempt(path, columns={"text": "asr_txt"})[1].errors[0]
+
+
+def test_words_of_an_unknown_speaker_and_a_file_without_its_end_are_mentioned():
+    write("c/a.json", '{"segments": [{"speaker": "PAR", "text": "a cup"}, {"text": "whose?"}]}')
+    write("d/a.cha", chat("a cup .").removesuffix("@End\n"))
+    assert "speaker is not known" in attempt("c")[1].left_out[0] and "may be cut off" in attempt("d")[1].warnings[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such names")
+def test_a_file_name_that_is_not_utf8():
+    write(os.fsdecode(b"c/Jos\xe9.txt"), "a cup")
+    assert attempt("c")[1].errors[0].startswith("c/Jos?.txt: the name is not UTF-8")

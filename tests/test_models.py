@@ -16,12 +16,13 @@ from da4icl.engine.card import describe
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
-from da4icl.settings import ModelSettings
+from da4icl.settings import ModelSettings, parse_settings
+from da4icl.study.workflow import fetch
 
 
-def pinned(name="org/model", update=False, cluster=False, **settings):
+def pinned(name="org/model", cluster=False, **settings):
     lock = ModelLock()
-    model = lock.pin(ModelSettings(name=str(name), **settings), update, cluster)
+    model = lock.pin(ModelSettings(name=str(name), **settings), cluster)
     lock.save()
     return model
 
@@ -38,7 +39,14 @@ def test_only_an_update_moves_a_commit(hub):
     hub.return_value = "snapshots/second/config.json"
     assert pinned("org/other").revision == "second"
     assert pinned().revision == pinned(dtype="float16").revision == "first"
-    assert pinned(update=True).revision == "second"
+    assert ModelLock().pin_revision(ModelSettings(name="org/model"), update=True).revision == "second"
+
+
+def test_fetch_leaves_the_dtype_to_the_first_run(llama, monkeypatch):
+    monkeypatch.setattr(devices, "best_dtype", lambda device: "float32")
+    fetch(parse_settings({"model": {"name": str(llama)}}))
+    monkeypatch.setattr(devices, "best_dtype", lambda device: "float16")
+    assert Path("model.lock").exists() and pinned(llama).dtype == "float16"
 
 
 def test_a_cluster_run_does_not_take_the_login_nodes_dtype_and_keeps_its_own(hub, monkeypatch):

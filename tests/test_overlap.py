@@ -32,7 +32,7 @@ def test_identity_carries_over_renamed_corpora():
 
 @pytest.mark.parametrize("named", [True, False])
 def test_only_a_participant_column_links_corpora_by_name(named):
-    found = find_overlap([entry("a", "1", None, "p", named)], [entry("b", "2", None, "p", named)])
+    found = find_overlap([entry("a", "1", None, "p", named)], [entry("b", "2", None, "P", named)])
     assert len(found) == named
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import tiny
+import torch
 from helpers import prompter_for, transcripts
 from studies import (
     ROOT,
@@ -186,5 +187,7 @@ def test_a_cluster_run_is_known_when_planning_and_ignores_the_login_nodes_precis
     shutil.copytree(ROOT / "profiles/slurm", "elsewhere/profile")
     study = Path.cwd()
     with chdir("elsewhere"):
-        command("snakemake", "-s", ROOT / "Snakefile", "--profile", "profile", "--directory", study, "--dry-run")
-    assert plan_of().inputs.model.dtype == "bfloat16"
+        planned = command("snakemake", "-s", ROOT / "Snakefile", "--profile", "profile", "--directory", study, "-n")
+    assert "rule noise" in planned.stdout  # which only half precision has
+    assert "rule noise" not in snakemake("-n").stdout or torch.accelerator.is_available()
+    assert not Path("model.lock").exists()

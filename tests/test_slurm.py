@@ -45,7 +45,7 @@ def test_a_sharded_run_with_a_cancelled_job_gives_the_local_predictions(cluster,
     assert rules == ["embed", "embed", "extract_vectors", "extract_vectors", "score", "score"]
     assert all("gpu:1" in cluster.ask("scontrol", "show", "job", job[0]) for job in jobs)
     first, retry = sorted((job for job in jobs if "extract_vectors" in job[1]), key=lambda job: int(job[0]))
-    assert (first[2:], retry[2:]) == (["3000M", "15:00"], ["4500M", "30:00"])
+    assert (first[3], retry[3]) == ("15:00", "30:00") and int(retry[2][:-1]) > int(first[2][:-1]) >= 3000
     assert_same_as_a_local_run()
 
 

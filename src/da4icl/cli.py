@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from da4icl.errors import StudyError
+from da4icl.files import print_any_character
 from da4icl.settings import Reading, load_settings
 
 app = typer.Typer(
@@ -20,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # those tracebacks can show transcripts
 )
-ONLY_LOOKING = {"-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--summary", "--report", "--unlock"}
+ONLY_LOOKING = {"-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--summary", "--report", "--unlock", "--lint"}
 
 
 def _given(arguments: list[str], *flags: str) -> bool:
@@ -65,8 +67,11 @@ def run(
         defaults = ["--profile", str(BUNDLED / "profiles" / "slurm"), *defaults]
     elif not _given(arguments, "--profile", "--executor", "-e"):
         defaults = ["--cores", "1"] * (not _given(arguments, "--cores", "-c", "--jobs", "-j")) + defaults
-        defaults = ["--resources", "gpu=1"] * (not _given(arguments, "--resources")) + defaults
-    runs = not _given(arguments, *ONLY_LOOKING)
+        if "--resources" not in arguments:
+            defaults = ["--resources", "gpu=1", *defaults]
+        elif not any(argument.startswith("gpu=") for argument in arguments):
+            arguments.insert(arguments.index("--resources") + 1, "gpu=1")
+    runs = not _given(arguments, *ONLY_LOOKING) and not any(re.fullmatch("-[pkFf]+n.*", a) for a in arguments)
     if runs:
         ensure_idle()
         record_run(slurm)
@@ -98,13 +103,9 @@ def fetch(
     update: Annotated[bool, typer.Option("--update", help="Move each model to its newest commit.")] = False,
 ) -> None:
     """Download every model that the study needs, for machines without internet."""
-    from da4icl.engine.lock import ModelLock
-    from da4icl.study.plan import survey
     from da4icl.study.workflow import fetch as fetch_models
 
-    lock = ModelLock()
-    fetch_models(survey(load_settings(), lock, update))
-    lock.save()
+    fetch_models(load_settings(), update)
 
 
 @app.command()
@@ -147,7 +148,7 @@ def text(
         print(record.text)
     if any(record.synthetic for record in records):
         findings.notes.append(f"Text that comes from the bundled example is {MODEL_WRITTEN}.")
-    for message in (*findings.notes, *findings.left_out):
+    for message in (*dict.fromkeys(findings.notes), *findings.warnings, *findings.left_out):
         print(message, file=sys.stderr)
     findings.stop_on_errors()
 
@@ -189,6 +190,7 @@ def explain(
 
 
 def main() -> None:
+    print_any_character()
     try:
         app()
     except (StudyError, OSError) as error:

@@ -1,7 +1,9 @@
-"""Writing that a crash cannot leave half done."""
+"""Writing files that a crash cannot leave half done, and output that no locale can break."""
 
+import io
 import json
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,4 +26,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, value: object) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        scratch.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+
+def print_any_character() -> None:
+    """A cluster's locale is often ASCII, where printing ± or an accent would be an error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")

@@ -24,7 +24,7 @@ def fill(template: str, **values: str) -> str:
 
 
 def label_key(value: str) -> str:
-    """Labels match whatever their case and spacing, and `1.0` is `1`."""
+    """Labels and participants match whatever their case and spacing, and `1.0` is `1`."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", "".join(value.split()).casefold())
 
 

@@ -53,6 +53,8 @@ class ChatFile:
         self.problems: list[str] = []
         self._open: set[str] = set()  # between @Bg and @Eg
         self._lazy: set[str] = set()  # from @G to the next gem
+        self._declared: set[str] = set()  # by @Participants
+        self._began: dict[str, int] = {}  # each gem's last first line
         lines = list(_lines(text))
         if not any(_MAIN_TIER.match(line) for _, line in lines):
             raise Unreadable(f"{path}: no CHAT utterance (*PAR: ...) in it. If it is plain text, name it .txt.")
@@ -69,15 +71,31 @@ class ChatFile:
                     "If it continues the line before, indent it with a tab."
                 )
 
+        self._check_whole()
+
+    def _check_whole(self) -> None:
+        for utterance in self.utterances:
+            if self._declared and utterance.speaker.casefold() not in self._declared:
+                self.problems.append(
+                    f"{self.path}:{utterance.line}: {utterance.speaker} is not in @Participants. Correct one of them."
+                )
+        for gem in sorted(self._open):
+            if self._began[gem] < max(self._began.values()):
+                self.problems.append(
+                    f"{self.path}:{self._began[gem]}: this @Bg has no @Eg, so later tasks would be part of it. Add one."
+                )
+
     def _header(self, number: int, name: str, value: str) -> None:
         if name == "participants":
             self.roles |= {words[0]: words[-1] for entry in value.split(",") if (words := entry.split())}
+            self._declared = {code.casefold() for code in self.roles}
         elif name == "id":
             fields = [field.strip() for field in value.split("|")] + [""] * 10
             self.ids[fields[2]] = number, fields
             self.roles.setdefault(fields[2], fields[7])
         elif name in ("g", "bg"):
             self.gems.add(_gem_key(value))
+            self._began[_gem_key(value)] = number
             self._lazy = {_gem_key(value)} if name == "g" else set()
             self._open |= {_gem_key(value)} if name == "bg" else set()
         elif name == "eg":
@@ -115,7 +133,10 @@ def _describe(record: Record, line: int, fields: list[str]) -> None:
 
 
 def read_chat(path: Path, reading: Reading, findings: Findings) -> Record:
-    chat = ChatFile(path, read_text(path, findings))
+    text = read_text(path, findings)
+    chat = ChatFile(path, text)
+    if "@Begin" in text and "@End" not in text:
+        findings.warnings.append(f"{path} has no @End, and may be cut off.")
     speaker, gem = chat.speaker(reading.speaker), _gem_key(reading.gem)
     if chat.gems and gem not in chat.gems:
         found = ", ".join(f"'{name}'" for name in sorted(chat.gems))

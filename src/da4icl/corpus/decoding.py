@@ -4,6 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
+from da4icl.corpus.cleaning import TERMINAL_COLOURS
 from da4icl.corpus.problems import Findings, Unreadable
 
 TRANSCRIPT_BYTES = 5_000_000
@@ -57,4 +58,4 @@ def read_text(path: Path, findings: Findings, limit: int = TRANSCRIPT_BYTES) -> 
         findings.notes.append(f"{path} is not UTF-8 and was read as Windows-1252.")
     if "\0" in text:
         raise Unreadable(f"{path}: this is not a text file. Save it as plain text in UTF-8.")
-    return re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").removesuffix("\x1a")
+    return re.sub(r"\r+\n|\r", "\n", TERMINAL_COLOURS.sub("", text)).lstrip("\ufeff").removesuffix("\x1a")

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from da4icl.corpus.listing import CHAT, PLAIN, TABLES, files_under
@@ -13,7 +13,7 @@ from da4icl.errors import some
 from da4icl.settings import CorpusSettings, label_key
 
 PITT_TASKS = {"cookie", "fluency", "recall", "sentence"}
-_ABOUT = re.compile(r"(readme|licen[cs]e|copying|changelog)\b", re.IGNORECASE)
+_ABOUT = re.compile(r"(readme|licen[cs]e|copying|changelog|notes?|labels?)\b", re.IGNORECASE)
 
 
 def _as_table(path: Path, corpus: CorpusSettings, findings: Findings) -> Table | None:
@@ -40,6 +40,8 @@ def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[
     for path in files_under(root):
         if path.is_dir():
             findings.errors.append(f"{path}: this folder cannot be listed. Check its permissions.")
+        elif path.suffix.lower() not in MEDIA and (shown := str(path).encode(errors="replace").decode()) != str(path):
+            findings.errors.append(f"{shown}: the name is not UTF-8. Rename it, or unpack its archive as UTF-8.")
         elif path.suffix.lower() not in MEDIA and not (label_file and path.resolve() == label_file):
             folders = {part.casefold() for part in path.relative_to(root).parts[:-1]}
             (elsewhere if folders & other_tasks else files).append(path)
@@ -67,19 +69,22 @@ def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[
     return transcripts, tables
 
 
-def folder_claims(root: Path, paths: Sequence[Path], spellings: set[str]) -> dict[Path, Claim]:
-    """A folder names a class if it spells a label, or stands beside one that does."""
+def folder_claims(root: Path, paths: Sequence[Path], meanings: Mapping[str, str]) -> dict[Path, Claim]:
+    """A folder names a class if it spells a label, or stands beside one that does. `meanings` is by spelling."""
     chains = {path: path.relative_to(root).parts[:-1] for path in paths}
     parents = {
         parts[:depth]
         for parts in set(chains.values())
         for depth, part in enumerate(parts)
-        if label_key(part) in spellings
+        if label_key(part) in meanings
     }
     claims = {}
     for path, parts in chains.items():
-        depths = [depth for depth in range(len(parts)) if parts[:depth] in parents]
-        if depths:
-            depth = next((depth for depth in depths if label_key(parts[depth]) in spellings), depths[0])
-            claims[path] = Claim(parts[depth], str(root.joinpath(*parts[: depth + 1])))
+        beside = [depth for depth in range(len(parts)) if parts[:depth] in parents]
+        spelled = [depth for depth in beside if label_key(parts[depth]) in meanings]
+        if depths := spelled or beside[:1]:
+            # Folders that contradict each other make a value that is no label, and so an error if it is used.
+            agree = len({meanings.get(label_key(parts[depth])) for depth in depths}) == 1
+            value = parts[depths[-1]] if agree else "/".join(parts[depth] for depth in depths)
+            claims[path] = Claim(value, str(root.joinpath(*parts[: depths[-1] + 1])))
     return claims

@@ -53,7 +53,9 @@ def assign_labels(
         shown = value if len(value) <= 40 else value[:37] + "..."
         findings.errors.append(
             f"{some(dict.fromkeys(places), 3)}: unknown label '{shown}', on {len(places)} of the transcripts. "
-            f"Add it to the `aliases` of {labels[0].name} or {labels[1].name}, or to `ignore_labels` to leave them out."
+            + "Nested folders must not name different labels. " * ("/" in value and places[0].endswith(value))
+            + f"Add it to the `aliases` of {labels[0].name} or {labels[1].name}, "
+            + "or to `ignore_labels` to leave them out."
         )
     for value, ids in ignored.items():
         findings.left_out.append(f"{corpus.name}: {len(ids)} labelled '{value}', by ignore_labels: {some(ids)}.")
@@ -61,5 +63,7 @@ def assign_labels(
         findings.warnings.append(
             f"{corpus.name}: for {some(ids)}, {SOURCES[source]} says {label} but {SOURCES[other]} says '{value}'. "
             "The first was used; `label_from` chooses the source."
+            + " ignore_labels looks only at that source, so these are still in."
+            * (label_key(value) in ignore)
         )
     return kept

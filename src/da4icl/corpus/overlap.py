@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from da4icl.settings import label_key
+
 # Everyone describes one scene, so strangers share many phrases; weighting by rarity keeps them apart.
 SAME_TEXT = 0.58
 BLOCK = 500  # rows compared at once
@@ -23,7 +25,7 @@ class Entry(NamedTuple):
     @property
     def person(self) -> tuple[str, str]:
         """A participant column names one person across corpora. A file name means something only in its own."""
-        return "" if self.named_participant else self.corpus, self.participant
+        return "" if self.named_participant else self.corpus, label_key(self.participant)
 
 
 class Overlap(NamedTuple):

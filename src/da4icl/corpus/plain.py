@@ -5,46 +5,32 @@ import json
 import re
 from pathlib import Path
 
+from da4icl.corpus.chat_tier import MalformedTier, clean_tier
 from da4icl.corpus.cleaning import normalise
 from da4icl.corpus.decoding import read_text
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.record import Record, clean_id
+from da4icl.corpus.turns import PREFIXED, UNATTRIBUTED, participant_turns, prefix
 from da4icl.settings import Reading
 
-PARTICIPANT = ("par", "participant", "patient", "subject")
-_ROLES = "|".join((*PARTICIPANT, "inv", "investigator", "examiner", "interviewer", r"speaker[ _]?\w{1,2}"))
+_CHAT_CODE = re.compile(r"\[(?:/+-?\]|[:*+] |x \d)|(?<!\S)&[-+=][a-z]|\x15")
 
 
-def _turns(text: str, speaker: str | None) -> list[tuple[str, str]]:
-    """(speaker, words), where the text has prefixes such as `INV:`. What precedes the first has no speaker."""
-    names = _ROLES + (f"|{re.escape(speaker)}" if speaker else "")
-    # A known name counts at the start of a line or sentence, and in capitals anywhere.
-    known = rf"(?:^[ \t]*|(?<=[.?!] ))[*\[]?(?i:{names})\]?[ \t]?:|(?<!\S)[*\[]?(?:PAR|INV|SPEAKER_\d+)\]?:"
-    if not re.search(known, text, re.MULTILINE):
-        return []
-    # In a text with prefixes, any code in capitals that starts a line is one too.
-    before, *parts = re.split(rf"({known}|^[ \t]*\*?[A-Z][A-Z\d_]{{0,15}}:)", text, flags=re.MULTILINE)
-    turns = [(name.strip(" \t*[]:").casefold(), words) for name, words in zip(parts[::2], parts[1::2], strict=True)]
-    return [("", before)] * bool(before.strip()) + turns
-
-
-def participant_text(text: str, place: str, reading: Reading) -> str:
-    if re.search(r"^@(Begin|Participants:)", text, re.MULTILINE):
-        raise Unreadable(f"{place}: this is CHAT, whose codes would be read as words. Save it as a .cha file.")
-    if turns := _turns(text, reading.speaker):
-        speakers = sorted({name for name, _ in turns})
-        wanted = (reading.speaker.casefold(),) if reading.speaker else PARTICIPANT
-        if "" in speakers:
-            raise Unreadable(f"{place}: it has speaker prefixes, but its first words have none. Give them one.")
-        if not set(wanted) & set(speakers):
-            raise Unreadable(
-                f"{place}: no participant speech: its speakers are {', '.join(speakers).upper()}. "
-                "Set `speaker` (--speaker for `da4icl text`) to the participant's."
-            )
-        text = " ".join(words for name, words in turns if name in wanted)
+def participant_text(text: str, place: str, reading: Reading, findings: Findings) -> str:
+    if re.search(r"^(@Begin|@Participants:|%[a-z]{3,4}:)", text, re.MULTILINE):
+        raise Unreadable(f"{place}: this is CHAT, whose tiers would be read as words. Save it as a .cha file.")
+    text = participant_turns(text, place, reading.speaker, findings)
+    if _CHAT_CODE.search(text):  # a transcriber's codes can give the label away
+        findings.notes.append(f"{re.sub(r':[0-9]+$', '', place)}: text with CHAT codes was cleaned as CHAT.")
+        try:
+            text = clean_tier(text, reading.pauses)
+        except MalformedTier as error:
+            raise Unreadable(f"{place}: it has CHAT codes, and {error}. Mend it.") from None
+    else:
+        text = normalise(text)
     if not re.search(r"\w", text):
         raise Unreadable(f"{place}: no participant speech. Remove it, or set skip_unreadable: true.")
-    return normalise(text)
+    return text
 
 
 def _from_json(text: str, path: Path) -> str:
@@ -57,11 +43,8 @@ def _from_json(text: str, path: Path) -> str:
         isinstance(s, dict) and isinstance(s.get("text"), str) for s in segments
     )
     if usable and segments and any(segment.get("speaker") is not None for segment in segments):
-        codes = (re.sub(r"\W", "_", str(segment.get("speaker", "UNKNOWN"))).upper() for segment in segments)
-        named = (f"SPEAKER_{code}" if code.isdecimal() else code for code in codes)
-        lines = "\n".join(f"{code}: {segment['text']}" for code, segment in zip(named, segments, strict=True))
-        # The empty turn makes sure that the codes are read as speakers, whatever they are.
-        return f"INV:\n{lines}"
+        codes = (UNATTRIBUTED if segment.get("speaker") is None else str(segment["speaker"]) for segment in segments)
+        return PREFIXED + "\n".join(prefix(code) + s["text"] for code, s in zip(codes, segments, strict=True))
     if isinstance(whole, str) and (whole.strip() or not usable):
         return whole
     if not usable or segments is None:
@@ -81,8 +64,8 @@ def _from_subtitles(text: str, path: Path) -> str:
         for first, following in zip(timed, [*timed[1:], None], strict=False):
             cue = lines[first + 1 : following]
             said += cue[:-1] if following and cue and cue[-1].strip().isdecimal() else cue
-    voiced = re.sub(r"<v ([^<>]+)>", lambda found: found[1].upper().replace(" ", "_") + ": ", "\n".join(said))
-    return html.unescape(re.sub(r"</?(?:[biuvc]|font)\b[^<>]*>|<[\d:.]+>", "", voiced))
+    voiced, voices = re.subn(r"<v ([^<>]+)>", lambda found: "\n" + prefix(found[1]), "\n".join(said))
+    return PREFIXED * bool(voices) + html.unescape(re.sub(r"</?(?:[biuvc]|font)\b[^<>]*>|<[\d:.]+>", "", voiced))
 
 
 def _from_tsv(text: str, path: Path) -> str:
@@ -90,13 +73,12 @@ def _from_tsv(text: str, path: Path) -> str:
     names = [name.strip().casefold() for name in header]
     if names[-1] != "text":
         raise Unreadable(f"{path}:1: its last column is not `text`, as in Whisper's .tsv. Move it out of the corpus.")
-    prefixed = "speaker" in names
-    return "INV:\n" * prefixed + "\n".join(
-        (f"{row[names.index('speaker')].upper().replace(' ', '_')}: " if prefixed else "")
-        + " ".join(row[len(names) - 1 :])
-        for row in rows
-        if len(row) >= len(names)
-    )
+    rows = [row for row in rows if len(row) >= len(names)]
+    said = [" ".join(row[len(names) - 1 :]) for row in rows]
+    if "speaker" not in names:
+        return "\n".join(said)
+    codes = (row[names.index("speaker")].strip() or UNATTRIBUTED for row in rows)
+    return PREFIXED + "\n".join(prefix(code) + words for code, words in zip(codes, said, strict=True))
 
 
 def read_plain(path: Path, reading: Reading, findings: Findings) -> Record:
@@ -106,4 +88,4 @@ def read_plain(path: Path, reading: Reading, findings: Findings) -> Record:
         text = parse[path.suffix.lower()](text, path)
     else:  # as Whisper prints to a terminal
         text = re.sub(r"^\[[\d:.]+ --> [\d:.]+\] *", "", text, flags=re.MULTILINE)
-    return Record(clean_id(path.name), str(path), participant_text(text, str(path), reading))
+    return Record(clean_id(path.name), str(path), participant_text(text, str(path), reading, findings))

@@ -1,7 +1,7 @@
 """Reads one corpus, whatever its layout, and notes every problem instead of stopping at the first."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +15,13 @@ from da4icl.corpus.listing import CHAT, PLAIN, TABLES
 from da4icl.corpus.plain import participant_text, read_plain
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.record import Record, clean_id
-from da4icl.corpus.tables import Row, Table, column_names, describe, read_table
+from da4icl.corpus.tables import Row, Table, column_key, column_names, describe, read_table
 from da4icl.errors import some
 from da4icl.settings import CorpusSettings, Label, Reading, label_key
 
 
 def _finished(record: Record, reading: Reading) -> Record:
-    if found := re.fullmatch(r"(\d+)-(\d{1,2})", record.id):  # Pitt's participant and visit
+    if found := re.fullmatch(r"(\d{1,3})-(\d{1,2})", record.id):  # Pitt's participant and visit
         record.participant, record.visit = found.groups()
     record.text = drop_phrases(record.text, reading.drop_phrases)
     if not re.search(r"\w", record.text):
@@ -39,7 +39,7 @@ class _Reader:
         self.findings = Findings()
         self.records: list[Record] = []
         self.refused: set[str] = set()  # ids already reported, whose labels need no second message
-        self.meanings: set[str] = set()  # the columns that some table has
+        self.columns: set[str] = set()  # the names of those that were read, in any table
 
     def refuse(self, id_: str, error: Unreadable) -> None:
         self.refused.add(id_.casefold())
@@ -47,8 +47,8 @@ class _Reader:
 
     def folder(self, root: Path) -> list[Table]:
         paths, tables = sort_files(root, self.corpus, self.findings)
-        ignored = set(map(label_key, self.corpus.ignore_labels))
-        claims = folder_claims(root, paths, ignored.union(*(label.spellings for label in self.labels)))
+        meanings = {spelling: label.name for label in self.labels for spelling in label.spellings}
+        claims = folder_claims(root, paths, meanings | dict.fromkeys(map(label_key, self.corpus.ignore_labels), ""))
         for path in paths:
             try:
                 record = read_file(path, self.corpus, self.findings)
@@ -61,13 +61,15 @@ class _Reader:
 
     def table(self, path: Path) -> None:
         table = read_table(path, column_names(self.corpus.columns), self.findings, needed=["text"])
-        self.meanings |= table.meanings
+        self.columns |= table.columns
         self.findings.unreadable(Unreadable(*table.bad_rows), self.corpus.skip_unreadable)
         for row in table.rows:
             try:
                 if len(row.cells["text"]) > TRANSCRIPT_BYTES:
                     raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
-                record = Record(row.id, row.place, participant_text(row.cells["text"], row.place, self.corpus))
+                record = Record(
+                    row.id, row.place, participant_text(row.get("text"), row.place, self.corpus, self.findings)
+                )
                 self.records.append(_finished(record, self.corpus))
             except Unreadable as error:
                 self.refuse(row.id, error)
@@ -96,7 +98,7 @@ class _Reader:
             gives_labels = "label" in table.meanings and (label_file is None or table is label_file)
             self.findings.notes.append(f"{table.path} gave {'labels' if gives_labels else 'demographics'}.")
             (self.findings.errors if gives_labels else self.findings.warnings).extend(table.bad_rows)
-            self.meanings |= table.meanings
+            self.columns |= table.columns
             for row, record in matches:
                 row = row if gives_labels else Row(row.place, row.cells | {"label": ""})
                 if record:
@@ -143,7 +145,7 @@ class _Reader:
             label_file = read_table(path, column_names(corpus.columns), self.findings, needed=["label"])
         self.join(tables, label_file)
         for meaning, name in corpus.columns:
-            if name and self.meanings and meaning not in self.meanings:
+            if name and self.columns and column_key(name) not in self.columns:
                 self.findings.errors.append(f"{root}: no table has the column '{name}'. Correct columns.{meaning}.")
 
 
@@ -154,6 +156,12 @@ def read_corpus(corpus: CorpusSettings, labels: Sequence[Label]) -> tuple[list[R
     except Unreadable as error:
         reader.findings.errors += error.messages
     records = assign_labels(reader.records, corpus, labels, reader.findings)
+    visits = Counter(record.participant for record in records if record.participant and not record.named_participant)
+    if len(visits) < visits.total():
+        reader.findings.notes.append(
+            f"{corpus.name}: {visits.total()} ids such as 001-2 were read as visits of {len(visits)} participants. "
+            "If that is wrong, give a `participant` column."
+        )
     if not records and not reader.findings.errors:
         reader.findings.errors.append(
             f"{corpus.path}: no transcripts. Point `path` at a table with id and text, or at a folder of .cha, .txt, "

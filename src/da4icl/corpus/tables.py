@@ -22,7 +22,7 @@ USUAL: dict[str, Sequence[str]] = {
     "sex": ("sex", "gender"),
     "mmse": ("mmse",),
 }
-MISSING = {"", "na", "n/a", "nan", "null", "#n/a"}
+MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "#name?", "#value!", "#ref!"}
 
 
 class Row(NamedTuple):
@@ -41,6 +41,7 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     path: Path
     meanings: set[str]
+    columns: set[str]  # the keys of the columns that have them
     rows: list[Row]
     bad_rows: list[str]  # a message each
 
@@ -49,7 +50,7 @@ class NoHeader(Unreadable):
     pass
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
@@ -62,10 +63,10 @@ def column_names(columns: Columns) -> dict[str, Sequence[str]]:
 
 def read_table(path: Path, names: Mapping[str, Sequence[str]], findings: Findings, needed: Sequence[str] = ()) -> Table:
     """Its header is the first row that has an id column and another."""
-    id_keys = set(map(_key, names["id"]))
+    id_keys = set(map(column_key, names["id"]))
 
     def is_header(cells: list[str]) -> bool:
-        return sum(map(bool, cells)) > 1 and any(_key(cell) in id_keys for cell in cells)
+        return sum(map(bool, cells)) > 1 and any(column_key(cell) in id_keys for cell in cells)
 
     rows = read_cells(path, is_header, findings)
     start = next((n for n, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
@@ -75,8 +76,8 @@ def read_table(path: Path, names: Mapping[str, Sequence[str]], findings: Finding
             "Add one, or give your own names with `columns`, as in {id: Subject, text: Speech}."
         )
     line, header = rows[start]
-    keys = list(map(_key, header))
-    found = {m: key for m in names if (key := next((k for k in map(_key, names[m]) if k in keys), None))}
+    keys = list(map(column_key, header))
+    found = {m: key for m in names if (key := next((k for k in map(column_key, names[m]) if k in keys), None))}
     problems = [
         f"{path}:{line}: two columns are named '{key}'. Rename one." for key in found.values() if keys.count(key) > 1
     ] + [
@@ -88,12 +89,14 @@ def read_table(path: Path, names: Mapping[str, Sequence[str]], findings: Finding
     if problems:
         raise Unreadable(*problems)
 
-    table = Table(path, set(found), [], [])
+    table = Table(path, set(found), set(found.values()), [], [])
     width = max(n for n, name in enumerate(header, 1) if name)
     for line, cells in rows[start + 1 :]:
         padded = cells + [""] * width
         row = Row(f"{path}:{line}", {meaning: padded[keys.index(key)] for meaning, key in found.items()})
-        if any(cells[width:]):
+        if any(re.search(r"\n.*\t", cell) for cell in cells):
+            table.bad_rows.append(f"{row.place}: a quotation mark joins several rows into one cell. Remove it.")
+        elif any(cells[width:]):
             table.bad_rows.append(f"{row.place}: more cells than the header has. Put text with delimiters in quotes.")
         elif not row.id:
             table.bad_rows.append(f"{row.place}: the row has no id. Give it one, or remove it.")

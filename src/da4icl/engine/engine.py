@@ -13,7 +13,7 @@ from da4icl.engine.memo import Memo
 from da4icl.engine.passes import Floats, Pass, Read
 from da4icl.engine.progress import Progress
 from da4icl.engine.tree import walk
-from da4icl.hashing import digest, source_digest
+from da4icl.hashing import checksum, digest, source_digest
 
 if TYPE_CHECKING:
     from da4icl.engine.runner import Runner
@@ -34,7 +34,9 @@ class Engine:
         """`load` gives the Transformers model. `identity` is all that decides its weights and precision."""
         self._load = load
         self._runner: Runner | None = None
-        self.memo = Memo(memo / digest([identity, source_digest("da4icl.engine.runner")]))
+        # Of loading, only the file itself: what it imports is settings, whose changes must not empty the memo.
+        version = source_digest("da4icl.engine.runner"), checksum(Path(__file__).with_name("loading.py"))
+        self.memo = Memo(memo / digest([identity, version]))
         self.tokens_cold = 0  # what the passes asked for so far would cost with an empty memo
 
     @property

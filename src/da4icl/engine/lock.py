@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,10 @@ def _dtype(model: ModelSettings, cluster: bool) -> str:
         return "float32" if model.device == "cpu" else "bfloat16"
     from da4icl.engine.devices import best_dtype, pick_device
 
-    return best_dtype(pick_device(model.device))
+    try:
+        return best_dtype(pick_device(model.device))
+    except StudyError:  # a login node, for example; a job that runs here says that the device is missing
+        return "float16" if model.device == "mps" else "bfloat16"
 
 
 class ModelLock:
@@ -93,20 +96,29 @@ class ModelLock:
             raise StudyError(f"{LOCK} was written by a newer da4icl. Upgrade da4icl.")
         self._saved = digest(self._models)
 
-    def pin(self, model: ModelSettings, update: bool = False, cluster: bool = False) -> LockedModel:
-        """`update` moves the commit. With `cluster`, this machine's hardware says nothing about the jobs'."""
+    def _entry(self, model: ModelSettings, is_folder: bool) -> Any:
+        return self._models.setdefault(model.name if is_folder else f"{model.name}@{model.revision}", {})
+
+    def pin_revision(self, model: ModelSettings, update: bool = False) -> LockedModel:
+        """Enough to download the model. Its dtype is left for the first run to choose."""
         folder = Path(model.name).expanduser()
         is_folder = folder.is_dir()
-        entry = self._models.setdefault(model.name if is_folder else f"{model.name}@{model.revision}", {})
+        entry = self._entry(model, is_folder)
         if is_folder:
             entry["files"] = _folder_files(folder, entry.get("files", {}))
             entry["revision"] = _folder_revision(entry["files"])
         elif update or "revision" not in entry:
             entry["revision"] = _commit(model.name, model.revision)
+        return LockedModel(model.name, entry["revision"], "", is_folder)
+
+    def pin(self, model: ModelSettings, cluster: bool = False) -> LockedModel:
+        """With `cluster`, this machine's hardware says nothing about the jobs'."""
+        locked = self.pin_revision(model)
+        entry = self._entry(model, locked.is_folder)
         request = {"device": model.device, "dtype": model.dtype}
         if entry.get("chosen_for") != request or (cluster and not entry.get("cluster")):
             entry |= {"dtype": _dtype(model, cluster), "chosen_for": request, "cluster": cluster}
-        return LockedModel(model.name, entry["revision"], entry["dtype"], is_folder)
+        return replace(locked, dtype=entry["dtype"])
 
     def save(self) -> None:
         if digest(self._models) != self._saved:

@@ -11,6 +11,7 @@ from da4icl.evaluation.intervals import Intervals
 from da4icl.evaluation.metrics import METRICS, Counts, Outcomes, by_seed
 from da4icl.evaluation.significance import holm, seed_tests, sign_flip
 from da4icl.method_settings import MAJORITY
+from da4icl.settings import label_key
 
 WHERE = ["corpus", "subset", "method"]
 Rows = list[dict[str, Any]]
@@ -58,7 +59,7 @@ def _comparisons(outcomes: dict[str, Outcomes], participants: list[str], referen
 def _evaluate_subset(
     predictions: pd.DataFrame, queries: pd.DataFrame, labels: tuple[str, str], reference: str
 ) -> tuple[Rows, Rows, Rows]:
-    participants = list(queries["participant"])
+    participants = list(map(label_key, queries["participant"]))
     intervals, outcomes = Intervals(participants), dict(_outcomes(predictions, queries, labels))
     metrics, runs = [], []
     for method, outcome in outcomes.items():

@@ -1,5 +1,6 @@
 """From finished prompts to margins and answers."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from da4icl.engine.passes import Edit, Generation, LabelLogits, Pass, Tokens
+from da4icl.errors import StudyError
 from da4icl.hashing import uniform
 from da4icl.method_settings import InContext
 from da4icl.methods.task import ANY_SEED, NEGATIVE, NO_ANSWER, POSITIVE, FrozenModel, Score
@@ -36,6 +38,11 @@ def margin_pass(model: FrozenModel, question: Question) -> Pass:
 
 def _generation_pass(model: FrozenModel, question: Question, temperature: float) -> Pass:
     prompter = model.prompter
+    if len(question.tokens) + prompter.answer_room > (prompter.card.context or math.inf):
+        raise StudyError(
+            f"The prompt for {question.query.corpus}/{question.query.id} leaves no room for an answer in the model's "
+            "context. Set or lower max_transcript_tokens, or use decode: margin."
+        )
     purpose = f"generate {question.member}"
     draws = tuple(uniform(question.seed, purpose, question.query.text, str(n)) for n in range(prompter.answer_room))
     # Sampling stops at a whole label, unless it could still grow into the other one.

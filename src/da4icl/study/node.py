@@ -49,11 +49,11 @@ class Artifact(NamedTuple):
     def is_done(self) -> bool:
         return all(Path(output).exists() for output in self.outputs)
 
-    def _discard(self, file: Path) -> StudyError:
+    def _discard(self, *files: Path) -> StudyError:
         """Makes the artifact unfinished, so that the next run that needs it computes it."""
-        for path in (self.folder / MANIFEST, file):
+        for path in (self.folder / MANIFEST, *files):
             path.unlink(missing_ok=True)
-        return StudyError(f"{file} is missing or damaged. Run the study again, and it will be recomputed.")
+        return StudyError(f"{files[0]} is missing or damaged. Run the study again, and it will be recomputed.")
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -65,19 +65,23 @@ class Artifact(NamedTuple):
     def facts(self) -> dict[str, Any]:
         return dict(self.manifest()["facts"])
 
-    def file(self, name: str | None = None, quick: bool = False) -> Path:
-        """A file of the artifact, by default the main one, checked against its checksum or just its size."""
+    def file(self, name: str | None = None) -> Path:
+        """A file of the artifact, by default the main one, checked against its checksum."""
         name = name or str(STAGES[self.stage][1])
-        path, written = self.folder / name, self.manifest()["files"][name]
-        if not path.exists() or path.stat().st_size != written["bytes"]:
-            raise self._discard(path)
-        if not quick and checksum(path) != written["sha256"]:
-            raise self._discard(path)
-        return path
+        self.verify(only=name)
+        return self.folder / name
 
-    def verify(self, quick: bool = False) -> None:
-        for name in self.manifest()["files"]:
-            self.file(name, quick)
+    def verify(self, quick: bool = False, only: str | None = None) -> None:
+        """With `quick`, sizes alone are compared."""
+        files = {self.folder / name: file for name, file in self.manifest()["files"].items() if only in (None, name)}
+        if damaged := [
+            path
+            for path, written in files.items()
+            if not path.exists()
+            or path.stat().st_size != written["bytes"]
+            or (not quick and checksum(path) != written["sha256"])
+        ]:
+            raise self._discard(*damaged)
 
 
 @dataclass(frozen=True)

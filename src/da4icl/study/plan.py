@@ -22,24 +22,28 @@ class Inputs:
     model: LockedModel | None
     encoders: dict[str, LockedModel]
 
-    @property
-    def models(self) -> list[LockedModel]:
-        return [*filter(None, [self.model]), *self.encoders.values()]
-
 
 def named_files(method: Method) -> list[str]:
     own = [index.own_file for index in (method.main_index, method.sub_index) if index and index.own_file]
     return [method.path] if isinstance(method, Imported) else own
 
 
-def survey(settings: Settings, lock: ModelLock, update: bool = False, cluster: bool = False) -> Inputs:
+def _encoders(settings: Settings) -> list[ModelSettings]:
+    names = {method.encoder for method in settings.methods if isinstance(method, Bert)}
+    return [ModelSettings(name=name, dtype="float32") for name in sorted(names)]
+
+
+def needed_models(settings: Settings) -> list[ModelSettings]:
+    return [settings.model] * any(method.uses_llm for method in settings.methods) + _encoders(settings)
+
+
+def survey(settings: Settings, lock: ModelLock, cluster: bool = False) -> Inputs:
     methods = settings.methods
-    encoders = {method.encoder for method in methods if isinstance(method, Bert)}
     return Inputs(
         {corpus.name: digest(input_checksums(corpus)) for corpus in settings.corpora},
         {name: file_checksum(Path(name).expanduser()) for method in methods for name in named_files(method)},
-        lock.pin(settings.model, update, cluster) if any(method.uses_llm for method in methods) else None,
-        {name: lock.pin(ModelSettings(name=name, dtype="float32"), update) for name in sorted(encoders)},
+        lock.pin(settings.model, cluster) if any(method.uses_llm for method in methods) else None,
+        {encoder.name: lock.pin(encoder) for encoder in _encoders(settings)},
     )
 
 

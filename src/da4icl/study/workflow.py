@@ -5,16 +5,18 @@ import os
 import shutil
 import sys
 import traceback
+from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
-from da4icl.settings import load_settings
+from da4icl.files import print_any_character
+from da4icl.settings import Settings, load_settings
 from da4icl.study import costs
 from da4icl.study.node import ERRORS, MANIFEST, Artifact, Node
-from da4icl.study.plan import Inputs, Plan, survey
+from da4icl.study.plan import Plan, needed_models, survey
 from da4icl.study.publish import SUMMARY, check_replaceable, stamp
 from da4icl.study.running import record_run
 
@@ -22,30 +24,34 @@ UNGATED = ("describe", "preprocess", "validate")
 CALLER_PRINTS = "DA4ICL_CALLER_PRINTS_RESULTS"
 
 
-def fetch(inputs: Inputs) -> None:
+def fetch(settings: Settings, update: bool = False) -> None:
     from da4icl.engine.loading import model_folder
 
-    for model in inputs.models:
+    lock = ModelLock()
+    for wanted in needed_models(settings):
+        model = lock.pin_revision(wanted, update)
         print(f"{model.name} at {model.revision}: {model_folder(model, weights=True)}", file=sys.stderr)
+    lock.save()
 
 
-def submits_to_cluster() -> bool:
+def _command_line() -> dict[str, Any]:
     """Snakemake picks its executor only after it has read the Snakefile, so this looks at what its command parsed."""
     frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_globals.get("__name__") == "snakemake.cli")
-    executors = {getattr(frame.f_locals.get("args"), "executor", None) for frame in frames}
-    return bool(executors - {None, "local", "dryrun", "touch"})
+    return next((vars(args) for frame in frames if isinstance(args := frame.f_locals.get("args"), Namespace)), {})
 
 
 class Study:
     def __init__(self, overrides: Mapping[str, Any], is_main_process: bool) -> None:
         """A cluster job plans again from the files as they are then, and must find its own digest in that plan."""
-        self.cluster = is_main_process and submits_to_cluster()
+        options = _command_line()
+        self.cluster = is_main_process and options.get("executor") not in (None, "local", "dryrun", "touch")
         try:
             settings, lock = load_settings(overrides), ModelLock()
             self.plan = Plan(settings, survey(settings, lock, cluster=self.cluster))
             if is_main_process:
                 check_replaceable()
-                lock.save()
+                if not options.get("dryrun"):  # often on a login node, whose precision must not stick
+                    lock.save()
                 self._discard_damaged()
         except StudyError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
@@ -116,10 +122,11 @@ class Study:
         record_run(self.cluster)
         shutil.rmtree(ERRORS, ignore_errors=True)
         if self.cluster:
-            fetch(self.plan.inputs)
+            fetch(self.plan.settings)
 
     def on_success(self) -> None:
         if not os.environ.get(CALLER_PRINTS) and stamp(self.plan.report).exists():
+            print_any_character()
             print(SUMMARY.read_text(encoding="utf-8"), end="", flush=True)
 
     def on_error(self) -> None:
