@@ -29,6 +29,7 @@ rule all:
     default_target: True
     input:
         rules.publish.output,
+        study.artifacts(),
 
 
 onstart:

@@ -177,6 +177,10 @@ def test_snakemake_reruns_the_same_with_and_without_its_own_records(llama):
     assert sorted(jobs) == ["embed test", "index dcr main demos", "score da4icl", "score icl-dcr"]
     assert 0 < tokens < 500 and len(read_results("predictions")) == 10
 
+    (scores,) = plan_of().scores["icl-dcr"]
+    Path(scores.outputs[0]).write_bytes(b"PAR1")
+    assert step()[:2] == (["score icl-dcr"], 0)
+
     snakemake("--report", "snakemake.html")
     assert "report.html" in Path("snakemake.html").read_text()
 

@@ -64,7 +64,11 @@ class Study:
                 try:
                     artifact.verify(quick=True)
                 except StudyError:
-                    logging.getLogger(__name__).warning("%s is damaged, and is recomputed if needed.", artifact.folder)
+                    logging.getLogger(__name__).warning("%s is damaged, and will be recomputed.", artifact.folder)
+
+    def artifacts(self) -> list[str]:
+        """Asked for by name, or Snakemake would not replace a lost one that `explain` reads while results/ stands."""
+        return [output for artifact in self.plan.nodes for output in artifact.outputs]
 
     def outputs(self, stage: str) -> list[str]:
         return Artifact(stage, "{digest}").outputs
