@@ -41,7 +41,7 @@ class _Paper:
         return 100 * self.results.best_seeds(view, method, 1)[metric].iloc[0], math.nan
 
     def _daggers(
-        self, number: int, metrics: Sequence[str], rivals: Callable[[View, str], dict[str, str]]
+        self, tables: str, metrics: Sequence[str], rivals: Callable[[View, str], dict[str, str]]
     ) -> set[tuple[View, str, str]]:
         """`rivals` gives, for a column, whom each tested method is tested against."""
         marked = set()
@@ -49,7 +49,7 @@ class _Paper:
             for method, rival in rivals(view, metric).items():
                 tests = seed_tests(*(self.results.seeds(view, name)[metric].to_numpy() for name in (method, rival)))
                 difference = BLANK if math.isnan(tests.difference) else f"{100 * tests.difference:+.2f}"
-                where = str(number), str(view), METRIC_NAMES[metric]
+                where = tables, str(view), METRIC_NAMES[metric]
                 self.tests.add(*where, method, rival, difference, p_value(tests.t), p_value(tests.wilcoxon))
                 marked |= {(view, method, metric)} if tests.wins else set()
         return marked
@@ -100,7 +100,7 @@ class _Paper:
             return {self.roles[OURS]: max(baselines, key=lambda name: self._mean(view, name, metric)[0])}
 
         every = ("precision", "recall", "f1", "accuracy")
-        daggers = self._daggers(1, every, rivals)
+        daggers = self._daggers("1 and 14", every, rivals)
         notes = [OVER_SEEDS, f"† DA4ICL beats the best baseline in its column {TWO_TESTS}"]
         yield self._grid(1, "Main results", [*BASELINES, OURS], every[2:], notes, daggers)
         yield self._grid(14, "Main results, all metrics", [*BASELINES, OURS], every, notes, daggers)
@@ -118,7 +118,7 @@ class _Paper:
         if bases:
             metrics, roles = ("f1", "accuracy"), [role for base, group in groups.items() for role in (base, *group)]
             notes = [OVER_SEEDS, f"† beats plain ICL with the same main demos {TWO_TESTS}"]
-            daggers = self._daggers(6, metrics, lambda view, metric: bases)
+            daggers = self._daggers("6", metrics, lambda view, metric: bases)
             yield self._grid(6, "Anchoring under each retrieval", roles, metrics, notes, daggers)
 
     def supervised(self) -> Iterator[Table]:
