@@ -25,6 +25,7 @@ from studies import (
     write_table,
 )
 
+from da4icl.engine import attention
 from da4icl.report.formats import as_latex, as_markdown
 from da4icl.report.table import Cell, Table
 from da4icl.study.starting import init_study
@@ -171,8 +172,11 @@ def test_escaping():
     assert r"| **\[1\] 5% \& \*x\*\|** |" in as_markdown(sample)
 
 
-def test_a_study_without_query_labels_is_predicted_and_half_precision_reports_its_noise(llama):
-    make_study(llama, prompt={})  # long enough that the two ways of computing differ
+def test_a_study_without_query_labels_is_predicted_and_half_precision_reports_its_noise(llama, monkeypatch):
+    # Whether rounding differs on a tiny model depends on the CPU, so the reused path is put slightly off.
+    attend = attention._attend
+    monkeypatch.setattr(attention, "_attend", lambda *arguments: [1.01 * rows for rows in attend(*arguments)])
+    make_study(llama)
     configure(model=yaml.safe_load(Path("config.yaml").read_text())["model"] | {"dtype": "bfloat16"})
     write_corpus("test.csv", [replace(t, label="") for t in transcripts("queries", 4)])
     run_here()

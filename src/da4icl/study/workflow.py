@@ -44,7 +44,7 @@ class Study:
     def __init__(self, overrides: Mapping[str, Any], is_main_process: bool) -> None:
         """A cluster job plans again from the files as they are then, and must find its own digest in that plan."""
         options = _command_line()
-        self.cluster = is_main_process and options.get("executor") not in (None, "local", "dryrun", "touch")
+        self.cluster = options.get("executor") not in (None, "local", "dryrun", "touch")
         try:
             settings, lock = load_settings(overrides), ModelLock()
             self.plan = Plan(settings, survey(settings, lock, cluster=self.cluster))
