@@ -18,6 +18,8 @@ class Phase:
     seconds: float = 0.0
     tokens: int = 0
     flops: float = 0.0
+    linear_seconds: float = 0.0  # inside the linear layers; measured on the CPU only
+    linear_flops: float = 0.0
     peak_bytes: int = 0
 
 
@@ -34,6 +36,9 @@ class Meter:
         head_width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         self._flops_a_pair = 4 * config.num_hidden_layers * config.num_attention_heads * head_width
         model.register_forward_pre_hook(self._count, with_kwargs=True)
+        for layer in linear if self._device.type == "cpu" else ():  # on a GPU, each timing would stall the queue
+            layer.register_forward_pre_hook(lambda *_: self._time_linear(-1))
+            layer.register_forward_hook(lambda *_: self._time_linear(1))
         self._since = self._turn_began = 0.0
         self._wait()
 
@@ -41,6 +46,9 @@ class Meter:
         if self._device.type != "cpu":
             torch.accelerator.synchronize()
         return time.perf_counter()
+
+    def _time_linear(self, sign: int) -> None:
+        self._phase.linear_seconds += sign * time.perf_counter()
 
     def _wait(self) -> None:
         self._turns.send(None)
@@ -58,6 +66,7 @@ class Meter:
         # Attention counts only the pairs that the causal mask allows.
         pairs = size * (size + 1) // 2 if positions is None else int(positions.sum()) + size
         self._phase.tokens += size
+        self._phase.linear_flops += size * self._flops_a_token
         self._phase.flops += size * self._flops_a_token + pairs * self._flops_a_pair
 
     def _peak_since_last_asked(self) -> int:

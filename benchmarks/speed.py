@@ -55,7 +55,8 @@ def race(entries: dict[str, tuple[Contender, float]], work: Workload) -> dict[st
 
 def total(result: dict[str, Any], names: tuple[str, ...] = JOB) -> Phase:
     phases = [result["phases"][name] for name in names]
-    sums = (sum(getattr(phase, key) for phase in phases) for key in ("seconds", "tokens", "flops"))
+    keys = ("seconds", "tokens", "flops", "linear_seconds", "linear_flops")
+    sums = (sum(getattr(phase, key) for phase in phases) for key in keys)
     return Phase(*sums, max(phase.peak_bytes for phase in phases))
 
 
@@ -82,6 +83,12 @@ def show(results: dict[str, dict[str, Any]], work: Workload) -> float:
         )
     print(f"| (d) matrix products, best of {len(rates)} rounds | | | | | {max(rates) / 1e9:.0f} | | |")
     print(f"| the same, median round | | | | | {statistics.median(rates) / 1e9:.0f} | | |\n")
+    for name, row in rows.items() if loop.linear_seconds else ():
+        rate = row.linear_flops / row.linear_seconds
+        print(
+            f"{name}: its linear layers took {row.linear_seconds / row.seconds:.0%} of the time, at {rate / 1e9:.0f} "
+            f"GFLOP/s, which is {rate / max(rates):.0%} of (d)."
+        )
     tenth, whole = (results["listed"]["phases"][name] for name in ("tenth", "score"))
     print(
         f"Scoring all queries against a tenth of them: {whole.seconds / tenth.seconds:.1f}× the time, "

@@ -16,7 +16,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 NAME = "da4icl_tree"
-ROWS = 256  # queries attended at once; few enough that little of the masked triangle is computed
+ROWS = 384  # queries attended at once: enough for fast products, with little of the masked triangle computed
 HARMLESS = {"dropout", "position_ids", "use_cache", "is_causal", "output_attentions", "output_hidden_states"}
 
 
@@ -68,12 +68,12 @@ class PathCache:
             self._layers[layer] = self._room_for(key), self._room_for(value)
         return self._layers[layer]
 
-    def mask(self, like: Tensor, rows: int, columns: int, window: int | None) -> Tensor:
-        """The additive mask for the last `rows` of `columns` positions: a view of one that is built once."""
-        name = (like.device, like.dtype, window)
+    def mask(self, like: Tensor, rows: int, columns: int, window: int | None, group: int) -> Tensor:
+        """The additive mask for the last `rows` of `columns` positions, `group` rows each: a view of one built once."""
+        name = (like.device, like.dtype, window, group)
         if name not in self._masks:
             positions = torch.arange(self.capacity + ROWS, device=like.device)
-            distance = positions[-ROWS:, None] - positions
+            distance = positions.repeat_interleave(group)[-max(ROWS, group) :, None] - positions
             hidden = (distance < 0) | (distance >= (window or len(positions)))
             self._masks[name] = like.new_zeros(hidden.shape).masked_fill(hidden, -torch.inf)
         return self._masks[name][-rows:, -columns:]
@@ -90,21 +90,23 @@ def _attend(
         bias = causal_lower_right(new, length)
         return [scaled_dot_product_attention(query, keys, values, bias, scale=scale)]
 
-    outputs = []
-    for first in range(0, new, ROWS):
-        rows = query[:, :, first : first + ROWS]
-        end = length - new + first + rows.shape[2]
-        begin = max(0, end - rows.shape[2] - window + 1) if window else 0
+    # Heads that share keys become further rows of one head, which makes the products larger and the triangle smaller.
+    outputs, group = [], query.shape[1] // keys.shape[1]
+    for run in query.split(max(ROWS // group, 1), dim=2):
+        size = run.shape[2]
+        end = length - new + size
+        new -= size
+        begin = max(0, end - size - window + 1) if window else 0
+        rows = run.unflatten(1, (-1, group)).transpose(2, 3).flatten(2, 3)
         k, v = keys[:, :, begin:end], values[:, :, begin:end]
-        mask = path.mask(rows, rows.shape[2], end - begin, window)
+        mask = path.mask(rows, size * group, end - begin, window, group)
         if cap:
             scores = torch.tanh(rows @ k.mT * scale / cap) * cap + mask
-            outputs.append(scores.softmax(-1, dtype=torch.float32).to(v.dtype) @ v)
+            attended = scores.softmax(-1, dtype=torch.float32).to(v.dtype) @ v
         else:
             # CUDA's kernels want an aligned mask, which a view is not.
-            mask = mask.clone() if mask.is_cuda else mask
-            grouped = k.shape[1] != rows.shape[1]
-            outputs.append(scaled_dot_product_attention(rows, k, v, mask, scale=scale, enable_gqa=grouped))
+            attended = scaled_dot_product_attention(rows, k, v, mask.clone() if mask.is_cuda else mask, scale=scale)
+        outputs.append(attended.unflatten(2, (size, group)).transpose(2, 3).flatten(1, 2))
     return outputs
 
 

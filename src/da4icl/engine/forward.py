@@ -13,7 +13,7 @@ from torch import Tensor
 
 from da4icl import anchoring
 from da4icl.engine import attention
-from da4icl.engine.passes import BlockStates, Edit, FinalState, LabelLogits, NormSums, Read
+from da4icl.engine.passes import BlockStates, Edit, FinalState, LabelLogits, MeanStates, NormSums, Read
 from da4icl.engine.tree import Step
 from da4icl.errors import StudyError
 
@@ -75,6 +75,12 @@ class Forward:
         width = model.config.get_text_config().hidden_size
         self._states = self._room_for(BlockStates, len(steps), width)
         self._norms = self._room_for(NormSums, self._ends[-1])
+        self._means = {
+            self._span(index, read.start): self._room_for(MeanStates, width)
+            for index, step in enumerate(steps)
+            for read in step.run.reads
+            if isinstance(read, MeanStates)
+        }
         self._final = torch.empty(0)  # (steps, width)
         self.logits = self._call(model, path)  # (steps, vocabulary)
 
@@ -82,6 +88,10 @@ class Forward:
         """A row for each block, or no rows if no read of this kind needs them."""
         rows = len(self._blocks) * any(isinstance(read, kind) for read in self._reads)
         return torch.empty(rows, *shape, dtype=torch.float32, device=self._device)
+
+    def _span(self, index: int, start: int) -> tuple[int, int]:
+        """Where a step's tokens from `start` on lie in the packed sequence."""
+        return self._ends[index] - len(self._steps[index].run.tokens) + start, self._ends[index]
 
     def _stack_edits(self) -> list[_Edits]:
         kinds = defaultdict(list)
@@ -104,6 +114,8 @@ class Forward:
             self._states[block] = hidden[0, self._last.to(hidden.device)]
         if len(self._norms):
             self._norms[block] = hidden[0].float().norm(dim=-1)
+        for (first, end), means in self._means.items():
+            means[block] = hidden[0, first:end].float().mean(0)
 
     def _before_head(self, head: torch.nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
         last = inputs[0][:, self._last.to(inputs[0].device)]
@@ -157,7 +169,7 @@ class Forward:
             case BlockStates():
                 return self._states[list(read.blocks), index].flatten()
             case NormSums():
-                end = self._ends[index]
-                first = end - len(self._steps[index].run.tokens) + read.start
-                return self._norms[:, first:end].sum(-1)
+                return self._norms[:, slice(*self._span(index, read.start))].sum(-1)
+            case MeanStates():
+                return self._means[self._span(index, read.start)].flatten()
         raise TypeError(f"One forward call cannot answer {read}")

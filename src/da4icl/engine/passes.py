@@ -64,6 +64,12 @@ class NormSums(NamedTuple):
     start: int
 
 
+class MeanStates(NamedTuple):
+    """Gives, block after block, the mean of h(ℓ) over the tokens from `start` on."""
+
+    start: int
+
+
 class Generation(NamedTuple):
     """Gives sampled token ids: one for each draw, or fewer after an end token or an expected answer."""
 
@@ -74,7 +80,7 @@ class Generation(NamedTuple):
     answers: tuple[tuple[int, ...], ...]
 
 
-Read = LabelLogits | FinalState | BlockStates | NormSums | Generation
+Read = LabelLogits | FinalState | BlockStates | NormSums | MeanStates | Generation
 
 
 @dataclass(frozen=True, eq=False)

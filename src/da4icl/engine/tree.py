@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from da4icl.engine.passes import Generation, NormSums, Pass
+from da4icl.engine.passes import Generation, MeanStates, NormSums, Pass
 
 MOST_STEPS = 64  # bounds the logits and the task vectors that one forward call holds
 
@@ -43,7 +43,8 @@ def walk(passes: Iterable[Pass], reuse: bool = True) -> list[Step]:
     for path, run in sorted(paths, key=lambda pair: pair[0]):
         symbols = np.frombuffer(path, np.int32)
         # A read needs the states of its own tokens, and the cache holds only their keys and values.
-        most = min(len(before), len(symbols) - 1, *(read.start for read in run.reads if isinstance(read, NormSums)))
+        spans = (read.start for read in run.reads if isinstance(read, NormSums | MeanStates))
+        most = min(len(before), len(symbols) - 1, *spans)
         differing = np.flatnonzero(symbols[:most] != before[:most])
         steps.append(Step(run, int(differing[0]) if len(differing) else most))
         before = symbols
