@@ -2,6 +2,8 @@
 #
 #     preprocess → validate → embed → index → extract_vectors → score → infer → statistics → report → publish
 #
+# `split` comes in with folds, `train` with fitted methods, `tune` and `combine` with calibration, blends and γ: auto.
+#
 # The plan (da4icl.study.plan) gives each job a digest of all that decides its result. The job writes
 # artifacts/<stage>/<digest>/ and logs/<stage>/<digest>.log, so an artifact that exists is never stale.
 

@@ -16,6 +16,8 @@ corpora:  # a folder or a table each; paths are relative to the study's folder
   - {name: train, path: examples/train}
   - {name: test, path: examples/test, label_file: examples/test-labels.csv}
 support: train  # demos come from this corpus; every other one is evaluated
+folds: null     # a number cross-validates the support corpus, which may then be the only one
+fold_file: null # a table of id and fold, in place of drawn folds
 
 # How corpora are read. A corpus may override each of these.
 speaker: null           # null is PAR, or else the one whose role is Participant
@@ -49,7 +51,9 @@ methods:  # a name from docs/method.md, or a variant such as {name: gentle, use:
 reference: null  # the method that the others are tested against; null is icl-dcr, or else the first
 
 # Defaults for the methods. A method may override each of these.
-gamma: [1.0, 0.2, 0.2, 1.0]  # a number, equal bands of depth, or one a block
+gamma: [1.0, 0.2, 0.2, 1.0]  # a number, equal bands of depth, one a block, or auto: chosen on the support set
+gamma_candidates: [0, 0.2, 0.5, [1.0, 0.2, 0.2, 1.0]]  # for auto; 0 is always tried
+calibrate: false             # true fits a threshold and a probability on the support set
 anchoring: project           # or add, replace
 vectors: own                 # or, as controls, shuffled, none
 mu: support                  # or prompt

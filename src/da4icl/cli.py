@@ -1,6 +1,7 @@
 """The `da4icl` command. Each subcommand imports what it needs, so that the quick ones start at once."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -35,16 +36,18 @@ def init(
     folder: Path,
     example: Annotated[bool, typer.Option("--example", help="The bundled example, with a small model.")] = False,
     paper: Annotated[bool, typer.Option("--paper", help="The paper's whole study.")] = False,
+    cohort: Annotated[
+        Path | None, typer.Option(help="Cross-validate this table or folder, with a small model.")
+    ] = None,
 ) -> None:
     """Make a study folder."""
     from da4icl.study.starting import init_study
 
-    if example and paper:
-        raise StudyError("Choose one of --example and --paper.")
-    init_study(folder, "example" if example else "paper" if paper else "study")
-    print(
-        f"Made {folder}. In that folder: {'' if example else 'fill in config.yaml, `da4icl check`, then '}`da4icl run`."
-    )
+    if example + paper + (cohort is not None) > 1:
+        raise StudyError("Choose one of --example, --paper and --cohort.")
+    init_study(folder, "example" if example else "paper" if paper else "cohort" if cohort else "study", cohort)
+    first = "" if example else "fill in config.yaml, " * (cohort is None) + "`da4icl check`, then "
+    print(f"Made {folder}. In that folder: {first}`da4icl run`.")
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -157,16 +160,22 @@ def _show_explanation(explained: dict[str, Any]) -> None:
     from da4icl.study.explain import ANCHOR_MARK
 
     positive, negative = explained["labels"]
-    print("{corpus}/{id}, by {method}, seed {seed}".format(**explained), explained["note"] or "", sep="\n")
+    fold = f", held out in fold {explained['fold']}" * (explained["fold"] is not None)
+    print("{corpus}/{id}, by {method}, seed {seed}".format(**explained) + fold, explained["note"] or "", sep="\n")
     if "demos" in explained:
         for demo in explained["demos"]:
             subs = f"  sub-demos: {', '.join(demo['sub_demos'])}" if demo["sub_demos"] else ""
             print(f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{subs}".rstrip())
         print(f"\nThe prompt, with {ANCHOR_MARK} after each anchor:\n\n{explained['prompt']}\n")
+    elif "parts" in explained:
+        print("\n".join("  {method}: margin {margin:+.4f}".format(**part) for part in explained["parts"]))
     else:
         print("This method's score does not come from a single prompt, so none is shown.")
     if explained["margin"] is not None:
-        print(f"Margin {explained['margin']:+.4f} (above 0 favours {positive}, below 0 {negative})")
+        threshold = f"{explained['threshold']:+.4f}" if explained["threshold"] is not None else "0"
+        print(f"Margin {explained['margin']:+.4f} (above {threshold} favours {positive}, below {threshold} {negative})")
+    if explained["probability"] is not None:
+        print(f"Probability of {positive} {explained['probability']:.3f}")
     if explained["label_mass"] is not None:
         print(f"Label mass {explained['label_mass']:.3f}")
 
@@ -187,6 +196,20 @@ def explain(
         print(json.dumps(explained))
     else:
         _show_explanation(explained)
+
+
+@app.command()
+def predict(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or tables.")],
+    method: Annotated[str | None, typer.Option(help="Default: recipe, else da4icl, else the first.")] = None,
+) -> None:
+    """Score new transcripts as the run that results/ shows would, and print CSV. Warnings go to standard error."""
+    from da4icl.report.formats import frame_as_csv
+    from da4icl.study.predict import predict as predict_new
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("da4icl").setLevel(logging.INFO)
+    print(frame_as_csv(predict_new(paths, method=method)), end="")
 
 
 def main() -> None:

@@ -5,14 +5,26 @@ import re
 from itertools import product
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from da4icl.errors import suggest
+from da4icl.model_settings import ModelSettings
 from da4icl.validation import Count, Name, Number, Positive, Strict, complaints
 
 BUILT_IN_RETRIEVAL = ("dcr", "random", "semantic")
 DCR_PAIRS = 4
 MAJORITY = "majority-class"
+INNER_FOLDS = 5
+PAPER_GAMMA = (1.0, 0.2, 0.2, 1.0)
+GAMMA_CANDIDATES = (0.0, 0.2, 0.5, PAPER_GAMMA)
 
 
 def _gamma(given: Any) -> float | tuple[float, ...]:
@@ -24,6 +36,13 @@ def _gamma(given: Any) -> float | tuple[float, ...]:
     if not bands or not all(map(math.isfinite, bands)):
         raise ValueError(f"should be a number or a list of numbers, not {given!r}.")
     return bands if values is given else bands[0]
+
+
+def _gamma_or_auto(given: Any) -> float | tuple[float, ...] | str:
+    try:
+        return given if given == "auto" else _gamma(given)
+    except ValueError:
+        raise ValueError(f"should be a number or a list of numbers, or auto, not {given!r}.") from None
 
 
 def _retrieval(given: str) -> str:
@@ -41,6 +60,7 @@ def _layer(given: Any) -> int | str:
 
 
 Gamma = Annotated[float | tuple[float, ...], BeforeValidator(_gamma)]
+Layer = Annotated[int | str, BeforeValidator(_layer)]
 Retrieval = Annotated[str, AfterValidator(_retrieval)]
 Order = Literal["listed", "far_first", "shuffled"]
 
@@ -70,7 +90,11 @@ class Seeds(Strict):
     seeds: Annotated[Positive, Field(le=1000)] = 10
 
 
-class Prompting(Seeds):
+class Deciding(Seeds):
+    calibrate: bool = False
+
+
+class Prompting(Deciding):
     pairs: Count = 4
     order: Order = "listed"
     temperature: Annotated[Number, Field(ge=0)] = 0.1
@@ -80,20 +104,54 @@ class Prompting(Seeds):
 class Anchoring(Prompting):
     """With its bases, the settings that stand at the top of the config as defaults for every method."""
 
-    gamma: Gamma = (1.0, 0.2, 0.2, 1.0)
+    gamma: Annotated[float | tuple[float, ...] | Literal["auto"], BeforeValidator(_gamma_or_auto)] = PAPER_GAMMA
+    gamma_candidates: tuple[Gamma, ...] = GAMMA_CANDIDATES
     anchoring: Literal["project", "add", "replace"] = "project"
     vectors: Literal["own", "shuffled", "none"] = "own"
     mu: Literal["support", "prompt"] = "support"
     sub_exclude: Literal["self", "main"] = "self"
 
 
-class Method(Seeds):
+class Method(Deciding):
     module: ClassVar[str]
     uses_llm: ClassVar[bool] = False
-    is_trained: ClassVar[bool] = False
+    is_fitted: ClassVar[bool] = False  # its module has `train`, which sees the support set alone
+    is_trained: ClassVar[bool] = False  # it fits a network's weights, anew for each seed
 
     name: str
     use: str
+
+    @property
+    def parts(self) -> tuple["Method", ...]:
+        return (self,)
+
+    @property
+    def own_model(self) -> ModelSettings | None:
+        return None
+
+    @property
+    def model_key(self) -> str:
+        """Empty for the study's own model."""
+        return self.own_model.key if self.own_model else ""
+
+    @property
+    def files(self) -> list[str]:
+        """The user's files that decide its scores."""
+        return [index.own_file for index in (self.main_index, self.sub_index) if index and index.own_file]
+
+    @property
+    def chooses_gamma(self) -> bool:
+        return False
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether it needs its parts' out-of-fold scores on the support set."""
+        return self.calibrate or self.chooses_gamma or len(self.parts) > 1
+
+    @property
+    def splits_support(self) -> bool:
+        """Whether it holds out part of any support set that it is given, to choose a layer or an epoch."""
+        return getattr(self, "layer", None) == "auto"
 
     @property
     def main_index(self) -> Index | None:
@@ -104,17 +162,35 @@ class Method(Seeds):
         return None
 
     @property
+    def uses_embeddings(self) -> bool:
+        return any(index and index.uses_embeddings for index in (self.main_index, self.sub_index))
+
+    @property
     def depends_on_seed(self) -> bool:
         return self.is_trained
 
     def for_scoring(self) -> Self:
         """Without the settings that cannot change its scores, so that changing those scores nothing again."""
-        return self.model_copy(update={"name": self.use, "seeds": self.seeds if self.depends_on_seed else 1})
+        seeds = self.seeds if self.depends_on_seed else 1
+        return self.model_copy(update={"name": self.use, "seeds": seeds, "calibrate": False})
 
 
-class InContext(Method, Prompting):
-    module = "in_context"
+class OnModel(Method):
     uses_llm = True
+
+    model: ModelSettings | None = None  # None is the study's
+
+    @property
+    def own_model(self) -> ModelSettings | None:
+        return self.model
+
+    def for_scoring(self) -> Self:
+        # A node names its model as the lock pinned it.
+        return super().for_scoring().model_copy(update={"model": None})
+
+
+class InContext(OnModel, Prompting):
+    module = "in_context"
 
     retrieval: Retrieval = "random"
 
@@ -164,12 +240,31 @@ class Anchored(InContext, Anchoring):
         return self
 
     @property
+    def chooses_gamma(self) -> bool:
+        return self.gamma == "auto"
+
+    def with_gamma(self, gamma: Any) -> Self:
+        return self.model_copy(update={"gamma": _gamma(gamma)})
+
+    @property
+    def candidates(self) -> list[Self]:
+        """The method with each γ that it may take. Under `auto`, 0 is always one, and the first."""
+        gammas = (0.0, *self.gamma_candidates) if self.chooses_gamma else (self.gamma,)
+        return [self.with_gamma(gamma) for gamma in dict.fromkeys(gammas)]
+
+    @property
     def bands(self) -> tuple[float, ...]:
+        if isinstance(self.gamma, str):
+            raise TypeError("γ has not been chosen")
         return self.gamma if isinstance(self.gamma, tuple) else (self.gamma,)
 
     @property
+    def may_edit(self) -> bool:
+        return any(any(candidate.bands) for candidate in self.candidates)
+
+    @property
     def sub_index(self) -> Index | None:
-        if self.vectors == "none" or not any(self.bands):
+        if self.vectors == "none" or not self.may_edit:
             return None
         order: Order = "listed" if self.order == "shuffled" else self.order
         return self._index("sub", self.sub_retrieval, order, exclude_main=self.sub_exclude == "main")
@@ -177,6 +272,9 @@ class Anchored(InContext, Anchoring):
     @property
     def depends_on_seed(self) -> bool:
         return super().depends_on_seed or self.vectors == "shuffled"
+
+    def for_scoring(self) -> Self:
+        return super().for_scoring().model_copy(update={} if self.chooses_gamma else {"gamma_candidates": ()})
 
 
 class Ensemble(InContext):
@@ -199,15 +297,43 @@ class TaskVector(InContext):
     module = "task_vector"
 
     strength: Annotated[Number, Field(ge=0, le=1)] = 0.5
-    layer: Annotated[int | str, BeforeValidator(_layer)] = "last"
+    layer: Layer = "last"
 
     @property
     def main_index(self) -> Index:
         return self._index("main", self.retrieval, self.order, pseudo_query=True)
 
 
+class DeltaKnn(InContext):
+    module = "delta_knn"
+    is_fitted = True
+
+    retrieval: Literal["delta"] = "delta"
+    pairs: Positive = 2
+    neighbours: Positive = 13
+
+    @property
+    def main_index(self) -> None:
+        return None
+
+    @property
+    def uses_embeddings(self) -> bool:
+        return True
+
+    @property
+    def depends_on_seed(self) -> bool:
+        return self.answers_itself or self.order == "shuffled"
+
+
+class Probe(OnModel):
+    module = "probe"
+    is_fitted = True
+
+    layer: Layer = "auto"
+
+
 class Trained(Method):
-    is_trained = True
+    is_fitted = is_trained = True
 
     epochs: Positive
     learning_rate: Annotated[Number, Field(gt=0)]
@@ -224,10 +350,13 @@ class Bert(Trained):
     patience: Positive = 5
     dropout: Annotated[Number, Field(ge=0, lt=1)] = 0.1
 
+    @property
+    def splits_support(self) -> bool:
+        return True
 
-class Lora(Trained):
+
+class Lora(OnModel, Trained):
     module = "lora"
-    uses_llm = True
 
     epochs: Positive = 3
     learning_rate: Annotated[Number, Field(gt=0)] = 2e-4
@@ -260,8 +389,33 @@ class Imported(Method):
     path: Name
 
     @property
+    def files(self) -> list[str]:
+        return [self.path]
+
+    @property
     def depends_on_seed(self) -> bool:
         return True
+
+
+class Blend(Method):
+    module = "blend"
+
+    model: ModelSettings | None = None  # for the parts that name none
+    of: tuple[SerializeAsAny[Method], ...]
+
+    @field_validator("of", mode="before")
+    @classmethod
+    def _two_or_more(cls, parts: Any) -> Any:
+        if len(parts) < 2:
+            raise ValueError("give two methods or more, such as [probe, tfidf].")
+        return [method_from(part) if isinstance(part, dict) else part for part in parts]
+
+    @property
+    def parts(self) -> tuple[Method, ...]:
+        return tuple(
+            part.model_copy(update={"model": part.own_model or self.model}) if part.uses_llm else part
+            for part in self.of
+        )
 
 
 # For each name: its settings, and the values that make it that method.
@@ -280,6 +434,9 @@ METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {
     "lora-gen": (LoraGenerative, {}),
     "tfidf": (Tfidf, {}),
     "imported": (Imported, {}),
+    "probe": (Probe, {}),
+    "blend": (Blend, {}),
+    "delta-knn": (DeltaKnn, {"pairs": 2}),
 }
 
 
@@ -288,9 +445,12 @@ def method_from(values: dict[str, Any]) -> Method:
     return METHODS[values["use"]][0].model_validate(values)
 
 
-def _shown(value: Any) -> str:
-    if isinstance(value, tuple):
-        return "/".join(map(_shown, value))
+def shown(value: Any) -> str:
+    """A setting's value, as it stands in a name or a table."""
+    if isinstance(value, tuple | list):
+        return "/".join(map(shown, value))
+    if isinstance(value, Method | ModelSettings):
+        return value.name if isinstance(value, Method) else value.short_name
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
@@ -323,6 +483,6 @@ def expand(entry: Any, defaults: dict[str, Any], place: str) -> list[Method]:
             redefined = kind is InContext and any(getattr(method, key) != preset[key] for key in preset)
             if redefined and method.name == use and not sweep:
                 raise ValueError(f"{place}: with these settings it is no longer {use}. Give it a name of its own.")
-        suffix = ",".join(f"{key}={_shown(getattr(method, key))}" for key in sweep)
+        suffix = ",".join(f"{key}={shown(getattr(method, key))}" for key in sweep)
         methods.append(method.model_copy(update={"name": f"{method.name}[{suffix}]"}) if sweep else method)
     return methods

@@ -75,6 +75,10 @@ def semantic(centre: Transcript, support: Sequence[Transcript], labels: Sequence
     return _best_pairs(support, labels, [("similar", -cosines(centre, support))] * pairs)
 
 
+def by_gain(support: Sequence[Transcript], gains: NDArray[np.float64], labels: Sequence[str], pairs: int) -> list[Pair]:
+    return _best_pairs(support, labels, [("gain", -gains)] * pairs)
+
+
 def random(
     centre: Transcript, support: Sequence[Transcript], labels: Sequence[str], pairs: int, seed: int, purpose: str
 ) -> list[Pair]:

@@ -10,7 +10,9 @@ import yaml
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
 from da4icl.errors import StudyError, suggest
-from da4icl.method_settings import MAJORITY, Anchoring, Method, expand
+from da4icl.method_list import read_methods
+from da4icl.method_settings import Anchoring, Method
+from da4icl.model_settings import ModelSettings
 from da4icl.validation import Name, Positive, Strict, complaints
 
 CONFIG = Path("config.yaml")
@@ -30,21 +32,6 @@ def label_key(value: str) -> str:
 
 def _repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
-
-
-class ModelSettings(Strict):
-    name: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    revision: Name = "main"
-    device: str = "auto"
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    threads: Positive | None = None
-
-    @field_validator("device")
-    @classmethod
-    def _device(cls, device: str) -> str:
-        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
-            raise ValueError(f"'{device}' is not valid. {suggest(device, ('auto', 'cpu', 'cuda', 'cuda:0', 'mps'))}")
-        return device
 
 
 class Label(Strict):
@@ -140,6 +127,8 @@ class Settings(Anchoring, Reading):
         CorpusSettings(name="test", path="examples/test", label_file="examples/test-labels.csv"),
     )
     support: Name = "train"
+    folds: Annotated[Positive, Field(ge=2)] | None = None
+    fold_file: Name | None = None
     prompt: PromptSettings = PromptSettings()
     max_transcript_tokens: Positive | None = None
     # `parse_settings` fills these in, from entries that may be names or sweeps.
@@ -159,13 +148,23 @@ class Settings(Anchoring, Reading):
             raise ValueError(f"the name '{UNREADABLE}' marks answers that give no label. Choose another.")
         return labels
 
+    @model_validator(mode="before")
+    @classmethod
+    def _only_corpus_is_the_support(cls, given: Any) -> Any:
+        match given:
+            case {"corpora": [{"name": name}]}:
+                return {"support": name} | given
+        return given
+
     @model_validator(mode="after")
     def _corpora(self) -> Self:
         names = [corpus.name for corpus in self.corpora]
         if twice := _repeated(names):
             raise ValueError(f"corpora: two are named '{twice[0]}'. Rename one.")
-        if len(names) < 2:
-            raise ValueError("corpora: give the support corpus and at least one to evaluate.")
+        if len(names) < (1 if self.folds else 2):
+            raise ValueError("corpora: give the support corpus and at least one to evaluate, or one and `folds: 5`.")
+        if self.fold_file and not self.folds:
+            raise ValueError("fold_file: also set `folds` to the number of folds in it.")
         if self.support not in names:
             raise ValueError(f"support: no corpus is named '{self.support}'. {suggest(self.support, names)}")
         return self
@@ -173,6 +172,14 @@ class Settings(Anchoring, Reading):
     @property
     def label_names(self) -> tuple[str, str]:
         return self.labels[0].name, self.labels[1].name
+
+    @property
+    def parts(self) -> list[Method]:
+        """Every method that gives scores of its own: a blend stands for its parts."""
+        return list(dict.fromkeys(part for method in self.methods for part in method.parts))
+
+    def model_of(self, method: Method) -> ModelSettings:
+        return method.own_model or self.model
 
     @property
     def reference_method(self) -> str:
@@ -184,19 +191,9 @@ DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-zero"]
 
 
 def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]:
-    if not isinstance(entries, list | tuple) or not entries:
-        return [], ["methods: should be a list, such as [da4icl, icl-dcr]."]
     defaults = {key: getattr(settings, key) for key in Anchoring.model_fields}
-    methods, problems = [], []
-    for number, entry in enumerate(entries):
-        try:
-            methods += expand(entry, defaults, f"methods[{number}]")
-        except ValueError as error:
-            problems += str(error).splitlines()
+    methods, problems = read_methods(entries, defaults, settings.model)
     names = [method.name for method in methods]
-    problems += [f"methods: the name '{name}' is taken. Give each variant its own." for name in _repeated(names)]
-    if MAJORITY in names:
-        problems.append(f"methods: '{MAJORITY}' is the name of a row that every table has. Choose another.")
     if not problems and settings.reference not in (None, *names):
         problems.append(f"reference: no method is named '{settings.reference}'. {suggest(settings.reference, names)}")
     return methods, problems

@@ -47,3 +47,20 @@ rule validate:
         node=study.node("validate"),
     script:
         "../scripts/validate.py"
+
+
+rule split:
+    """The folds of a cross-validated corpus."""
+    input:
+        study.inputs("split"),
+    output:
+        study.outputs("split"),
+    log:
+        study.log("split"),
+    localrule: True
+    conda:
+        "../../envs/da4icl.yaml"
+    params:
+        node=study.node("split"),
+    script:
+        "../scripts/split.py"

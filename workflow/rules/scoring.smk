@@ -17,7 +17,7 @@ rule noise:
 
 
 rule train:
-    """One fine-tuned baseline, for all seeds."""
+    """What one method fits to the support set, for all seeds."""
     input:
         study.inputs("train"),
     output:
@@ -32,6 +32,24 @@ rule train:
         node=study.node("train"),
     script:
         "../scripts/train.py"
+
+
+rule tune:
+    """One method's out-of-fold support scores, and the γ that they favour."""
+    input:
+        study.inputs("tune"),
+    output:
+        study.outputs("tune"),
+    log:
+        study.log("tune"),
+    conda:
+        "../../envs/da4icl.yaml"
+    resources:
+        **study.model_resources("tune"),
+    params:
+        node=study.node("tune"),
+    script:
+        "../scripts/tune.py"
 
 
 rule score:
@@ -50,6 +68,23 @@ rule score:
         node=study.node("score"),
     script:
         "../scripts/score.py"
+
+
+rule combine:
+    """A blend of scores, or their calibration."""
+    input:
+        study.inputs("combine"),
+    output:
+        study.outputs("combine"),
+    log:
+        study.log("combine"),
+    localrule: True
+    conda:
+        "../../envs/da4icl.yaml"
+    params:
+        node=study.node("combine"),
+    script:
+        "../scripts/combine.py"
 
 
 rule infer:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,10 @@ class Entry(NamedTuple):
     text: str
     participant: str
     named_participant: bool
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Entry":
+        return cls(*(row[name] for name in cls._fields))
 
     @property
     def person(self) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from da4icl.corpus.record import Record, clean_id
 from da4icl.corpus.tables import Row, Table, column_key, column_names, describe, read_table
 from da4icl.errors import some
 from da4icl.settings import CorpusSettings, Label, Reading, label_key
+
+KINDS = ".cha, .txt, .json, .srt, .vtt or .tsv files"
 
 
 def _finished(record: Record, reading: Reading) -> Record:
@@ -64,17 +66,18 @@ class _Reader:
         self.columns |= table.columns
         self.findings.unreadable(Unreadable(*table.bad_rows), self.corpus.skip_unreadable)
         for row in table.rows:
-            try:
-                if len(row.cells["text"]) > TRANSCRIPT_BYTES:
-                    raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
-                record = Record(
-                    row.id, row.place, participant_text(row.get("text"), row.place, self.corpus, self.findings)
-                )
-                self.records.append(_finished(record, self.corpus))
-            except Unreadable as error:
-                self.refuse(row.id, error)
-            else:
-                describe(record, row, "column", self.findings)
+            self.row(row)
+
+    def row(self, row: Row) -> None:
+        try:
+            if len(row.cells["text"]) > TRANSCRIPT_BYTES:
+                raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
+            record = Record(row.id, row.place, participant_text(row.get("text"), row.place, self.corpus, self.findings))
+            self.records.append(_finished(record, self.corpus))
+        except Unreadable as error:
+            self.refuse(row.id, error)
+        else:
+            describe(record, row, "column", self.findings)
 
     def check_ids(self) -> None:
         places = defaultdict(list)
@@ -164,14 +167,12 @@ def read_corpus(corpus: CorpusSettings, labels: Sequence[Label]) -> tuple[list[R
         )
     if not records and not reader.findings.errors:
         reader.findings.errors.append(
-            f"{corpus.path}: no transcripts. Point `path` at a table with id and text, or at a folder of .cha, .txt, "
-            ".json, .srt, .vtt or .tsv files."
+            f"{corpus.path}: no transcripts. Point `path` at a table with id and text, or at a folder of {KINDS}."
         )
     return sorted(records, key=lambda record: record.id), reader.findings
 
 
-def read_texts(paths: Sequence[Path], reading: Reading) -> tuple[list[Record], Findings]:
-    """Transcripts from files, folders and tables, in the order given and without regard to labels."""
+def _read_paths(paths: Sequence[Path], reading: Reading) -> _Reader:
     reader = _Reader(CorpusSettings(name="text", path=".", **dict(reading)), ())
     for path in paths:
         try:
@@ -183,6 +184,26 @@ def read_texts(paths: Sequence[Path], reading: Reading) -> tuple[list[Record], F
                 reader.table(path)
         except Unreadable as error:
             reader.findings.errors += error.messages
+    return reader
+
+
+def read_texts(paths: Sequence[Path], reading: Reading) -> tuple[list[Record], Findings]:
+    """Transcripts from files, folders and tables, in the order given and without regard to labels."""
+    reader = _read_paths(paths, reading)
+    return reader.records, reader.findings
+
+
+def read_new(paths: Sequence[Path], texts: Mapping[str, str], reading: Reading) -> tuple[list[Record], Findings]:
+    """The same, and texts by id, for scoring: there must be some, and each needs an id of its own."""
+    reader = _read_paths(paths, reading)
+    for id_, text in texts.items():
+        reader.row(Row(f"texts[{id_!r}]", {"id": str(id_), "text": text if isinstance(text, str) else ""}))
+    reader.check_ids()
+    if not reader.records and not reader.findings.errors:
+        reader.findings.errors += reader.findings.left_out
+        reader.findings.errors.append(
+            f"{some(paths) or 'predict'}: no transcripts. Give a table with id and text, or {KINDS}."
+        )
     return reader.records, reader.findings
 
 

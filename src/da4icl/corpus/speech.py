@@ -25,7 +25,11 @@ def transcription_warnings(corpora: Mapping[str, Mapping[str, str]]) -> list[str
                 f"{name}: likely examiner prompts, such as 'tell me everything', in {some(ids)}. "
                 "Mark speakers with prefixes (INV:, PAR:), or list the prompts in drop_phrases."
             )
-    rates = {name: fillers_per_100_words(list(texts.values())) for name, texts in corpora.items() if texts}
+    return warnings + filler_warnings({name: list(texts.values()) for name, texts in corpora.items()})
+
+
+def filler_warnings(corpora: Mapping[str, Sequence[str]]) -> list[str]:
+    warnings, rates = [], {name: fillers_per_100_words(texts) for name, texts in corpora.items() if texts}
     if rates:
         low, high = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
         if rates[high] >= 1 and rates[high] > 3 * rates[low]:

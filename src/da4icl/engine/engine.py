@@ -37,6 +37,7 @@ class Engine:
         # Of loading, only the file itself: what it imports is settings, whose changes must not empty the memo.
         version = source_digest("da4icl.engine.runner"), checksum(Path(__file__).with_name("loading.py"))
         self.memo = Memo(memo / digest([identity, version]))
+        self._asked: set[bytes] = set()
         self.tokens_cold = 0  # what the passes asked for so far would cost with an empty memo
 
     @property
@@ -47,7 +48,8 @@ class Engine:
     def run(self, passes: Sequence[Pass]) -> list[list[Floats]]:
         """For each pass, the values of its reads."""
         distinct = _merge(passes)
-        self.tokens_cold += sum(step.size for step in walk(distinct))
+        self.tokens_cold += sum(step.size for step in walk(run for run in distinct if run.key not in self._asked))
+        self._asked.update(run.key for run in distinct)
         known = self.memo.find({run.read_key(read) for run in distinct for read in run.reads})
         missing = [
             replace(run, reads=reads)

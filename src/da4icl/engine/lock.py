@@ -10,7 +10,7 @@ from typing import Any
 from da4icl.errors import StudyError
 from da4icl.files import write_json
 from da4icl.hashing import checksum, digest
-from da4icl.settings import ModelSettings
+from da4icl.model_settings import ModelSettings
 
 LOCK = Path("model.lock")
 FORMAT = 1
@@ -95,6 +95,7 @@ class ModelLock:
         if version > FORMAT:
             raise StudyError(f"{LOCK} was written by a newer da4icl. Upgrade da4icl.")
         self._saved = digest(self._models)
+        self._first_requests: dict[int, object] = {}
 
     def _entry(self, model: ModelSettings, is_folder: bool) -> Any:
         return self._models.setdefault(model.name if is_folder else f"{model.name}@{model.revision}", {})
@@ -116,6 +117,8 @@ class ModelLock:
         locked = self.pin_revision(model)
         entry = self._entry(model, locked.is_folder)
         request = {"device": model.device, "dtype": model.dtype}
+        if self._first_requests.setdefault(id(entry), request) != request:  # a method runs it in another way
+            entry = entry.setdefault("also", {}).setdefault(f"{model.device} {model.dtype}", {})
         if entry.get("chosen_for") != request or (cluster and not entry.get("cluster")):
             entry |= {"dtype": _dtype(model, cluster), "chosen_for": request, "cluster": cluster}
         return replace(locked, dtype=entry["dtype"])

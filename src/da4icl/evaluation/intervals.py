@@ -38,6 +38,10 @@ class Intervals:
         low, high = np.quantile(values, [tail, 1 - tail])
         return float(low), float(high)
 
+    def of_mean(self, values: Reals) -> tuple[float, float]:
+        """For the mean of a value between 0 and 1 that each transcript has."""
+        return self._bootstrap(self._weights @ values / self._weights.sum(1), float(values.mean()), self.people)
+
     def of(self, outcomes: Outcomes, means: dict[str, float]) -> dict[str, tuple[float, float]]:
         truth, everyone = outcomes.truth, np.ones_like(outcomes.truth)
         resampled = {name: v.mean(1) for name, v in from_counts(*counts(outcomes, self._weights)).items()}

@@ -37,6 +37,19 @@ def _outcomes(
     yield MAJORITY, Outcomes(truth, commoner, np.zeros(commoner.shape))
 
 
+def _squared_errors(predictions: pd.DataFrame, queries: pd.DataFrame, positive: str) -> dict[str, np.ndarray]:
+    """For each method that gives probabilities, (transcripts, seeds); the majority class gives the share."""
+    truth = (queries["label"] == positive).to_numpy(float)[:, None]
+    given = predictions.dropna(subset="probability").groupby("method") if "probability" in predictions else ()
+    errors = {
+        str(method): (rows.pivot(index="id", columns="seed", values="probability").loc[queries["id"]] - truth) ** 2
+        for method, rows in given
+    }
+    return {name: np.asarray(each) for name, each in errors.items()} | (
+        {MAJORITY: (truth.mean() - truth) ** 2} if errors else {}
+    )
+
+
 def _spread(method: str, values: np.ndarray) -> float:
     if math.isnan(values[0]) or (len(values) == 1 and method != MAJORITY):
         return math.nan
@@ -61,17 +74,22 @@ def _evaluate_subset(
 ) -> tuple[Rows, Rows, Rows]:
     participants = list(map(label_key, queries["participant"]))
     intervals, outcomes = Intervals(participants), dict(_outcomes(predictions, queries, labels))
-    metrics, runs = [], []
+    metrics, runs, errors = [], [], _squared_errors(predictions, queries, labels[0])
     for method, outcome in outcomes.items():
         values, seeds = by_seed(outcome), outcome.said.shape[1]
+        if method in errors:
+            values["brier"] = errors[method].mean(0)
         runs += [{"method": method, "seed": s} | {name: v[s] for name, v in values.items()} for s in range(seeds)]
-        means = {name: round(float(values[name].mean()), 12) for name in METRICS}
+        means = {name: round(float(values[name].mean()), 12) for name in values}
+        bounds = intervals.of(outcome, means)
+        if method in errors:
+            bounds["brier"] = intervals.of_mean(errors[method].mean(1))
         sizes = {"n": len(queries), "n_participants": intervals.people, "n_seeds": seeds}
         metrics += [
             {"method": method, "metric": name, "mean": means[name], "sd": _spread(method, values[name])}
             | {"ci_low": round(low, 12), "ci_high": round(high, 12)}
             | sizes
-            for name, (low, high) in intervals.of(outcome, means).items()
+            for name, (low, high) in bounds.items()
         ]
     return metrics, runs, _comparisons(outcomes, participants, reference)
 
@@ -88,7 +106,7 @@ def evaluate(
                     table += [{"corpus": corpus, "subset": subset} | row for row in rows]
     columns = (
         [*WHERE, "metric", "mean", "sd", "ci_low", "ci_high", "n", "n_participants", "n_seeds"],
-        [*WHERE, "seed", *METRICS, *Counts._fields],
+        [*WHERE, "seed", *METRICS, *Counts._fields, "brier"],
         [*WHERE, "reference", "difference", "p", "p_holm", "p_t", "p_wilcoxon"],
     )
     return Evaluation(*(pd.DataFrame(rows, columns=names) for rows, names in zip(tables, columns, strict=True)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from da4icl.engine.passes import FinalState, Floats, LabelLogits, NormSums, Pass
+from da4icl.engine.passes import FinalState, Floats, LabelLogits, MeanStates, NormSums, Pass
 from da4icl.methods.task import FrozenModel
 from da4icl.retrieval import Transcript
 
@@ -17,10 +17,13 @@ class Embedded(NamedTuple):
     n_normed: int
 
 
-def embed(model: FrozenModel, transcripts: Sequence[Transcript]) -> list[Embedded]:
-    prompter = model.prompter
+def _first_counted(model: FrozenModel) -> int:
     # The first token's norm is many times that of the others, so it stays out even with no system text.
-    start = max(len(prompter.head), 1)
+    return max(len(model.prompter.head), 1)
+
+
+def embed(model: FrozenModel, transcripts: Sequence[Transcript]) -> list[Embedded]:
+    prompter, start = model.prompter, _first_counted(model)
     # In half precision a split prompt rounds differently enough to change nearest neighbours.
     alone = model.half_precision
     passes = []
@@ -34,6 +37,13 @@ def embed(model: FrozenModel, transcripts: Sequence[Transcript]) -> list[Embedde
         Embedded(replace(t, length=prompter.length(t.text), embedding=phi), norm_sums, len(run.tokens) - start)
         for t, run, (phi, norm_sums) in zip(transcripts, passes[::2], values[::2], strict=True)
     ]
+
+
+def mean_states(model: FrozenModel, transcripts: Sequence[Transcript]) -> Floats:
+    """h(ℓ) of each zero-shot prompt, averaged over the tokens that μ counts: (transcripts, blocks, width)."""
+    read, card = MeanStates(_first_counted(model)), model.prompter.card
+    passes = [Pass(model.prompter.build([], t).tokens, (read,), alone=model.half_precision) for t in transcripts]
+    return np.array(model.engine.run(passes), np.float32).reshape(len(passes), card.blocks, card.width)
 
 
 def mean_norms(support: Sequence[Embedded]) -> Floats:

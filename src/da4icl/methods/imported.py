@@ -74,6 +74,7 @@ def read_predictions(method: Imported, task: Task, findings: Findings) -> list[S
 
 
 def score(task: Task, method: Imported, prepared: Prepared) -> Scored:
+    """Validation has seen to it that each row is for one transcript; here the task may be a fold, with fewer."""
     findings = Findings()
     scores = read_predictions(method, task, findings)
     findings.stop_on_errors()

@@ -55,7 +55,7 @@ class Questions:
                 raise TypeError("Anchoring needs prepared vectors")
             self._changes[source] = Change(
                 method.anchoring,
-                gamma_by_block(method.gamma, self.task.model.prompter.card.blocks),
+                gamma_by_block(method.bands, self.task.model.prompter.card.blocks),
                 vectors.rows[source] if source else None,
                 vectors.mu if method.mu == "support" else None,
             )
@@ -73,8 +73,10 @@ class Questions:
             )
         return Question(query, seed, prompt.tokens, edits, member, zero_shot=not demos)
 
+    def ask_all(self) -> Scored:
+        asked = [self.question(query, seed) for query in self.task.queries for seed in seeds_of(self.method)]
+        return Scored(ask(self.task.model, asked, self.method))
+
 
 def score(task: Task, method: InContext, prepared: Prepared) -> Scored:
-    questions = Questions(task, method, prepared)
-    asked = [questions.question(query, seed) for query in task.queries for seed in seeds_of(method)]
-    return Scored(ask(task.model, asked, method))
+    return Questions(task, method, prepared).ask_all()

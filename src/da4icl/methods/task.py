@@ -1,12 +1,14 @@
 """A task, what may be prepared for it, and what a method answers."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from da4icl.engine.engine import Engine
 from da4icl.engine.lock import LockedModel
@@ -58,6 +60,10 @@ class Task:
     def by_id(self) -> dict[str, Transcript]:
         return {transcript.id: transcript for transcript in self.support}
 
+    def is_positive(self, ids: Iterable[str]) -> NDArray[np.bool_]:
+        """Of support transcripts."""
+        return np.array([self.by_id[id_].label == self.labels[0] for id_ in ids], bool)
+
     def transcripts(self, demos: Sequence[Demo]) -> list[Transcript]:
         return [self.by_id[demo.id] for demo in demos]
 
@@ -97,6 +103,11 @@ class Prepared:
     vectors: Vectors | None = None
     weights: Path | None = None  # the folder that training wrote
 
+    def fitted(self, name: str) -> Path:
+        if self.weights is None:
+            raise TypeError("This method has not been fitted")
+        return self.weights / name
+
 
 class Score(NamedTuple):
     corpus: str
@@ -106,11 +117,20 @@ class Score(NamedTuple):
     answer: int | None = None  # set by a method that answers for itself; otherwise sampled from the margin
     label_mass: float = np.nan
     prompt: str = ""  # a hash of the prompt and its edits
+    probability: float = np.nan  # of the positive class, where the method is calibrated
+    threshold: float = np.nan  # then, the margin above which it answers positive
 
 
 class Scored(NamedTuple):
     scores: list[Score]
-    facts: dict[str, int] | None = None  # for the report, such as the layer that it chose
+    facts: dict[str, Any] | None = None  # for the report, such as the layer that it chose
+
+
+def by_seed(scores: Iterable[Score]) -> dict[int, list[Score]]:
+    grouped = defaultdict(list)
+    for score in scores:
+        grouped[score.seed].append(score)
+    return dict(grouped)
 
 
 def by_sign(query: Transcript, seed: int, margin: float) -> Score:

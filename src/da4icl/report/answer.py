@@ -13,9 +13,11 @@ ALPHA = 0.05
 def headline(results: Results, view: View) -> str:
     reference = results.settings.reference_method
     own, majority = (results.metric(view, name, "accuracy") for name in (reference, MAJORITY))
+    how = f", in {folds}-fold cross-validation" if (folds := results.folds_of(view)) else ""
     text = (
-        f"On {view}, the reference method {reference} is right for {own.mean:.1%} of {own.n} transcripts (95% interval "
-        f"{own.ci_low:.1%} to {own.ci_high:.1%}). Always giving the commoner answer scores {majority.mean:.1%}."
+        f"On {view}{how}, the reference method {reference} is right for {own.mean:.1%} of {own.n} transcripts "
+        f"(95% interval {own.ci_low:.1%} to {own.ci_high:.1%}). "
+        f"Always giving the commoner answer scores {majority.mean:.1%}."
     )
     rows = results.compared(view)
     clear = rows[rows["p_holm"] < ALPHA]
@@ -51,12 +53,22 @@ def cautions(results: Results) -> list[str]:
         "Some transcripts were cut to the encoder's 512 tokens, for": frame["cut_by_encoder"] > 0,
     }
     found += [f"{words} {some(frame.index[rows], 8)}." for words, rows in flagged.items() if rows.any()]
-    if (noise := results.run["margin_noise"]) is not None:
-        measured = frame.dropna(subset="within_noise")
+    if flat := dict.fromkeys(choice.method for choice in results.choices if choice.slope == 0):
         found.append(
-            f"In {results.run['dtype']}, computing a prompt in another way moved its margin by up to {noise:.3f}. "
-            f"{measured['within_noise'].sum():,.0f} of {measured['answers'].sum():,} margins are that close to zero."
+            "Held-out support scores did not rise with the positive class, so the probability is only that class's "
+            f"share and the answers mean little, for {some(flat, 8)}."
+            + " The table of choices shows in which folds: those with an AUROC near 50 or below."
+            * bool(results.settings.folds)
         )
+    for model in results.run["models"]:
+        if (noise := model["margin_noise"]) is not None:
+            measured = frame.loc[model["methods"]].dropna(subset="within_noise")
+            which = f" with {model['name']}" * (len(results.run["models"]) > 1)
+            found.append(
+                f"In {model['dtype']}{which}, computing a prompt in another way moved its margin by up to {noise:.3f}. "
+                f"{measured['within_noise'].sum():,.0f} of {measured['answers'].sum():,} margins are that close to "
+                + ("their threshold." if results.calibrated else "zero.")
+            )
     evaluated = {view.corpus for view in results.views}
     for corpus, rows in results.transcripts.groupby("corpus", sort=False):
         if corpus in evaluated and rows["overlap"][rows["label"].notna()].all():

@@ -19,7 +19,9 @@ def run_table(results: Results) -> Table:
         ("Revision", run["revision"], "not stated"),
         ("Precision", run["dtype"], "not stated"),
         ("Device", run["device"], "Quadro RTX 8000"),
+        *(("Further model", "{name} at {revision}, {dtype}".format(**model), BLANK) for model in run["models"][1:]),
         ("Support corpus", settings.support, "ADReSS train"),
+        *[("Folds", settings.folds, BLANK)] * bool(settings.folds),
         ("Demo order", settings.order, "Eq. 25; read as listed"),
         (
             "Tokens a transcript",

@@ -8,7 +8,7 @@ import math
 from functools import cache
 from pathlib import Path
 
-from da4icl.method_settings import METHODS, Anchored, Ensemble, InContext, Method, TaskVector
+from da4icl.method_settings import METHODS, Anchored, DeltaKnn, Ensemble, InContext, Method, TaskVector
 from da4icl.settings import Settings
 
 OURS = "da4icl/dcr/dcr"
@@ -17,7 +17,9 @@ CAVEAT = "Published rows are the paper's, for Llama-3.1-8B-Instruct with its pro
 
 
 def _role(method: Method, settings: Settings) -> str | None:
-    if not isinstance(method, InContext):
+    if method.calibrate != settings.calibrate or settings.model_of(method) != settings.model:
+        return None
+    if not isinstance(method, InContext) or isinstance(method, DeltaKnn):
         return method.name.casefold() if method.use == "imported" else method.use
     if any(getattr(method, key) != getattr(settings, key) for key in ("order", "temperature", "decode")):
         return None

@@ -1,6 +1,7 @@
 """Everything that a report is made from."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -40,6 +41,26 @@ class States(NamedTuple):
     vectors: np.ndarray  # (demos, blocks, width)
 
 
+class Choice(NamedTuple):
+    """What one method took from one support set, and how it did on that set's inner folds."""
+
+    method: str
+    fold: int | None  # the outer fold that was held out, if any
+    gamma: str
+    layer: str
+    threshold: float = math.nan
+    slope: float = math.nan
+    balanced_accuracy: float = math.nan
+    auroc: float = math.nan
+
+
+class GammaCurve(NamedTuple):
+    method: str
+    fold: int | None
+    chosen: str
+    points: dict[str, tuple[float, float]]  # by γ, the held-out balanced accuracy and AUROC
+
+
 class View(NamedTuple):
     corpus: str
     subset: str
@@ -62,10 +83,24 @@ class Results:
     costs: dict[str, Cost]
     method_facts: dict[str, list[dict[str, Any]]]  # a method's score jobs' facts
     states: States | None
+    choices: list[Choice] = field(default_factory=list)
+    gamma_curves: list[GammaCurve] = field(default_factory=list)
 
     @cached_property
     def methods(self) -> list[str]:
         return [method.name for method in self.settings.methods]
+
+    @cached_property
+    def calibrated(self) -> list[str]:
+        return [method.name for method in self.settings.methods if method.calibrate]
+
+    def models_of(self, method: str) -> list[dict[str, Any]]:
+        """Entries of the run's `models`. A blend may have several."""
+        return [model for model in self.run["models"] if method in model["methods"]]
+
+    def folds_of(self, view: View) -> int | None:
+        """How many, if the view is cross-validated."""
+        return self.settings.folds if view.corpus == self.settings.support else None
 
     @cached_property
     def roles(self) -> dict[str, str]:

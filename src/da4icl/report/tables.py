@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from da4icl.method_settings import MAJORITY
+from da4icl.method_settings import MAJORITY, Ensemble, InContext
 from da4icl.report.results import METRIC_NAMES, Results, View
 from da4icl.report.table import Table, p_value, with_spread
 from da4icl.settings import UNREADABLE
@@ -33,6 +33,8 @@ def results_tables(results: Results) -> Iterator[Table]:
         header = ["Method", "Accuracy", "95% interval", *(METRIC_NAMES[metric] for metric in SHOWN)]
         table = Table(f"results_{name}", title, header)
         table.notes.append("Percent. ± is the SD over seeds; the interval is for accuracy, over participants.")
+        if folds := results.folds_of(view):
+            table.notes.append(f"Pooled over {folds} folds: each transcript was scored once, by the other folds.")
         for method in (*results.methods, MAJORITY):
             accuracy = results.metric(view, method, "accuracy")
             interval = f"{100 * accuracy.ci_low:.1f} to {100 * accuracy.ci_high:.1f}"
@@ -58,10 +60,12 @@ def comparison_tables(results: Results) -> Iterator[Table]:
 
 def diagnostics(results: Results) -> pd.DataFrame:
     """For each method, what could make its scores mean less than they seem to."""
-    rows, noise = [], results.run["margin_noise"]
+    rows = []
     for method in results.settings.methods:
         own, facts = results.by_method[method.name], results.method_facts[method.name]
-        is_logit = method.uses_llm and method.module in ("in_context", "task_vector")
+        is_logit = isinstance(method, InContext) and not isinstance(method, Ensemble)
+        noise = results.models_of(method.name)[0]["margin_noise"] if is_logit else None
+        distances = (own["margin"] - own["threshold"].fillna(0)).abs()
         rows.append(
             {
                 "method": method.name,
@@ -69,7 +73,7 @@ def diagnostics(results: Results) -> pd.DataFrame:
                 "positive_share": (own["predicted"] == results.settings.label_names[0]).mean(),
                 "unreadable": int((own["predicted"] == UNREADABLE).sum()),
                 "median_label_mass": own["label_mass"].median() if own["label_mass"].notna().any() else math.nan,
-                "within_noise": (own["margin"].abs() <= noise).sum() if noise is not None and is_logit else math.nan,
+                "within_noise": math.nan if noise is None else (distances <= noise).sum(),
                 "layer": facts[0].get("layer", math.nan),
                 "cut_by_encoder": facts[0].get("support_cut", math.nan) + sum(f.get("queries_cut", 0) for f in facts),
             }
@@ -93,6 +97,8 @@ def diagnostics_table(results: Results) -> Table:
     table.notes.append(
         "Over all corpora and seeds. Label mass is the probability that the model gives the two labels' deciding "
         f"tokens; below {LOW_MASS} it would rather write something else. An unreadable answer counts as wrong."
+        + " The block is that of the whole support set."
+        * bool(results.settings.folds and "layer" in shown)
     )
     for row in frame.to_dict("records"):
         table.add(row["method"], *(with_spread(row[key], digits=digits) for key, (_, digits) in shown.items()))

@@ -9,11 +9,14 @@ import matplotlib
 
 from da4icl.files import write_json
 from da4icl.report import answer, formats
-from da4icl.report.figures import STYLE, figures
+from da4icl.report.choices import choice_tables
+from da4icl.report.figures import figures
 from da4icl.report.page import page, run_table
 from da4icl.report.paper_tables import paper_tables
 from da4icl.report.people import people_table
+from da4icl.report.plotting import STYLE
 from da4icl.report.results import Results
+from da4icl.report.scale import scale_tables
 from da4icl.report.tables import comparison_tables, diagnostics, diagnostics_table, results_tables
 
 TABLE_FORMATS = {"csv": formats.as_csv, "md": formats.as_markdown, "tex": formats.as_latex}
@@ -25,7 +28,10 @@ def _write_data(results: Results, folder: Path) -> None:
     for name, frame in {"transcripts": transcripts, "predictions": results.predictions}.items():
         frame.assign(**note).to_parquet(folder / f"{name}.parquet", index=False)
     frames = {name: getattr(results, name) for name in ("predictions", "metrics", "runs", "comparisons", "overlap")}
-    for name, frame in (frames | {"diagnostics": diagnostics(results)}).items():
+    frames["diagnostics"] = diagnostics(results)
+    if results.settings.folds:
+        frames["folds"] = transcripts[["corpus", "id", "participant", "fold"]].dropna(subset="fold")
+    for name, frame in frames.items():
         (folder / f"{name}.csv").write_text(formats.frame_as_csv(frame.assign(**note)), encoding="utf-8")
 
 
@@ -61,6 +67,8 @@ def write_results(results: Results, folder: Path) -> None:
     tables = [
         *results_tables(results),
         *comparison_tables(results),
+        *scale_tables(results),
+        *choice_tables(results),
         people_table(results.transcripts, results.settings),
         *paper_tables(results),
         diagnostics_table(results),

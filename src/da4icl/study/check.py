@@ -10,30 +10,28 @@ from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.speech import fillers_per_100_words
 from da4icl.engine.card import describe
-from da4icl.engine.engine import Engine
-from da4icl.engine.lock import ModelLock
+from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError
-from da4icl.methods.task import FrozenModel, Task
+from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
 from da4icl.report.formats import as_text
 from da4icl.report.people import SYNTHETIC, people_table
 from da4icl.settings import Settings
 from da4icl.study import costs
 from da4icl.study.inspection import Inspection, inspect_study, transcript_rows
-from da4icl.study.node import MEMO
+from da4icl.study.node import MODEL_STAGES
 from da4icl.study.plan import Plan, survey
+from da4icl.study.requirements import Model
+from da4icl.study.splitting import Splitting
 
-MODEL_STAGES = ("embed", "extract_vectors", "noise", "train", "score")
 SAMPLE_LETTERS, MOST_PAIRS = 200, 10
 
 
-def _without_weights(settings: Settings, plan: Plan) -> FrozenModel | None:
-    if plan.inputs.model is None:
-        return None
-    card, tokenizer = describe(plan.inputs.model, settings.prompt.chat_template == "auto")
+def _without_weights(settings: Settings, model: LockedModel) -> Model:
+    card, tokenizer = describe(model, settings.prompt.chat_template == "auto")
     texts = {label.name: label.text for label in settings.labels}
     prompter = Prompter(card, Tokenizer.from_str(tokenizer), settings.prompt, texts, settings.max_transcript_tokens)
-    return FrozenModel(prompter, Engine(lambda: None, None, MEMO))
+    return Model(model.name, prompter)
 
 
 def _cost_lines(plan: Plan, sizes: dict[str, Any]) -> Iterator[str]:
@@ -42,9 +40,9 @@ def _cost_lines(plan: Plan, sizes: dict[str, Any]) -> Iterator[str]:
     tokens = sum(costs.tokens(node, sizes) for node in waiting)
     yield "A run would take, roughly:"
     yield f"  tokens  {tokens:,} in {len(waiting)} of {len(nodes)} model jobs, less what prefix reuse and the memo save"
-    if plan.inputs.model and "card" in sizes:
-        model = plan.inputs.model
-        yield f"  memory  {costs.size_of(costs.device_bytes(sizes, model.dtype))} for {model.name} in {model.dtype}"
+    for model in dict.fromkeys(plan.inputs.models.values()):
+        needed = costs.device_bytes(sizes["models"][model.name], model.dtype)
+        yield f"  memory  {costs.size_of(needed)} for {model.name} in {model.dtype}"
     yield f"  disk    {costs.size_of(costs.disk_bytes(waiting, sizes))}, besides the model's download"
 
 
@@ -58,7 +56,11 @@ def _lines(settings: Settings, rows: Sequence[dict[str, Any]], inspection: Inspe
             yield f"{corpus.name} has {fillers_per_100_words(list(texts.values())):.1f} fillers in 100 words. {id_}:"
             yield f"  {text[:SAMPLE_LETTERS]}{'...' * (len(text) > SAMPLE_LETTERS)}"
     pairs = inspection.overlap
-    yield f"\nOverlap: {len({pair[:2] for pair in pairs})} queries share a text or a participant with the support set."
+    if settings.folds:
+        yield f"\n{settings.support} is cross-validated in {settings.folds} folds, each person's transcripts in one."
+    if len(settings.corpora) > 1:
+        overlapping = len({pair[:2] for pair in pairs})
+        yield f"\nOverlap: {overlapping} queries share a text or a participant with the support set."
     yield from (f"  {p.corpus}/{p.id} and {settings.support}/{p.support_id}: {p.reason}" for p in pairs[:MOST_PAIRS])
     yield from [f"  ... a run lists all {len(pairs)} pairs in results/overlap.csv"] * (len(pairs) > MOST_PAIRS)
     findings = inspection.findings
@@ -73,17 +75,18 @@ def check(settings: Settings) -> tuple[str, bool]:
     for corpus in settings.corpora:
         records, found = read_corpus(corpus, settings.labels)
         findings.extend(found)
-        rows += transcript_rows(corpus.name, records)
-    plan = model = None
+        rows += transcript_rows(corpus.name, records, grouped=corpus.name == settings.support)
+    plan, models = None, {}
     try:
         plan = Plan(settings, survey(settings, ModelLock()))
-        model = _without_weights(settings, plan)
+        models = {key: _without_weights(settings, model) for key, model in plan.inputs.models.items()}
     except StudyError as error:  # the corpora are still worth checking
         findings.errors.append(str(error))
-    task = Task(settings.label_names, [], [], model, spellings=[sorted(label.spellings) for label in settings.labels])
+    task = Task(settings.label_names, [], [], spellings=[sorted(label.spellings) for label in settings.labels])
     support = [row for row in rows if row["corpus"] == settings.support]
     queries = [row for row in rows if row["corpus"] != settings.support]
-    inspection = inspect_study(task, settings.support, support, queries, settings.methods, findings)
+    splitting = Splitting(settings.folds, settings.fold_file) if settings.folds else None
+    inspection = inspect_study(task, settings.support, support, queries, settings.methods, findings, models, splitting)
     lines = list(_lines(settings, rows, inspection))
     if plan and not findings.errors:
         lines += ["", *_cost_lines(plan, inspection.sizes), "", "No problem stops a run."]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from da4icl.method_settings import INNER_FOLDS
 from da4icl.study.node import Node
 
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
@@ -15,23 +16,29 @@ def size_of(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.2f} MB"
 
 
+def _with_model(node: Node, sizes: dict[str, Any]) -> dict[str, Any]:
+    """Adds what was measured with the node's own model."""
+    return sizes | dict(sizes.get("models", {}).get(node.params.get("model", {}).get("name"), {}))
+
+
 def prompts(node: Node, sizes: dict[str, Any]) -> float:
     work = node.hints.get("work")
     if not work:
         return 0
-    own = sizes["corpora"].get(work["corpus"], 0)
+    own = sizes["corpora"].get(work["corpus"], 0) + work["per_pair"] * sizes["support"] ** 2
     return float(own + work["per_query"] * sizes["queries"] + work["per_support"] * sizes["support"])
 
 
 def tokens(node: Node, sizes: dict[str, Any]) -> int:
     if not prompts(node, sizes):
         return 0
+    sizes = _with_model(node, sizes)
     length = sizes.get("head", 0) + sizes.get("query", 200) + node.hints["work"]["demos"] * sizes.get("demo", 0)
     return round(prompts(node, sizes) * length)
 
 
 def _parameters(node: Node, sizes: dict[str, Any]) -> float:
-    return float(sizes["card"]["parameters"] if "model" in node.params and "card" in sizes else ENCODER_PARAMETERS)
+    return float(_with_model(node, sizes).get("card", {}).get("parameters", ENCODER_PARAMETERS))
 
 
 def device_bytes(sizes: dict[str, Any], dtype: str) -> int:
@@ -41,23 +48,32 @@ def device_bytes(sizes: dict[str, Any], dtype: str) -> int:
     return int((card["parameters"] + cache + 8192 * 16 * card["width"]) * BYTES[dtype])
 
 
+def _state_bytes(node: Node, sizes: dict[str, Any]) -> float:
+    """Of the hidden states that a node reads from the model."""
+    card, method = _with_model(node, sizes).get("card"), node.params.get("method", {})
+    if not card:
+        return 0
+    count, use = prompts(node, sizes), method.get("use", "")
+    if node.stage == "tune" and use == "da4icl":
+        count = min(count, (INNER_FOLDS - 1) * sizes["support"])
+    elif node.stage != "extract_vectors" and use != "probe":
+        return count * 4 * card["width"] if node.stage == "embed" or use.startswith("tv-") else 0
+    return float(count * 4 * card["blocks"] * card["width"])
+
+
 def vector_bytes(nodes: Iterable[Node], sizes: dict[str, Any]) -> int:
-    rows = sum(prompts(node, sizes) for node in nodes if node.stage == "extract_vectors")
-    return round(rows * 4 * sizes["card"]["blocks"] * sizes["card"]["width"]) if "card" in sizes else 0
+    return round(sum(_state_bytes(node, sizes) for node in nodes))
 
 
 def disk_bytes(nodes: Iterable[Node], sizes: dict[str, Any]) -> int:
     """States are kept twice, in the memo and in their artifact. A fine-tuned BERT-base takes 440 MB a seed."""
     nodes = list(nodes)
-    width = sizes["card"]["width"] if "card" in sizes else 0
-    stateful = [n for n in nodes if n.stage == "embed" or n.params.get("method", {}).get("use", "").startswith("tv-")]
-    states = sum(prompts(node, sizes) for node in stateful) * 4 * width
     trained = sum(
-        n.params["method"]["seeds"] * (440e6 if "encoder" in n.params else 15e6) for n in nodes if n.stage == "train"
+        node.params["method"]["seeds"] * (440e6 if "encoder" in node.params else 15e6)
+        for node in nodes
+        if node.stage == "train" and "epochs" in node.params["method"]
     )
-    return round(
-        2 * (states + vector_bytes(nodes, sizes)) + trained + 100 * sum(prompts(n, sizes) for n in nodes) + 5e6
-    )
+    return round(2 * vector_bytes(nodes, sizes) + trained + 100 * sum(prompts(n, sizes) for n in nodes) + 5e6)
 
 
 def memory_mb(node: Node, sizes: dict[str, Any], held: Iterable[Node], attempt: int) -> int:

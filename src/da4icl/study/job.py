@@ -22,11 +22,12 @@ from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
 from da4icl.files import replacing, write_json
 from da4icl.hashing import checksum
+from da4icl.method_settings import Anchored, Method, method_from
 from da4icl.methods.task import Chosen, FrozenModel, Prepared, Pretrained, Task
 from da4icl.prompt import ModelCard, Prompter
 from da4icl.settings import Label, PromptSettings
 from da4icl.study import store
-from da4icl.study.node import ERRORS, FORMAT, MANIFEST, MEMO, STAGES, Artifact, Node
+from da4icl.study.node import CHOICE, ERRORS, FORMAT, MANIFEST, MEMO, STAGES, Artifact, Node
 
 log = logging.getLogger("da4icl")
 
@@ -36,6 +37,10 @@ def _peak_memory() -> dict[str, int]:
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         peak["peak_gpu"] = sum(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count())))
     return peak
+
+
+def _card(described: Artifact) -> ModelCard:
+    return ModelCard(**json.loads(described.file().read_bytes()))
 
 
 class Job:
@@ -60,30 +65,28 @@ class Job:
         locked = self.params.get("encoder") or (self.parents("model") and self.params["model"])
         if not locked:
             return None
-        parameters = self._card.parameters if self.parents("model") else 0
+        parameters = _card(self.parent("model")).parameters if self.parents("model") else 0
         return Pretrained(LockedModel(**locked), self.node.hints["device"], self.node.hints["threads"], parameters)
 
-    @cached_property
-    def _card(self) -> ModelCard:
-        return ModelCard(**json.loads(self.parent("model").file().read_bytes()))
+    def prompter(self, described: Artifact) -> Prompter:
+        return Prompter(
+            _card(described),
+            Tokenizer.from_file(str(described.file("tokenizer.json"))),
+            PromptSettings(**self.params["prompt"]),
+            {label.name: label.text for label in self.labels},
+            self.params["max_transcript_tokens"],
+        )
 
     @cached_property
     def model(self) -> FrozenModel | None:
         if not self.parents("model") or self.pretrained is None:
             return None
-        prompter = Prompter(
-            self._card,
-            Tokenizer.from_file(str(self.parent("model").file("tokenizer.json"))),
-            PromptSettings(**self.params["prompt"]),
-            {label.name: label.text for label in self.labels},
-            self.params["max_transcript_tokens"],
-        )
         locked = self.pretrained.model
         engine = Engine(partial(load_model, *self.pretrained), [locked.revision, locked.dtype], MEMO)
-        return FrozenModel(prompter, engine, locked.dtype != "float32")
+        return FrozenModel(self.prompter(self.parent("model")), engine, locked.dtype != "float32")
 
     def task(self) -> Task:
-        """With the embeddings, where the node has them."""
+        """With the embeddings, where the node has them. A fold's node gets no label of its own fold."""
         embedded = {
             key: row for parent in self.parents("embeddings") for key, row in store.read_embeddings(parent).items()
         }
@@ -96,14 +99,26 @@ class Job:
                 for t, row in zip(found, rows, strict=True)
             ]
 
+        support, queries = read("support", labelled=True), read("queries", labelled=False)
+        if (fold := self.params.get("fold")) is not None:
+            held = {row["id"] for row in store.read_rows(self.parent("split")) if row["fold"] == fold}
+            support = [transcript for transcript in support if transcript.id not in held]
+            queries = [transcript for transcript in read("support", labelled=False) if transcript.id in held]
         return Task(
             (self.labels[0].name, self.labels[1].name),
-            read("support", labelled=True),
-            read("queries", labelled=False),
+            support,
+            queries,
             self.model,
             self.pretrained,
             [sorted(label.spellings) for label in self.labels],
         )
+
+    def method(self) -> Method:
+        """With the γ that was chosen for it, once that is known."""
+        method = method_from(self.params["method"])
+        if isinstance(method, Anchored) and self.parents("choice"):
+            return method.with_gamma(json.loads(self.parent("choice").file(CHOICE).read_bytes())["gamma"])
+        return method
 
     def index(self, role: str) -> Chosen:
         return store.read_index(self.parent(role)) if self.parents(role) else {}
@@ -117,8 +132,13 @@ class Job:
         return Prepared(self.index("main"), self.index("sub"), vectors, weights)
 
     def check_source(self, name: str) -> None:
-        if file_checksum(Path(name).expanduser()) != self.params["source"]:
+        planned = self.params["sources"][name] if "sources" in self.params else self.params["source"]
+        if file_checksum(Path(name).expanduser()) != planned:
             raise StudyError(f"{name} changed after this run was planned. Run the study again.")
+
+    def check_sources(self) -> None:
+        for name in self.params["sources"]:
+            self.check_source(name)
 
     @contextmanager
     def writing(self, name: str | None = None) -> Iterator[Path]:

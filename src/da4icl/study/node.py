@@ -14,6 +14,7 @@ ARTIFACTS = Path("artifacts")
 MEMO = ARTIFACTS / "memo"
 ERRORS = Path("logs/errors")  # what the jobs of the last run could not mend
 MANIFEST = "node.json"  # written last, so an artifact without one is unfinished
+CHOICE = "choice.json"  # of a `tune` artifact, under `gamma: auto`
 FORMAT = 1
 
 # Each stage's folder under `artifacts`, and its main file.
@@ -21,16 +22,20 @@ STAGES = {
     "describe": ("describe", "card.json"),
     "preprocess": ("preprocess", "transcripts.parquet"),
     "validate": ("validate", "overlap.parquet"),
+    "split": ("split", "folds.parquet"),
     "embed": ("embed", "embeddings.parquet"),
     "index": ("index", "demos.parquet"),
     "extract_vectors": ("vectors", "vectors.h5"),
     "noise": ("noise", None),
     "train": ("train", None),
+    "tune": ("tune", "held_out.parquet"),
     "score": ("score", "scores.parquet"),
+    "combine": ("combine", "scores.parquet"),
     "infer": ("infer", "predictions.parquet"),
     "statistics": ("statistics", "metrics.parquet"),
     "report": ("report", "run.json"),
 }
+MODEL_STAGES = ("embed", "extract_vectors", "noise", "train", "tune", "score")
 
 
 class Artifact(NamedTuple):
@@ -99,12 +104,22 @@ class Node:
     def artifact(self) -> Artifact:
         return Artifact(self.stage, digest([self.stage, self.params, self.parents, self.code]))
 
+    @property
+    def blended(self) -> list[Sequence[Artifact]]:
+        """Of a `combine` node, each part's score shards."""
+        return [self.parents[f"scores {number}"] for number in range(len(self.parents["held_out"]))]
+
     def check_code(self) -> None:
         if source_digest(*self.modules) != self.code:
             raise StudyError("da4icl's code changed after this run was planned. Run the study again.")
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
+
+    @classmethod
+    def of(cls, artifact: Artifact) -> "Node":
+        """The node that made a finished artifact."""
+        return cls.from_dict(artifact.manifest()["node"])
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Node":

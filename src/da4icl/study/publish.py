@@ -10,16 +10,17 @@ from da4icl.study.node import FORMAT, MANIFEST, Artifact
 
 RESULTS = Path("results")
 SUMMARY = RESULTS / "summary.txt"
+STAMP = ".stamp-"
 _NEW, _OLD = Path(".results-new"), Path(".results-old")
 
 
 def stamp(report: Artifact) -> Path:
     """With fixed names alone, Snakemake would take another config's results for this one's."""
-    return RESULTS / f".stamp-{report.digest}"
+    return RESULTS / f"{STAMP}{report.digest}"
 
 
 def check_replaceable() -> None:
-    ours = any(RESULTS.glob(".stamp-*")) or (RESULTS / ".da4icl").exists()
+    ours = any(RESULTS.glob(f"{STAMP}*")) or (RESULTS / ".da4icl").exists()
     if RESULTS.is_symlink() or (RESULTS.exists() and not ours and (RESULTS.is_file() or any(RESULTS.iterdir()))):
         raise StudyError(f"{RESULTS.absolute()} was not made by da4icl, and each run replaces it whole. Move it away.")
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from da4icl.engine.passes import Floats
-from da4icl.methods.task import Chosen, Slot, Vectors
+from da4icl.methods.task import Chosen, Score, Slot, Vectors
 from da4icl.retrieval import Demo, Transcript
 from da4icl.study.node import Artifact
 
@@ -38,8 +38,10 @@ EMBEDDINGS = _schema(n_tokens=_INT, embedding=_FLOATS, norm_sums=_FLOATS, n_norm
 INDEX = _schema(
     role=_TEXT, seed=_INT, member=_INT, excluded=pa.list_(_TEXT), position=_INT, criterion=_TEXT, demo_id=_TEXT
 )
-SCORES = _schema(seed=_INT, margin=_REAL, answer=pa.int8(), label_mass=_REAL, prompt=_TEXT)
-PREDICTIONS = _schema(method=_TEXT, seed=_INT, predicted=_TEXT, margin=_REAL, label_mass=_REAL)
+FOLDS = _schema(fold=_INT)
+_READINGS = dict.fromkeys(("margin", "label_mass", "probability", "threshold"), _REAL)
+SCORES = _schema(seed=_INT, answer=pa.int8(), prompt=_TEXT, **_READINGS)
+PREDICTIONS = _schema(method=_TEXT, seed=_INT, predicted=_TEXT, **_READINGS)
 
 
 def write_rows(path: Path, rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> None:
@@ -54,6 +56,14 @@ def read_transcripts(artifact: Artifact, labelled: bool) -> list[Transcript]:
     """Either the transcripts that have a label, with it, or all of them with their labels left unread."""
     rows = read_rows(artifact, ["corpus", "id", "text", *(["label", "group"] if labelled else [])])
     return [Transcript(**row) for row in rows if not labelled or row["label"] is not None]
+
+
+def write_scores(path: Path, scores: Iterable[Score]) -> None:
+    write_rows(path, (score._asdict() for score in scores), SCORES)
+
+
+def read_scores(artifact: Artifact) -> list[Score]:
+    return [Score(**row) for row in read_rows(artifact)]
 
 
 class EmbeddingRow(NamedTuple):

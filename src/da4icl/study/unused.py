@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from da4icl.study.node import MEMO, STAGES, Artifact
 from da4icl.study.plan import Plan
-from da4icl.study.publish import RESULTS
+from da4icl.study.publish import RESULTS, STAMP
 
 
 class Unused(NamedTuple):
@@ -14,8 +14,8 @@ class Unused(NamedTuple):
 
 
 def _shown_in_results() -> set[Artifact]:
-    """What `explain` reads, which differs from the plan's after a run with overrides."""
-    reports = [Artifact("report", path.name.removeprefix(".stamp-")) for path in RESULTS.glob(".stamp-*")]
+    """What `explain` and `predict` read, which differs from the plan's after a run with overrides."""
+    reports = [Artifact("report", path.name.removeprefix(STAMP)) for path in RESULTS.glob(f"{STAMP}*")]
     return {
         artifact
         for report in reports

@@ -19,5 +19,5 @@ def preprocess(job: Job) -> None:
     if digest(checksums) != job.params["files"]:
         raise StudyError(f"{corpus.path} changed after this run was planned. Run the study again.")
     with job.writing() as path:
-        store.write_rows(path, transcript_rows(corpus.name, records), store.TRANSCRIPTS)
+        store.write_rows(path, transcript_rows(corpus.name, records, job.params["grouped"]), store.TRANSCRIPTS)
     job.facts |= {"corpus": corpus.name, "findings": asdict(findings), "checksums": checksums}

@@ -13,11 +13,13 @@ def statistics(job: Job) -> None:
     transcripts, overlap = read("support", "queries"), read("validate")
     keys = ["corpus", "id"]
     transcripts["overlap"] = transcripts.set_index(keys).index.isin(overlap.set_index(keys).index)
-    predictions = read("infer").merge(transcripts[[*keys, "label"]], on=keys, validate="many_to_one")
+    folds = read("split") if job.parents("split") else transcripts[keys].assign(fold=None)
+    transcripts = transcripts.merge(folds.astype({"fold": "Int32"}), on=keys, how="left")
+    predictions = read("infer").merge(transcripts[[*keys, "label", "fold"]], on=keys, validate="many_to_one")
     ranks = {"corpus": list(transcripts["corpus"].unique()), "method": job.params["methods"]}
     predictions = predictions.sort_values(
         ["corpus", "method", "seed", "id"], key=lambda c: c.map(ranks[c.name].index) if c.name in ranks else c
-    )[["corpus", "id", "method", "seed", "label", "predicted", "margin", "label_mass"]]
+    )[[*keys, "method", "seed", "label", "predicted", "margin", "label_mass", "probability", "threshold", "fold"]]
 
     labels = job.labels[0].name, job.labels[1].name
     tables = evaluate(predictions, transcripts, labels, job.params["reference"])._asdict()

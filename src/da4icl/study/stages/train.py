@@ -1,11 +1,9 @@
-"""A fine-tuned baseline's weights, for all its seeds. It sees the support set alone."""
+"""What a method fits to the support set, which is all that it sees: weights for all its seeds, a probe, or Δ."""
 
-from importlib import import_module
-
-from da4icl.method_settings import method_from
+from da4icl.methods.preparing import module_of
 from da4icl.study.job import Job
 
 
 def train(job: Job) -> None:
-    method = method_from(job.params["method"])
-    import_module(f"da4icl.methods.{method.module}").train(job.task(), method, job.folder)
+    method = job.method()
+    module_of(method).train(job.task(), method, job.folder)

@@ -7,6 +7,8 @@ from da4icl.method_settings import method_from
 from da4icl.study import store
 from da4icl.study.inspection import inspect_study
 from da4icl.study.job import Job, log
+from da4icl.study.requirements import Model
+from da4icl.study.splitting import Splitting
 
 
 def validate(job: Job) -> None:
@@ -15,8 +17,13 @@ def validate(job: Job) -> None:
         findings.extend(Findings(**corpus.facts["findings"]))
     queries = [row for corpus in job.parents("queries") for row in store.read_rows(corpus)]
     methods = [method_from(method) for method in job.params["methods"]]
+    models = {
+        key: Model(name, job.prompter(described))
+        for (key, name), described in zip(job.params["models"], job.parents("models"), strict=True)
+    }
+    splitting = Splitting(*job.params["splitting"]) if job.params["splitting"] else None
     inspection = inspect_study(
-        job.task(), support.facts["corpus"], store.read_rows(support), queries, methods, findings
+        job.task(), support.facts["corpus"], store.read_rows(support), queries, methods, findings, models, splitting
     )
     for message in (*findings.warnings, *findings.left_out):
         log.warning(message)

@@ -1,0 +1,70 @@
+"""The same methods on several models."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from da4icl.report.plotting import COLOURS, Plot, legend, majority_line, panels
+from da4icl.report.results import Results
+from da4icl.report.table import Table, with_spread
+
+
+def _count(parameters: int) -> str:
+    size, unit = next(
+        (size, unit) for size, unit in ((1e9, "B"), (1e6, "M"), (1e3, "k"), (0, "")) if parameters >= size
+    )
+    return f"{parameters / (size or 1):.3g}{unit}"
+
+
+def _families(results: Results) -> list[dict[str, dict[str, Any]]]:
+    """Methods that differ only in their model: each one's model by its name, the smallest first."""
+    families: dict[str, dict[str, dict[str, Any]]] = {}
+    for method in results.settings.methods:
+        if len(models := results.models_of(method.name)) == 1:
+            parts = [part.model_dump_json(exclude={"name", "model"}) for part in method.parts]
+            families.setdefault(f"{method.calibrate} {parts}", {})[method.name] = models[0]
+    return [dict(sorted(family.items(), key=lambda pair: pair[1]["parameters"])) for family in families.values()]
+
+
+def scale_tables(results: Results) -> Iterator[Table]:
+    if len(results.run["models"]) < 2 or not results.views:
+        return
+    header = ["Method", "Model", "Parameters", "Precision"]
+    header += [f"{view} {title}" for view in results.views for title in ("Accuracy", "95% interval", "AUROC")]
+    table = Table("models", "The models compared", header, left=2)
+    table.notes.append("Percent. Methods that differ only in their model stand together, the smallest model first.")
+    for family in _families(results):
+        for name, model in family.items():
+            cells = []
+            for view in results.views:
+                row, area = (results.metric(view, name, metric) for metric in ("accuracy", "auroc"))
+                interval = f"{100 * row.ci_low:.1f} to {100 * row.ci_high:.1f}"
+                cells += [f"{100 * row.mean:.1f}", interval, with_spread(100 * area.mean, digits=1)]
+            table.add(name, model["name"], _count(model["parameters"]), model["dtype"], *cells)
+    yield table
+
+
+def scale_plot(results: Results) -> Iterator[Plot]:
+    families = [family for family in _families(results) if len({m["parameters"] for m in family.values()}) > 1]
+    if not families:
+        return
+    figure, all_axes = panels(results.views, "Accuracy (%)")
+    ticks = sorted({model["parameters"] for family in families for model in family.values()})
+    for view, axes in zip(results.views, all_axes, strict=True):
+        for number, family in enumerate(families):
+            rows = [results.metric(view, name, "accuracy") for name in family]
+            mean, low, high = 100 * np.array([[row.mean, row.ci_low, row.ci_high] for row in rows]).T
+            sizes, colour = [model["parameters"] for model in family.values()], COLOURS[number % len(COLOURS)]
+            axes.plot(sizes, mean, "o-", color=colour, label=next(iter(family)).partition("[model=")[0])
+            axes.fill_between(sizes, low, high, color=colour, alpha=0.15, linewidth=0)
+        majority_line(results, view, axes)
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        axes.set(xticks=ticks, xticklabels=list(map(_count, ticks)), xlabel="Parameters")
+    legend(figure, all_axes)
+    caption = (
+        "Accuracy against the model's size, with 95% intervals over participants and the majority class dashed. "
+        "A model picked from this plot is picked on the test data."
+    )
+    yield Plot("scale", caption, figure)

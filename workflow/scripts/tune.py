@@ -1,0 +1,9 @@
+from typing import TYPE_CHECKING
+
+from da4icl.study.job import run_script
+from da4icl.study.stages.tune import tune
+
+if TYPE_CHECKING:
+    from snakemake.iocontainers import snakemake
+
+run_script(tune, snakemake.params.node, snakemake.log[0])
