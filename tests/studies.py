@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -97,8 +98,10 @@ def predictions_of(**overrides):
     return pd.read_parquet(statistics.file("predictions.parquet"))
 
 
-def command(*words, ok=True, env=None):
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, env=ENV | (env or {}), check=False)
+def command(*words, ok=True, env=None, cwd=None):
+    done = subprocess.run(
+        list(map(str, words)), capture_output=True, text=True, env=ENV | (env or {}), cwd=cwd, check=False
+    )
     assert (done.returncode == 0) == ok, done.stdout + done.stderr
     return done
 
@@ -116,3 +119,11 @@ def manifests():
 
 def read_results(name):
     return pd.read_csv(f"results/{name}.csv", dtype={"id": str})
+
+
+def make_cohort(model, size=24, **config):
+    make_study(model, size, corpora=[{"name": "train", "path": "train.csv"}], **{"folds": 3, "seeds": 1} | config)
+
+
+def flipped(items, ids):
+    return [replace(t, label={"AD": "HC", "HC": "AD"}[t.label]) if t.id in ids else t for t in items]

@@ -69,20 +69,25 @@ def test_training_that_is_interrupted_ends_with_the_same_weights(llama, encoder,
 
 
 def test_flipping_every_query_label_changes_no_prediction(llama, encoder):
-    write_table("other.csv", [("id", "predicted"), *((t.id, "AD") for t in transcripts("queries", 4))])
+    everyone = [*transcripts("queries", 4), *transcripts("support", 16)]
+    write_table("other.csv", [("id", "margin"), *((t.id, len(t.text)) for t in everyone)])
     options = {"bert": {"encoder": str(encoder), "epochs": 1}, "lora": {"epochs": 1}, "impo": {"path": "other.csv"}}
+    options["blen"] = {"of": ["probe", "tfidf", "da4icl"]}
     variants = [
+        {"use": "da4icl", "gamma": "auto", "gamma_candidates": [2]},
         {"use": "tv-add", "layer": "auto", "pairs": 1},
         {"use": "da4icl", "decode": "generate"},
         {"use": "da4icl", "retrieval": f"{ROOT}/examples/own_retrieval.py:shared_words", "vectors": "shuffled"},
     ]
     methods = [{"use": use} | options.get(use[:4], {}) for use in METHODS]
-    make_study(llama, seeds=1, methods=methods + [{"name": f"v{n}"} | v for n, v in enumerate(variants)])
+    variants += [method | {"calibrate": True} for method in methods]
+    make_study(llama, 16, seeds=1, methods=methods + [{"name": f"v{n}"} | v for n, v in enumerate(variants)])
     before = predictions_of()
     shutil.rmtree("artifacts")
     write_corpus("test.csv", [replace(t, label={"AD": "HC", "HC": "AD"}[t.label]) for t in transcripts("queries", 4)])
     after = predictions_of()
-    assert before["method"].nunique() == len(METHODS) + 3 and (before["label"] != after["label"]).all()
+    assert before["method"].nunique() == 2 * len(METHODS) + 4 and (before["label"] != after["label"]).all()
+    assert before["probability"].notna().sum() == 4 * len(METHODS)
     assert before.drop(columns="label").equals(after.drop(columns="label"))
 
 

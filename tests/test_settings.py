@@ -38,6 +38,18 @@ def test_the_conda_environment_has_the_pinned_versions():
         ({"methods": []}, "methods: should be a list"),
         ({"gamma": []}, "gamma: should be a number or a list"),
         ({"gamma": "nan"}, "gamma: should be a number or a list"),
+        ({"gamma": "atuo"}, "or auto, not 'atuo'"),
+        ({"gamma_candidates": ["auto"]}, "gamma_candidates[0]: should be a number"),
+        ({"folds": 1}, "folds: should be greater than or equal to 2"),
+        ({"fold_file": "f.csv"}, "also set `folds`"),
+        ({"corpora": [{"name": "a", "path": "a"}]}, "or one and `folds: 5`"),
+        ({"methods": ["blend"]}, "methods[0].of: is missing"),
+        ({"methods": [{"use": "blend", "of": "probe"}]}, "methods[0].of: should be a list"),
+        ({"methods": [{"use": "blend", "of": ["probe"]}]}, "give two methods or more"),
+        ({"methods": [{"use": "blend", "of": ["prob", "tfidf"]}]}, "Did you mean 'probe'?"),
+        ({"methods": [{"use": "blend", "of": ["blend", "tfidf"]}]}, "a blend cannot hold a blend"),
+        ({"methods": [{"use": "tfidf", "model": "m"}]}, "methods[0]: unknown key 'model'"),
+        ({"methods": [{"use": "probe", "model": {"nam": "m"}}]}, "methods[0].model: unknown key 'nam'"),
         ({"seeds": 0}, "seeds: should be greater than or equal to 1"),
         ({"seeds": True}, "seeds: true is not a number"),
         ({"temperature": -1}, "temperature:"),
@@ -81,7 +93,28 @@ def test_a_sweep_is_a_method_for_each_point_and_defaults_reach_those_that_take_t
 
 
 def test_a_resolved_config_reads_back_the_same():
-    methods = [{"use": use} | ({"path": "x.csv"} if use == "imported" else {}) for use in METHODS]
+    needed = {
+        "imported": {"path": "x.csv"},
+        "blend": {"of": ["probe", {"use": "da4icl", "gamma": "auto"}], "model": "m"},
+    }
+    methods = [{"use": use} | needed.get(use, {}) for use in METHODS]
     sweep = {"use": "icl-random", "sweep": {"retrieval": ["dcr"], "order": ["shuffled"]}}
     resolved = parse_settings({"pairs": 2, "speaker": "CHI", "methods": [*methods, sweep]}).model_dump(mode="json")
     assert parse_settings(resolved).model_dump(mode="json") == resolved
+
+
+def test_a_methods_model_takes_the_studys_settings_but_not_another_models_revision():
+    entries = [{"use": "probe", "sweep": {"model": ["org/b", {"dtype": "float32"}]}}]
+    model = {"name": "org/a", "revision": "abc", "dtype": "float16", "threads": 1}
+    other, same = parse_settings({"model": model, "methods": entries}).methods
+    assert (other.name, same.name) == ("probe[model=b]", "probe[model=a@abc]")
+    assert other.model == ModelSettings(name="org/b", dtype="float16", threads=1)
+    assert same.model == ModelSettings(**model | {"dtype": "float32"})
+
+
+def test_a_blend_takes_the_studys_method_of_a_name_and_gives_its_model_to_parts_without_one():
+    blend = {"use": "blend", "of": ["probe", "own", "icl-zero", "tfidf"], "model": "large"}
+    entries = [blend, {"use": "probe", "layer": 3}, {"name": "own", "use": "probe", "model": "small"}]
+    parts = parse_settings({"methods": entries}).methods[0].parts
+    assert parts[0].layer == 3
+    assert [part.own_model and part.own_model.name for part in parts] == ["large", "small", "large", None]
