@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import sentence, transcripts
+from helpers import prompter_for, sentence, transcripts
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 from studies import (
+    SHORT_PROMPT,
     configure,
     flipped,
     make_cohort,
@@ -22,6 +24,7 @@ from studies import (
     write_table,
 )
 
+from da4icl.corpus.overlap import Entry, groups
 from da4icl.errors import StudyError
 from da4icl.retrieval import Transcript
 from da4icl.settings import load_settings
@@ -55,6 +58,18 @@ def test_folds_keep_people_whole_and_classes_even(visits, folds):
     assert len(counts) == folds and (counts.max() - counts.min() <= 2).all()
 
 
+def test_a_person_is_one_whether_an_id_or_a_column_names_them():
+    entries = [Entry("c", "001-0", "a boy", "001", True), Entry("c", "001-2", "the sink runs", "001", False)]
+    assert len(set(groups(entries))) == 1
+
+
+def test_an_uncalibrated_blend_of_uneven_classes_gets_a_warning():
+    make_cohort("no model is needed", methods=[{"use": "blend", "of": ["tfidf", "tfidf"]}])
+    assert "this uneven" not in check(load_settings())[0]
+    write_corpus("train.csv", flipped(transcripts("support", 40), [f"s{n:02d}" for n in range(0, 16, 2)]))
+    assert "this uneven" in check(load_settings())[0]
+
+
 def test_a_fold_gives_what_a_study_of_its_own_would(llama):
     make_cohort(llama, methods=[*OPTIONS, "icl-random"], seeds=2, shards=2)
     run_here()
@@ -62,6 +77,16 @@ def test_a_fold_gives_what_a_study_of_its_own_would(llama):
     assert (crossed.groupby(["method", "seed"])["id"].nunique() == 24).all() and len(crossed) == 24 * 4 * 2
     assert "in 3-fold cross-validation" in " ".join(Path("results/summary.txt").read_text().split())
     assert len(read_results("tables/choices")) == 2 * 4
+
+    recipe = crossed.query("method == 'recipe' and seed == 0").assign(positive=lambda rows: rows["label"] == "AD")
+    folds = [rows for _, rows in recipe.groupby("fold")]  # of equal size and balance
+    metrics = read_results("metrics").query("method == 'recipe' and subset == 'all'").set_index("metric")["mean"]
+    assert metrics["auroc"] == pytest.approx(roc_auc_score(recipe["positive"], recipe["margin"]))
+    within = np.mean([roc_auc_score(rows["positive"], rows["margin"]) for rows in folds])
+    assert metrics["auroc_within_folds"] == pytest.approx(within)
+    prompter, costs = prompter_for(llama, **SHORT_PROMPT), read_results("tables/table_9_10").set_index("Method")
+    own_tokens = sum(prompter.size([], t) - len(prompter.head) for t in cohort)
+    assert own_tokens <= int(costs["Tokens if run alone"]["recipe"].replace(",", "")) < 2 * own_tokens
 
     held = set(read_results("folds").query("fold == 1")["id"])
     for name in ("da4icl", "delta-knn"):
@@ -107,6 +132,7 @@ def test_shuffled_labels_score_chance_even_with_visits_and_copies(llama):
 
     write_table("train.csv", [("id", "label", "text"), *((r[0], *r[2:]) for r in rows[1:] if r[0][0] != "c")])
     table = predictions_of()
+    assert "80 transcripts name no participant" in check(load_settings())[0]
     assert (table["predicted"] == table["label"]).mean() > 0.7  # with the visits not marked as one person's
 
 

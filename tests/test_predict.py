@@ -104,6 +104,27 @@ def test_the_command_prints_csv_and_warns_of_what_lies_outside_the_support_set(s
     assert all(doubt in own and doubt in done.stderr for doubt, own in zip(doubts, table["warning"][1:5], strict=True))
 
 
+def test_predict_warns_of_a_known_person_and_of_a_method_at_chance():
+    make_study("no model is needed", methods=[{"use": "tfidf", "calibrate": True}], seeds=1)
+    rows = [(f"{n:03d}-0", ["AD", "HC"][n % 2], f"word{n}") for n in range(10)]
+    write_table("train.csv", [("id", "label", "text"), *rows])
+    run_here()
+    for name in ("001-3", "099-0", "later"):
+        write(f"new/{name}.txt", f"text{name[:3]}")
+    write("new/people.csv", "id,participant,label\nlater,002,anything")
+    warnings = da4icl.predict("new")["warning"]
+    assert warnings.str.extract(r"same person as (\S+)")[0].fillna("").tolist() == ["001-0", "", "002-0"]
+    assert warnings.str.contains("no better than chance").all()
+
+
+def test_predict_runs_on_the_last_runs_device_not_that_of_an_older_artifact(llama):
+    make_study(llama, methods=["icl-zero"], seeds=1)
+    run_here(model={"dtype": "float32"})
+    run_here(model={"dtype": "float32", "device": "cuda:99"})
+    with pytest.raises(StudyError, match="device is cuda:99"):
+        da4icl.predict(texts={"a": "the boy"})
+
+
 def test_python_reads_paths_from_where_it_is_and_stays_there(study, tmp_path_factory, monkeypatch):
     folder, elsewhere = Path.cwd(), tmp_path_factory.mktemp("elsewhere")
     monkeypatch.chdir(elsewhere)

@@ -50,6 +50,7 @@ def test_the_conda_environment_has_the_pinned_versions():
         ({"methods": [{"use": "blend", "of": ["blend", "tfidf"]}]}, "a blend cannot hold a blend"),
         ({"methods": [{"use": "tfidf", "model": "m"}]}, "methods[0]: unknown key 'model'"),
         ({"methods": [{"use": "probe", "model": {"nam": "m"}}]}, "methods[0].model: unknown key 'nam'"),
+        ({"methods": [{"use": "blend", "of": ["tfidf", {"use": "probe", "model": "a"}], "model": "b"}]}, "no part"),
         ({"seeds": 0}, "seeds: should be greater than or equal to 1"),
         ({"seeds": True}, "seeds: true is not a number"),
         ({"temperature": -1}, "temperature:"),
@@ -110,6 +111,11 @@ def test_a_methods_model_takes_the_studys_settings_but_not_another_models_revisi
     assert (other.name, same.name) == ("probe[model=b]", "probe[model=a@abc]")
     assert other.model == ModelSettings(name="org/b", dtype="float16", threads=1)
     assert same.model == ModelSettings(**model | {"dtype": "float32"})
+
+
+def test_a_blend_has_no_more_seeds_than_a_part_that_draws():
+    entries = [{"use": "icl-random", "seeds": 3}, {"use": "tfidf", "seeds": 1}]
+    assert parse_settings({"methods": [{"use": "blend", "of": entries}]}).methods[0].seeds == 3
 
 
 def test_a_blend_takes_the_studys_method_of_a_name_and_gives_its_model_to_parts_without_one():

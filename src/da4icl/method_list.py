@@ -32,10 +32,14 @@ class _Reader:
 
     def read(self, entry: Any, place: str, defaults: dict[str, Any]) -> list[Method]:
         entry = _rewritten(entry, "model", self.model.under)
-        if _is_blend(entry) and isinstance(entry, dict):
-            own = defaults | {"seeds": entry.get("seeds", defaults["seeds"])}
-            entry = _rewritten(entry, "of", lambda parts: self._parts(parts, f"{place}.of", own))
-        return expand(entry, defaults, place)
+        if not (_is_blend(entry) and isinstance(entry, dict)):
+            return expand(entry, defaults, place)
+        own = defaults | {"seeds": entry.get("seeds", defaults["seeds"])}
+        entry = _rewritten(entry, "of", lambda parts: self._parts(parts, f"{place}.of", own))
+        return [
+            blend.model_copy(update={"seeds": min([blend.seeds, *(p.seeds for p in blend.parts if p.depends_on_seed)])})
+            for blend in expand(entry, defaults, place)
+        ]
 
     def _parts(self, entries: Any, place: str, defaults: dict[str, Any]) -> list[Method]:
         if not isinstance(entries, list | tuple):

@@ -410,6 +410,12 @@ class Blend(Method):
             raise ValueError("give two methods or more, such as [probe, tfidf].")
         return [method_from(part) if isinstance(part, dict) else part for part in parts]
 
+    @model_validator(mode="after")
+    def _model_reaches_a_part(self) -> Self:
+        if self.model and not any(part.uses_llm and not part.own_model for part in self.of):
+            raise ValueError("its model would reach no part: each has its own, or needs none. Remove one of the two.")
+        return self
+
     @property
     def parts(self) -> tuple[Method, ...]:
         return tuple(

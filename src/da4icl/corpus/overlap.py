@@ -70,9 +70,9 @@ def groups(entries: Sequence[Entry]) -> list[str]:
     from scipy.cluster.hierarchy import DisjointSet
 
     everyone = range(len(entries))
-    sets, first = DisjointSet(everyone), dict[tuple[str, str], int]()
+    sets, first = DisjointSet(everyone), dict[str, int]()
     for number, entry in enumerate(entries):
-        sets.merge(number, first.setdefault(entry.person, number))
+        sets.merge(number, first.setdefault(label_key(entry.participant), number))
     for a, b, _ in _copies(_trigram_vectors([e.text for e in entries]), everyone, everyone) if entries else ():
         sets.merge(a, b)
     names = {sets[min(members)]: entries[min(members)].id for members in sets.subsets()}

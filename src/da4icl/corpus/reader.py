@@ -172,12 +172,14 @@ def read_corpus(corpus: CorpusSettings, labels: Sequence[Label]) -> tuple[list[R
     return sorted(records, key=lambda record: record.id), reader.findings
 
 
-def _read_paths(paths: Sequence[Path], reading: Reading) -> _Reader:
+def _read_paths(paths: Sequence[Path], reading: Reading, joined: bool = False) -> _Reader:
+    """With `joined`, the tables in a folder say who is who."""
     reader = _Reader(CorpusSettings(name="text", path=".", **dict(reading)), ())
     for path in paths:
         try:
             if path.is_dir():
-                reader.folder(path)
+                tables = reader.folder(path)
+                reader.join([table._replace(meanings=table.meanings - {"label"}) for table in tables] * joined, None)
             elif path.suffix.lower() in (CHAT, *PLAIN) and not _has_ids(path, reading):
                 reader.records.append(read_file(path, reading, reader.findings))
             else:
@@ -195,7 +197,7 @@ def read_texts(paths: Sequence[Path], reading: Reading) -> tuple[list[Record], F
 
 def read_new(paths: Sequence[Path], texts: Mapping[str, str], reading: Reading) -> tuple[list[Record], Findings]:
     """The same, and texts by id, for scoring: there must be some, and each needs an id of its own."""
-    reader = _read_paths(paths, reading)
+    reader = _read_paths(paths, reading, joined=True)
     for id_, text in texts.items():
         reader.row(Row(f"texts[{id_!r}]", {"id": str(id_), "text": text if isinstance(text, str) else ""}))
     reader.check_ids()

@@ -37,8 +37,11 @@ class Engine:
         # Of loading, only the file itself: what it imports is settings, whose changes must not empty the memo.
         version = source_digest("da4icl.engine.runner"), checksum(Path(__file__).with_name("loading.py"))
         self.memo = Memo(memo / digest([identity, version]))
-        self._asked: set[bytes] = set()
-        self.tokens_cold = 0  # what the passes asked for so far would cost with an empty memo
+        self.costs_cold: dict[bytes, int] = {}  # by key, the tokens that each pass would cost with an empty memo
+
+    @property
+    def tokens_cold(self) -> int:
+        return sum(self.costs_cold.values())
 
     @property
     def tokens(self) -> int:
@@ -48,8 +51,7 @@ class Engine:
     def run(self, passes: Sequence[Pass]) -> list[list[Floats]]:
         """For each pass, the values of its reads."""
         distinct = _merge(passes)
-        self.tokens_cold += sum(step.size for step in walk(run for run in distinct if run.key not in self._asked))
-        self._asked.update(run.key for run in distinct)
+        self.costs_cold |= {s.run.key: s.size for s in walk(run for run in distinct if run.key not in self.costs_cold)}
         known = self.memo.find({run.read_key(read) for run in distinct for read in run.reads})
         missing = [
             replace(run, reads=reads)

@@ -1,7 +1,7 @@
 """95% intervals over participants, for the mean over seeds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import stats
@@ -38,9 +38,9 @@ class Intervals:
         low, high = np.quantile(values, [tail, 1 - tail])
         return float(low), float(high)
 
-    def of_mean(self, values: Reals) -> tuple[float, float]:
-        """For the mean of a value between 0 and 1 that each transcript has."""
-        return self._bootstrap(self._weights @ values / self._weights.sum(1), float(values.mean()), self.people)
+    def of_weighted(self, metric: Callable[[Reals], Reals], mean: float) -> tuple[float, float]:
+        """For any metric between 0 and 1, as a function of the transcripts' weights in each resample."""
+        return (mean, mean) if math.isnan(mean) else self._bootstrap(metric(self._weights), mean, self.people)
 
     def of(self, outcomes: Outcomes, means: dict[str, float]) -> dict[str, tuple[float, float]]:
         truth, everyone = outcomes.truth, np.ones_like(outcomes.truth)

@@ -59,6 +59,15 @@ def auroc(truth: Flags, margins: Reals, weights: Reals) -> Reals:
     return _ratio(((positives @ wins) * negatives).sum(1), positives.sum(1) * negatives.sum(1))
 
 
+def auroc_within(folds: NDArray[np.int_], truth: Flags, margins: Reals, weights: Reals) -> Reals:
+    """The same over pairs from one fold, which no difference between the folds' scales can move."""
+    wins = pairs = np.zeros(len(weights))
+    for own in folds == np.unique(folds)[:, None]:
+        count = weights[:, own & truth].sum(1) * weights[:, own & ~truth].sum(1)
+        wins, pairs = wins + np.where(count, count * auroc(truth[own], margins[own], weights[:, own]), 0), pairs + count
+    return _ratio(wins, pairs)
+
+
 def by_seed(outcomes: Outcomes) -> dict[str, Reals]:
     """Each metric and count, with a value for each seed."""
     once = np.ones((1, len(outcomes.truth)))

@@ -1,14 +1,15 @@
 """Every method's metrics and tests, for each corpus's labelled queries: all of them, and the disjoint ones."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from da4icl.evaluation.intervals import Intervals
-from da4icl.evaluation.metrics import METRICS, Counts, Outcomes, by_seed
+from da4icl.evaluation.metrics import METRICS, Counts, Flags, Outcomes, Reals, auroc_within, by_seed
 from da4icl.evaluation.significance import holm, seed_tests, sign_flip
 from da4icl.method_settings import MAJORITY
 from da4icl.settings import label_key
@@ -23,13 +24,18 @@ class Evaluation(NamedTuple):
     comparisons: pd.DataFrame  # accuracy against the reference method
 
 
+def _by_seed(rows: pd.DataFrame, queries: pd.DataFrame, column: str) -> np.ndarray:
+    return np.asarray(rows.pivot(index="id", columns="seed", values=column).loc[queries["id"]])
+
+
 def _outcomes(
     predictions: pd.DataFrame, queries: pd.DataFrame, labels: tuple[str, str]
 ) -> Iterator[tuple[str, Outcomes]]:
     truth = (queries["label"] == labels[0]).to_numpy(bool)
     for method, rows in predictions.groupby("method", sort=False):
-        predicted = rows.pivot(index="id", columns="seed", values="predicted").loc[queries["id"]].to_numpy()
-        margins = rows.pivot(index="id", columns="seed", values="margin").loc[queries["id"]].to_numpy(float)
+        predicted, margins = _by_seed(rows, queries, "predicted"), _by_seed(rows, queries, "margin").astype(float)
+        if pd.isna(predicted).any():
+            raise ValueError(f"{method} has seeds that only some queries have")
         readable = (predicted == labels[0]) | (predicted == labels[1])
         # An unreadable answer counts as the wrong one.
         yield str(method), Outcomes(truth, np.where(readable, predicted == labels[0], ~truth[:, None]), margins)
@@ -37,17 +43,21 @@ def _outcomes(
     yield MAJORITY, Outcomes(truth, commoner, np.zeros(commoner.shape))
 
 
-def _squared_errors(predictions: pd.DataFrame, queries: pd.DataFrame, positive: str) -> dict[str, np.ndarray]:
-    """For each method that gives probabilities, (transcripts, seeds); the majority class gives the share."""
-    truth = (queries["label"] == positive).to_numpy(float)[:, None]
-    given = predictions.dropna(subset="probability").groupby("method") if "probability" in predictions else ()
-    errors = {
-        str(method): (rows.pivot(index="id", columns="seed", values="probability").loc[queries["id"]] - truth) ** 2
-        for method, rows in given
-    }
-    return {name: np.asarray(each) for name, each in errors.items()} | (
-        {MAJORITY: (truth.mean() - truth) ** 2} if errors else {}
-    )
+def _brier(truth: Flags, probabilities: Reals, weights: Reals) -> Reals:
+    return np.asarray(weights @ ((probabilities - truth[:, None]) ** 2).mean(1) / weights.sum(1))
+
+
+def _further_metrics(
+    method: str, outcome: Outcomes, predictions: pd.DataFrame, queries: pd.DataFrame
+) -> Iterator[tuple[str, Callable[[Flags, Reals, Reals], Reals], Reals]]:
+    """Those that only some studies have: a name, a function like `auroc`, and its (transcripts, seeds) values."""
+    if "fold" in queries and queries["fold"].notna().all():
+        yield "auroc_within_folds", partial(auroc_within, queries["fold"].to_numpy(int)), outcome.margins
+    if "probability" in predictions and len(given := predictions.dropna(subset="probability")):
+        if method == MAJORITY:
+            yield "brier", _brier, np.full((len(queries), 1), outcome.truth.mean())
+        elif len(own := given[given["method"] == method]):
+            yield "brier", _brier, _by_seed(own, queries, "probability").astype(float)
 
 
 def _spread(method: str, values: np.ndarray) -> float:
@@ -74,22 +84,21 @@ def _evaluate_subset(
 ) -> tuple[Rows, Rows, Rows]:
     participants = list(map(label_key, queries["participant"]))
     intervals, outcomes = Intervals(participants), dict(_outcomes(predictions, queries, labels))
-    metrics, runs, errors = [], [], _squared_errors(predictions, queries, labels[0])
+    metrics, runs, once = [], [], np.ones((1, len(queries)))
     for method, outcome in outcomes.items():
         values, seeds = by_seed(outcome), outcome.said.shape[1]
-        if method in errors:
-            values["brier"] = errors[method].mean(0)
+        further = {}
+        for name, metric, given in _further_metrics(method, outcome, predictions, queries):
+            values[name] = np.array([metric(outcome.truth, column[:, None], once)[0] for column in given.T])
+            further[name] = intervals.of_weighted(partial(metric, outcome.truth, given), values[name].mean())
         runs += [{"method": method, "seed": s} | {name: v[s] for name, v in values.items()} for s in range(seeds)]
         means = {name: round(float(values[name].mean()), 12) for name in values}
-        bounds = intervals.of(outcome, means)
-        if method in errors:
-            bounds["brier"] = intervals.of_mean(errors[method].mean(1))
         sizes = {"n": len(queries), "n_participants": intervals.people, "n_seeds": seeds}
         metrics += [
             {"method": method, "metric": name, "mean": means[name], "sd": _spread(method, values[name])}
             | {"ci_low": round(low, 12), "ci_high": round(high, 12)}
             | sizes
-            for name, (low, high) in bounds.items()
+            for name, (low, high) in (intervals.of(outcome, means) | further).items()
         ]
     return metrics, runs, _comparisons(outcomes, participants, reference)
 
@@ -106,7 +115,7 @@ def evaluate(
                     table += [{"corpus": corpus, "subset": subset} | row for row in rows]
     columns = (
         [*WHERE, "metric", "mean", "sd", "ci_low", "ci_high", "n", "n_participants", "n_seeds"],
-        [*WHERE, "seed", *METRICS, *Counts._fields, "brier"],
+        [*WHERE, "seed", *METRICS, *Counts._fields, "brier", "auroc_within_folds"],
         [*WHERE, "reference", "difference", "p", "p_holm", "p_t", "p_wilcoxon"],
     )
     return Evaluation(*(pd.DataFrame(rows, columns=names) for rows, names in zip(tables, columns, strict=True)))

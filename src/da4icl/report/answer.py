@@ -61,8 +61,8 @@ def cautions(results: Results) -> list[str]:
             * bool(results.settings.folds)
         )
     for model in results.run["models"]:
-        if (noise := model["margin_noise"]) is not None:
-            measured = frame.loc[model["methods"]].dropna(subset="within_noise")
+        measured = frame.loc[model["methods"]].dropna(subset="within_noise")
+        if (noise := model["margin_noise"]) is not None and len(measured):
             which = f" with {model['name']}" * (len(results.run["models"]) > 1)
             found.append(
                 f"In {model['dtype']}{which}, computing a prompt in another way moved its margin by up to {noise:.3f}. "

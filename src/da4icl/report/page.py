@@ -29,6 +29,7 @@ def run_table(results: Results) -> Table:
             "Table 5's 512; read as for each transcript",
         ),
         ("Decoding", f"{settings.decode}, temperature {settings.temperature:g}", "0.1, top-k 50; read as generate"),
+        *[("Calibration", "a fitted threshold decides, not sampling", "none")] * settings.calibrate,
         ("Sub-demos exclude", settings.sub_exclude, "Eq. 5 precomputes them, B.2 excludes main demos; read as self"),
         ("γ", settings.gamma, "(1.0, 0.2, 0.2, 1.0)"),
         ("Seeds", settings.seeds, "10"),

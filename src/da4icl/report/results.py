@@ -20,6 +20,7 @@ METRIC_NAMES = {
     "f1": "F1",
     "balanced_accuracy": "Balanced accuracy",
     "auroc": "AUROC",
+    "auroc_within_folds": "AUROC within folds",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
 }

@@ -30,15 +30,21 @@ def results_tables(results: Results) -> Iterator[Table]:
     for view, name in file_names(results).items():
         size = results.metric(view, MAJORITY, "accuracy")
         title = f"Results on {view}: {size.n} transcripts of {size.n_participants} participants"
-        header = ["Method", "Accuracy", "95% interval", *(METRIC_NAMES[metric] for metric in SHOWN)]
+        shown = (*SHOWN, "auroc_within_folds") if results.folds_of(view) else SHOWN
+        header = ["Method", "Accuracy", "95% interval", *(METRIC_NAMES[metric] for metric in shown)]
         table = Table(f"results_{name}", title, header)
         table.notes.append("Percent. ± is the SD over seeds; the interval is for accuracy, over participants.")
         if folds := results.folds_of(view):
-            table.notes.append(f"Pooled over {folds} folds: each transcript was scored once, by the other folds.")
+            table.notes.append(
+                f"Pooled over {folds} folds: each transcript was scored once, by the others. Folds whose margins "
+                "differ in offset lower the pooled AUROC, and not that within folds."
+            )
+        if results.calibrated:
+            table.notes.append("A calibrated method's threshold aims at balanced accuracy.")
         for method in (*results.methods, MAJORITY):
             accuracy = results.metric(view, method, "accuracy")
             interval = f"{100 * accuracy.ci_low:.1f} to {100 * accuracy.ci_high:.1f}"
-            others = (with_spread(100 * results.metric(view, method, metric).mean, digits=1) for metric in SHOWN)
+            others = (with_spread(100 * results.metric(view, method, metric).mean, digits=1) for metric in shown)
             table.add(method, with_spread(100 * accuracy.mean, 100 * accuracy.sd, 1), interval, *others)
         yield table
 

@@ -104,11 +104,30 @@ class Branch:
     def _sources(self) -> dict[str, Any]:
         return {"sources": {name: self._graph.files[name] for name in self._method.files}}
 
+    def _after_whole(self) -> list[Artifact]:
+        """Any part of the support set needs passes that the whole one does, so its job waits and finds them done."""
+        if not isinstance(self._method, DeltaKnn | Probe):
+            return []
+        return [Branch(self._graph, Data(self._data.support, []), self._method, self._base, self._model)._train()]
+
+    def _train(self) -> Artifact:
+        after = [] if self._data.fold is None else self._after_whole()
+        return self._add(
+            "train", self._method.name, self._own, None if after else training_work(self._scoring), after=after
+        )
+
     def tune(self) -> Artifact:
         method = self._method
         # Calibration changes no held-out score, only which γ they favour.
         params = self._own | self._sources() | {"calibrate": method.calibrate and method.chooses_gamma}
-        return self._add("tune", method.name, params, inner_work(self._scoring), embeddings=self._embeddings())
+        return self._add(
+            "tune",
+            method.name,
+            params,
+            inner_work(self._scoring),
+            embeddings=self._embeddings(),
+            after=self._after_whole(),
+        )
 
     def score(self) -> list[Artifact]:
         method, data = self._method, self._data
@@ -116,7 +135,7 @@ class Branch:
         # The support set's φ is there for new transcripts, whose demos are yet to be chosen.
         parents["embeddings"] = self._embeddings(data.queries if isinstance(method, DeltaKnn) else ())
         if method.is_fitted:
-            parents["weights"] = [self._add("train", method.name, self._own, training_work(self._scoring))]
+            parents["weights"] = [self._train()]
         if isinstance(method, InContext) and method.main_index:
             parents["main"] = [self._index(method.main_index)]
         if isinstance(method, Anchored) and method.may_edit:

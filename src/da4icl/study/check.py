@@ -57,7 +57,7 @@ def _lines(settings: Settings, rows: Sequence[dict[str, Any]], inspection: Inspe
             yield f"  {text[:SAMPLE_LETTERS]}{'...' * (len(text) > SAMPLE_LETTERS)}"
     pairs = inspection.overlap
     if settings.folds:
-        yield f"\n{settings.support} is cross-validated in {settings.folds} folds, each person's transcripts in one."
+        yield f"\n{settings.support} is cross-validated in {settings.folds} folds."
     if len(settings.corpora) > 1:
         overlapping = len({pair[:2] for pair in pairs})
         yield f"\nOverlap: {overlapping} queries share a text or a participant with the support set."

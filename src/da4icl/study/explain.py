@@ -96,6 +96,9 @@ def explain(id_: str, corpus: str | None = None, name: str | None = None, seed: 
         if len(parts) > 1:
             names = next([part["name"] for part in m["of"]] for m in run["config"]["methods"] if m["name"] == name)
             margins = [{"method": part, "margin": own.margin} for part, (_, own) in zip(names, parts, strict=True)]
+            used = [model for model in run["models"] if name in model["methods"]]
+            model = used[0] if len(used) == 1 else {}
+            explained |= {"model": model.get("name"), "revision": model.get("revision"), "dtype": model.get("dtype")}
             return explained | {"parts": margins}
         node = Node.of(parts[0][0])
 

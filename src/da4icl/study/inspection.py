@@ -1,7 +1,7 @@
 """Everything that can be known to be wrong, or worth a warning, before the model loads."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from da4icl.methods.folds import holding_out
 from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
+from da4icl.settings import label_key
 from da4icl.study import requirements
 from da4icl.study.requirements import Model
 from da4icl.study.splitting import Splitting, assign_folds
@@ -55,12 +56,22 @@ def _fold_tasks(task: Task, corpus: Sequence[Transcript], splitting: Splitting, 
     return [holding_out(task, [numbers[t.id] for t in task.support], fold) for fold in range(splitting.folds)]
 
 
-def _joined_strangers(support: Rows) -> list[str]:
-    """Transcripts that share a group with another participant's."""
-    members = defaultdict(list)
+def _grouping_warnings(name: str, support: Rows) -> Iterator[str]:
+    """Folds keep a person together only as far as the corpus says who is who."""
+    if unknown := [row["id"] for row in support if not row["named_participant"] and row["participant"] == row["id"]]:
+        yield (
+            f"{name}: {len(unknown)} transcripts name no participant, so the folds take each for another person: "
+            f"{some(unknown)}. If anyone has several, the scores are too high. Give a `participant` column, or name "
+            "yours with `columns: {participant: ...}`."
+        )
+    people = defaultdict(set)
     for row in support:
-        members[row["group"]].append(Entry.of(row))
-    return [entry.id for group in members.values() if len({e.person for e in group}) > 1 for entry in group]
+        people[row["group"]].add(label_key(row["participant"]))
+    if joined := [row["id"] for row in support if len(people[row["group"]]) > 1]:
+        yield (
+            f"{name}: {len(joined)} transcripts are near-copies of another participant's, or by someone who has one. "
+            f"Each stays in one fold with its copies: {some(joined)}."
+        )
 
 
 def _check_models(task: Task, methods: Sequence[Method], models: Mapping[str, Model], findings: Findings) -> None:
@@ -120,11 +131,8 @@ def inspect_study(
             f"{each}: {count} of {len(corpora[each])} queries overlap the support set, by text or by participant. "
             "Scores on all queries can be too high; those on the disjoint ones leave these out."
         )
-    if splitting and (joined := _joined_strangers(support)):
-        findings.warnings.append(
-            f"{name}: {len(joined)} transcripts are near-copies of another participant's, or by someone who has one. "
-            f"Each stays in one fold with its copies: {some(joined)}."
-        )
+    if splitting:
+        findings.warnings += _grouping_warnings(name, support)
 
     folds = _fold_tasks(task, corpus, splitting, findings) if splitting else []
     requirements.check_support([task, *folds], methods, name, findings)

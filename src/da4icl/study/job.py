@@ -27,7 +27,7 @@ from da4icl.methods.task import Chosen, FrozenModel, Prepared, Pretrained, Task
 from da4icl.prompt import ModelCard, Prompter
 from da4icl.settings import Label, PromptSettings
 from da4icl.study import store
-from da4icl.study.node import CHOICE, ERRORS, FORMAT, MANIFEST, MEMO, STAGES, Artifact, Node
+from da4icl.study.node import CHOICE, ERRORS, FORMAT, MANIFEST, MEMO, PASSES, STAGES, Artifact, Node
 
 log = logging.getLogger("da4icl")
 
@@ -153,6 +153,8 @@ class Job:
             self.facts["devices"] = sorted(engine.memo.devices)
             if engine.tokens_cold:
                 log.info(f"{engine.tokens:,} tokens went through the model")
+                with self.writing(PASSES) as path:
+                    store.write_costs(path, engine.costs_cold)
         names = (path.relative_to(self.folder) for path in sorted(self.folder.rglob("*")) if path.is_file())
         files = {
             name.as_posix(): {"bytes": (self.folder / name).stat().st_size, "sha256": checksum(self.folder / name)}

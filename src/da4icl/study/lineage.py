@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from da4icl.hashing import digest
 from da4icl.method_settings import Method, shown
 from da4icl.report.results import Choice, Cost, GammaCurve, States
 from da4icl.study import store
@@ -24,10 +25,15 @@ class Lineage:
         return {*artifacts, *(self.ancestry(parents) if parents else ())}
 
     def cost(self, finals: Sequence[Artifact]) -> Cost:
-        jobs = [self.facts[artifact] for artifact in self.ancestry(finals) if artifact.stage in MODEL_STAGES]
-        sums = (sum(facts.get(key, 0) for facts in jobs) for key in ("tokens_cold", "tokens", "seconds"))
-        peaks = (max(facts.get(key, 0) for facts in jobs) for key in ("peak_ram", "peak_gpu"))
-        return Cost(*sums, *peaks)
+        jobs = {a: self.facts[a] for a in sorted(self.ancestry(finals)) if a.stage in MODEL_STAGES}
+        # Folds ask for many of the same passes, and each counts once.
+        passes: dict[tuple[str, bytes], int] = {}
+        for job in (job for job in jobs if jobs[job].get("tokens_cold")):
+            model = digest(self.nodes[job].params["model"])
+            passes |= {(model, key): tokens for key, tokens in store.read_costs(job).items()}
+        sums = (sum(facts.get(key, 0) for facts in jobs.values()) for key in ("tokens", "seconds"))
+        peaks = (max(facts.get(key, 0) for facts in jobs.values()) for key in ("peak_ram", "peak_gpu"))
+        return Cost(sum(passes.values()), *sums, *peaks)
 
     def _by_fold(self, finals: Sequence[Artifact]) -> dict[int | None, list[Artifact]]:
         folds: dict[int | None, list[Artifact]] = {}

@@ -15,6 +15,7 @@ MEMO = ARTIFACTS / "memo"
 ERRORS = Path("logs/errors")  # what the jobs of the last run could not mend
 MANIFEST = "node.json"  # written last, so an artifact without one is unfinished
 CHOICE = "choice.json"  # of a `tune` artifact, under `gamma: auto`
+PASSES = "passes.bin"  # Parquet: a hash of each pass that a job asked for, and its tokens
 FORMAT = 1
 
 # Each stage's folder under `artifacts`, and its main file.

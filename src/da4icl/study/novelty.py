@@ -8,6 +8,7 @@ import numpy as np
 
 from da4icl.corpus.overlap import Entry, find_overlap
 from da4icl.corpus.speech import EXAMINER
+from da4icl.settings import label_key
 
 STRANGE_WORDS = 0.25  # how far the share of unseen words may lie above that of nearly all support transcripts
 
@@ -45,7 +46,17 @@ def doubts(support: Sequence[Entry], new: Sequence[Entry]) -> dict[str, list[str
     usual = _Usual(support)
     found = {entry.id: list(usual.doubts(entry.text)) for entry in new}
     # One sentence a transcript; a copy says more than another visit.
-    for pair in {p.id: p for p in sorted(find_overlap(support, new), key=lambda p: p.similarity or 0)}.values():
+    overlapping = {pair.id: pair for pair in sorted(find_overlap(support, new), key=lambda pair: pair.similarity or 0)}
+    for pair in overlapping.values():
         how = "nearly the text of" if pair.reason == "text" else "by the same person as"
         found[pair.id].append(f"It is {how} {pair.support_id} in the support set, whose label the method has seen.")
+    # An id such as 001-2 names a person only within one corpus, which the new transcripts may well continue.
+    visited = {label_key(e.participant): e.id for e in support if e.participant != e.id}
+    for entry in new:
+        if (
+            entry.id not in overlapping
+            and entry.participant != entry.id
+            and (other := visited.get(label_key(entry.participant)))
+        ):
+            found[entry.id].append(f"By its id it may be by the same person as {other} in the support set.")
     return found

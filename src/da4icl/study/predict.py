@@ -15,10 +15,10 @@ from da4icl.corpus.speech import filler_warnings
 from da4icl.errors import StudyError
 from da4icl.method_settings import Imported
 from da4icl.methods.preparing import module_of, prepare, with_embeddings
-from da4icl.methods.task import ANY_SEED, NEGATIVE, NO_ANSWER, POSITIVE, Score
+from da4icl.methods.task import ANY_SEED, NEGATIVE, NO_ANSWER, POSITIVE, Score, Scored
 from da4icl.report.people import SYNTHETIC
 from da4icl.retrieval import Transcript
-from da4icl.settings import UNREADABLE, Reading, parse_settings
+from da4icl.settings import UNREADABLE, ModelSettings, Reading, parse_settings
 from da4icl.study import novelty, store
 from da4icl.study.finished import finished
 from da4icl.study.inspection import transcript_rows
@@ -32,13 +32,14 @@ PathLike = str | os.PathLike[str]
 PREFERRED = ("recipe", "da4icl")
 
 
-def _checked(node: Node) -> Job:
+def _checked(node: Node, on: ModelSettings | None = None) -> Job:
     """Artifacts from other code, joined with today's, could give margins that neither would."""
     try:
         node.check_code()
     except StudyError:
         raise StudyError("This study last ran with another version of da4icl. Run it again: `da4icl run`.") from None
-    return Job(node)
+    # The artifact may be older than the run, and made on another device.
+    return Job(replace(node, hints={"device": on.device, "threads": on.threads}) if on else node)
 
 
 def _scores(job: Job, queries: Sequence[Transcript], doubts: dict[str, list[str]]) -> list[Score]:
@@ -77,7 +78,8 @@ def predict(
     with chdir(study):
         run, name, nodes = finished(method, PREFERRED)
     settings = parse_settings(run["config"])
-    if any(isinstance(part, Imported) for each in settings.methods if each.name == name for part in each.parts):
+    parts = next(each.parts for each in settings.methods if each.name == name)
+    if any(isinstance(part, Imported) for part in parts):
         raise StudyError(f"{name} rests on imported predictions, so it cannot score new text. Choose another method.")
     corpus = next(corpus for corpus in settings.corpora if corpus.name == settings.support)
     reading = Reading(**{key: getattr(corpus, key) for key in Reading.model_fields})
@@ -90,12 +92,19 @@ def predict(
 
     with chdir(study):
         job = _checked(nodes[0])
+        _checked(Node.of(job.parent("support")))  # the code that cleans
         support = [Entry.of(row) for row in store.read_rows(job.parent("support")) if row["label"] is not None]
         doubts = novelty.doubts(support, entries)
-        if job.node.stage == "combine":
-            scores = combined(job, lambda shards: _scores(_checked(Node.of(shards[0])), queries, doubts)).scores
-        else:
-            scores = _scores(job, queries, doubts)
+        is_combined = job.node.stage == "combine"
+        scoring = [Node.of(shards[0]) for shards in job.node.blended] if is_combined else [job.node]
+        jobs = [_checked(node, settings.model_of(part)) for node, part in zip(scoring, parts, strict=True)]
+        raw = []
+        while jobs:  # one model in memory at a time
+            raw.append(_scores(jobs.pop(0), queries, doubts))
+        scores, facts = combined(job, raw) if is_combined else Scored(raw[0])
+    if facts and any(fit["slope"] == 0 for fit in facts.get("calibration", [])[:1]):
+        for sentences in doubts.values():
+            sentences.append(f"{name} did no better than chance on held-out support transcripts, so this means little.")
 
     rates = filler_warnings({corpus.name: [e.text for e in support], "the new transcripts": [e.text for e in entries]})
     warnings = {id_: " ".join(dict.fromkeys(sentences)) for id_, sentences in doubts.items()}

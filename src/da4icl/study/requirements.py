@@ -17,6 +17,8 @@ from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
 
+UNEVEN = 0.4  # the rarer class's share
+
 
 class Model(NamedTuple):
     name: str
@@ -57,7 +59,13 @@ def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[st
 
 def check_support(tasks: Sequence[Task], methods: Sequence[Method], corpus: str, findings: Findings) -> None:
     """`tasks` are the whole study's and then each outer fold's."""
+    rarer = min(sum(transcript.label == label for transcript in tasks[0].support) for label in tasks[0].labels)
     for method in methods:
+        if len(method.parts) > 1 and not method.calibrate and rarer < UNEVEN * len(tasks[0].support):
+            findings.warnings.append(
+                f"{method.name} answers by the support set's mean score, which with classes this uneven lies inside "
+                "the commoner one. Set `calibrate: true` on it."
+            )
         for part in method.parts:
             splits = method.holds_out + part.splits_support
             problems = (

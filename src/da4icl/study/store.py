@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from da4icl.engine.passes import Floats
 from da4icl.methods.task import Chosen, Score, Slot, Vectors
 from da4icl.retrieval import Demo, Transcript
-from da4icl.study.node import Artifact
+from da4icl.study.node import PASSES, Artifact
 
 _TEXT, _INT, _REAL, _FLAG, _FLOATS = pa.string(), pa.int32(), pa.float64(), pa.bool_(), pa.list_(pa.float32())
 
@@ -64,6 +64,14 @@ def write_scores(path: Path, scores: Iterable[Score]) -> None:
 
 def read_scores(artifact: Artifact) -> list[Score]:
     return [Score(**row) for row in read_rows(artifact)]
+
+
+def write_costs(path: Path, costs: Mapping[bytes, int]) -> None:
+    pq.write_table(pa.table({"key": pa.array(costs, pa.binary()), "tokens": pa.array(costs.values(), _INT)}), path)
+
+
+def read_costs(artifact: Artifact) -> dict[bytes, int]:
+    return dict(zip(*pq.ParquetFile(artifact.file(PASSES)).read().to_pydict().values(), strict=True))
 
 
 class EmbeddingRow(NamedTuple):

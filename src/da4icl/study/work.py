@@ -18,7 +18,7 @@ class Work(NamedTuple):
     def in_one_of(self, folds: int) -> "Work":
         """With one fold of the support set as the queries, and the rest as the support set."""
         per_support = (self.per_query + (folds - 1) * self.per_support) / folds
-        return self._replace(per_query=0, per_support=per_support, per_pair=self.per_pair * (1 - 1 / folds) ** 2)
+        return self._replace(per_query=0, per_support=per_support)
 
 
 def vector_work(method: Method) -> Work | None:
@@ -44,7 +44,7 @@ def scoring_work(method: Method) -> Work | None:
 
 
 def inner_work(method: Method) -> Work | None:
-    if not (scoring := scoring_work(method)):
+    if isinstance(method, Probe) or not (scoring := scoring_work(method)):
         return None
     works = [scoring.times(len(method.candidates) if isinstance(method, Anchored) else 1), vector_work(method)]
     # A probe's states and Δ's passes are the same in every fold, and the memo has them from `train`.
