@@ -29,7 +29,7 @@ class Table:
 def with_spread(mean: float, sd: float = math.nan, digits: int = 2) -> str:
     if math.isnan(mean):
         return BLANK
-    return f"{mean:.{digits}f}" + ("" if math.isnan(sd) else f" ± {sd:.{digits}f}")
+    return f"{mean:z.{digits}f}" + ("" if math.isnan(sd) else f" ± {sd:.{digits}f}")
 
 
 def p_value(p: float) -> str:
