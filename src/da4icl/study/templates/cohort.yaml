@@ -14,6 +14,6 @@ methods:
   - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}  # `da4icl predict` uses this one
   - probe
   - tfidf
-  # - {use: da4icl, calibrate: true, order: far_first}  # the paper's method; about an hour for 100 transcripts
+  # - {use: da4icl, calibrate: true, order: far_first}  # the paper's method; far slower, as `check` shows
 reference: recipe
 seeds: 1  # none of these methods draws anything
