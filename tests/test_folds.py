@@ -172,3 +172,16 @@ def test_folds_that_cannot_work_are_refused_before_any_model_work(llama, config,
     with pytest.raises(StudyError, match=message):
         run_here()
     assert message in check(load_settings())[0] and not Path("artifacts/memo").exists()
+
+
+def test_another_task_is_told_to_set_its_labels_and_then_its_prompt(llama):
+    make_cohort(llama, methods=["probe"], prompt={})
+    write_corpus(
+        "train.csv", [replace(t, label={"AD": "good", "HC": "bad"}[t.label]) for t in transcripts("support", 24)]
+    )
+    with pytest.raises(StudyError, match=r"(?s)2 problems.*set `labels` and `prompt`"):
+        run_here()
+    configure(labels=[{"name": "good"}, {"name": "bad"}])
+    assert "the prompt is still the one about dementia" in check(load_settings())[0]
+    configure(prompt=SHORT_PROMPT)
+    assert "the prompt is still" not in check(load_settings())[0]

@@ -137,7 +137,7 @@ def test_python_reads_paths_from_where_it_is_and_stays_there(study, tmp_path_fac
 def test_what_predict_refuses(study, monkeypatch):
     Path("empty").mkdir()
     for arguments, message in [
-        ({"paths": "gone.txt"}, "gone.txt: No such file"),
+        ({"paths": "gone.txt"}, "(?s)gone.txt: No such file.*`da4icl run` first"),
         ({"paths": "empty"}, "empty: no transcripts"),
         ({"paths": [write("1/a.txt", "a cup"), write("2/a.txt", "a jar")]}, "duplicate id 'a'"),
         ({"texts": {"a": " "}}, r"texts\['a'\]: no participant speech"),

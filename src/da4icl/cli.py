@@ -168,7 +168,12 @@ def _show_explanation(explained: dict[str, Any]) -> None:
             print(f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{subs}".rstrip())
         print(f"\nThe prompt, with {ANCHOR_MARK} after each anchor:\n\n{explained['prompt']}\n")
     elif "parts" in explained:
-        print("\n".join("  {method}: margin {margin:+.4f}".format(**part) for part in explained["parts"]))
+        print(
+            "\n".join(
+                "  {method}: margin {margin:+.4f}, before it is standardised".format(**part)
+                for part in explained["parts"]
+            )
+        )
     else:
         print("This method's score does not come from a single prompt, so none is shown.")
     if explained["margin"] is not None:

@@ -61,7 +61,7 @@ def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[
             unused.append(path)
     if unused:
         names = some(path.relative_to(root) for path in unused)
-        findings.left_out.append(f"{corpus.name}: not read as transcripts ({', '.join(formats)}) or tables: {names}.")
+        findings.left_out.append(f"{root}: not read as transcripts ({', '.join(formats)}) or tables: {names}.")
     transcripts = []
     for versions in recordings.values():
         best = min((path.suffix.lower() for path in versions), key=formats.index)

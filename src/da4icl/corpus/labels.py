@@ -56,6 +56,7 @@ def assign_labels(
             + "Nested folders must not name different labels. " * ("/" in value and places[0].endswith(value))
             + f"Add it to the `aliases` of {labels[0].name} or {labels[1].name}, "
             + "or to `ignore_labels` to leave them out."
+            + " For other classes than these two, set `labels` and `prompt`." * all(r.label is None for r in kept)
         )
     for value, ids in ignored.items():
         findings.left_out.append(f"{corpus.name}: {len(ids)} labelled '{value}', by ignore_labels: {some(ids)}.")

@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -18,6 +19,8 @@ from da4icl.methods.preparing import module_of, prepare, with_embeddings
 from da4icl.methods.task import POSITIVE, Prepared, Score, Task, by_seed
 
 log = logging.getLogger(__name__)
+
+WORTH_A_LINE = 20  # seconds
 
 
 class Quality(NamedTuple):
@@ -62,13 +65,14 @@ def trials(task: Task, method: Method, calibrate: bool, scratch: Path) -> list[T
     """One for each γ that the method may take. Each inner fold is a whole task, with its own sub-demos, μ and Δ."""
     candidates: Sequence[Method] = method.candidates if isinstance(method, Anchored) else [method]
     held_out: list[list[Score]] = [[] for _ in candidates]
-    folds = inner_tasks(with_embeddings(task, method))
+    folds, began = inner_tasks(with_embeddings(task, method)), time.monotonic()
     for number, inner in enumerate(folds):
         for pooled, scores in zip(
             held_out, _fold_scores(inner, method, candidates, scratch / str(number)), strict=True
         ):
             pooled += scores
-        log.info("%d of %d inner folds scored", number + 1, len(folds))
+        if time.monotonic() - began > WORTH_A_LINE:
+            log.info("%d of %d inner folds scored", number + 1, len(folds))
     shutil.rmtree(scratch)
     return [Trial(c, scores, quality(task, scores, calibrate)) for c, scores in zip(candidates, held_out, strict=True)]
 

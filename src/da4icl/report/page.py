@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 import yaml
 
+from da4icl.method_settings import Anchored, InContext
 from da4icl.report import answer
 from da4icl.report.results import Results
 from da4icl.report.table import BLANK, Table
@@ -39,7 +40,12 @@ def run_table(results: Results) -> Table:
     table = Table(
         "run", "The run", header, left=3, notes=["These are the study's defaults; a method may override them."]
     )
-    for name, ours, theirs in rows:
+    unused = {
+        kind: names
+        for kind, names in {InContext: ("Demo order", "Decoding"), Anchored: ("Sub-demos exclude", "γ")}.items()
+        if not any(isinstance(part, kind) for part in settings.parts)
+    }
+    for name, ours, theirs in (row for row in rows if not any(row[0] in names for names in unused.values())):
         table.add(name, *[theirs] * settings.report.published, BLANK if ours is None else str(ours))
     return table
 

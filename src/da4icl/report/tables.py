@@ -39,6 +39,12 @@ def results_tables(results: Results) -> Iterator[Table]:
                 f"Pooled over {folds} folds: each transcript was scored once, by the others. Folds whose margins "
                 "differ in offset lower the pooled AUROC, and not that within folds."
             )
+        table.notes.append(f"The positive class is {results.settings.label_names[0]}.")
+        table.notes += [
+            f"{method.name} blends {', '.join(part.name for part in method.parts)}."
+            for method in results.settings.methods
+            if len(method.parts) > 1
+        ]
         if results.calibrated:
             table.notes.append("A calibrated method's threshold aims at balanced accuracy.")
         for method in (*results.methods, MAJORITY):

@@ -21,7 +21,7 @@ from da4icl.study import costs
 from da4icl.study.inspection import Inspection, inspect_study, transcript_rows
 from da4icl.study.node import MODEL_STAGES
 from da4icl.study.plan import Plan, survey
-from da4icl.study.requirements import Model
+from da4icl.study.requirements import Model, check_prompt
 from da4icl.study.splitting import Splitting
 
 SAMPLE_LETTERS, MOST_PAIRS = 200, 10
@@ -82,6 +82,8 @@ def check(settings: Settings) -> tuple[str, bool]:
         models = {key: _without_weights(settings, model) for key, model in plan.inputs.models.items()}
     except StudyError as error:  # the corpora are still worth checking
         findings.errors.append(str(error))
+    if models:
+        check_prompt(settings.prompt, settings.labels, findings)
     task = Task(settings.label_names, [], [], spellings=[sorted(label.spellings) for label in settings.labels])
     support = [row for row in rows if row["corpus"] == settings.support]
     queries = [row for row in rows if row["corpus"] != settings.support]

@@ -60,8 +60,9 @@ def _grouping_warnings(name: str, support: Rows) -> Iterator[str]:
     """Folds keep a person together only as far as the corpus says who is who."""
     if unknown := [row["id"] for row in support if not row["named_participant"] and row["participant"] == row["id"]]:
         yield (
-            f"{name}: {len(unknown)} transcripts name no participant, so the folds take each for another person: "
-            f"{some(unknown)}. If anyone has several, the scores are too high. Give a `participant` column, or name "
+            f"{name}: {len(unknown)} transcripts name no participant, so the folds take each for another person"
+            + f": {some(unknown)}" * (len(unknown) < len(support))
+            + ". If anyone has several, the scores are too high. Give a `participant` column, or name "
             "yours with `columns: {participant: ...}`."
         )
     people = defaultdict(set)
@@ -114,11 +115,13 @@ def inspect_study(
         support=[transcript for transcript in corpus if transcript.label is not None],
         queries=[Transcript(r["corpus"], r["id"], r["text"]) for r in queries],
     )
+    # Where reading failed and left no label, all that follows from that would only bury the cause.
+    failed = bool(findings.errors) and not labelled
     corpora: dict[str, dict[str, str]] = {}
     unlabelled: dict[str, list[str]] = {}
     for row in (*support, *queries):
         corpora.setdefault(row["corpus"], {})[row["id"]] = row["text"]
-        if row["label"] is None:
+        if row["label"] is None and not failed:
             unlabelled.setdefault(row["corpus"], []).append(row["id"])
     for each, ids in unlabelled.items():
         fate = "cannot be demos" if each == name and not splitting else "are predicted, and left out of the metrics"
@@ -134,8 +137,9 @@ def inspect_study(
     if splitting:
         findings.warnings += _grouping_warnings(name, support)
 
-    folds = _fold_tasks(task, corpus, splitting, findings) if splitting else []
-    requirements.check_support([task, *folds], methods, name, findings)
+    if not failed:
+        folds = _fold_tasks(task, corpus, splitting, findings) if splitting else []
+        requirements.check_support([task, *folds], methods, name, findings)
     predicted = replace(task, queries=[*corpus, *task.queries]) if splitting else task
     for method in methods:
         requirements.check_files(predicted, method, findings)

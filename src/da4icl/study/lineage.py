@@ -30,7 +30,9 @@ class Lineage:
         passes: dict[tuple[str, bytes], int] = {}
         for job in (job for job in jobs if jobs[job].get("tokens_cold")):
             model = digest(self.nodes[job].params["model"])
-            passes |= {(model, key): max(tokens, passes.get((model, key), 0)) for key, tokens in store.read_costs(job).items()}
+            passes |= {
+                (model, key): max(tokens, passes.get((model, key), 0)) for key, tokens in store.read_costs(job).items()
+            }
         sums = (sum(facts.get(key, 0) for facts in jobs.values()) for key in ("tokens", "seconds"))
         peaks = (max(facts.get(key, 0) for facts in jobs.values()) for key in ("peak_ram", "peak_gpu"))
         return Cost(sum(passes.values()), *sums, *peaks)

@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 PREFERRED = ("recipe", "da4icl")
+RUN_FIRST = "predict uses the settings of the last run: if you change one, `da4icl run` first."
+RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
 
 
 def _checked(node: Node, on: ModelSettings | None = None) -> Job:
@@ -50,7 +52,7 @@ def _scores(job: Job, queries: Sequence[Transcript], doubts: dict[str, list[str]
     if task.frozen:
         prompter = task.frozen.prompter
         if problem := next(filter(None, (prompter.misfit([], query) for query in queries)), None):
-            raise StudyError(problem)
+            raise StudyError(f"{problem}\n{RUN_FIRST}")
         for query in queries:
             if prompter.cut(query.text) != query.text:
                 doubts[query.id].append(f"It was cut to {prompter.limit} tokens.")
@@ -72,7 +74,7 @@ def predict(
     `StudyError`; doubts about a transcript are in `warning`, and are logged.
     """
     if not isinstance(texts, Mapping | None):
-        raise TypeError('texts should give each text by its id, as in {"p1": "the boy takes a cookie"}')
+        raise StudyError('texts should give each text by its id, as in {"p1": "the boy takes a cookie"}')
     if not Path(study).is_dir():
         raise StudyError(f"{study}: no such folder. Give the folder that holds the study's config.yaml.")
     with chdir(study):
@@ -85,7 +87,10 @@ def predict(
     reading = Reading(**{key: getattr(corpus, key) for key in Reading.model_fields})
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     records, findings = read_new([Path(path).expanduser() for path in given], texts or {}, reading)
-    findings.stop_on_errors()
+    try:
+        findings.stop_on_errors()
+    except StudyError as error:
+        raise StudyError(f"{error}\n{RUN_FIRST}") from None
     new = "new" if corpus.name != "new" else "further"
     entries = list(map(Entry.of, transcript_rows(new, records, grouped=False)))
     queries = [Transcript(new, entry.id, entry.text) for entry in entries]
@@ -107,6 +112,7 @@ def predict(
             sentences.append(f"{name} did no better than chance on held-out support transcripts, so this means little.")
 
     rates = filler_warnings({corpus.name: [e.text for e in support], "the new transcripts": [e.text for e in entries]})
+    rates *= sum(len(entry.text.split()) for entry in entries) >= RATE_WORDS
     warnings = {id_: " ".join(dict.fromkeys(sentences)) for id_, sentences in doubts.items()}
     for message in (*findings.warnings, *findings.left_out, *rates, *(f"{i}: {w}" for i, w in warnings.items() if w)):
         log.warning(message)

@@ -16,6 +16,7 @@ from da4icl.methods.index import load_own
 from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
+from da4icl.settings import Label, PromptSettings, Settings
 
 UNEVEN = 0.4  # the rarer class's share
 
@@ -96,6 +97,17 @@ def check_files(task: Task, method: Method, findings: Findings) -> None:
             findings.errors.append(str(error))
         if isinstance(part, Lora) and not find_spec("peft"):
             findings.errors.append(f"{part.name} needs peft. Install it with `pip install peft`.")
+
+
+def check_prompt(prompt: PromptSettings, labels: Sequence[Label], findings: Findings) -> None:
+    usual = Settings()
+    if prompt.system == usual.prompt.system and not any(
+        a.spellings & b.spellings for a in labels for b in usual.labels
+    ):
+        findings.warnings.append(
+            f"The labels are {labels[0].name} and {labels[1].name}, but the prompt is still the one about dementia and "
+            "the Cookie Theft picture. If this is another task, set `prompt`."
+        )
 
 
 def check_depth(method: Method, blocks: int, findings: Findings) -> None:

@@ -4,10 +4,11 @@ from dataclasses import asdict
 
 from da4icl.corpus.problems import Findings
 from da4icl.method_settings import method_from
+from da4icl.settings import PromptSettings
 from da4icl.study import store
 from da4icl.study.inspection import inspect_study
 from da4icl.study.job import Job, log
-from da4icl.study.requirements import Model
+from da4icl.study.requirements import Model, check_prompt
 from da4icl.study.splitting import Splitting
 
 
@@ -21,6 +22,8 @@ def validate(job: Job) -> None:
         key: Model(name, job.prompter(described))
         for (key, name), described in zip(job.params["models"], job.parents("models"), strict=True)
     }
+    if models:
+        check_prompt(PromptSettings(**job.params["prompt"]), job.labels, findings)
     splitting = Splitting(*job.params["splitting"]) if job.params["splitting"] else None
     inspection = inspect_study(
         job.task(), support.facts["corpus"], store.read_rows(support), queries, methods, findings, models, splitting

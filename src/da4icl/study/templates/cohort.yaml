@@ -1,5 +1,5 @@
 # One corpus, cross-validated, at a size that suits a laptop. Run `da4icl check`, then `da4icl run`.
-# A setting that is not here has its default; docs/config.md lists them all.
+# A setting that is not here has its default; the config.yaml in da4icl's repository lists them all.
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
 corpora:

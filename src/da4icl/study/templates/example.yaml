@@ -1,5 +1,5 @@
 # The bundled example. Its transcripts are model-written and model-labelled.
-# A setting that is not here has its default; docs/config.md lists them all.
+# A setting that is not here has its default; the config.yaml in da4icl's repository lists them all.
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
 corpora:
