@@ -5,6 +5,7 @@ import logging
 import shutil
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -49,11 +50,12 @@ def quality(task: Task, held_out: Sequence[Score], calibrate: bool) -> Quality:
 def _fold_scores(task: Task, method: Method, candidates: Sequence[Method], folder: Path) -> list[list[Score]]:
     """They are kept in `folder`, so that a killed job goes on, and a trained network need not be."""
     kept, weights, module = folder / "scores.json", folder / "weights", module_of(method)
-    try:
-        return [[Score(*row) for row in rows] for rows in json.loads(kept.read_bytes())]
-    except (OSError, ValueError):
-        if method.is_fitted:
-            module.train(task, method, weights)
+    # The frozen model's passes are in the memo, and asking for them again keeps the count of their cost whole.
+    if method.is_trained or not method.uses_llm:
+        with suppress(OSError, ValueError):
+            return [[Score(*row) for row in rows] for rows in json.loads(kept.read_bytes())]
+    if method.is_fitted:
+        module.train(task, method, weights)
     prepared = prepare(task, method, Prepared(weights=weights))
     scores = [module.score(task, candidate, prepared).scores for candidate in candidates]
     write_json(kept, scores)
