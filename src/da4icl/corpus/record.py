@@ -9,8 +9,9 @@ from typing import NamedTuple
 from da4icl.corpus.problems import Findings, OneOf
 
 MEDIA = (".wav", ".flac", ".m4a", ".mp3", ".ogg", ".mp4", ".mov")  # where one id has several, the first is read
+_TRANSCRIPTS = (".cha", ".txt", ".json", ".srt", ".vtt", ".tsv", ".csv", ".docx")
 _EXTENSIONS = re.compile(
-    "(?:" + "|".join(map(re.escape, (*MEDIA, ".cha", ".txt", ".json", ".srt", ".vtt", ".tsv", ".csv"))) + ")+$",
+    "(?:" + "|".join(map(re.escape, (*MEDIA, *_TRANSCRIPTS))) + ")+$",
     re.IGNORECASE,
 )
 HIGHEST = {"age": 120, "mmse": 30, "education": 40}
