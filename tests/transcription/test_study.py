@@ -113,6 +113,11 @@ def test_a_correction_is_used_and_never_overwritten(study):
     assert first.read_text() == "The lad ... is falling."
     assert pd.read_parquet("results/transcripts.parquet")["read_from"].tolist() == ["correction"] + ["recording"] * 7
 
+    renamed = {"corpora": [{"name": "d", "path": "c"}]}
+    assert "not used: transcribed/c/p0.txt" in check(load_settings(renamed))[0]
+    run_here("statistics", **renamed)
+    assert "not used: transcribed/c/p0.txt" in plan_of(**renamed).validate.facts["findings"]["warnings"][0]
+
     write("new/q.flac", said("the girl is drying a plate"))
     scores = da4icl.predict("new", texts={"typed": "the girl is drying a plate"}).set_index("id")
     assert scores["margin"]["q"] == scores["margin"]["typed"]

@@ -104,6 +104,7 @@ rule validate:
         node=study.node,
         settings=study.param("settings"),
         models=study.param("models"),
+        warnings=study.param("warnings"),
     script:
         "../scripts/validate.py"
 

@@ -13,5 +13,6 @@ with job(snakemake) as facts:
         snakemake.input.tokenizer,
         snakemake.params.settings,
         snakemake.params.models,
+        snakemake.params.warnings,
         snakemake.output.overlap,
     )

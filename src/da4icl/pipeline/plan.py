@@ -85,6 +85,7 @@ class Plan(Graph):
         models = {part.model_key: (s, self.cards[s][0]) for part, s in self.setups.items() if part.uses_llm}
         parents = self._corpora() | {"describe": list(dict.fromkeys(card for _, card in models.values()))}
         params = {"settings": self.settings, "models": dict(sorted(models.items()))}
+        params |= {"warnings": self.found.unused_corrections}
         return self.add(Node("validate", {}, params, parents, self.found.files, self.code_of(self.settings.parts)))
 
     def _split(self) -> Artifact:

@@ -43,6 +43,7 @@ class Preview:
         for corpus in settings.corpora:
             self._read(corpus)
         self.findings.errors += problems
+        self.findings.warnings += self.plan.found.unused_corrections if self.plan else ()
         self.inspection = inspect_study(settings, self.rows, self.models, self.findings)
         self.inspection.sizes["audio_seconds"] = self.audio_seconds
 

@@ -23,6 +23,7 @@ class Survey:
     earlier: list[Artifact]  # costly work in an older format
     recognisers: dict[str, LockedModel]  # by corpus
     corrections: dict[str, dict[str, str]]  # by corpus and path, the checksums of edited transcriptions
+    unused_corrections: list[str]  # a warning for each folder that has some
 
 
 def _encoders(settings: Settings) -> list[ModelSettings]:
@@ -51,6 +52,7 @@ def survey(settings: Settings, lock: ModelLock, cluster: bool = False) -> Survey
         trained_in_format_1(),
         {name: lock.pin(model, cluster) for name, model in _recognisers(settings).items()},
         {corpus.name: corrections.checksums(corpus) for corpus in settings.corpora},
+        list(corrections.unused_warnings(settings.corpora)),
     )
 
 

@@ -1,7 +1,7 @@
 """Every problem with the input, before any model work."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from da4icl.checks.inspection import Model, inspect_study
 from da4icl.corpus.problems import Findings
@@ -20,9 +20,11 @@ def validate(
     tokenizers: Files,
     settings: Settings,
     models: Mapping[str, tuple[Setup, Artifact]],
+    warnings: Sequence[str],
     overlap: StrPath,
 ) -> Facts:
-    findings, prompting = Findings(), {}
+    """`warnings` are those that planning found."""
+    findings, prompting = Findings(warnings=list(warnings)), {}
     for corpus in corpora:
         facts = Artifact.holding(corpus).facts
         findings.extend(Findings.restored(facts["findings"], facts["public"]))
