@@ -18,7 +18,9 @@ dependencies:
       - psutil==7.2.2
       - pyarrow==27.0.0
       - pydantic==2.14.4
+      - python-docx==1.2.0
       - pyyaml==6.0.5
+      - regex==2026.12.23
       - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1

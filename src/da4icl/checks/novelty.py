@@ -10,13 +10,14 @@ import numpy as np
 from da4icl.corpus.overlap import Entry, find_overlap
 from da4icl.corpus.record import TEXT
 from da4icl.corpus.speech import EXAMINER
+from da4icl.corpus.words import spaced
 from da4icl.settings import label_key
 
 STRANGE_WORDS = 0.25  # how far the share of unseen words may lie above that of nearly all support transcripts
 
 
-def words_of(text: str) -> list[str]:
-    return re.findall(r"\w[\w']*", text)
+def words_of(text: str, splits_characters: bool = True) -> list[str]:
+    return re.findall(r"\w[\w']*", spaced(text) if splits_characters else text)
 
 
 def usual_words(texts: Iterable[str]) -> tuple[float, float]:
@@ -29,9 +30,9 @@ def is_typed(rows: Iterable[Mapping[str, Any]]) -> bool:
     return all(row.get("read_from", TEXT) == TEXT for row in rows)
 
 
-def plain_doubts(text: str, short: float, long: float) -> Iterator[str]:
+def plain_doubts(text: str, short: float, long: float, splits_characters: bool = True) -> Iterator[str]:
     """Those that need no support transcript."""
-    if not short / 2 <= (count := len(words_of(text))) <= 2 * long:
+    if not short / 2 <= (count := len(words_of(text, splits_characters))) <= 2 * long:
         yield (
             f"It is far {'shorter' if count < short else 'longer'} than the support set: {count} "
             f"word{'s' * (count != 1)}, where most have {short:.0f} to {long:.0f}."

@@ -4,9 +4,14 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import regex
+
+from da4icl.corpus.words import spaced
+
 _TYPED = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "…": "...", "\u200b": None, "\ufeff": None})
 TERMINAL_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_WORD_END = "\x01"  # no cleaned text has it, so it can be put between words and taken out again
 _LOOSE_PUNCTUATION = re.compile(r" (?=[.?!,]+(?: |$))")
 
 
@@ -20,7 +25,8 @@ def normalise(text: str) -> str:
 def drop_phrases(text: str, phrases: Sequence[str]) -> str:
     """Removes whole phrases from a cleaned text, with the punctuation that ends them."""
     for phrase in sorted(phrases, key=len, reverse=True):
-        if words := re.findall(r"[\w']+", normalise(phrase)):
-            pattern = r"(?<![\w'])" + r"[ ,]+".join(map(re.escape, words)) + r"(?![\w'])[.?!,]*"
-            text = " ".join(re.sub(pattern, "", text).split())
+        if words := regex.findall(r"[\w']+", spaced(normalise(phrase))):
+            spelled = f"[ ,，、{_WORD_END}]+".join(map(regex.escape, words))
+            without = regex.sub(rf"(?<![\w']){spelled}(?![\w'])[.?!,。？！，、]*", "", spaced(text, _WORD_END))
+            text = " ".join(without.replace(_WORD_END, "").split())
     return text

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from da4icl.corpus.cleaning import TERMINAL_COLOURS
+from da4icl.corpus.foreign import ZIP, refuse_foreign_file
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
 
 TRANSCRIPT_BYTES = 5_000_000
@@ -29,6 +30,9 @@ def read_text(path: Path, findings: Findings, limit: int = TRANSCRIPT_BYTES, enc
     import chardet
 
     data = read_bytes(path, limit)
+    refuse_foreign_file(path, data)
+    if data.startswith(ZIP):
+        raise Unreadable(f"{path}: it is a Word file, a workbook or a zip. Name it .docx or .xlsx, or unpack it.")
     sample, known = data[:TRANSCRIPT_BYTES].translate(_BULLETS), ["ascii", *UNICODE, *WINDOWS]
     found = chardet.detect(sample, max_bytes=TRANSCRIPT_BYTES, include_encodings=known, compat_names=False)["encoding"]
     if found not in UNICODE and encoding != "auto":

@@ -8,7 +8,8 @@ from da4icl.hashing import checksum
 from da4icl.settings import CorpusSettings
 
 CHAT = ".cha"
-PLAIN = (".json", ".txt", ".srt", ".vtt", ".tsv", ".csv")  # where one recording has several, the first is read
+WORD = ".docx"
+PLAIN = (".json", ".txt", ".srt", ".vtt", ".tsv", ".csv", WORD)  # where one recording has several, the first is read
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".parquet")
 SEGMENTS = (".csv", ".rttm", ".textgrid")
 READ = {CHAT, *PLAIN, *TABLES}

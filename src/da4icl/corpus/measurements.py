@@ -1,13 +1,12 @@
 """What is known of a transcript's speaker besides the label: age, sex, MMSE, and the further columns of a table."""
 
 import json
-import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from da4icl.corpus.notation import column_numbers
 from da4icl.corpus.problems import Findings, OneOf
-from da4icl.corpus.record import HIGHEST, Record, within_range
+from da4icl.corpus.record import HIGHEST, Claim, Record, within_range
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,16 +15,15 @@ Measurements = dict[str, float | str]  # a number or a category, by the column's
 
 
 def signed_number(value: str) -> float | None:
-    written = value.replace(",", ".").replace("−", "-")
-    is_number = re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", written) and math.isfinite(float(written))
-    return float(written) if is_number else None
+    """One value by itself, in which a comma or a point is a decimal mark wherever it can be."""
+    return column_numbers("", [Claim(value, "")], Findings())[0]
 
 
 def read_further(records: Sequence[Record], findings: Findings) -> None:
     """A column in which most values are numbers is numeric. Any other holds categories, in any case and spacing."""
     for meaning in dict.fromkeys(meaning for record in records for meaning in record.written):
         cells = [(record, *record.written[meaning]) for record in records if meaning in record.written]
-        numbers = [signed_number(value) for _, value, _ in cells]
+        numbers = column_numbers(meaning, [record.written[meaning] for record, *_ in cells], findings)
         is_category = 2 * numbers.count(None) >= len(numbers)
         for (record, value, place), number in zip(cells, numbers, strict=True):
             if is_category:

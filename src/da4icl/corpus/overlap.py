@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from da4icl.corpus.words import spaced
 from da4icl.settings import label_key
 
 # Everyone describes one scene, so strangers share many phrases; weighting by rarity keeps them apart.
@@ -48,7 +49,7 @@ def _trigram_vectors(texts: Sequence[str]) -> Any:
     columns: dict[tuple[str, ...], int] = {}
     indices, counts, ends = list[int](), list[int](), [0]
     for text in texts:
-        words = ["", *re.findall(r"[\w']+", text), ""]
+        words = ["", *re.findall(r"[\w']+", spaced(text)), ""]
         trigrams = Counter(zip(words, words[1:], words[2:], strict=False))
         indices += [columns.setdefault(trigram, len(columns)) for trigram in trigrams]
         counts += trigrams.values()

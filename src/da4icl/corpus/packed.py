@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from da4icl.corpus.decoding import TABLE_BYTES, read_bytes
-from da4icl.corpus.problems import Unreadable
+from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.errors import some
 
 Rows = list[tuple[int, list[str]]]  # each with its line
 IsHeader = Callable[[list[str]], bool]
@@ -29,7 +30,7 @@ class Size:
         if self._used > self.limit:
             raise Unreadable(
                 f"{self._path}: it expands to over {self.limit / 1e6:,.0f} MB, the limit for a file of its size. "
-                "Remove empty rows and unused columns, or save it as CSV."
+                "Remove empty rows and unused columns, or save it as CSV or plain text."
             )
 
 
@@ -72,13 +73,22 @@ def _sheet(sheet: Any, size: Size) -> Rows:
     return list(rows.items())
 
 
-def workbook_rows(path: Path, is_header: IsHeader) -> Rows:
+def _hidden_rows(sheet: Any) -> set[int]:
+    """The numbers of the rows that are hidden, by hand or by a filter. The streaming reader does not list them."""
+    with sheet._get_source() as source:
+        tags = re.findall(rb"<(?:\w+:)?row\b[^<>]*\bhidden=.(?:1|true)\b[^<>]*>", source.read())
+    return {int(number) for tag in tags for number in re.findall(rb"\sr=.(\d+)", tag)}
+
+
+def workbook_rows(path: Path, is_header: IsHeader, findings: Findings | None = None) -> Rows:
+    """The rows of the one sheet that holds a table. Hidden ones are among them, and `findings` is told so."""
     from openpyxl import load_workbook
 
     data, size = io.BytesIO(read_bytes(path, TABLE_BYTES)), Size(path)
     try:
         Size(path).add(sum(part.file_size for part in zipfile.ZipFile(data).infolist()))
-        sheets = {s.title: _sheet(s, size) for s in load_workbook(data, read_only=True, data_only=True).worksheets}
+        workbook = load_workbook(data, read_only=True, data_only=True)
+        sheets = {sheet.title: _sheet(sheet, size) for sheet in workbook.worksheets}
     except Unreadable:
         raise
     except Exception as error:
@@ -86,7 +96,15 @@ def workbook_rows(path: Path, is_header: IsHeader) -> Rows:
     tables = [title for title, rows in sheets.items() if any(is_header(cells) for _, cells in rows[:HEADER_WITHIN])]
     if len(tables) > 1:
         raise Unreadable(f"{path}: the sheets {', '.join(tables)} each hold a table. Save the one you mean by itself.")
-    return sheets[tables[0]] if tables else next(iter(sheets.values()), [])
+    if not tables:
+        return next(iter(sheets.values()), [])
+    rows = sheets[tables[0]]
+    if findings and (hidden := sorted(_hidden_rows(workbook[tables[0]]).intersection(dict(rows)))):
+        findings.warnings.append(
+            f"{path}: rows that are hidden or filtered out were read like the others: {some(hidden, 10)}. "
+            "If they do not belong in the study, delete them from a copy of the workbook."
+        )
+    return rows
 
 
 def parquet_rows(path: Path) -> Rows:

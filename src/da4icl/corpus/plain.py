@@ -8,7 +8,10 @@ from da4icl.corpus import markup
 from da4icl.corpus.chat_tier import MalformedTier, clean_tier
 from da4icl.corpus.cleaning import normalise
 from da4icl.corpus.decoding import read_text
+from da4icl.corpus.documents import document_text
+from da4icl.corpus.foreign import refuse_foreign_text
 from da4icl.corpus.grammar import Line, at, turns_of
+from da4icl.corpus.listing import WORD
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import Record, clean_id
 from da4icl.corpus.segments import json_lines, segment_header, table_lines
@@ -59,11 +62,17 @@ def _lines(text: str, path: Path, findings: Findings) -> list[Line]:
 
 
 def participant_text(text: str, place: str, reading: Reading, findings: Findings) -> str:
-    return _speech(_lines(re.sub(r"\r\n?", "\n", text), Path(place), findings), place, reading, findings)
+    text = re.sub(r"\r\n?", "\n", text)
+    refuse_foreign_text(text, place)
+    return _speech(_lines(text, Path(place), findings), place, reading, findings)
 
 
 def read_plain(path: Path, reading: Reading, findings: Findings) -> Record:
-    text = read_text(path, findings, encoding=reading.encoding)
+    if path.suffix.lower() == WORD:
+        text = document_text(path, findings)
+    else:
+        text = read_text(path, findings, encoding=reading.encoding)
+    refuse_foreign_text(text, str(path))
     match path.suffix.lower():
         case ".json":
             lines = json_lines(text, path)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from da4icl.corpus.decoding import TABLE_BYTES, read_text
+from da4icl.corpus.foreign import refuse_praat_table
 from da4icl.corpus.packed import HEADER_WITHIN, IsHeader, Rows, Size, as_text, parquet_rows, workbook_rows
 from da4icl.corpus.problems import Findings, Unreadable
 
@@ -26,6 +27,7 @@ def _split(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[
 def _delimited(path: Path, is_header: IsHeader, findings: Findings, encoding: str) -> Rows:
     csv.field_size_limit(TABLE_BYTES)
     text = read_text(path, findings, TABLE_BYTES, encoding)
+    refuse_praat_table(text, str(path))
     start = "\n".join(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
 
     def header_width(delimiter: str) -> int:
@@ -65,11 +67,13 @@ def read_cells(path: Path, is_header: IsHeader, findings: Findings, encoding: st
     """The rows that are not empty. `is_header` tells which delimiter and which sheet are meant."""
     match path.suffix.lower():
         case ".xlsx" | ".xlsm":
-            rows = workbook_rows(path, is_header)
+            rows = workbook_rows(path, is_header, findings)
         case ".jsonl" | ".ndjson":
             rows = _json_lines(path, findings, encoding)
         case ".parquet":
             rows = parquet_rows(path)
+        case ".docx":
+            raise Unreadable(f"{path}: a Word file is one transcript. Name its folder, or save its table as CSV.")
         case ".xls" | ".ods" | ".numbers" | ".zip" | ".json":
             raise Unreadable(f"{path}: this format is not read as a table. Unpack it, or save it as CSV or .xlsx.")
         case _:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from da4icl.corpus.words import count_words, spaced
 from da4icl.errors import some
 
 FILLER = re.compile(r"\b(?:u+h+|u+m+|er|erm|eh|hm+|mm+)\b")
@@ -13,7 +14,8 @@ EXAMINER = re.compile(
 
 
 def fillers_per_100_words(texts: Sequence[str]) -> float:
-    return 100 * sum(len(FILLER.findall(text)) for text in texts) / max(sum(len(text.split()) for text in texts), 1)
+    fillers = sum(len(FILLER.findall(spaced(text))) for text in texts)
+    return 100 * fillers / max(sum(map(count_words, texts)), 1)
 
 
 def transcription_warnings(corpora: Mapping[str, Mapping[str, str]]) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from da4icl.corpus.grammar import EXAMINER as EXAMINER
 from da4icl.corpus.grammar import PARTICIPANT, UNATTRIBUTED, Line, Turn, is_role, speaker_key, turns_of
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.corpus.words import count_words
 
 SMALL_SHARE = 1 / 3
 
@@ -27,7 +28,7 @@ def check_share(words: Mapping[str, int], chosen: str, place: str, findings: Fin
 def participants(turns: Sequence[Turn], place: str, speaker: str | None, findings: Findings) -> list[Turn]:
     words: Counter[str] = Counter()
     for turn in turns:
-        words.update({turn.speaker: len(turn.words.split())} if turn.speaker and turn.words else {})
+        words.update({turn.speaker: count_words(turn.words)} if turn.speaker and turn.words else {})
     if not words:
         if speaker:
             kind = "`speaker` is set, but no speakers are marked in {cases}, so all words were kept."

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from da4icl.corpus.measurements import as_category
 from da4icl.corpus.problems import Findings
+from da4icl.corpus.words import count_words
+from da4icl.forwards import score as score
 from da4icl.methods.base import Method, linear_model
 from da4icl.methods.linear import linear_values
 from da4icl.methods.task import Prepared, Task
@@ -48,7 +50,7 @@ def _covariates(names: Sequence[str], task: Task) -> tuple[Any, Any]:
 
 
 def _length(task: Task) -> tuple[Any, Any]:
-    words = [[max(len(transcript.text.split()), 1)] for transcript in (*task.support, *task.queries)]
+    words = [[max(count_words(transcript.text), 1)] for transcript in (*task.support, *task.queries)]
     return _standardised(np.log(words), len(task.support))
 
 

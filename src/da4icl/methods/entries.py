@@ -64,13 +64,15 @@ def _wraps(entry: Any) -> bool:
 
 
 class _Reader:
-    def __init__(self, model: ModelSettings) -> None:
+    def __init__(self, model: ModelSettings, meaning_of: Callable[[str], str]) -> None:
         self.model = model
+        self.meaning_of = meaning_of
         self.named: dict[str, Method] = {}
         self.count = 0  # a blend's parts too
 
     def read(self, entry: Any, place: str, defaults: dict[str, Any]) -> list[Method]:
         entry = _rewritten(entry, "model", self.model.under)
+        entry = _rewritten(entry, "covariates", self._meanings)
         if _wraps(entry) and isinstance(entry, dict):
             own = defaults | {"seeds": entry.get("seeds", defaults["seeds"])}
             entry = _rewritten(entry, "of", lambda parts: self._parts(parts, f"{place}.of", own))
@@ -79,6 +81,12 @@ class _Reader:
         if self.count > MOST:
             raise OverflowError
         return methods
+
+    def _meanings(self, columns: Any) -> Any:
+        """Anything but a list is left for validation to refuse."""
+        if not isinstance(columns, list | tuple):
+            return columns
+        return list(dict.fromkeys(self.meaning_of(str(column)) for column in columns))
 
     def _parts(self, entries: Any, place: str, defaults: dict[str, Any]) -> list[Method]:
         if not isinstance(entries, list | tuple):
@@ -97,11 +105,13 @@ class _Reader:
         return parts
 
 
-def read_methods(entries: Any, defaults: dict[str, Any], model: ModelSettings) -> tuple[list[Method], list[str]]:
+def read_methods(
+    entries: Any, defaults: dict[str, Any], model: ModelSettings, meaning_of: Callable[[str], str] = str
+) -> tuple[list[Method], list[str]]:
     """The methods in the config's order, and a line for each problem."""
     if not isinstance(entries, list | tuple) or not entries:
         return [], ["methods: should be a list, such as [da4icl, icl-dcr]."]
-    reader, found, problems = _Reader(model), dict[int, list[Method]](), list[str]()
+    reader, found, problems = _Reader(model, meaning_of), dict[int, list[Method]](), list[str]()
     # Blends come last, since they may name any other entry.
     for number, entry in sorted(enumerate(entries), key=lambda pair: _wraps(pair[1])):
         try:

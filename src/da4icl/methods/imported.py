@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from da4icl.corpus.notation import column_numbers
 from da4icl.corpus.problems import Findings
+from da4icl.corpus.record import Claim
 from da4icl.errors import StudyError, repeated, some, suggest
 from da4icl.forwards import score as score
 from da4icl.methods.base import Method
@@ -25,7 +27,7 @@ SUREST = 1e-12  # keeps the log-odds of 0 and 1 finite
 
 def _number(row: "Row", column: str) -> float:
     try:
-        number = float(row.cells[column].replace(",", "."))
+        number = float(row.cells[column])
     except ValueError:
         number = math.nan
     if not math.isfinite(number) or (column == "probability" and not 0 <= number <= 1):
@@ -88,6 +90,19 @@ def _own_rows(method: "Imported", task: Task, findings: Findings) -> "Table":
     return table._replace(rows=rows, meanings={key for key in table.meanings if any(row.cells[key] for row in rows)})
 
 
+def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
+    """The table with its numbers as Python writes them. A cell that holds none stays, for the message."""
+    numeric = ["predicted"] if task.quantity else ["margin", "probability", *task.target.score_columns]
+    rows = table.rows
+    for column in table.meanings.intersection(numeric):
+        numbers = column_numbers(column, [Claim(row.cells[column], row.place) for row in rows], findings)
+        rows = [
+            row if number is None else row._replace(cells=row.cells | {column: repr(number)})
+            for row, number in zip(rows, numbers, strict=True)
+        ]
+    return table._replace(rows=rows)
+
+
 def _doubts(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
     if table.meanings & {"predicted", "margin"} == {"margin"} and all(0 <= score.margin <= 1 for score in scores):
         yield (
@@ -102,7 +117,8 @@ def _doubts(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
 
 def read_predictions(method: "Imported", task: Task, findings: Findings) -> list[Score]:
     """Every query needs a row for every seed of the table. Its seeds are numbered from 0 in their order."""
-    table, errors, queries = _own_rows(method, task, findings), findings.errors, task.queries
+    table = _in_one_notation(_own_rows(method, task, findings), task, findings)
+    errors, queries = findings.errors, task.queries
     errors += table.bad_rows
     if problem := _lacking(table.meanings, task):
         errors.append(f"{table.path}: {problem}")

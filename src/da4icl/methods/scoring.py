@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from da4icl.corpus.words import spaced
 from da4icl.engine.passes import Edit, Floats, Generation, LabelLogits, Pass, TokenLogits, Tokens
 from da4icl.errors import StudyError
 from da4icl.hashing import uniform
@@ -71,10 +72,11 @@ def _generation_pass(model: FrozenModel, question: Question, temperature: float)
 
 def read_answer(text: str, *labels: str) -> int:
     """The label whose whole text comes first, in any case; of two that start together, the longer."""
+    said = spaced(text.replace("’", "'"))
     found = [
         (match.start(), -len(label), answer)
         for answer, label in enumerate(reversed(labels))
-        if (match := re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text.replace("’", "'"), re.IGNORECASE))
+        if (match := re.search(rf"(?<!\w){re.escape(spaced(label).strip())}(?!\w)", said, re.IGNORECASE))
     ]
     return min(found)[2] if found else NO_ANSWER
 

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 from pydantic import Field
 
 from da4icl.files import replacing
+from da4icl.forwards import score as score
+from da4icl.forwards import train as train
 from da4icl.methods.bert import Bert, Classifier
 from da4icl.methods.task import Prepared, Scored, Task
 from da4icl.methods.trained import Learner, weights_file

@@ -9,17 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from da4icl.corpus.words import spaced
 from da4icl.forwards import score as score
 from da4icl.methods.base import Arrays, Method, linear_model
 from da4icl.methods.linear import linear_values, linear_weights
 from da4icl.methods.task import Prepared, Task
 
+SPLITS = "splits_characters"  # among an export's arrays. One in format 1 lacks it, and its Chinese terms are clauses.
 
-def _vectorizer() -> Any:
+
+def _vectorizer(splits_characters: bool = True) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
+    def prepared(text: str) -> str:
+        return spaced(text.lower()) if splits_characters else text.lower()
+
     # One-letter words count: "a", "i" and fragments are part of the signal.
-    return TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w[\w']*")
+    return TfidfVectorizer(preprocessor=prepared, ngram_range=(1, 2), token_pattern=r"\w[\w']*")
 
 
 def _weights(task: Task) -> tuple[Any, Any]:
@@ -52,10 +58,10 @@ class Tfidf(Method):
         weights, intercept = linear_weights(task, _weights, words.fit_transform([t.text for t in task.support]))
         order = (terms := _hashed(words.get_feature_names_out(), salt)).argsort()
         by_term = {"terms": terms[order], "idf": words.idf_[order], "weights": weights[order]}
-        return by_term | {"salt": salt, "intercept": intercept}
+        return by_term | {"salt": salt, "intercept": intercept, SPLITS: np.array(True)}
 
     def portable_values(self, task: Task, arrays: Arrays) -> ArrayLike:
-        terms_of, rows = _vectorizer().build_analyzer(), []
+        terms_of, rows = _vectorizer(SPLITS in arrays).build_analyzer(), []
         for query in task.queries:
             counts = Counter(terms_of(query.text))
             _, own, known = np.intersect1d(_hashed(counts, arrays["salt"]), arrays["terms"], return_indices=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
@@ -20,7 +20,7 @@ from da4icl.pipeline.artifacts import sealed
 from da4icl.pipeline.setup import Setup
 from da4icl.settings import Reading
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, WEIGHTS, CARD = "export.json", "weights.safetensors", "README.md"
 MIXING = "mixing"
 
@@ -33,6 +33,7 @@ class Export(BaseModel):
     reading: Reading
     recogniser: LockedModel | None
     usual_words: tuple[float, float]
+    splits_characters: bool = False  # whether `usual_words` counts each Chinese character; format 1 counts clauses
     is_typed: bool
     is_synthetic: bool
 
@@ -52,9 +53,8 @@ def mixing(export: Export, arrays: Arrays) -> Mixing:
 
 def write(folder: Path, export: Export, parts: list[Arrays], matrix: np.ndarray, card: str) -> None:
     arrays = {f"{number}/{name}": array for number, own in enumerate(parts) for name, array in own.items()}
-    save_file(
-        {name: np.array(array, order="C") for name, array in (arrays | {MIXING: matrix}).items()}, folder / WEIGHTS
-    )
+    contiguous = {name: np.array(array, order="C") for name, array in (arrays | {MIXING: matrix}).items()}
+    (folder / WEIGHTS).write_bytes(save(contiguous))  # `save_file` would shut the user's group out
     (folder / CARD).write_text(card, encoding="utf-8")
     head = {"format_version": FORMAT, "weights_sha256": checksum(folder / WEIGHTS)}
     write_json(folder / MANIFEST, sealed(head | export.model_dump(mode="json")))

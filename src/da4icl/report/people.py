@@ -5,6 +5,7 @@ import math
 import pandas as pd
 
 from da4icl.corpus.record import MODEL_WRITTEN
+from da4icl.corpus.words import count_words
 from da4icl.errors import some
 from da4icl.evaluation.bands import categories
 from da4icl.report.paper.published import published
@@ -39,7 +40,7 @@ def further_columns(transcripts: pd.DataFrame, settings: Settings) -> list[str]:
 
 
 def word_counts(transcripts: pd.DataFrame) -> pd.Series:
-    return transcripts["text"].str.split().str.len()
+    return transcripts["text"].map(count_words, na_action="ignore").astype(float)
 
 
 def people_table(transcripts: pd.DataFrame, settings: Settings) -> Table:

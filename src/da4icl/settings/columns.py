@@ -61,3 +61,7 @@ class Columns(Strict):
         known, key = self.names(), column_key(name)
         by_header = (meaning for meaning, names in known.items() if key in map(column_key, names))
         return name if name in known else next(by_header, name)
+
+    def header_of(self, meaning: str) -> str:
+        """The key of the header that is looked for first. Meanings that share it are one column."""
+        return column_key(self.names().get(meaning, [meaning])[0])

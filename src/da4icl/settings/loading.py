@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from da4icl.errors import StudyError, suggest
-from da4icl.settings.columns import Columns
+from da4icl.settings.columns import USUAL, Columns
 from da4icl.settings.defaults import COVARIATES, LENGTH, MAJORITY, MEAN, Anchoring
 from da4icl.settings.study import CorpusSettings, Method, Reading, Settings
 from da4icl.settings.types import complaints
@@ -36,7 +36,8 @@ def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]
     from da4icl.methods.entries import read_methods, unsuited
 
     defaults = {key: getattr(settings, key) for key in Anchoring.model_fields}
-    methods, problems = read_methods(entries, defaults | {"covariates": settings.covariate_names}, settings.model)
+    defaults["covariates"] = settings.covariate_names
+    methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of)
     if settings.quantity:  # an estimate has no threshold or probability to fit
         methods = [method.model_copy(update={"calibrate": False}) for method in methods]
     return methods, problems or [*_unknown_names(settings, methods), *unsuited(methods, settings)]
@@ -48,7 +49,10 @@ def _completed(corpus: CorpusSettings, settings: Settings) -> CorpusSettings:
     if settings.audio and corpus.audio:  # a corpus that names its channel keeps the study's language
         own["audio"] = settings.audio.model_copy(update=corpus.audio.model_dump(exclude_unset=True))
     further = dict.fromkeys(filter(None, [*settings.covariate_names, settings.quantity]))
-    return corpus.model_copy(update=own | {"columns": Columns.model_validate(further | dict(own["columns"]))})
+    headers = {key: header for key, header in own["columns"] if header}
+    # A corpus may spell a key otherwise than the study does.
+    named = {settings.meaning_of(key): header for key, header in headers.items() if key not in USUAL} | headers
+    return corpus.model_copy(update=own | {"columns": Columns.model_validate(further | named)})
 
 
 def parse_settings(config: Mapping[str, Any], source: str = str(CONFIG)) -> Settings:

@@ -267,7 +267,8 @@ class Settings(Anchoring, Reading):
         for place, own in (
             {"": self.columns} | {f"corpora[{n}].": c.columns for n, c in enumerate(self.corpora)}
         ).items():
-            if unknown := [key for key, _ in own if key not in (*USUAL, *self.covariate_names, self.quantity)]:
+            used = (*self.covariate_names, self.quantity)
+            if unknown := [key for key, _ in own if key not in USUAL and self.meaning_of(key) not in used]:
                 raise ValueError(
                     f"{place}columns: unknown key '{unknown[0]}'. {suggest(unknown[0], USUAL)} "
                     "A key of your own must also stand in `covariates` or `target`."
@@ -275,9 +276,12 @@ class Settings(Anchoring, Reading):
         return self
 
     def meaning_of(self, column: str) -> str:
-        """As the support corpus names its columns."""
+        """The one name of a column, however the config spells it: that of its first mention as target or covariate."""
         support = next((c for c in self.corpora if c.name == self.support and "columns" in c.model_fields_set), self)
-        return support.columns.meaning_of(column)
+        columns = support.columns
+        meaning = columns.meaning_of(column)
+        mentioned = map(columns.meaning_of, (self.target, *self.covariates))
+        return next((name for name in mentioned if columns.header_of(name) == columns.header_of(meaning)), meaning)
 
     @property
     def quantity(self) -> str | None:
