@@ -57,6 +57,7 @@ def test_the_card_the_refusals_and_damage(llama):
     export(Path("out"), "probe")
     with pytest.raises(StudyError, match="out exists"):
         export(Path("out"), "tfidf")
+    assert len({path.stat().st_mode for path in Path("out").iterdir()}) == 1
     row = da4icl.load().metrics.query("method == 'probe' and metric == 'auroc'").iloc[0]
     card = Path("out/README.md").read_text()
     assert f"{row['mean']:.2f} ({row['ci_low']:.2f} to" in card and "24 transcripts" in card and "in 2 folds" in card
@@ -72,7 +73,7 @@ def test_the_card_the_refusals_and_damage(llama):
     weights.write_bytes(weights.read_bytes()[:-1] + b"x")
     for changes, message in [
         ({}, "safetensors is missing or damaged"),
-        ({"format_version": 2}, "newer da4icl"),
+        ({"format_version": 3}, "newer da4icl"),
         ({"is_typed": False}, "was edited"),
     ]:
         Path("out/export.json").write_text(json.dumps(manifest | changes))

@@ -93,3 +93,36 @@ def test_load_gives_the_tables_from_any_folder(llama, monkeypatch):
     assert set(study.demos["fold"].dropna()) == {0, 1} and set(study.demos["role"]) == {"main", "sub"}
     with pytest.raises(StudyError, match="Run the study first"):
         da4icl.load("nowhere")
+
+
+def test_tables_are_found_by_name_and_a_history_with_other_columns_is_named(llama):
+    make_study(llama, methods=["tfidf"], seeds=1)
+    run_here()
+    run_here(drop_phrases=["uh"])
+    assert da4icl.load().table("table_3").equals(read_results("tables/table_3"))
+    with pytest.raises(StudyError, match=r"no table 'subgrups'\. Did you mean 'subgroups'"):
+        da4icl.load().table("subgrups")
+    write_table("artifacts/history/1/metrics.csv", [("a", "b"), (1, 2)])
+    assert "Run 1: artifacts/history/1 is damaged" in listing() and "Run 2, " in listing()
+    pd.DataFrame({"a": [1]}).to_parquet("artifacts/history/1/predictions.parquet")
+    with pytest.raises(StudyError, match="history/1 is damaged: its predictions lack the columns corpus"):
+        compare()
+
+
+def test_a_study_elsewhere_is_used_without_changing_the_working_directory(llama, monkeypatch):
+    home = Path.cwd()
+    shutil.copytree(llama, "model")
+    Path("mine.py").write_text("def first(query, support, pairs, seed):\n    return [t.id for t in support[:2]]\n")
+    methods = [{"name": "recipe", "use": "blend", "of": ["probe", {"use": "da4icl", "retrieval": "mine.py:first"}]}]
+    make_study("model", 16, methods=methods, seeds=1)
+    run_here()
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    monkeypatch.setenv("HOME", str(home.parent))
+    with monkeypatch.context() as patch:
+        patch.setattr("os.chdir", None)
+        margins = da4icl.predict("../test.csv", texts={"new": "the jar"}, study=f"~/{home.name}")["margin"]
+        study = da4icl.load(f"~/{home.name}")
+        assert len(study.embeddings) and len(study.demos)
+    assert list(margins[:4]) == pytest.approx(list(study.predictions["margin"]), abs=1e-3)
+    assert not any(Path().iterdir())

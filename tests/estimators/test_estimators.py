@@ -1,17 +1,25 @@
 """The estimators against the workflow, and inside scikit-learn's own tools."""
 
+import gc
 import pickle
+import warnings
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from clinic import make_clinic
+from clinic import make_clinic, people
 from helpers import transcripts
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from studies import SHORT_PROMPT, counting_tokens, make_study, predictions_of
 
@@ -22,6 +30,23 @@ from da4icl.pipeline import resident
 
 RECIPE = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate": True}
 X, Y = zip(*((t.text, t.label) for t in transcripts("support", 24)), strict=True)
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """A weak reference to each model that is loaded."""
+    references, load = [], resident.load_model
+
+    def recording(*start):
+        references.append(weakref.ref(model := load(*start)))
+        return model
+
+    monkeypatch.setattr(resident, "load_model", recording)
+    return references
+
+
+def on(model):
+    return {"model": {"name": str(model), "threads": 1}, "prompt": SHORT_PROMPT}
 
 
 def tables():
@@ -73,9 +98,9 @@ def test_any_two_labels_give_scikit_learns_own_scores(names):
     )
 
 
-def test_a_grid_over_gamma_loads_the_model_once_and_extracts_each_vector_once(model_of, monkeypatch):
+def test_a_grid_over_gamma_loads_the_model_once_and_extracts_each_vector_once(model_of, monkeypatch, loads):
     config, computed = {"model": {"name": str(model_of("qwen2")), "threads": 1}, "prompt": SHORT_PROMPT}, []
-    compute, loads = Engine._compute, resident._loaded.cache_info().misses
+    compute = Engine._compute
 
     def counting(self, passes, known):
         computed.append([run.key for run in passes if any(isinstance(read, BlockStates) for read in run.reads)])
@@ -86,7 +111,10 @@ def test_a_grid_over_gamma_loads_the_model_once_and_extracts_each_vector_once(mo
     search = GridSearchCV(da4icl.Classifier("da4icl", config), grid, cv=2, scoring="neg_log_loss", refit=False)
     assert len(set(search.fit(X, Y).cv_results_["mean_test_score"])) == 5
     assert sum(map(bool, computed)) == 2
-    assert resident._loaded.cache_info().misses == loads + 1
+    assert len(loads) == 1 and loads[0]() is not None
+    del search
+    gc.collect()
+    assert loads[0]() is None
 
 
 def test_parameters_are_never_changed_in_place_and_a_fit_can_be_pickled(llama):
@@ -96,7 +124,8 @@ def test_parameters_are_never_changed_in_place_and_a_fit_can_be_pickled(llama):
     assert (second.config["gamma"], second.config["model"]["threads"]) == (0.5, 2)
     assert second.method == {"use": "probe", "layer": 1}
     assert (
-        first.fit(X, Y).get_params() == {"method": "probe", "config": config, "cache": None} and "gamma" not in config
+        first.fit(X, Y).get_params() == {"method": "probe", "config": config, "cache": None, "classes": None}
+        and "gamma" not in config
     )
     margins, saved = first.decision_function(X[:3]), pickle.dumps(first)
     del first
@@ -126,3 +155,65 @@ def test_a_regressor_refuses_methods_for_classes_and_nothing_predicts_unfitted()
         da4icl.Regressor("da4icl").fit(X, range(24))
     with pytest.raises(NotFittedError):
         da4icl.Classifier().predict(X)
+
+
+@pytest.mark.filterwarnings("error:y holds integers")
+def test_named_integers_keep_their_classes_within_scikit_learns_wrappers(llama):
+    zero_shot = da4icl.Classifier("icl-zero", on(llama), classes=["AD", "HC"])
+    direct = clone(zero_shot).fit(X, Y)
+    probabilities, leads = direct.predict_proba(X), direct.decision_function(X)
+    assert np.abs(probabilities - 0.5).max() > 0.05
+    assert cross_val_predict(zero_shot, X, Y, cv=2, method="predict_proba") == pytest.approx(probabilities)
+    assert VotingClassifier([("a", zero_shot)], voting="soft").fit(X, Y).predict_proba(X) == pytest.approx(
+        probabilities
+    )
+    stacked = StackingClassifier([("a", zero_shot)], cv=2).fit(X, Y)
+    assert stacked.transform(X)[:, 0] == pytest.approx(probabilities[:, 1])
+    calibrated = CalibratedClassifierCV(zero_shot, cv=2, ensemble=False).fit(X, Y)
+    theirs = CalibratedClassifierCV(FrozenEstimator(direct), cv=2).fit(X, Y)
+    assert calibrated.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-6)
+    own_labels = on(llama) | {"labels": [{"name": "HC", "text": "well"}, {"name": "AD", "text": "jar"}]}
+    named = zero_shot.set_params(config=own_labels)
+    expected = clone(named).fit(X, Y).decision_function(X)
+    assert cross_val_predict(named, X, Y, cv=2, method="decision_function") == pytest.approx(expected)
+    assert expected != pytest.approx(leads)
+
+
+def test_unexplained_integers_are_warned_of_only_where_the_model_sees_them(llama):
+    ones_for_ad = [int(label == "AD") for label in Y]
+    expected = da4icl.Classifier("icl-zero", on(llama)).fit(X, Y).predict_proba(X)[:, 0]
+    with pytest.warns(UserWarning, match="0 as 'HEALTHY CONTROL', 1 as .Alzheimer.*classes="):
+        unexplained = da4icl.Classifier("icl-zero", on(llama)).fit(X, ones_for_ad)
+    assert unexplained.predict_proba(X)[:, 1] == pytest.approx(expected)
+    three = people("support", 18)
+    numbers = three["label"].map(["AD", "HC", "MCI"].index)
+    with pytest.warns(UserWarning, match="2 as '2'"):
+        da4icl.Classifier("probe", on(llama)).fit(three["text"], numbers)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        da4icl.Classifier("tfidf").fit(X, ones_for_ad)
+        explained = da4icl.Classifier("icl-zero", on(llama), classes=["HC", "AD"]).fit(X, ones_for_ad)
+        named = da4icl.Classifier("icl-zero", on(llama), classes=["AD", "HC", "MCI"]).fit(three["text"], numbers)
+    assert explained.predict_proba(X)[:, 1] == pytest.approx(expected)
+    assert [label.text for label in named.settings_.labels] == ["AD", "HC", "MCI"]
+
+
+@pytest.mark.parametrize("classes", ["AD", ["AD"], ["AD", "AD"], {"AD", "HC"}, ["ill", "well"]])
+def test_classes_that_do_not_name_y_are_refused(classes):
+    with pytest.raises(da4icl.StudyError, match=r"`?classes`? (should|has)"):
+        da4icl.Classifier(classes=classes).fit(X, Y)
+
+
+def test_no_text_is_skipped():
+    fitted = da4icl.Classifier(config={"skip_unreadable": True}).fit(X, Y)
+    with pytest.raises(da4icl.StudyError, match=r"(?s)000000.*no participant speech. Remove it\..*can skip none"):
+        fitted.predict(["[laughs]", "a", "b"])
+
+
+def test_threads_share_an_estimator(llama, loads):
+    fitted = da4icl.Classifier("icl-semantic", on(llama), cache="first").fit(X[:12], Y[:12])
+    with ThreadPoolExecutor(4) as pool:
+        together = np.concatenate(list(pool.map(fitted.decision_function, np.split(np.array(X[12:]), 4))))
+    assert len(loads) == 1
+    alone = clone(fitted).set_params(cache="second").fit(X[:12], Y[:12]).decision_function(X[12:])
+    assert together == pytest.approx(alone, abs=1e-4)
+    assert any(Path("first").rglob("*.npz")) and any(Path("second").rglob("*.npz"))

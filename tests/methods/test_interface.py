@@ -1,6 +1,7 @@
 """What a method gets for writing a few lines, and that methods scored together score as they do alone."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,12 +12,14 @@ from helpers import Bench, method, transcripts
 from studies import ROOT, SHORT_PROMPT, make_cohort, read_results, run_here
 
 import da4icl
+from da4icl import forwards
 from da4icl.commands.check import check
 from da4icl.errors import StudyError
 from da4icl.methods import registry, running
 from da4icl.methods.base import Method, OnModel
 from da4icl.methods.index import Index, retriever
 from da4icl.methods.task import Task
+from da4icl.report import protocol
 from da4icl.retrieval import Transcript
 from da4icl.settings import load_settings
 
@@ -118,3 +121,27 @@ def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fe
     assert [s[:3] for s in alone] == [s[:3] for s in together] and len(alone) == 5 * (5 * 2 + 2)
     assert [s.margin for s in alone] == pytest.approx([s.margin for s in together], abs=1e-4)
     assert tokens[1] < 0.8 * tokens[0]
+
+
+@pytest.mark.parametrize("use", [use for use in registry.METHODS if use != "blend"])  # which scores nothing itself
+def test_each_methods_module_has_the_promised_functions(use):
+    kind = registry.METHODS[use][0]
+    module = import_module(kind.__module__)
+    assert module.score is forwards.score
+    assert kind.fit is Method.fit or module.train is forwards.train
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ({"use": "icl-dcr", "calibrate": True}, "with no sampling"),
+        (
+            {"use": "icl-ensemble", "calibrate": True},
+            "by a draw from the labels' logits at temperature 0.1",
+        ),
+        ({"use": "blend", "of": [{"use": "icl-ensemble", "decode": "generate"}, "icl-dcr"]}, "in generated text"),
+    ],
+)
+def test_the_methods_paragraph_says_where_answers_are_sampled(entry, words):
+    ((_, way),) = protocol._sampling(method(**entry))
+    assert words in way and ("no sampling" in way) == (entry["use"] == "icl-dcr")

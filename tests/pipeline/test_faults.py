@@ -16,6 +16,7 @@ from helpers import SMALL_MODEL
 from layouts import write
 from studies import ENV, ROOT, command, configure, make_study, plan_of, predictions_of, run_here, scores_of, snakemake
 
+from da4icl.commands.run import run as run_study
 from da4icl.errors import StudyError
 from da4icl.pipeline import artifacts, running
 
@@ -132,3 +133,10 @@ def test_after_fetch_a_run_needs_no_network(tmp_path):
         "import studies; print(len(studies.predictions_of()))"
     )
     assert command(sys.executable, "-c", script, env={"PYTHONPATH": str(ROOT / "tests")}).stdout == "2\n"
+
+
+def test_of_two_runs_that_start_together_one_is_turned_away_before_it_touches_anything(llama):
+    make_study(llama)
+    with running.alone(), pytest.raises(StudyError, match="still running: another `da4icl run`"):
+        run_study([], slurm=False, verbose=False)
+    assert not Path("logs").exists() and not running.RECORD.exists()

@@ -30,7 +30,8 @@ class Comparison(NamedTuple):
 
 
 def _named(name: str, every: Sequence[Run]) -> Run:
-    folders = (Run(folder, name) for folder in (Path(name), Path(name) / RESULTS) if (folder / "run.json").is_file())
+    path = Path(name).expanduser()
+    folders = (Run(folder, name) for folder in (path, path / RESULTS) if (folder / "run.json").is_file())
     if found := next((run for run in every if run.name == name), None) or next(folders, None):
         return found
     numbers = f"This study's runs are {some((run.name for run in every), 20)}" if every else "There is no study here"

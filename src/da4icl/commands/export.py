@@ -35,6 +35,7 @@ def _anywhere(model: LockedModel | None) -> LockedModel | None:
 
 def export(folder: Path, name: str | None = None) -> list[str]:
     """Gives lines for the user."""
+    folder = Path(folder).expanduser()
     stored = finished(name, FOR_NEW_TEXT)
     _check(stored, folder)
     parts, (reading, recogniser) = stored.parts(None), reading_of(stored)
@@ -51,6 +52,7 @@ def export(folder: Path, name: str | None = None) -> list[str]:
         reading=reading.model_copy(update={"speaker_file": None, "audio": audio}),
         recogniser=_anywhere(recogniser),
         usual_words=novelty.usual_words(transcript.text for transcript in task.support),
+        splits_characters=True,
         is_typed=novelty.is_typed(rows),
         is_synthetic=bool(stored.run["note"]),
     )

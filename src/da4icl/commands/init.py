@@ -105,6 +105,7 @@ def _cohort_config(template: str, folder: Path, cohort: Path, label_file: Path |
 
 def init_study(folder: Path, kind: Kind, cohort: Path | None = None, label_file: Path | None = None) -> list[str]:
     """Gives lines for the user, on what it found."""
+    folder = folder.expanduser()
     config, told = (PACKAGE / "commands" / "templates" / f"{kind}.yaml").read_text(encoding="utf-8"), list[str]()
     if cohort:
         config, told = _cohort_config(config, folder, cohort, label_file)

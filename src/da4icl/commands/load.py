@@ -1,7 +1,6 @@
 """`da4icl.load`: a finished study's tables as DataFrames."""
 
 from collections.abc import Iterator
-from contextlib import chdir
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from da4icl.errors import StudyError
 from da4icl.pipeline.finished import StoredPart
 from da4icl.pipeline.publish import RESULTS, last_run, read_table
 from da4icl.settings import parse_settings
+from da4icl.study_folder import opened
 
 
 class Study:
@@ -29,7 +29,7 @@ class Study:
         return f"<da4icl study in {self.folder}: {', '.join(self.run['scores'])}>"
 
     def table(self, name: str) -> pd.DataFrame:
-        """Any table at the top of `results/`, such as differences or subgroups."""
+        """Any table of `results/` or `results/tables/`, such as differences or table_2."""
         if last_run(self.folder / RESULTS) != self.run:
             raise StudyError(f"{self.folder} has run again since it was loaded. Load it again.")
         return read_table(name, self.folder / RESULTS)
@@ -43,7 +43,7 @@ class Study:
     @cached_property
     def embeddings(self) -> pd.DataFrame:
         """`model, corpus, id, n_tokens, embedding`: φ of each transcript for which a method needed it."""
-        with chdir(self.folder):
+        with opened(self.folder):
             read = {tuple(part.data.embeddings): part.data for *_, part in self._parts(with_folds=False)}
             rows = [
                 (data.setup.model and data.setup.model.name, *whose, row.n_tokens, row.embedding)
@@ -56,7 +56,7 @@ class Study:
     @cached_property
     def demos(self) -> pd.DataFrame:
         """`method, fold, role, corpus, id, seed, member, position, criterion, demo_id`: each demo that was chosen."""
-        with chdir(self.folder):
+        with opened(self.folder):
             rows = [
                 (name, fold, index.role, *slot[:4], position, demo.criterion, demo.id)
                 for name, fold, part in self._parts(with_folds=True)

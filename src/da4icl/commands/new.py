@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import chdir
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +11,10 @@ from da4icl.corpus.record import Record
 from da4icl.corpus.speakers import read_speakers
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
+from da4icl.pipeline.resident import ONE_AT_A_TIME
 from da4icl.settings import AudioSettings, ModelSettings, Reading
 from da4icl.settings.audio import ANY_LANGUAGE
+from da4icl.study_folder import opened
 from da4icl.transcription.running import transcribed
 
 PathLike = str | os.PathLike[str]
@@ -48,8 +48,6 @@ def read_as(
     paths = [new.paths] if isinstance(new.paths, str | os.PathLike) else new.paths
     records, findings = read_new([Path(path).expanduser() for path in paths], new.texts or {}, reading, is_asked)
     if any(record.waits for record in records):
-        for record in records:
-            record.recording = record.recording and replace(record.recording, path=record.recording.path.absolute())
-        with chdir(home):
+        with ONE_AT_A_TIME, opened(home):
             records = transcribed(records, reading, findings, recogniser, where)
     return records, findings

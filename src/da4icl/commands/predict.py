@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +13,9 @@ from da4icl.corpus.record import RECORDING
 from da4icl.corpus.rows import transcript_rows
 from da4icl.errors import StudyError
 from da4icl.methods.task import Score
+from da4icl.pipeline.resident import ONE_AT_A_TIME
 from da4icl.report.people import SYNTHETIC
+from da4icl.study_folder import opened
 from da4icl.target import Target
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,8 @@ def predict(
     """
     if model and not export:
         raise StudyError("--model says where an export's model lies, so it needs --from.")
-    scorer: Scorer = FromExport(Path(export), method, model) if export else FromStudy(Path(study), method)
+    folder = Path(export or study).expanduser()
+    scorer: Scorer = FromExport(folder, method, model) if export else FromStudy(folder, method)
 
     def stop_on(messages: Iterable[str]) -> None:
         try:
@@ -65,7 +67,7 @@ def predict(
     )
     (refuse if records else stop_on)(findings.errors)
     rows = transcript_rows(scorer.new_corpus, records, grouped=False)
-    with chdir(scorer.home):
+    with ONE_AT_A_TIME, opened(scorer.home):
         scores, doubts, remarks = scorer.score(rows, lambda misfits: refuse(misfits.values()))
     if not scores:
         stop_on(problems or ())

@@ -86,16 +86,17 @@ def run(arguments: list[str], slurm: bool, verbose: bool, summary: bool = True) 
     if _given(arguments, *ONLY_LOOKING) or any(re.fullmatch("-[pkFf]+n.*", argument) for argument in arguments):
         return _start(command).wait() == 0
 
-    running.ensure_idle()
-    running.record_run(slurm)
-    running.forget_errors()
-    shutil.rmtree(running.PROGRESS, ignore_errors=True)
-    running.PROGRESS.mkdir(parents=True)
-    failed = _watch(command, verbose)
-    if failed:
-        print(_cause(verbose), file=sys.stderr)
-    # With a target of one's own, results/ may still show other settings.
-    if summary and not failed and running.PLANNED.exists() and running.PLANNED.read_text() == publish.shown().name:
-        print(publish.SUMMARY.read_text(encoding="utf-8"), end="")
-    shutil.rmtree(running.PROGRESS, ignore_errors=True)
+    with running.alone():
+        running.ensure_idle()
+        running.record_run(slurm)
+        running.forget_errors()
+        shutil.rmtree(running.PROGRESS, ignore_errors=True)
+        running.PROGRESS.mkdir(parents=True)
+        failed = _watch(command, verbose)
+        if failed:
+            print(_cause(verbose), file=sys.stderr)
+        # With a target of one's own, results/ may still show other settings.
+        elif summary and running.PLANNED.exists() and running.PLANNED.read_text() == publish.shown().name:
+            print(publish.SUMMARY.read_text(encoding="utf-8"), end="")
+        shutil.rmtree(running.PROGRESS, ignore_errors=True)
     return not failed

@@ -87,6 +87,6 @@ def listing() -> str:
             own += [*_headlines(run), *caveats, *filter(None, [run.record["note"]])]
             lines += [f"Run {run.name}, {run.finished:%Y-%m-%d %H:%M}" + " (in results/)" * (run is every[-1])]
             lines, before = [*lines, *(f"  {line}" for line in own)], run
-        except (StudyError, OSError):
+        except (StudyError, OSError, TypeError, ValueError):  # the last two, for cells of another kind
             lines.append(f"Run {run.name}: {run.folder} is damaged. You can delete it.")
     return "\n".join([*lines, "", "`da4icl compare A B` sets two side by side; with no numbers, the last two."])

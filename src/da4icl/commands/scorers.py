@@ -1,7 +1,6 @@
 """What `predict` scores with: a study's last run, or an exported method."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from da4icl.commands.stored import FOR_NEW_TEXT, finished, reading_of
 from da4icl.corpus.listing import file_checksum
 from da4icl.corpus.overlap import Entry
 from da4icl.corpus.speech import filler_warnings
+from da4icl.corpus.words import count_words
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError
 from da4icl.methods.base import Method
@@ -23,6 +23,7 @@ from da4icl.pipeline import exported, store
 from da4icl.pipeline.resident import with_model
 from da4icl.pipeline.setup import Setup
 from da4icl.settings import ModelSettings, Reading
+from da4icl.study_folder import in_study, opened
 from da4icl.target import Target, target_of
 
 RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
@@ -66,7 +67,7 @@ class FromStudy(Scorer):
     def __init__(self, study: Path, name: str | None) -> None:
         if not study.is_dir():
             raise StudyError(f"{study}: no such folder. Give the folder that holds the study's config.yaml.")
-        with chdir(study):
+        with opened(study):
             self._stored = stored = finished(name, FOR_NEW_TEXT)
         self.home, self.method, self.where = study, stored.method, stored.settings.model
         if any(part.is_external for part in self.method.parts):
@@ -83,7 +84,7 @@ class FromStudy(Scorer):
     def score(self, rows: Rows, refuse: Refuse) -> Outcome:
         stored, method = self._stored, self.method
         for file in (file for part in method.parts for file in part.files):
-            if file_checksum(Path(file).expanduser()) != stored.run["input_checksums"].get(file):
+            if file_checksum(in_study(file)) != stored.run["input_checksums"].get(file):
                 raise StudyError(f"{file} changed after the last run. Run the study again.")
         parts, queries = stored.parts(None), [as_transcript(r, stored.settings.quantity, labelled=False) for r in rows]
         task, known = replace(parts[0].data.task(), frozen=None), store.read_rows(parts[0].data.support[0])
@@ -110,7 +111,7 @@ class FromStudy(Scorer):
             "the new transcripts": [row["text"] for row in rows],
         }
         return Outcome(
-            scores, doubts, filler_warnings(texts) * (sum(len(r["text"].split()) for r in rows) >= RATE_WORDS)
+            scores, doubts, filler_warnings(texts) * (sum(count_words(r["text"]) for r in rows) >= RATE_WORDS)
         )
 
 
@@ -148,7 +149,9 @@ class FromExport(Scorer):
     def score(self, rows: Rows, refuse: Refuse) -> Outcome:
         export, parts = self._export, self.method.parts
         queries = [as_transcript(row, None, labelled=False) for row in rows]
-        doubts = {query.id: list(novelty.plain_doubts(query.text, *export.usual_words)) for query in queries}
+        doubts = {
+            q.id: list(novelty.plain_doubts(q.text, *export.usual_words, export.splits_characters)) for q in queries
+        }
         tasks = [with_model(setup.task([], []), setup) for setup in self._setups]
         for task, part in zip(tasks, parts, strict=True):
             queries = list(fitting(replace(task, queries=queries), part, {}, refuse).queries)

@@ -7,8 +7,9 @@ from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError, suggest
 from da4icl.pipeline.finished import Finished
 from da4icl.pipeline.migration import FinishedInFormat1
-from da4icl.pipeline.publish import DAMAGED_RUN, last_run
+from da4icl.pipeline.publish import DAMAGED_RUN, RESULTS, last_run
 from da4icl.settings import Reading, parse_settings
+from da4icl.study_folder import in_study
 
 FOR_NEW_TEXT = ("recipe", "da4icl")
 
@@ -24,7 +25,7 @@ def reading_of(stored: Finished) -> tuple[Reading, LockedModel | None]:
 
 def finished(name: str | None, preferred: Sequence[str] = (), run: dict[str, Any] | None = None) -> Finished:
     """With no name, the first of `preferred` that the run has, or else its first method."""
-    run = run or last_run()
+    run = run or last_run(in_study(RESULTS))
     settings = parse_settings(run["config"], "results/run.json")
     methods = {method.name: method for method in settings.methods}
     name = name or next(each for each in (*preferred, *methods) if each in methods)

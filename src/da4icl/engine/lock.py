@@ -14,6 +14,7 @@ from da4icl.errors import StudyError
 from da4icl.files import write_json
 from da4icl.hashing import checksum, digest
 from da4icl.settings import ModelSettings
+from da4icl.study_folder import in_study
 
 LOCK = Path("model.lock")
 FORMAT = 1
@@ -130,13 +131,14 @@ class ModelLock:
     """Pins stay when the config moves to another model, so that going back finds the same commit."""
 
     def __init__(self) -> None:
+        self._file = file = in_study(LOCK)
         try:
-            stored: Any = json.loads(LOCK.read_bytes()) if LOCK.exists() else {"format": FORMAT, "models": {}}
+            stored: Any = json.loads(file.read_bytes()) if file.exists() else {"format": FORMAT, "models": {}}
             if stored["format"] > FORMAT:
-                raise StudyError(f"{LOCK} was written by a newer da4icl. Upgrade da4icl.")
+                raise StudyError(f"{file} was written by a newer da4icl. Upgrade da4icl.")
             TypeAdapter(dict[str, _Entry]).validate_python(stored["models"])
         except (ValueError, KeyError, TypeError, RecursionError):
-            raise StudyError(f"{LOCK} is damaged. Restore it, or delete it to pin the models anew.") from None
+            raise StudyError(f"{file} is damaged. Restore it, or delete it to pin the models anew.") from None
         self._models: dict[str, Any] = stored["models"]
         self._saved = digest(self._models)
         self._first_requests: dict[int, object] = {}
@@ -146,7 +148,7 @@ class ModelLock:
 
     def pin_revision(self, model: ModelSettings, update: bool = False) -> LockedModel:
         """Enough to download the model. Its dtype is left for the first run to choose."""
-        folder = Path(model.name).expanduser()
+        folder = in_study(model.name)
         is_folder = folder.is_dir()
         entry = self._entry(model, is_folder)
         if is_folder:
@@ -171,10 +173,10 @@ class ModelLock:
 
     def save(self) -> None:
         if digest(self._models) != self._saved:
-            write_json(LOCK, {"format": FORMAT, "models": self._models})
+            write_json(self._file, {"format": FORMAT, "models": self._models})
 
     def checked_folder(self, model: LockedModel) -> Path:
-        folder = Path(model.name).expanduser()
+        folder = in_study(model.name)
         files = _folder_files(folder, self._models.get(model.name, {}).get("files", {}))
         if _folder_revision(files) != model.revision:
             raise StudyError(f"The files in {folder} changed after this run was planned. Run the study again.")

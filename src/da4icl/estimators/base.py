@@ -1,10 +1,9 @@
 """What the classifier and the regressor share: their parameters, fitting and scoring."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import chdir
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -17,16 +16,18 @@ from da4icl.checks.inspection import Model, inspect_study
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
 from da4icl.corpus.rows import transcript_rows
+from da4icl.engine.engine import Engine
 from da4icl.engine.lock import LOCK, LockedModel, ModelLock
 from da4icl.estimators import inputs
 from da4icl.estimators.inputs import BadInput
 from da4icl.methods.base import Method
 from da4icl.methods.fitted import Fitted, final_scores, fit_part, score_part
 from da4icl.methods.rows import as_transcript
-from da4icl.methods.task import Scored
-from da4icl.pipeline.resident import prompter_of, with_model
+from da4icl.methods.task import Scored, Task
+from da4icl.pipeline.resident import ONE_AT_A_TIME, prompter_of, with_model
 from da4icl.pipeline.setup import Setup
 from da4icl.settings import ModelSettings, Settings
+from da4icl.study_folder import opened
 
 log = logging.getLogger("da4icl")
 
@@ -49,9 +50,20 @@ class _Folder:
             (self.path / name).write_bytes(data)
 
 
+class _Engines:
+    """Keeps in memory the models that an estimator used last. Its clones share it, so a search loads them once."""
+
+    def __init__(self) -> None:
+        self.in_use: list[Engine] = []
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy or a pickle starts with none."""
+        return _Engines, ()
+
+
 @cache
 def _from_the_hub(model: ModelSettings, study: Path) -> LockedModel:
-    with chdir(study):
+    with opened(study):
         return ModelLock().pin(model)
 
 
@@ -75,6 +87,15 @@ def _set(mapping: Mapping[str, Any], path: Sequence[str], value: Any) -> dict[st
 class Estimator(BaseEstimator):
     def __init__(self, method: Any = "tfidf", config: Any = None, cache: Any = None) -> None:
         self.method, self.config, self.cache = method, config, cache
+
+    @cached_property
+    def _engines(self) -> _Engines:
+        return _Engines()
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        twin._engines = self._engines
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -102,6 +123,12 @@ class Estimator(BaseEstimator):
         memo = inputs.memo_of(self.cache)
         return Setup.of(settings, part, lambda model: _pinned(model, memo))
 
+    def _with_models(self, setups: Sequence[Setup], tasks: Sequence[Task]) -> list[Task]:
+        memo = inputs.memo_of(self.cache)
+        tasks = [with_model(task, setup, memo) for task, setup in zip(tasks, setups, strict=True)]
+        self._engines.in_use = [task.frozen.engine for task in tasks if task.frozen]
+        return tasks
+
     def _fit(self, settings: Settings, records: Sequence[Record], groups: Any) -> None:
         """The records have what is predicted."""
         check_consistent_length(records, groups)
@@ -117,24 +144,31 @@ class Estimator(BaseEstimator):
         for message in (*findings.warnings, *method.caveats):
             log.warning(message)
 
-        support, folder, parts = [as_transcript(row, settings.quantity) for row in rows], _Folder(), []
-        for number, part in enumerate(method.parts):
-            task = with_model(setups[part].task(support, []), setups[part], inputs.memo_of(self.cache))
+        support = [as_transcript(row, settings.quantity) for row in rows]
+        part_setups = [setups[part] for part in method.parts]
+        tasks = self._with_models(part_setups, [setup.task(support, []) for setup in part_setups])
+        folder = _Folder()
+        parts = []
+        for number, (part, task) in enumerate(zip(method.parts, tasks, strict=True)):
             scoring = part.for_scoring().model_copy(update={"seeds": 1})
             fitted = fit_part(task, scoring, method.holds_out, folder.path / str(number))
-            # The model is the process's, and no part of an estimator.
+            # The model stays out of what is pickled.
             parts.append((setups[part], fitted._replace(task=replace(fitted.task, frozen=None, cache=None))))
         self._folder, self._parts = folder, parts
         self.settings_, self.chosen_ = settings, [fitted.method for _, fitted in parts]
 
-    def _ready(self, number: int) -> Fitted:
-        setup, fitted = self._parts[number]
-        prepared = replace(fitted.prepared, weights=fitted.prepared.weights and self._folder.path / str(number))
-        return fitted._replace(task=with_model(fitted.task, setup, inputs.memo_of(self.cache)), prepared=prepared)
+    def _ready_parts(self) -> Iterator[Fitted]:
+        """Each fitted part with its model, and with its files where they lie now."""
+        setups, parts = zip(*self._parts, strict=True)
+        tasks = self._with_models(setups, [fitted.task for fitted in parts])
+        for number, (fitted, task) in enumerate(zip(parts, tasks, strict=True)):
+            weights = self._folder.path / str(number) if fitted.prepared.weights else None
+            yield fitted._replace(task=task, prepared=replace(fitted.prepared, weights=weights))
 
     def _scores(self, texts: Any) -> Scored:
         check_is_fitted(self, "settings_")
         rows = transcript_rows(inputs.QUERIES, inputs.records_of(texts, self.settings_), grouped=False)
         queries = [as_transcript(row, self.settings_.quantity, labelled=False) for row in rows]
-        parts = [score_part(self._ready(number), queries, _refuse) for number in range(len(self._parts))]
+        with ONE_AT_A_TIME:
+            parts = [score_part(fitted, queries, _refuse) for fitted in self._ready_parts()]
         return final_scores(self._parts[0][1].task, self.settings_.methods[0], parts)

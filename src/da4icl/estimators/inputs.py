@@ -1,12 +1,14 @@
 """From an estimator's parameters, texts and labels to a study's settings and rows."""
 
 import os
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from da4icl.corpus.loose import read_new
 from da4icl.corpus.record import Record
@@ -27,7 +29,9 @@ class BadInput(StudyError, ValueError):
 def as_mapping(config: Any) -> dict[str, Any]:
     if not isinstance(config, str | os.PathLike):
         return dict(config or {})
-    if not (path := Path(config) / CONFIG if Path(config).is_dir() else Path(config)).is_file():
+    path = Path(config).expanduser()
+    path = path / CONFIG if path.is_dir() else path
+    if not path.is_file():
         raise BadInput(f"config: {path} is not a file. Give a config.yaml, its study, or a dict of settings.")
     return read_yaml(path)
 
@@ -64,6 +68,40 @@ def settings_of(method: Any, config: Mapping[str, Any], is_number: bool) -> Sett
     return settings.model_copy(update={"methods": settings.methods[:1]})
 
 
+def class_names(classes: NDArray[Any], named: Sequence[Any] | None) -> list[str]:
+    """What each class of y is called. `named` is the parameter `classes`: the names of the integers 0, 1, and so on."""
+    if named is None:
+        return list(map(str, classes))
+    names = list(map(str, named))
+    if isinstance(named, str | Set | Mapping) or len(set(names)) < max(len(names), 2):
+        raise BadInput(f"classes should be a list of two or more different names, such as ['AD', 'HC'], not {named!r}.")
+    if set(map(str, classes)) <= set(names) and not set(classes) <= set(range(len(names))):
+        return list(map(str, classes))
+    if not set(classes) <= set(range(len(names))):
+        raise BadInput(
+            f"y has the classes {some(classes, 10)}, and `classes` has {some(names, 10)}. "
+            f"y should hold those names, or their places from 0 to {len(names) - 1}."
+        )
+    return [names[int(number)] for number in classes]
+
+
+def warn_of_integers(classes: NDArray[Any], names: Sequence[str], settings: Settings) -> None:
+    """Warns if the model is told what integers mean, when no one has said. `names` has each one's label."""
+    parts = [part for part in settings.methods[0].parts if part.uses_llm]
+    texts = {label.name: label.text for label in settings.labels}
+    # A probe's prompt lists the labels, but is the same whichever class has which.
+    asks_for_label = any(not part.uses_states for part in parts)
+    lists_integers = bool(parts) and set(texts.values()) == set(map(str, classes))
+    if np.issubdtype(classes.dtype, np.number) and (asks_for_label or lists_integers):
+        shown = some((f"{number} as '{texts[name]}'" for number, name in zip(classes, names, strict=True)), 10)
+        warnings.warn(
+            f"y holds integers, and the model is shown {shown}. scikit-learn's cross_val_predict and its voting, "
+            "stacking and calibrating classifiers number the classes alphabetically, which makes AD 0 and can swap "
+            "the classes. Say what the integers stand for, in order, as in classes=['AD', 'HC'].",
+            stacklevel=3,
+        )
+
+
 def labels_for(classes: Sequence[Any], config: Mapping[str, Any]) -> dict[str, Any]:
     """Unless the config has `labels`, or these are AD and HC in some spelling, each class is shown by its name."""
     usual = [[label_key(str(each)) in label.spellings for each in classes] for label in Settings().labels]
@@ -78,7 +116,8 @@ def label_names(classes: Sequence[Any], settings: Settings) -> list[str]:
     if sorted(names) != sorted(settings.label_names):
         raise BadInput(
             f"y has the classes {some(classes, 10)}, and `labels` has {some(settings.label_names, 10)}. Each label "
-            "must be one class of y, by its name or one of its `aliases`."
+            "must be one class of y, by its name or one of its `aliases`. If y holds integers, as it does within "
+            "scikit-learn's wrappers, name them with the parameter `classes`."
         )
     return names
 
@@ -91,9 +130,12 @@ def records_of(texts: Any, settings: Settings) -> list[Record]:
         raise BadInput(f"X has no text at the positions {some(bad)}. Remove those rows, or fill them.")
     is_named = isinstance(texts, pd.Series) and texts.index.is_unique and texts.index.inferred_type == "string"
     ids = list(texts.index) if is_named else [f"{number:06d}" for number in range(len(values))]
-    records, findings = read_new([], dict(zip(ids, values, strict=True)), settings.reading)
+    # A text that was skipped would shift every later answer to another person.
+    reading = settings.reading.model_copy(update={"skip_unreadable": False})
+    records, findings = read_new([], dict(zip(ids, values, strict=True)), reading)
     if findings.errors:
-        raise BadInput("\n".join(findings.errors))
+        problems = [error.replace(", or set skip_unreadable: true", "") for error in findings.errors]
+        raise BadInput("\n".join([*problems, "An estimator gives an answer for every text, so it can skip none."]))
     return records
 
 

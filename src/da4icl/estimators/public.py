@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 from da4icl.estimators import inputs
 from da4icl.estimators.base import Estimator
 from da4icl.methods.task import Score
+from da4icl.pipeline.resident import ONE_AT_A_TIME
 from da4icl.target import Classes
 
 
@@ -19,19 +20,33 @@ class Classifier(ClassifierMixin, Estimator):
     """Any method as a scikit-learn classifier, on a list or a Series of texts.
 
     `method` is a name or an entry as under `methods` in config.yaml. `config` is a dict of other settings, or the path
-    of such a file. `cache` is a study whose memo it shares, or any folder in which to keep one.
+    of such a file. `cache` is a study whose memo it shares, or any folder in which to keep one. `classes` names the
+    integers 0, 1, … where `y` holds those. scikit-learn's wrappers number the classes in sorted order, so for them
+    give the names in that order, as in `classes=["AD", "HC"]`.
     """
+
+    classes: Any = None  # for a pickle that lacks it
+
+    def __init__(self, method: Any = "tfidf", config: Any = None, cache: Any = None, classes: Any = None) -> None:
+        super().__init__(method, config, cache)
+        self.classes = classes
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` names each text's participant, which keeps a person's texts together in inner folds."""
         check_classification_targets(y := column_or_1d(y))
-        classes, config = np.unique(y), inputs.as_mapping(self.config)
-        settings = inputs.settings_of(self.method, config | inputs.labels_for(list(classes), config), is_number=False)
-        names, records = inputs.label_names(list(classes), settings), inputs.records_of(X, settings)
+        classes = np.unique(y)
+        spellings = inputs.class_names(classes, self.classes)
+        config = inputs.as_mapping(self.config)
+        settings = inputs.settings_of(self.method, config | inputs.labels_for(spellings, config), is_number=False)
+        names = inputs.label_names(spellings, settings)
+        if self.classes is None:
+            inputs.warn_of_integers(classes, names, settings)
+        records = inputs.records_of(X, settings)
         check_consistent_length(records, y)
         for record, number in zip(records, np.searchsorted(classes, y), strict=True):
             record.label = names[number]
-        self._fit(settings, records, groups)
+        with ONE_AT_A_TIME:
+            self._fit(settings, records, groups)
         self.classes_, self._names = classes, names
         return self
 
@@ -65,7 +80,10 @@ class Classifier(ClassifierMixin, Estimator):
 
 
 class Regressor(RegressorMixin, Estimator):
-    """Any method that estimates a number, as a scikit-learn regressor. Its parameters are the `Classifier`'s."""
+    """Any method that estimates a number, as a scikit-learn regressor.
+
+    `method`, `config` and `cache` are as for the `Classifier`.
+    """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` names each text's participant, which keeps a person's texts together in inner folds."""
@@ -74,7 +92,8 @@ class Regressor(RegressorMixin, Estimator):
         check_consistent_length(records := inputs.records_of(X, settings), values)
         for record, value in zip(records, values.tolist(), strict=True):
             record.further[inputs.VALUE] = value
-        self._fit(settings, records, groups)
+        with ONE_AT_A_TIME:
+            self._fit(settings, records, groups)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

@@ -6,7 +6,6 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator
@@ -19,6 +18,7 @@ from da4icl.methods.task import ANY_SEED, Chosen, Slot, Task
 from da4icl.retrieval import Demo, Pair, Transcript
 from da4icl.settings.defaults import Order
 from da4icl.settings.types import Count, Positive, Strict
+from da4icl.study_folder import in_study
 
 PSEUDO_QUERY = "pseudo_query"
 DCR_PAIRS = 4
@@ -109,7 +109,7 @@ class Index(Strict):
 def load_own(name: str) -> OwnRetrieval:
     file, _, function = name.rpartition(":")
     try:
-        names = runpy.run_path(str(Path(file).expanduser()))
+        names = runpy.run_path(str(in_study(file)))
     except Exception as error:
         raise StudyError(f"{file} cannot be loaded. Mend it:\n{traceback.format_exc(limit=-1)}") from error
     if not callable(found := names.get(function)):

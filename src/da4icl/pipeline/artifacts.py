@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from da4icl.errors import StudyError
 from da4icl.hashing import checksum, digest
+from da4icl.study_folder import in_study
 
 ARTIFACTS = Path("artifacts")
 MEMO = ARTIFACTS / "memo"
@@ -51,12 +52,12 @@ class Artifact(NamedTuple):
 
     @classmethod
     def holding(cls, file: StrPath) -> "Artifact":
-        _, folder, name, *_ = Path(file).parts
+        *_, folder, name, _ = Path(file).parts
         return cls("extract_vectors" if folder == "vectors" else folder, name)
 
     @property
     def folder(self) -> Path:
-        return ARTIFACTS / self.stage.removeprefix("extract_") / self.name
+        return in_study(ARTIFACTS) / self.stage.removeprefix("extract_") / self.name
 
     @property
     def is_done(self) -> bool:

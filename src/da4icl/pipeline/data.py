@@ -21,6 +21,7 @@ from da4icl.pipeline.setup import Setup
 from da4icl.prompt import ModelCard
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
+from da4icl.study_folder import in_study
 
 Files = Sequence[StrPath]
 
@@ -52,7 +53,7 @@ class Data:
 
     @cached_property
     def cache(self) -> Cache:
-        return Cache(MEMO, is_optional=self.is_finished)
+        return Cache(in_study(MEMO), is_optional=self.is_finished)
 
     @cached_property
     def _card(self) -> ModelCard | None:

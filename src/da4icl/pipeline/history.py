@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from da4icl.corpus.overlap import Entry, groups
-from da4icl.errors import StudyError
+from da4icl.errors import StudyError, some
 from da4icl.files import keep_private
 from da4icl.hashing import checksum, digest
 from da4icl.pipeline.artifacts import HISTORY
@@ -20,6 +20,13 @@ from da4icl.settings import Settings, parse_settings
 from da4icl.target import Target, target_of
 
 COPIED = ("run.json", "predictions.parquet", "metrics.csv")
+# Those that `runs` and `compare` read.
+COLUMNS = {
+    "metrics": "corpus subset method metric mean",
+    "predictions": "corpus id method seed label predicted margin",
+    "people": "corpus id participant group overlap text",
+    "transcripts": "corpus id participant overlap text",
+}
 
 
 @dataclass
@@ -46,7 +53,11 @@ class Run:
         return datetime.fromtimestamp((self.folder / "run.json").stat().st_mtime).astimezone()
 
     def table(self, name: str) -> pd.DataFrame:
-        return read_table(name, self.folder)
+        table = read_table(name, self.folder)
+        needed = [*COLUMNS[name].split(), *(self.target.score_columns if name == "predictions" else ())]
+        if lacking := [column for column in needed if column not in table]:
+            raise StudyError(f"{self.folder} is damaged: its {name} lack the columns {some(lacking)}. Use another run.")
+        return table
 
     @cached_property
     def people(self) -> pd.DataFrame:

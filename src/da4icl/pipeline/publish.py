@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from da4icl.corpus import corrections
 from da4icl.corpus.listing import file_checksum
-from da4icl.errors import StudyError
+from da4icl.errors import StudyError, suggest
 from da4icl.files import keep_private, link, write_json
 from da4icl.pipeline.artifacts import FORMAT, Artifact
 from da4icl.settings import Settings
@@ -158,13 +158,23 @@ class _Run(BaseModel):
     parts: dict[str, list[dict[str, list[tuple[str, str]]]]] = {}
 
 
+def table_files(folder: Path = RESULTS) -> dict[str, Path]:
+    """The tables in a folder of results, by name: those at its top, and those of the report."""
+    shown = {name: path for path in folder.glob("tables/*.csv") for name in (path.stem, f"tables/{path.stem}")}
+    return shown | {path.stem: path for kind in ("csv", "parquet") for path in folder.glob(f"*.{kind}")}
+
+
 def read_table(name: str, folder: Path = RESULTS) -> "pd.DataFrame":
     """As it was before it was written: names stay text, even NA, and lose the quote that guards a spreadsheet."""
     import pandas as pd
 
-    path = next((path for kind in ("parquet", "csv") if (path := folder / f"{name}.{kind}").is_file()), None)
-    if path is None:
+    files = table_files(folder)
+    path = files.get(name.removesuffix(".csv").removesuffix(".parquet"))
+    if path is None and name in _DATA.split("|"):
         raise StudyError(f"{folder} has no table '{name}'. If a run should have made it, run the study again.")
+    if path is None:
+        names = sorted({file.stem for file in files.values()})
+        raise StudyError(f"{folder} has no table '{name}'. {suggest(name, names)}")
     try:
         if path.suffix == ".parquet":
             return pd.read_parquet(path)
@@ -183,7 +193,7 @@ def last_run(folder: Path = RESULTS) -> dict[str, Any]:
             raise StudyError(f"{path} was written by a newer da4icl. Upgrade da4icl.")
         _Run.model_validate(run)
     except OSError:
-        raise StudyError(f"There is no readable {path} in {Path.cwd()}. Run the study first: `da4icl run`.") from None
+        raise StudyError(f"There is no readable {path.absolute()}. Run the study first: `da4icl run`.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise StudyError(DAMAGED_RUN.replace(f"{RESULTS}/", f"{folder}/")) from None
     return run

@@ -1,9 +1,12 @@
-"""Models that stay in this process, for work outside a study's jobs: the estimators, and exported methods."""
+"""Models in this process, for work outside a study's jobs: the estimators, and exported methods."""
 
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import RLock
+from typing import Any
+from weakref import WeakValueDictionary
 
 from tokenizers import Tokenizer
 
@@ -16,7 +19,13 @@ from da4icl.pipeline.setup import Setup
 from da4icl.prompt import Prompter
 from da4icl.settings import PromptSettings
 
-_loaded, _described = cache(load_model), cache(describe)
+# The engine puts hooks on a shared model, and training seeds torch's one generator, so threads take turns.
+ONE_AT_A_TIME = RLock()
+
+_described = cache(describe)
+# Whoever holds an engine keeps its model in memory. These only let others find it meanwhile.
+_models: WeakValueDictionary[Pretrained, Any] = WeakValueDictionary()
+_engines: WeakValueDictionary[tuple[Pretrained, Path], Engine] = WeakValueDictionary()
 
 
 @cache
@@ -25,9 +34,14 @@ def _scratch() -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix="da4icl-")
 
 
-@cache
+def _loaded(start: Pretrained) -> Any:
+    if (model := _models.get(start)) is None:
+        model = _models[start] = load_model(*start)
+    return model
+
+
 def _engine(start: Pretrained, memo: Path) -> Engine:
-    return Engine(partial(_loaded, *start), start.model.identity, memo)
+    return _engines.setdefault((start, memo), Engine(partial(_loaded, start), start.model.identity, memo))
 
 
 def prompter_of(setup: Setup) -> Prompter:

@@ -1,5 +1,6 @@
 """The run in progress: what its jobs report, and who runs it, so that only a dead run's lock is ever cleared."""
 
+import fcntl
 import getpass
 import json
 import os
@@ -7,13 +8,14 @@ import shutil
 import socket
 import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from da4icl.errors import StudyError
 from da4icl.files import keep_private, write_json
 
 RECORD = Path(".snakemake/da4icl-run.json")
+TURN = Path(".snakemake/da4icl-run.lock")
 LOCKS = Path(".snakemake/locks")
 ERRORS = Path("logs/errors")  # what the jobs of the last run could not mend
 PROGRESS = Path("logs/progress")  # a file for each job, while `da4icl run` watches
@@ -74,6 +76,20 @@ def _cluster_jobs() -> Iterator[str]:
         job, _, folder = line.partition(" ")
         if Path(folder) == Path.cwd() and job != os.environ.get("SLURM_JOB_ID"):
             yield f"SLURM job {job}"
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keeps out a second `da4icl run` from the first moment, before Snakemake has a lock or a process to be seen."""
+    TURN.parent.mkdir(exist_ok=True)
+    with TURN.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StudyError("This study is still running: another `da4icl run`. Wait for that, or stop it.") from None
+        except OSError:  # some shared file systems have no locks, and then Snakemake's own must do
+            pass
+        yield
 
 
 def ensure_idle() -> None:

@@ -20,6 +20,7 @@ from da4icl.methods.task import Chosen, Score, Slot, Vectors
 from da4icl.pipeline.artifacts import Artifact, StrPath, among, checked
 from da4icl.prompt import ModelCard
 from da4icl.retrieval import Demo, Transcript
+from da4icl.study_folder import in_study
 from da4icl.target import Classes, Target
 
 SCORE_FILE, HELD_OUT, CHOICES = "scores.parquet", "held_out.parquet", "choices.json"
@@ -177,7 +178,8 @@ def writing_states(path: StrPath, whose: Sequence[Transcript], card: ModelCard) 
 
 def read_states(path: StrPath) -> dict[tuple[str, str], Floats]:
     """Mapped from the file, so that only those that are used take memory."""
-    with _hdf5(checked(path), "r") as file:
+    path = checked(path)
+    with _hdf5(path, "r") as file:
         keys, states = list(zip(file["corpora"].asstr()[:], file["ids"].asstr()[:], strict=True)), file["states"]
         mapped = np.memmap(path, np.float32, "r", states.id.get_offset(), states.shape) if keys else ()
     return dict(zip(keys, mapped, strict=True))
@@ -227,7 +229,7 @@ def write_vectors(path: StrPath, vectors: Vectors, fold_mu: Sequence[Floats], wi
 
 
 def read_fold_mu(path: StrPath, fold: int) -> Floats:
-    with _hdf5(Path(path), "r") as file:
+    with _hdf5(in_study(path), "r") as file:
         return np.array(file["fold_mu"][fold])
 
 

@@ -73,16 +73,32 @@ def _data(results: Results) -> Iterator[str]:
         yield "We also report the rest alone."
 
 
-def _sampling(method: Method) -> str | None:
-    if not isinstance(method, Prompting):
-        return None
-    if method.calibrate:
-        return "decided by the labels' calibrated logits, with no sampling"
+def _answering(method: Prompting) -> str:
+    """How one prompt gives an answer."""
     if method.decode == "generate":
-        sampling = f"temperature {method.temperature:g}, top-k {TOP_K}"
-        return f"answered in generated text ({sampling}), an unreadable answer counting as wrong"
-    drawn = f"drawn from the labels' logits at temperature {method.temperature:g}"
-    return f"had each answer {drawn}" if method.temperature else "answered by the label with the highest logit"
+        return f"in generated text (temperature {method.temperature:g}, top-k {TOP_K})"
+    if method.temperature:
+        return f"by a draw from the labels' logits at temperature {method.temperature:g}"
+    return "by the label with the highest logit"
+
+
+def _sampling(method: Method) -> Iterator[tuple[str, str]]:
+    """The name of each part that prompts the model, with how its answers come about."""
+    for part in method.parts:
+        if not isinstance(part, Prompting):
+            continue
+        if not part.margin_is_logit:  # its margin is a share of votes, so a calibration or a blend rests on those
+            name = f"{part.name} in {method.name}" if method.wraps else method.name
+            deciding = "its calibrated share of the votes" if method.calibrate and not method.wraps else "their votes"
+            yield name, f"had each prompt answer {_answering(part)}, and decided by {deciding}"
+        elif method.wraps:
+            continue
+        elif method.calibrate:
+            yield method.name, "decided by the labels' calibrated logits, with no sampling"
+        elif part.decode == "generate":
+            yield method.name, f"answered {_answering(part)}, an unreadable answer counting as wrong"
+        else:
+            yield method.name, f"answered {_answering(part)}"
 
 
 def _methods(results: Results) -> Iterator[str]:
@@ -122,8 +138,8 @@ def _models(results: Results) -> Iterator[str]:
             yield f"The model saw the first {settings.max_transcript_tokens} tokens of each transcript."
     ways: dict[str, list[str]] = {}
     for method in settings.methods:
-        if way := _sampling(method):
-            ways.setdefault(way, []).append(method.name)
+        for name, way in _sampling(method):
+            ways.setdefault(way, []).append(name)
     yield from (f"The method{'s' * (len(names) > 1)} {some(names, 8)} {way}." for way, names in ways.items())
     if (seeds := max(method.seeds for method in settings.methods)) > 1:
         yield f"Figures are means over up to {seeds} seeds."
