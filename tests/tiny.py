@@ -64,6 +64,13 @@ CONFIGS = {
 }
 
 VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+SCALED_YARN = {
+    "rope_type": "yarn",
+    "rope_theta": 1e4,
+    "factor": 256.0,
+    "original_max_position_embeddings": 16,
+    "llama_4_scaling_beta": 0.1,
+}
 # For what is not the engine's arithmetic: loading, end tokens and LoRA.
 FURTHER = {
     "smollm3": lambda: tf.SmolLM3Config(**SHAPE),
@@ -74,6 +81,16 @@ FURTHER = {
         vision_config=VISION | {"image_size": 16, "patch_size": 8},
         mm_tokens_per_image=4,
         eos_token_id=[2, 7],
+    ),
+    "mistral3": lambda: tf.Mistral3Config(
+        text_config=tf.MistralConfig(**SHAPE, head_dim=8, sliding_window=None).to_dict(),
+        vision_config=VISION | {"model_type": "pixtral", "head_dim": 8},
+        tie_word_embeddings=False,
+    ),
+    # It scales its queries by their position, here from the 16th on.
+    "ministral3": lambda: tf.Mistral3Config(
+        text_config=tf.Ministral3Config(**SHAPE, head_dim=8, rope_parameters=dict(SCALED_YARN)).to_dict(),
+        vision_config=VISION | {"model_type": "pixtral", "head_dim": 8},
     ),
     "gemma4-images": lambda: tf.Gemma4Config(
         text_config=CONFIGS["gemma4"]().to_dict(),
@@ -105,7 +122,8 @@ def save_model(folder, family="llama", seed=0, chat_template=CHATML, **changes):
     torch.manual_seed(seed)
     config = (CONFIGS | FURTHER)[family]()
     config.update(changes)
-    tf.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    kind = tf.AutoModelForImageTextToText if config.model_type == "mistral3" else tf.AutoModelForCausalLM
+    kind.from_config(config).save_pretrained(folder)
     tokenizer(chat_template).save_pretrained(folder)
     return folder
 

@@ -51,6 +51,8 @@ class ModelCard:
     linear_parameters: int = 0  # of the blocks
     expert_parameters: int = 0
     stored_bits: int | None = None  # of a checkpoint that comes quantised
+    suits_flash: bool = True  # no layer falls back from the flash kernel to the masked one
+    dense_heads: int = 0  # of a layer that holds a score for each query and key
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,13 +168,19 @@ class Prompter:
     def size(self, demos: Sequence[Transcript], last: Transcript, as_demo: bool = False) -> int:
         return sum(map(len, self._pieces(demos, last, as_demo)))
 
+    def room_after(self, generate: bool) -> int:
+        """The most tokens that follow a prompt: a sampled answer, or what label texts share before they part."""
+        return self.answer_room if generate else max(len(parting.fed) for parting in self.partings)
+
+    def demo_size(self, demo: Transcript, first: bool = False) -> int:
+        """The tokens of a demo with its label. The first of a prompt follows the chat template, and may differ."""
+        return len(self._to_arrow(self._demo, demo.text, first)) + len(self._answers[str(demo.label)])
+
     def misfit(
         self, demos: Sequence[Transcript], last: Transcript, as_demo: bool = False, generate: bool = False
     ) -> str | None:
         """Says what is wrong if this prompt, with its answer, is longer than the model's context."""
-        size = self.size(demos, last, as_demo) + (
-            self.answer_room if generate else max(len(each.fed) for each in self.partings)
-        )
+        size = self.size(demos, last, as_demo) + self.room_after(generate)
         if self.card.context is None or size <= self.card.context:
             return None
         longest = sorted([*demos, last], key=lambda transcript: -self.length(transcript.text))

@@ -1,6 +1,7 @@
 """Cards that torch cannot use, with a stand-in for nvidia-smi."""
 
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -9,6 +10,8 @@ import pytest
 import torch
 
 from da4icl.engine import devices, drivers
+from da4icl.engine.loading import load_model
+from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
 
 
@@ -37,7 +40,7 @@ def machine(monkeypatch, tmp_path):
     [
         ("NVIDIA A100-SXM4-80GB, 535.104.05, 8.0", r"CUDA 13.0, cannot use NVIDIA A100.* driver 535.104.05.*cu126"),
         ("Tesla V100, 580.65, 7.0", "cu126"),
-        ("NVIDIA B200, 570.86, 10.0", "cu128"),
+        ("NVIDIA B200, 570.86, 10.0", "cu129"),
         ("Tesla T4, 470.82", "driver must be 525"),
         ("NVIDIA H100, 580.65, 9.0", "That build suits it"),
     ],
@@ -47,6 +50,14 @@ def test_a_slurm_job_stops_at_a_card_that_it_cannot_use(machine, card, said):
     with pytest.raises(StudyError, match=said):
         devices.pick_device("auto")
     assert devices.pick_device("cpu").type == "cpu"
+
+
+@pytest.mark.parametrize("driver", ["525.60", "560.28", "570.86", "580.65", "595.10"])
+@pytest.mark.parametrize("capability", [0.0, 6.1, 7.0, 7.5, 9.0, 10.0, 12.0])
+def test_only_builds_that_torch_has_are_named(monkeypatch, driver, capability):
+    monkeypatch.setattr(torch.version, "cuda", None)
+    remedy = drivers._remedy(drivers.Card("a card", driver, capability))
+    assert re.search(r"\(cu(126|129|130|132)\)|driver must be 570", remedy)
 
 
 def test_a_driver_that_does_not_answer(machine):
@@ -86,3 +97,40 @@ def test_sizing_opens_a_context_on_the_first_card_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", asked := Mock(return_value=(70, 80)))
     assert devices.free_memory(torch.device("cuda")) == 310
     asked.assert_called_once_with(0)
+
+
+def test_torchs_own_cache_is_free_and_its_tensors_are_not(monkeypatch):
+    """Two cards hold 24 each. On the first, others have 1 and torch has reserved 17. Tensors take 2 and 5."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=24))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (24 - 1 - 17, 24))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", [17, 9].__getitem__)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", [2, 5].__getitem__)
+    assert devices.free_memory(torch.device("cuda", 0)) == 21
+    assert devices.free_memory(torch.device("cuda")) == 21 + 19
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype", "named"),
+    [
+        ((7, 5), torch.float16, {"float32"}),
+        ((8, 0), torch.float16, {"bfloat16", "float32"}),
+        ((8, 0), torch.bfloat16, set()),
+        ((7, 5), torch.float32, set()),
+    ],
+)
+def test_after_an_overflow_only_precisions_with_more_range_on_this_card_are_named(
+    monkeypatch, capability, dtype, named
+):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    net = Mock(parameters=lambda: iter([SimpleNamespace(dtype=dtype, device=torch.device("cuda"))]))
+    advice = devices.overflow_advice(net, "Lower gamma.")
+    assert set(re.findall(r"b?float\d+", advice)) == named and "ower gamma." in advice
+
+
+def test_a_card_without_bfloat16_is_told_of_float32_too(monkeypatch):
+    monkeypatch.setattr(devices, "pick_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Tesla T4")
+    with pytest.raises(StudyError, match=r"Tesla T4\) lacks.* float16, or to float32 if the model overflows"):
+        load_model(LockedModel("org/model", "first", "bfloat16", False), "auto", 1, 0)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -172,6 +173,27 @@ def test_a_kernel_that_the_card_lacks_gives_way_to_the_next(llama, ref, tmp_path
     for run, (value,) in zip(batch, engine_for(llama, tmp_path, device=DEVICE).run(batch), strict=True):
         np.testing.assert_allclose(value[:2], plain_run(ref, run)[0][[5, 6]], atol=1e-4)
     assert "flash kernel failed" in caplog.text and "Prefix reuse is off" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "budget"),
+    [
+        ("llama", {}, 8192),
+        ("gemma3", {}, 8192),
+        ("gemma2", {}, 2048),
+        ("gpt-oss", {}, 2048),
+        ("llama", {"head_dim": 264}, 2048),
+        ("llama", {"head_dim": 12}, 2048),
+    ],
+)
+@pytest.mark.skipif(not HAS_FLASH, reason="needs the flash kernel")
+def test_a_model_that_falls_back_to_the_masked_kernel_gets_its_budget(family, changes, budget, monkeypatch):
+    config = tiny.CONFIGS[family]()
+    config.update(changes)
+    running = runner_with(kernels.flash, tiny.tf.AutoModelForCausalLM.from_config(config).to(DEVICE, HALF).eval())
+    monkeypatch.setattr(kernels, "masked", masked := Mock(wraps=kernels.masked))
+    list(running.run(walk([a_pass([1, 2, 3])])))
+    assert running.budget == budget and masked.called == (budget == 2048)
 
 
 def test_cudnn_attention_is_off_in_a_call_and_only_there(model):

@@ -1,18 +1,33 @@
 """LoRA on models of many families, and in 16 bits."""
 
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from helpers import LABELS, prompter_for, transcripts
+from helpers import LABELS, method, prompter_for, transcripts
 from peft import LoraConfig, inject_adapter_in_model
 from safetensors.torch import load_file
 from studies import SHORT_PROMPT, configure, make_study, predictions_of, run_here
 from transformers import AutoModelForCausalLM
+from trees import a_pass
 
-from da4icl.methods.lora import Lora, LoraGenerative
+from da4icl.engine import loading
+from da4icl.engine.engine import Engine
+from da4icl.engine.lock import ModelLock
+from da4icl.engine.memo import Cache
+from da4icl.errors import StudyError
+from da4icl.methods.fitted import fit_part, score_part
+from da4icl.methods.lora import Adapted, Lora, LoraGenerative
+from da4icl.methods.task import FrozenModel, Pretrained, Task
+from da4icl.settings import ModelSettings
 
-FAMILIES = ["phi3", "smollm3", "olmo2", "gemma3-images", "qwen3-moe", "gpt-oss", "gemma4", "gemma4-images"]
+FAMILIES = ["phi3", "smollm3", "olmo2", "gemma3-images", "qwen3-moe", "gpt-oss", "gemma4", "gemma4-images", "mistral3"]
 
 
 def weights():
@@ -63,3 +78,82 @@ def test_that_correction_makes_only_16_bit_margins_stale_and_no_weights(llama, d
     prompter = prompter_for(llama, **SHORT_PROMPT)
     queries = sum(prompter.size([], query) for query in transcripts("queries", 2))
     assert run_here("statistics")[1] == queries * (dtype == "bfloat16")
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """A weak reference to each model that is loaded, when no other may be alive. No garbage is collected."""
+    models, from_folder = [], loading.from_folder
+
+    def load(*arguments, **options):
+        assert not any(model() for model in models)
+        model, report = from_folder(*arguments, **options)
+        models.append(weakref.ref(model))
+        return model, report
+
+    monkeypatch.setattr(loading, "from_folder", load)
+    gc.disable()
+    yield models
+    gc.enable()
+
+
+def task_on(folder, memo, **settings):
+    start = Pretrained(ModelLock().pin(ModelSettings(name=str(folder), dtype="float32", **settings)), "cpu", 1)
+    engine = Engine(partial(loading.load_model, *start), start.model.identity, Path(memo))
+    frozen = FrozenModel(prompter_for(folder, **SHORT_PROMPT), engine, False)
+    return Task(("AD", "HC"), transcripts("support", 10), [], frozen, start, cache=Cache(Path(memo)))
+
+
+def lora_margins(task, use, folder, holds_out=False):
+    fitted = fit_part(task, method(use, seeds=1, epochs=1, learning_rate=0.01), holds_out, Path(folder))
+    scores, held_out = score_part(fitted, transcripts("queries", 2), lambda misfits: None)
+    return [score.margin for score in (*scores, *held_out)]
+
+
+def test_all_folds_and_methods_share_one_model_which_goes_with_its_task(llama, loads):
+    task = task_on(llama, "memo")
+    task.model.engine.run([a_pass([1, 2, 3])])
+    lora_margins(task, "lora-cls", "first", holds_out=True)
+    lora_margins(task, "lora-gen", "second")
+    assert len(loads) == 1
+    del task
+    assert loads[0]() is None
+
+
+def test_a_job_loads_the_model_once(llama, loads):
+    make_study(llama, 4, 2, methods=[{"use": "lora-cls", "epochs": 1}], seeds=1, folds=2)
+    ran, _ = run_here("statistics")
+    assert len(loads) == sum(node.loads_model for node in ran) == 2
+
+
+@pytest.mark.parametrize("quantize", ["none", "8bit"])
+def test_a_shared_model_gives_the_numbers_of_separate_ones_in_any_thread(llama, quantize):
+    def frozen_logits(task, first):
+        return np.ravel([task.model.engine.run([a_pass([n, 5, 6])]) for n in range(first, first + 8)])
+
+    alone = task_on(llama, "alone", quantize=quantize)
+    expected = [frozen_logits(alone, 30)]
+    alone.model.engine.identity = "another model"  # so that LoRA loads its own
+    expected += [lora_margins(alone, use, f"alone-{use}") for use in ("lora-cls", "lora-gen")]
+
+    task = task_on(llama, "shared", quantize=quantize)
+    frozen_logits(task, 10)
+    with ThreadPoolExecutor(3) as pool:
+        margins = [pool.submit(lora_margins, replace(task), use, use) for use in ("lora-cls", "lora-gen")]
+        results = [pool.submit(frozen_logits, task, 30), *margins]
+    for result, numbers in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(result.result(), numbers)
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3-moe"])
+def test_training_that_fails_leaves_the_frozen_model_as_it_was(model_of, family, monkeypatch):
+    def state(task):
+        with task.model.engine.lending() as model:
+            return [(name, module, module.training, set(vars(module))) for name, module in model.named_modules()]
+
+    task = task_on(model_of(family), "memo")
+    before = state(task)
+    monkeypatch.setattr(Adapted, "losses", lambda *_: [torch.tensor(torch.inf)])
+    with pytest.raises(StudyError, match=r"diverged. Lower learning_rate.$"):
+        lora_margins(task, "lora-cls", "weights")
+    assert state(task) == before

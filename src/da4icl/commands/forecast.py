@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from da4icl.corpus.recordings import hours
 from da4icl.engine.lock import LockedModel
+from da4icl.engine.quantizing import ways_to_shrink
 from da4icl.errors import StudyError
 from da4icl.pipeline import costs, measured
 from da4icl.pipeline.plan import Plan
@@ -35,11 +36,12 @@ def _here(setup: Setup) -> tuple[str, int, float]:
 def _fit(setup: Setup, model: LockedModel, sizes: costs.Sizes) -> Iterator[str]:
     found, context, longest = measured.nearest(model), sizes["card"]["context"], sizes["longest"]
     model, device, memory = (found.model, found.device, found.device_memory) if found else (model, *_here(setup)[:2])
-    needed = costs.device_bytes(sizes, model)
+    needed = costs.device_bytes(sizes, model, on_cpu=device == "cpu")
     verdict = "fits" if needed <= memory else "does NOT fit"
     yield f"  memory  {costs.size_of(needed)} for {model.name} in {model.precision}, with the longest prompt"
     if memory:
-        remedy = "; try model.quantize, a 16-bit model.dtype or max_transcript_tokens" * (needed > memory)
+        ways = ways_to_shrink(model.dtype, model.quantize != "none" or bool(sizes["card"]["stored_bits"]))
+        remedy = f"; try {ways}, or max_transcript_tokens" if needed > memory else ""
         yield f"          that {verdict} the {costs.size_of(memory)} of {device}{remedy}"
     else:
         yield f"          there is no {device} here; `da4icl doctor` says whether that fits where it will run"

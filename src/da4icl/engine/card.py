@@ -11,7 +11,7 @@ from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from da4icl.engine import quantizing
-from da4icl.engine.loading import model_folder, parameter_counts, quiet_transformers
+from da4icl.engine.loading import model_folder, parameter_counts, quiet_transformers, without_weights
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
 from da4icl.prompt import ModelCard
@@ -22,6 +22,8 @@ TEMPLATE_DATE = datetime(2024, 7, 26)  # Llama 3.1's own default
 # Templates take no functions as arguments, so a macro stands in for the one that reads the clock.
 _DATE_CODES = "".join(f" | replace('%{code}', '{TEMPLATE_DATE.strftime('%' + code)}')" for code in "aAbBdHIjmMpSyY")
 FIXED_CLOCK = "{%- macro strftime_now(format) -%}{{ format | replace('%-', '%')" + _DATE_CODES + " }}{%- endmacro -%}"
+TEKKEN = "tekken.json"
+WITH_TOKENIZER_JSON = "A copy of the model that has tokenizer.json and tokenizer_config.json works as model.name."
 
 
 def _render(tokenizer: Any, messages: list[dict[str, str]], **options: Any) -> str:
@@ -68,9 +70,10 @@ def _end_tokens(folder: Path, config: Any, tokenizer: Any) -> list[int]:
 
 def _cache_width(config: Any) -> int:
     """The mean over the blocks, whose heads may differ."""
-    is_mixed = getattr(config, "is_heterogeneous", False)
-    blocks, widths = [config.per_layer_config[n] for n in range(config.num_hidden_layers)] if is_mixed else [config], []
-    for block in blocks:
+    from da4icl.engine.needs import block_configs
+
+    widths = []
+    for block in block_configs(config):
         heads = getattr(block, "num_attention_heads", 1)
         head_width = getattr(block, "head_dim", None) or block.hidden_size // heads
         widths.append(2 * (getattr(block, "num_key_value_heads", None) or heads) * head_width)
@@ -95,9 +98,53 @@ def _drop_leading_space(part: Any) -> bool:
     return bool(was_on)
 
 
+def _from_tekken(model: LockedModel, file: Path, chat_template: bool) -> Any:
+    """Mistral's own format, converted. AutoTokenizer would leave out its first token and its chat template."""
+    try:
+        from transformers.integrations.mistral import convert_tekken_tokenizer
+
+        tokenizer = convert_tekken_tokenizer(str(file))
+    except (ImportError, ValueError, KeyError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise StudyError(
+            f"Transformers cannot convert the {TEKKEN} of {model.name} ({type(error).__name__}: {cause}). "
+            f"Run `pip install --upgrade transformers mistral-common`. {WITH_TOKENIZER_JSON}"
+        ) from None
+    if chat_template and not tokenizer.chat_template:
+        raise StudyError(
+            f"{model.name} has only {TEKKEN}, whose chat template comes from mistral-common. Run `pip install "
+            f"--upgrade mistral-common`, or set prompt.chat_template to none. {WITH_TOKENIZER_JSON}"
+        )
+    tokenizer.add_bos_token = True
+    return tokenizer
+
+
+def _tokenizer(model: LockedModel, folder: Path, config: Any, chat_template: bool) -> Any:
+    """One of the `tokenizers` library, also where Transformers would rather take mistral-common's."""
+    from transformers import AutoTokenizer
+
+    if not any((folder / name).exists() for name in ("tokenizer.json", "tokenizer_config.json")):
+        if (folder / TEKKEN).exists():
+            return _from_tekken(model, folder / TEKKEN, chat_template)
+        if any(folder.glob("tokenizer.model.v*")):
+            raise StudyError(f"{model.name} has its tokenizer only in mistral-common's format. {WITH_TOKENIZER_JSON}")
+    options = {"mistral_format": False} if (folder / TEKKEN).exists() else {}
+    if config.model_type == "mistral3":
+        options["fix_mistral_regex"] = True  # some come with a pattern that splits words as the model never saw them
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
+    if type(tokenizer).__name__.startswith("MistralCommon"):
+        raise StudyError(
+            f"Transformers takes the tokenizer of {model.name} from mistral-common, which cannot tokenise a prompt in "
+            f"pieces. Upgrade Transformers, or uninstall mistral-common. {WITH_TOKENIZER_JSON}"
+        )
+    return tokenizer
+
+
 def describe(model: LockedModel, chat_template: bool, answer_turn: str = "user") -> tuple[ModelCard, str]:
     """The model's card, and its tokenizer as JSON for the `tokenizers` library."""
-    from transformers import AutoConfig, AutoTokenizer
+    from transformers import AutoConfig
+
+    from da4icl.engine.needs import needs_of
 
     quiet_transformers()
     folder = model_folder(model, weights=False)
@@ -105,7 +152,8 @@ def describe(model: LockedModel, chat_template: bool, answer_turn: str = "user")
         whole_config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         config = whole_config.get_text_config()
         (parameters, linear, experts), cache_width = parameter_counts(whole_config), _cache_width(config)
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        needs = needs_of(without_weights(whole_config))
+        tokenizer = _tokenizer(model, folder, whole_config, chat_template)
         spec = json.loads(tokenizer.backend_tokenizer.to_str())
         end_tokens = _end_tokens(folder, whole_config, tokenizer)
     except (OSError, ValueError, AttributeError, RuntimeError, KeyError, ImportError) as error:
@@ -148,5 +196,7 @@ def describe(model: LockedModel, chat_template: bool, answer_turn: str = "user")
         linear_parameters=linear,
         expert_parameters=experts,
         stored_bits=quantizing.stored_bits(whole_config),
+        suits_flash=needs.suits_flash,
+        dense_heads=needs.dense_heads,
     )
     return card, pieces.to_str()

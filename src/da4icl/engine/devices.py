@@ -46,6 +46,25 @@ def best_dtype(device: torch.device) -> str:
     return "float16" if device.type == "mps" else "float32"
 
 
+def lacks_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and best_dtype(device) != "bfloat16"
+
+
+def overflow_advice(net: torch.nn.Module, otherwise: str) -> str:
+    """What to do when a network's numbers overflow. Only float16 has less range than the other precisions."""
+    weight = next(net.parameters())
+    if weight.dtype != torch.float16:
+        return otherwise
+    if lacks_bfloat16(weight.device):
+        wider = (
+            "Set model.dtype to float32, with model.quantize if the weights then do not fit, "
+            "or to auto on an Ampere or later GPU."
+        )
+    else:
+        wider = "Set model.dtype to bfloat16 or float32."
+    return f"{wider} Or {otherwise[0].lower()}{otherwise[1:]}"
+
+
 def allowed_cpus(most: int | None) -> int:
     """What affinity and cgroups really allow."""
     allowed = min(joblib.cpu_count(), psutil.cpu_count(logical=False) or joblib.cpu_count())
@@ -80,9 +99,15 @@ def total_memory(device: torch.device) -> int:
 
 
 def free_memory(device: torch.device) -> int:
-    """Only the first card, which the model will use in any case, is asked what others have taken."""
-    free, total = torch.cuda.mem_get_info(cards(device)[0]) if device.type == "cuda" else (0, 0)
-    return total_memory(device) - (total - free)
+    """The bytes that a model could take. Only the first card, which it will use in any case, is asked about others."""
+    if device.type != "cuda":
+        return total_memory(device)
+    first = cards(device)[0]
+    free, total = torch.cuda.mem_get_info(first)
+    # The driver counts all that torch has reserved as taken, though torch hands out what no tensor uses.
+    taken_by_others = total - free - torch.cuda.memory_reserved(first)
+    taken_by_tensors = sum(torch.cuda.memory_allocated(card) for card in cards(device))
+    return total_memory(device) - taken_by_others - taken_by_tensors
 
 
 def is_out_of_memory(error: BaseException) -> bool:

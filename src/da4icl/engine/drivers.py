@@ -46,16 +46,24 @@ def slurm_gave_a_card() -> bool:
     return is_job and any(os.environ.get(name, "") not in ("", "NoDevFiles") for name in GIVEN_BY_SLURM)
 
 
+def _suitable_builds(driver: int, capability: float) -> list[str]:
+    """The CUDA versions of torch 2.13's builds that can use a card, the one to recommend first."""
+    if 0 < capability < 7.5:  # later builds have no kernels for cards before Turing
+        return ["12.6"]
+    builds = ["12.9"] if capability >= 10 else ["12.6", "12.9"]  # 12.6 has none for Blackwell
+    return ["13.0", "13.2", *builds] if driver >= 580 else builds
+
+
 def _remedy(card: Card) -> str:
     if not card.driver:
         return "`nvidia-smi` gives no answer either: ask whoever runs this machine to mend its driver."
     driver, least = int(card.driver.split(".")[0]), 570 if card.capability >= 10 else 525
     if driver < least:
         return f"No build of torch 2.11 or later suits that: the driver must be {least} or newer."
-    # CUDA 13 needs driver 580, and has no kernels for cards before Turing.
-    build = "13.0" if driver >= 580 and not 0 < card.capability < 7.5 else "12.8" if card.capability >= 10 else "12.6"
-    if torch.version.cuda == build:
+    builds = _suitable_builds(driver, card.capability)
+    if torch.version.cuda in builds:
         return "That build suits it, so check CUDA_VISIBLE_DEVICES, the loaded modules, and a container's --nv."
+    build = builds[0]
     return f"Install torch's build for CUDA {build} (cu{build.replace('.', '')}); pytorch.org has the command."
 
 
@@ -64,5 +72,5 @@ def unusable_card() -> str | None:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or has_usable_cuda() or not (card := nvidia_card()):
         return None
     build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
-    driver = f" with driver {card.driver}" * bool(card.driver)
+    driver = f" with driver {card.driver}" if card.driver else ""
     return f"torch {torch.__version__}, built for {build}, cannot use {card.name}{driver}. {_remedy(card)}"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 # Names the engine's arithmetic, and so the memo. Give it any new value when a change moves the numbers that are read.
 VERSION = ("928fbde3001fae057c16", "737435aa389acec9ca9e04712bf60c49274716eac2af82fcab18f5a2c04b15ac")
 REUSE_CHECK = b"reuse is exact".ljust(16)  # in the memo key of the verdict
+# Held while a network runs. Its hooks and adapters, torch's random numbers and its choice of attention are all shared
+# between threads.
+NETWORK_LOCK = RLock()
 
 
 def _merge(passes: Iterable[Pass]) -> list[Pass]:
@@ -36,6 +40,8 @@ class Engine:
     def __init__(self, load: Callable[[], Any], identity: object, memo: Path | Cache) -> None:
         """`load` gives the Transformers model. `identity` is all that decides its weights and precision."""
         self._load = load
+        self.identity = identity
+        self._model: Any = None
         self._runner: Runner | None = None
         self._held: dict[bytes, Floats] = {}
         self.memo = (memo if isinstance(memo, Cache) else Cache(memo)).memo(digest([identity, VERSION]))
@@ -81,6 +87,17 @@ class Engine:
         finally:
             self.costs_cold = before
 
+    @contextmanager
+    def lending(self) -> Iterator[Any]:
+        """The model itself, with no other thread running it. The borrower must leave it as it was."""
+        with NETWORK_LOCK:
+            yield self._loaded_model()
+
+    def _loaded_model(self) -> Any:
+        if self._model is None:
+            self._model = self._load()
+        return self._model
+
     def _answer(self, distinct: Sequence[Pass]) -> dict[bytes, Floats]:
         wanted = {run.read_key(read) for run in distinct for read in run.reads}
         known = {key: self._held[key] for key in wanted & self._held.keys()}
@@ -91,14 +108,15 @@ class Engine:
             if (reads := tuple(read for read in run.reads if run.read_key(read) not in known))
         ]
         if missing:
-            self._compute(missing, known)
+            with NETWORK_LOCK:
+                self._compute(missing, known)
         return known
 
     def _start(self, sample: Pass) -> Runner:
         from da4icl.engine.devices import device_name, keep_freed_memory
         from da4icl.engine.runner import Runner
 
-        runner = Runner(self._load())
+        runner = Runner(self._loaded_model())
         keep_freed_memory()
         self.memo.device = device_name(runner.model.device)
         for kernel in runner.kernels if runner.reuse else ():

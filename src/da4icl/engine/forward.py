@@ -13,7 +13,7 @@ from torch import Tensor
 
 from da4icl import anchoring
 from da4icl.engine import attention
-from da4icl.engine.devices import attention_for_any_length
+from da4icl.engine.devices import attention_for_any_length, overflow_advice
 from da4icl.engine.head import float32_logits
 from da4icl.engine.passes import (
     BlockStates,
@@ -203,7 +203,7 @@ def _to_host(tables: dict[str, Tensor], model: Any) -> dict[str, Floats]:
     flat = torch.cat([table.flatten().to(model.device) for table in tables.values()]).cpu().numpy()
     if not np.isfinite(flat).all():
         dtype = str(model.dtype).removeprefix("torch.")
-        wider = "Set model.dtype to bfloat16 or float32, or lower" if dtype == "float16" else "Lower"
-        raise StudyError(f"The model's states overflowed in {dtype}. {wider} gamma if this method anchors.")
+        advice = overflow_advice(model, "Lower gamma if this method anchors.")
+        raise StudyError(f"The model's states overflowed in {dtype}. {advice}")
     parts = np.split(flat, np.cumsum([table.numel() for table in tables.values()])[:-1])
     return {name: part.reshape(table.shape) for (name, table), part in zip(tables.items(), parts, strict=True)}

@@ -92,10 +92,14 @@ def masked(query: Tensor, keys: Tensor, values: Tensor, layout: Layout, rules: R
     return _dense(query.transpose(0, 1), k, v, mask, rules._replace(sinks=sinks)).transpose(0, 1)
 
 
+def flash_takes_heads(width: int, value_width: int) -> bool:
+    return width <= 256 and width % 8 == 0 and value_width == width
+
+
 def flash(query: Tensor, keys: Tensor, values: Tensor, layout: Layout, rules: Rules) -> Tensor:
     """For Ampere and later cards in 16 bits: one call of variable-length flash attention, which masks nothing."""
     width, device = query.shape[-1], query.device
-    if not rules.is_plain or width > 256 or width % 8 or values.shape[-1] != width:
+    if not rules.is_plain or not flash_takes_heads(width, values.shape[-1]):
         return masked(query, keys, values, layout, rules)
     places = layout.once("places", device, lambda: layout.places)
     # `varlen_attn` wraps this operator, under arguments that differ between versions of torch.

@@ -1,5 +1,6 @@
 """Brings a locked model's files to this machine, and its weights to the device."""
 
+import gc
 import json
 import logging
 from copy import deepcopy
@@ -13,6 +14,9 @@ from da4icl.errors import StudyError, some
 log = logging.getLogger(__name__)
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+# Causal language models with an image encoder, which Transformers lists only among its models for images and text.
+WITH_IMAGES = {"mistral3"}
+WORTH_COLLECTING = 1e8  # bytes of weights that take longer to load than the garbage collector takes to run
 
 
 def _has_weights(folder: Path) -> bool:
@@ -63,15 +67,25 @@ def from_folder(kind: Any, folder: Path, **options: Any) -> Any:
     return kind.from_pretrained(folder, use_kernels=False, **options)
 
 
-def parameter_counts(config: Any) -> tuple[int, int, int]:
-    """All of them; those of the blocks' linear layers; and those of a mixture's stacked experts."""
-    import torch
-    from transformers import AutoModelForCausalLM
+def _auto_class(config: Any) -> Any:
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
-    from da4icl.engine.forward import decoder_blocks
+    return AutoModelForImageTextToText if config.model_type in WITH_IMAGES else AutoModelForCausalLM
+
+
+def without_weights(config: Any) -> Any:
+    """The model's layers on the meta device, where they take no memory."""
+    import torch
 
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(deepcopy(config))
+        return _auto_class(config).from_config(deepcopy(config))
+
+
+def parameter_counts(config: Any) -> tuple[int, int, int]:
+    """All of them; those of the blocks' linear layers; and those of a mixture's stacked experts."""
+    from da4icl.engine.forward import decoder_blocks
+
+    model = without_weights(config)
     sizes = [(parameter.ndim, parameter.numel()) for parameter in decoder_blocks(model).parameters()]
     linear, experts = (sum(size for ndim, size in sizes if ndim == wanted) for wanted in (2, 3))
     return int(model.num_parameters()), linear, experts
@@ -85,24 +99,28 @@ def parameter_count(config: Any) -> int:
 def load_model(model: LockedModel, wanted_device: str, threads: int | None, parameters: int) -> Any:
     import torch
     from safetensors import SafetensorError
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig
 
     from da4icl.engine import devices
 
     quiet_transformers()
     device = devices.pick_device(wanted_device)
-    if device.type == "cuda" and model.dtype == "bfloat16" != devices.best_dtype(device):
+    if model.dtype == "bfloat16" and devices.lacks_bfloat16(device):
         raise StudyError(
             f"This study is locked to bfloat16, which {devices.device_name(device)} lacks. "
-            "Use a newer GPU, or set model.dtype to float16."
+            "Use an Ampere or later GPU, or set model.dtype to float16, or to float32 if the model overflows in that."
         )
     config = AutoConfig.from_pretrained(model_folder(model, weights=False), trust_remote_code=False)
     options, stored = quantizing.loading_options(model, config), quantizing.stored_bits(config)
     counts = parameter_counts(config) if stored or model.quantize != "none" else (parameters, 0, 0)
-    needed, free = quantizing.weight_bytes(model, *counts, stored), devices.free_memory(device)
+    needed = quantizing.weight_bytes(model, *counts, stored)
+    if needed > WORTH_COLLECTING:
+        gc.collect()  # a model that is no longer used may lie in a cycle of references, and still hold its memory
+    free = devices.free_memory(device)
+    ways = quantizing.ways_to_shrink(model.dtype, bool(stored) or model.quantize != "none")
     too_large = StudyError(
         f"{model.name} needs {needed / 1e9:.1f} GB in {model.precision}, and {device} has {free / 1e9:.1f} GB for it. "
-        "Use a smaller model, model.quantize, a 16-bit model.dtype, or more or larger GPUs."
+        f"Use {ways}, or more or larger GPUs."
     )
     if needed > free:
         raise too_large
@@ -114,7 +132,7 @@ def load_model(model: LockedModel, wanted_device: str, threads: int | None, para
     spread = several and needed > 0.8 * devices.free_memory(torch.device("cuda", 0))
     options |= {"dtype": getattr(torch, model.dtype), "device_map": "balanced" if spread else device}
     try:
-        loaded, report = from_folder(AutoModelForCausalLM, folder, output_loading_info=True, **options)
+        loaded, report = from_folder(_auto_class(config), folder, output_loading_info=True, **options)
     except (OSError, SafetensorError) as error:
         raise StudyError(f"Cannot read the weights in {folder}: {error} Download or save the model again.") from None
     except (RuntimeError, ImportError, ValueError) as error:

@@ -39,6 +39,12 @@ def weight_bytes(model: LockedModel, parameters: int, linear: int, experts: int,
     )
 
 
+def ways_to_shrink(dtype: str, is_quantized: bool) -> str:
+    """The ways to smaller weights that are still open, for a message. Some chose float32 because float16 overflowed."""
+    ways = "a smaller model" if is_quantized else "a smaller model, model.quantize"
+    return f"{ways}, a 16-bit model.dtype unless that has overflowed" if dtype == "float32" else ways
+
+
 def import_bitsandbytes() -> None:
     """Where it is installed. On some CPUs its import would fetch a kernel from the hub and run it."""
     if "bitsandbytes" not in sys.modules and find_spec("bitsandbytes"):

@@ -13,15 +13,17 @@ from da4icl.engine import attention, kernels
 from da4icl.engine.branches import Branch
 from da4icl.engine.devices import is_out_of_memory
 from da4icl.engine.forward import Forward
+from da4icl.engine.needs import needs_of
 from da4icl.engine.passes import FinalState, Floats, Generation, Pass
-from da4icl.engine.tree import MOST_STEPS, Step, rounds
+from da4icl.engine.quantizing import ways_to_shrink
+from da4icl.engine.tree import MASKED_TOKENS, MOST_STEPS, Step, rounds
 from da4icl.errors import StudyError
 
 log = logging.getLogger(__name__)
 
 # Tokens in one forward call: enough for full-speed matrix products, and no more memory than that takes. The masked
 # kernel's work grows with their square.
-BUDGETS: dict[kernels.Kernel, int] = {kernels.by_branch: 1536, kernels.masked: 2048, kernels.flash: 8192}
+BUDGETS: dict[kernels.Kernel, int] = {kernels.by_branch: 1536, kernels.masked: MASKED_TOKENS, kernels.flash: 8192}
 LAST = "last"  # names the path of the step before
 
 Said = tuple[int, ...]
@@ -58,7 +60,9 @@ class Runner:
             self.stop_reusing(reason)
 
     def use(self, kernel: kernels.Kernel) -> None:
-        self.kernel, self.budget = kernel, BUDGETS[kernel]
+        self.kernel = kernel
+        falls_back = kernel is kernels.flash and not needs_of(self.model).suits_flash
+        self.budget = BUDGETS[kernels.masked if falls_back else kernel]
 
     def stop_reusing(self, reason: str) -> None:
         log.info("Prefix reuse is off for this model, which costs time and changes no result: %s.", reason)
@@ -116,10 +120,11 @@ class Runner:
         elif self.reuse:
             self.stop_reusing("there is no memory for the cache")
         else:
+            dtype = str(self.model.dtype).removeprefix("torch.")
+            ways = ways_to_shrink(dtype, getattr(self.model, "is_quantized", False))
             raise StudyError(
                 f"Out of memory on {self.model.device} for one prompt of {len(packs[0][0].run.tokens):,} tokens. "
-                "Set max_transcript_tokens or model.quantize, or use a smaller model, a 16-bit model.dtype or a "
-                "larger GPU."
+                f"Set max_transcript_tokens, or use {ways}, or a larger GPU."
             )
 
     def _run_round(self, packs: Sequence[Sequence[Step]], tree: attention.Tree | None) -> list[list[Floats]]:

@@ -8,6 +8,7 @@ import numpy as np
 from da4icl.engine.passes import Generation, MeanStates, NormSums, Pass
 
 MOST_STEPS = 64  # bounds the logits and the task vectors that one forward call holds
+MASKED_TOKENS = 2048  # in one call of masked attention, unless a step alone is longer
 MOST_PACKS = 4  # bounds the keys and values that wait for their prompts to generate
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -40,13 +41,31 @@ def _targets(model: Any) -> list[str] | None:
     return None if model.config.model_type in DEFAULTS else usual or linear
 
 
+@contextmanager
+def _restoring(model: Any) -> Iterator[None]:
+    """Undoes what peft and training do to a model, even halfway: layers are wrapped, frozen, and set to train."""
+    children = [(parent, name, child) for parent in model.modules() for name, child in parent.named_children()]
+    modes = [(module, module.training) for module in model.modules()]
+    gradients = [(parameter, parameter.requires_grad) for parameter in model.parameters()]
+    try:
+        yield
+    finally:
+        for parent, name, child in children:
+            setattr(parent, name, child)
+        for module, is_training in modes:
+            module.training = is_training
+        for parameter, requires_grad in gradients:
+            parameter.requires_grad = requires_grad
+        vars(model).pop("peft_config", None)
+
+
 class Adapted:
-    def __init__(self, task: Task, method: Lora) -> None:
+    def __init__(self, task: Task, method: Lora, model: Any) -> None:
+        """Puts a new adapter into `model`."""
         import_bitsandbytes()  # before peft does
         from peft import LoraConfig, inject_adapter_in_model
 
         self._method, self.prompter = method, task.model.prompter
-        model = load_model(*task.start)
         self._device = model.device
         config = LoraConfig(r=method.rank, lora_alpha=method.alpha, target_modules=_targets(model))
         try:
@@ -127,7 +146,27 @@ class Lora(OnModel, Trained):
         )
 
     def learner(self, task: Task) -> Learner:
-        return Adapted(task, self)
+        """A learner with a copy of the model to itself."""
+        return Adapted(task, self, load_model(*task.start))
+
+    @contextmanager
+    def learning(self, task: Task) -> Iterator[Learner]:
+        """It borrows the frozen model, so that all folds and methods share one copy, which goes with the engine."""
+        engine = task.model.engine
+        if engine.identity != task.start.model.identity:  # the weights are stored as those of `task.start`
+            yield self.learner(task)
+            return
+        with engine.lending() as model, _restoring(model):
+            adapted = Adapted(task, self, model)
+            try:
+                yield adapted
+            finally:
+                del adapted.net
+
+    def longest_prompt(self, task: Task, prompter: Prompter) -> int:
+        """The tokens of its longest example, with what it learns to write."""
+        examples = (self.example(prompter, transcript, label) for transcript in task.everyone for label in task.labels)
+        return max((len(prompt) + len(answer) for prompt, answer in examples), default=0)
 
     def train_seed(self, learner: Learner, task: Task, seed: int, folder: Path) -> None:
         from da4icl.methods.training import fit

@@ -9,14 +9,15 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache, partial
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 from pydantic import Field
 
+from da4icl.engine.engine import NETWORK_LOCK
 from da4icl.engine.memo import COMPUTING, Cache, Memo, installed
 from da4icl.engine.progress import Progress, between, shares
 from da4icl.errors import StudyError
@@ -83,6 +84,23 @@ class Trained(Method):
     def learner(self, task: Task) -> Learner:
         raise NotImplementedError
 
+    @contextmanager
+    def learning(self, task: Task) -> Iterator[Learner]:
+        """A learner for as long as it is needed. A method that borrows its network gives it back here."""
+        yield self.learner(task)
+
+    @contextmanager
+    def _learner_on_demand(self, task: Task) -> Iterator[Callable[[], Learner]]:
+        """A function that gives the task's one learner, so that work which is all stored loads no network."""
+        with ExitStack() as stack:
+
+            @cache
+            def learner() -> Learner:
+                stack.enter_context(NETWORK_LOCK)
+                return stack.enter_context(self.learning(task))
+
+            yield learner
+
     def train_seed(self, learner: Learner, task: Task, seed: int, folder: Path) -> None:
         raise NotImplementedError
 
@@ -128,10 +146,11 @@ class Trained(Method):
         return weights
 
     def fit(self, task: Task, folder: Path) -> None:
-        store, learner = self.store(task, task.cache) if task.cache else folder, cache(partial(self.learner, task))
-        for seed, span in shares(range(self.seeds)):
-            with between(*span):
-                link(self._trained(task, seed, store, learner), weights_file(folder, seed))
+        store = self.store(task, task.cache) if task.cache else folder
+        with self._learner_on_demand(task) as learner:
+            for seed, span in shares(range(self.seeds)):
+                with between(*span):
+                    link(self._trained(task, seed, store, learner), weights_file(folder, seed))
 
     def version_of_margins(self, task: Task) -> int:
         return self.margins_version if task.start.model.dtype == "float32" else self.half_margins_version
@@ -166,7 +185,7 @@ class Trained(Method):
     ) -> None:
         import torch
 
-        from da4icl.engine.devices import device_name
+        from da4icl.engine.devices import device_name, overflow_advice
 
         memo.device, progress = device_name(next(learner.net.parameters()).device), Progress(len(queries), "queries")
         for key, query in queries.items():
@@ -174,27 +193,31 @@ class Trained(Method):
                 verdict = task.target.verdict(learner.values(query))
             known[key] = np.array(verdict.values or [verdict.margin], np.float32)
             if not np.isfinite(known[key]).all():
-                raise StudyError(f"{self.use} overflowed on {query.id}. Use a wider model.dtype.")
+                advice = overflow_advice(learner.net, "Lower learning_rate.")
+                raise StudyError(f"{self.use} overflowed on {query.id}. {advice}")
             memo.add(key, known[key])
             memo.flush_if_due()
             progress.advance()
         memo.flush()
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
-        folder, learner = prepared.fitted(""), cache(partial(self.learner, task))
+        folder = prepared.fitted("")
         names = [checksum(weights_file(folder, seed)) for seed in range(self.seeds)]
         memo = self.margin_memo(task, task.cache or Cache(folder / "memo"))
-        return Scored(self._margins(task, memo, names, lambda seed: _loaded(learner(), weights_file(folder, seed))))
+        with self._learner_on_demand(task) as learner:
+            scores = self._margins(task, memo, names, lambda seed: _loaded(learner(), weights_file(folder, seed)))
+        return Scored(scores)
 
     def inner_scores(self, task: Task) -> list[Score] | None:
         if task.cache is None:
             return None
-        scratch, learner = task.cache.folder / "inner-folds" / self.recipe(task), cache(partial(self.learner, task))
+        scratch = task.cache.folder / "inner-folds" / self.recipe(task)
+        with self._learner_on_demand(task) as learner:
 
-        def load(seed: int) -> Learner:
-            return _loaded(learner(), self._trained(task, seed, scratch, learner))
+            def load(seed: int) -> Learner:
+                return _loaded(learner(), self._trained(task, seed, scratch, learner))
 
-        scores = self._margins(task, self.margin_memo(task, task.cache), self.held_out_names(task), load)
+            scores = self._margins(task, self.margin_memo(task, task.cache), self.held_out_names(task), load)
         shutil.rmtree(scratch, ignore_errors=True)
         return scores
 

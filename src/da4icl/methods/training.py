@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from da4icl.engine.devices import overflow_advice
 from da4icl.engine.progress import Progress
 from da4icl.errors import StudyError
 from da4icl.files import replacing
@@ -72,7 +73,7 @@ def fit(
         optimiser.zero_grad()
         for loss in learner.losses(order[batch * size : (batch + 1) * size]):
             if not loss.isfinite():
-                raise StudyError(f"Training {method.use} diverged. Lower learning_rate, or use a wider model.dtype.")
+                raise StudyError(f"Training {method.use} diverged. {overflow_advice(net, 'Lower learning_rate.')}")
             scaler.scale(loss).backward()
         scaler.step(optimiser)
         scaler.update()

@@ -6,6 +6,7 @@ from typing import Any
 
 from da4icl.engine.lock import LockedModel
 from da4icl.engine.quantizing import BYTES, weight_bytes
+from da4icl.engine.tree import MASKED_TOKENS
 from da4icl.methods.running import RUN_QUERIES
 from da4icl.methods.work import Work
 from da4icl.pipeline import measured
@@ -76,11 +77,25 @@ def _weight_bytes(card: Sizes, model: LockedModel) -> int:
     return weight_bytes(model, *counts)
 
 
-def device_bytes(sizes: Sizes, model: LockedModel) -> int:
-    """The weights, the cache for the longest prompt, and its activations. A call takes more only while more is free."""
-    card, longest = sizes["card"], sizes["longest"]
-    working = longest * card["blocks"] * card["cache_width"] + max(longest, 2048) * 24 * card["width"]
-    return int(_weight_bytes(card, model) + working * BYTES[model.dtype])
+def _attention_bytes(card: Sizes, longest: int, dtype: str, on_cpu: bool) -> int:
+    """What one layer holds for each query and key of a call: a mask, and where attention is dense, the scores."""
+    # A call is one long prompt, or a pack of shorter pieces that also see the stored path.
+    cells = max(longest**2, MASKED_TOKENS * (MASKED_TOKENS + longest))
+    # A score is held as it is, in float32, and after the softmax.
+    scores = card.get("dense_heads", 0) * (BYTES[dtype] + 2 * BYTES["float32"])
+    # Only bfloat16 tells that the card has the flash kernel. The mask is made from three arrays of booleans.
+    is_masked = not on_cpu and not (dtype == "bfloat16" and card.get("suits_flash", True))
+    mask = BYTES[dtype] + 3 if is_masked else 0
+    return int(cells * (scores + mask))
+
+
+def device_bytes(sizes: Sizes, model: LockedModel, on_cpu: bool = False) -> int:
+    """The weights, and the longest prompt's cache, activations and attention. A call takes more only if it is free."""
+    card = sizes["card"]
+    longest = min(sizes["longest"], card["context"] or sizes["longest"])  # a longer one is refused
+    working = longest * card["blocks"] * card["cache_width"] + max(longest, MASKED_TOKENS) * 24 * card["width"]
+    attention = _attention_bytes(card, longest, model.dtype, on_cpu)
+    return int(_weight_bytes(card, model) + working * BYTES[model.dtype] + attention)
 
 
 def _state_bytes(node: Node, sizes: Sizes) -> list[float]:
@@ -107,10 +122,8 @@ def loading_mb(setup: Setup, sizes: Sizes) -> float:
     if not (own and setup.model):
         return LIBRARIES_MB + 4 * ENCODER_PARAMETERS * BYTES["float32"] / 1e6  # with gradients and Adam's moments
     whole = replace(setup.model, quantize="none")
-    return (
-        LIBRARIES_MB
-        + 1.2 * (device_bytes(own, whole) if setup.device == "cpu" else _weight_bytes(own["card"], whole)) / 1e6
-    )
+    held = device_bytes(own, whole, on_cpu=True) if setup.device == "cpu" else _weight_bytes(own["card"], whole)
+    return LIBRARIES_MB + 1.2 * held / 1e6
 
 
 def _prompt_bytes(node: Node, sizes: Sizes) -> float:
