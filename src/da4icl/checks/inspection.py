@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from da4icl.checks import people, requirements
+from da4icl.checks.lengths import longest_prompt
 from da4icl.checks.measurements import check_covariates, check_target
 from da4icl.checks.people import Rows
 from da4icl.corpus.measurements import Measurements, measurements
@@ -17,7 +18,6 @@ from da4icl.errors import StudyError, some
 from da4icl.evaluation.splitting import Splitting, assign_folds
 from da4icl.methods.base import Method
 from da4icl.methods.folds import holding_out, inner_tasks
-from da4icl.methods.index import DCR_PAIRS
 from da4icl.methods.rows import as_transcript, study_task
 from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
@@ -36,17 +36,24 @@ class Inspection:
     sizes: dict[str, Any]  # what estimates of cost need
 
 
-def _model_sizes(task: Task, prompter: Prompter) -> dict[str, Any]:
+def _model_sizes(task: Task, prompter: Prompter, parts: Sequence[Method]) -> dict[str, Any]:
     if not task.support:
         return {}
     head, few = len(prompter.head), task.support[0]
-    alone = [prompter.size([], transcript) - head for transcript in (*task.support, *task.queries)]
+    alone = [prompter.size([], transcript) - head for transcript in task.everyone]
     demos = [prompter.size([demo], few) - prompter.size([], few) for demo in task.support if demo.label] or [0]
     sizes = {"head": head, "query": sum(alone) / len(alone), "demo": sum(demos) / len(demos)}
-    return sizes | {
-        "longest": head + max(alone) + sum(sorted(demos)[-DCR_PAIRS * len(prompter.labels) :]),
-        "card": vars(prompter.card),
-    }
+    return sizes | {"longest": longest_prompt(task, prompter, parts), "card": vars(prompter.card)}
+
+
+def _sizes_by_model(task: Task, methods: Sequence[Method], models: Mapping[str, Model]) -> dict[str, Any]:
+    """By a model's name, which its precisions and revisions share, the sizes for all the methods that run on it."""
+    sizes = {}
+    for name, prompter in models.values():
+        keys = {key for key, model in models.items() if model.name == name}
+        parts = [part for method in methods for part in method.parts if part.uses_llm and part.model_key in keys]
+        sizes[name] = _model_sizes(task, prompter, parts)
+    return sizes
 
 
 def _fold_tasks(task: Task, corpus: Sequence[Transcript], splitting: Splitting, findings: Findings) -> list[Task]:
@@ -141,6 +148,6 @@ def inspect_study(settings: Settings, rows: Rows, models: Mapping[str, Model], f
         "classes": len(settings.labels),
         "support": len(task.support),
         "queries": len(task.queries),
-        "models": {model.name: _model_sizes(task, model.prompter) for model in models.values()},
+        "models": _sizes_by_model(predicted, methods, models),
     }
     return Inspection(overlap, sizes)

@@ -66,6 +66,9 @@ def try_model(loaded: Any, prompter: Prompter, support: Sequence[Transcript], lo
     on_gpu = loaded.device.type != "cpu"
     queries = support[-QUERIES:]
     demos = list(islice(support[:-QUERIES] or support, DEMOS[on_gpu]))
+    # Prompts that are longer than the study's could fail where it would not. One demo stays, to be anchored.
+    while len(demos) > 1 and max(prompter.size(demos, query) for query in queries) > longest:
+        demos.pop()
     with TemporaryDirectory() as memo:
         model = FrozenModel(prompter, Engine(lambda: loaded, "", Path(memo)), coarse)
         anchored = list(_anchored(model, demos, queries))
