@@ -41,6 +41,19 @@ def needed_models(settings: Settings) -> list[ModelSettings]:
     return [*_language_models(settings).values(), *_encoders(settings), *dict.fromkeys(_recognisers(settings).values())]
 
 
+def _pin_recogniser(wanted: ModelSettings, settings: Settings, lock: ModelLock, cluster: bool) -> LockedModel:
+    """On a cluster `auto` means bfloat16, unless the study's model is in float16, as on cards that lack bfloat16."""
+    locked = lock.pin(wanted, cluster)
+    if not (cluster and settings.model.dtype == "float16" and wanted.dtype == "auto" and locked.dtype == "bfloat16"):
+        return locked
+    # The pin must stay one for `auto`. Jobs and later commands ask for that, and would otherwise choose anew.
+    entry = lock._entry(wanted, locked.is_folder)
+    for pin in (entry, *entry.get("also", {}).values()):
+        if pin.get("chosen_for") == {"device": wanted.device, "dtype": "auto"}:
+            pin["dtype"] = "float16"
+    return lock.pin(wanted, cluster)
+
+
 def survey(settings: Settings, lock: ModelLock, cluster: bool = False) -> Survey:
     files = [*(name for part in settings.parts for name in part.files), settings.fold_file]
     return Survey(
@@ -49,7 +62,7 @@ def survey(settings: Settings, lock: ModelLock, cluster: bool = False) -> Survey
         {key: lock.pin(model, cluster) for key, model in _language_models(settings).items()},
         {encoder.name: lock.pin(encoder) for encoder in _encoders(settings)},
         trained_in_format_1(),
-        {name: lock.pin(model, cluster) for name, model in _recognisers(settings).items()},
+        {name: _pin_recogniser(model, settings, lock, cluster) for name, model in _recognisers(settings).items()},
         {corpus.name: corrections.checksums(corpus) for corpus in settings.corpora},
     )
 

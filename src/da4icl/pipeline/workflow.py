@@ -15,6 +15,7 @@ from da4icl.files import print_any_character
 from da4icl.hashing import package_checksum
 from da4icl.pipeline import costs, publish, running
 from da4icl.pipeline.artifacts import ARTIFACTS, RECORD, Artifact, Damaged
+from da4icl.pipeline.gpu_request import RESOURCES, gpu_request
 from da4icl.pipeline.node import Node
 from da4icl.pipeline.plan import Plan
 from da4icl.pipeline.setup import Setup
@@ -167,17 +168,22 @@ class Study:
         return int(any(not (self.cluster and setup.device == "cpu") for setup in self._setups(wildcards)))
 
     def spare_gpus(self) -> None:
-        """A number or a kind of card that the user names goes only to the jobs that need a card."""
+        """The cards and the GPU partition that the user names go only to the jobs that need a card."""
+        for rule in self._workflow.rules:
+            if rule.name in MODEL_RULES:
+                of_rule = {name: rule.resources.get(name) for name in RESOURCES}
+                for name in RESOURCES:
+                    rule.resources[name] = self._gpu_resource(name, rule.name, of_rule)
 
-        def if_needed(given: Any, otherwise: int | None) -> Callable[..., Any]:
-            def value(wildcards: Any, **job: Any) -> Any:
-                return given.evaluate(wildcards, **job).value if self.gpu(wildcards) else otherwise
+    def _gpu_resource(self, name: str, rule: str, of_rule: Mapping[str, Any]) -> Callable[..., str | int | None]:
+        """The function that gives one resource of a rule's jobs. `of_rule` has Snakemake's unevaluated resources."""
+        set_for_rule = self._workflow.resource_settings.overwrite_resources.get(rule, {})
 
-            return value
+        def value(wildcards: Any, **job: Any) -> str | int | None:
+            asked = {key: resource.evaluate(wildcards, **job).value for key, resource in of_rule.items()}
+            return gpu_request(asked, set_for_rule, bool(self.gpu(wildcards)), self.cluster)[name]
 
-        for rule in (rule for rule in self._workflow.rules if rule.name in MODEL_RULES):
-            for name in {"gpu", "gpu_model"} & set(rule.resources):
-                rule.resources[name] = if_needed(rule.resources[name], 0 if name == "gpu" else None)
+        return value
 
     def loading_mb(self, wildcards: Any, input: Any) -> int:
         needs = (costs.loading_mb(setup, self._sizes()) for setup in self._setups(wildcards))
