@@ -11,7 +11,7 @@
 
 from snakemake.utils import min_version
 
-from da4icl.pipeline import publish as publishing
+from da4icl.pipeline.storage import results_folder as publishing
 from da4icl.pipeline.workflow import GATE, Study
 
 min_version("9.27")

@@ -16,9 +16,9 @@ import pandas as pd
 from da4icl.corpus.overlap import Entry, groups
 from da4icl.engine.memo import Memo
 from da4icl.evaluation.study import evaluate
-from da4icl.pipeline import store
 from da4icl.pipeline.job import recording
-from da4icl.pipeline.node import Node
+from da4icl.pipeline.plan.node import Node
+from da4icl.pipeline.storage import schemas
 
 SIZES, METHODS, SEEDS, WIDTH = (550, 5500), 4, 10, 4096
 Step = Callable[[], object]
@@ -53,12 +53,12 @@ def embeddings(size: int, draw: np.random.Generator) -> Step:
     def write() -> None:
         with recording(node, {}):
             rows = (row | {"id": str(n), "embedding": draw.random(WIDTH, np.float32)} for n in range(size))
-            store.write_rows(path, rows, store.EMBEDDINGS)
+            schemas.write_rows(path, rows, schemas.EMBEDDINGS)
 
     writer = multiprocessing.get_context("fork").Process(target=write)  # so that its memory is not counted
     writer.start()
     writer.join()
-    return partial(store.read_embeddings, path)
+    return partial(schemas.read_embeddings, path)
 
 
 def near_copies(size: int, draw: np.random.Generator) -> Step:

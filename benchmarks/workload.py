@@ -10,6 +10,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig
 
+from da4icl.config.study import Settings
 from da4icl.corpus.cleaning import normalise
 from da4icl.engine import devices
 from da4icl.engine.card import describe
@@ -17,7 +18,7 @@ from da4icl.engine.loading import load_model
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.prompt import ModelCard, Prompter
 from da4icl.retrieval import Transcript
-from da4icl.settings import ModelSettings, Settings
+from da4icl.settings import ModelSettings
 
 RANDOM_8B, RANDOM_TINY = "random-8b", "random-tiny"
 # The vocabulary, the width, that of the feed-forward layer, the heads, and those with keys.

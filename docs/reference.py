@@ -15,8 +15,10 @@ from pydantic_core import to_jsonable_python
 
 import da4icl
 from da4icl.cli import app
+from da4icl.config.loading import DEFAULT_METHODS
+from da4icl.config.study import Settings
 from da4icl.methods.registry import METHODS
-from da4icl.settings import DEFAULT_METHODS, Anchoring, Columns, Reading, Settings
+from da4icl.settings import Anchoring, Columns, Reading
 
 PAGE = Path(__file__).with_name("reference.md")
 LONGEST_DEFAULT = 60

@@ -9,18 +9,19 @@ from reference import Reference
 from tiny import WORDS
 from tokenizers import Tokenizer
 
+from da4icl.config.loading import parse_settings
 from da4icl.engine.card import describe
 from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
 from da4icl.methods import in_context
-from da4icl.methods.embedding import embed, mean_norms
-from da4icl.methods.index import build_index
+from da4icl.methods.prompting.embedding import embed, mean_norms
+from da4icl.methods.prompting.index import build_index
+from da4icl.methods.prompting.vectors import extract_vectors
 from da4icl.methods.task import FrozenModel, Prepared, Task
-from da4icl.methods.vectors import extract_vectors
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
-from da4icl.settings import ModelSettings, PromptSettings, parse_settings
+from da4icl.settings import ModelSettings, PromptSettings
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LABELS = {"AD": "Alzheimer's Disease", "HC": "HEALTHY CONTROL"}

@@ -15,13 +15,13 @@ import yaml
 from helpers import transcripts
 from inline import execute
 
+from da4icl.config.loading import load_settings
 from da4icl.engine.lock import ModelLock
-from da4icl.pipeline.artifacts import RECORD
-from da4icl.pipeline.plan import Plan
+from da4icl.pipeline.plan.fingerprints import take_fingerprints
+from da4icl.pipeline.plan.jobs import Plan
 from da4icl.pipeline.stages.publish import publish
-from da4icl.pipeline.survey import survey
+from da4icl.pipeline.storage.artifacts import RECORD
 from da4icl.pipeline.workflow import damaged
-from da4icl.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -60,7 +60,7 @@ def make_study(model, n_support=12, n_queries=4, **config):
 
 def plan_of(**overrides):
     settings, lock = load_settings(overrides), ModelLock()
-    plan = Plan(settings, survey(settings, lock))
+    plan = Plan(settings, take_fingerprints(settings, lock))
     lock.save()
     return plan
 

@@ -10,7 +10,7 @@ from studies import ROOT, command
 
 import da4icl
 from da4icl.methods.registry import METHODS
-from da4icl.pipeline import publish
+from da4icl.pipeline.storage import results_folder
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -40,7 +40,7 @@ def test_the_tutorial_and_the_python_page_run_as_written(llama, capsys):
 def test_the_reference_is_current_and_complete():
     page = (DOCS / "reference.md").read_text()
     assert page == runpy.run_path(str(DOCS / "reference.py"))["page"](), "Run `make docs`."
-    assert all(f"`{name}." in page for name in publish._DATA.split("|"))
+    assert all(f"`{name}." in page for name in results_folder._DATA.split("|"))
     assert all(f"`{name}`" in (DOCS / "method.md").read_text() for name in METHODS)
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == da4icl.__version__
 

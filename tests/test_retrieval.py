@@ -12,11 +12,11 @@ from studies import ROOT
 
 from da4icl import retrieval
 from da4icl.errors import StudyError
-from da4icl.methods.decision import says_positive
-from da4icl.methods.folds import inner_tasks
-from da4icl.methods.index import build_index
+from da4icl.methods.fitting.folds import inner_tasks
+from da4icl.methods.prompting.index import build_index
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
+from da4icl.target import POSITIVE, Classes, Verdict
 
 LABELS = ("AD", "HC")
 EMBEDDINGS = np.random.default_rng(0).normal(10, 1, (4, 37)).astype(np.float32)  # few, so that ties are common
@@ -82,6 +82,10 @@ def test_random_demos_are_uniform(task):
     chosen = build_index(task, method("icl-random", pairs=1, seeds=400).main_index)
     counts = Counter(demo.id for demos in chosen.values() for demo in demos)
     assert len(counts) == 16 and all(110 < count < 190 for count in counts.values())
+
+
+def says_positive(margin, temperature, seed, text):
+    return Classes(("AD", "HC")).answer_for_seed(Verdict(margin, None), temperature, seed, text) == POSITIVE
 
 
 @pytest.mark.parametrize(("margin", "share"), [(0, 0.5), (0.1, 0.731), (-0.2, 0.119), (1e6, 1), (-1e6, 0)])

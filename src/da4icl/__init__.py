@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from da4icl import forwards
+from da4icl import compat
 
 __version__ = "0.2.0"
 
@@ -28,4 +28,4 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(_PUBLIC[name]), name)
 
 
-forwards.install()
+compat.install()

@@ -12,9 +12,10 @@ from pydantic import ValidationError
 from da4icl import __version__
 from da4icl.commands.run import ONLY_LOOKING as ONLY_LOOKING
 from da4icl.commands.run import run as run_study
+from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
 from da4icl.files import print_any_character
-from da4icl.settings import AudioSettings, Reading, load_settings
+from da4icl.settings import AudioSettings, Reading
 from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.settings.types import complaints
 
@@ -117,7 +118,7 @@ def fetch(
     update: Annotated[bool, typer.Option("--update", help="Move each model to its newest commit.")] = False,
 ) -> None:
     """Download every model that the study needs, for machines without internet."""
-    from da4icl.pipeline.survey import fetch as fetch_models
+    from da4icl.pipeline.plan.fingerprints import fetch as fetch_models
 
     fetch_models(load_settings(), update)
 
@@ -189,7 +190,7 @@ def predict(
 ) -> None:
     """Score new transcripts as the run that results/ shows would, and print CSV. Warnings go to standard error."""
     from da4icl.commands.predict import predict as predict_new
-    from da4icl.report.formats import frame_as_csv
+    from da4icl.report.render.formats import frame_as_csv
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("da4icl").setLevel(logging.INFO)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 PACKAGE = Path(__file__).parent
 # These name every method, so following their imports would tie each stage to the code of all.
-_NOT_FOLLOWED = {PACKAGE / name for name in ("__init__.py", "forwards.py", "methods/registry.py")}
+_NOT_FOLLOWED = {PACKAGE / name for name in ("__init__.py", "methods/registry.py")}
 
 
 def digest(value: object) -> str:

@@ -12,10 +12,11 @@ from studies import SHORT_PROMPT, command, configure, make_study, plan_of, snake
 from typer.testing import CliRunner
 
 from da4icl.cli import app
+from da4icl.config.loading import load_settings
 from da4icl.engine import devices, drivers, forward
-from da4icl.pipeline import costs, measured
+from da4icl.pipeline.plan import costs
 from da4icl.pipeline.preview import Preview
-from da4icl.settings import load_settings
+from da4icl.pipeline.storage import doctor_cache
 
 
 def da4icl(*words):
@@ -55,7 +56,7 @@ def test_an_engine_that_loses_its_edits_fails(llama, monkeypatch):
     monkeypatch.setattr(forward._Edits, "apply", lambda *_: None)
     report = doctor()
     assert not report["ok"] and report["margin_error"] > 1e-3 and "Do not use this setup" in report["problems"][0]
-    assert not measured.FILE.exists()
+    assert not doctor_cache.FILE.exists()
 
 
 def test_a_failure_says_what_to_do(llama, monkeypatch):
@@ -84,12 +85,14 @@ def test_check_takes_doctors_rate_and_memory_or_states_its_estimate(llama):
     shown = da4icl("check").stdout
     assert re.search(r"time .* an estimated 0.05 TFLOP/s on cpu", shown) and shown.count(" fits ") == 2
     model = replace(plan_of().found.models[""], dtype="bfloat16")
-    measured.keep(measured.Measured(model=model, in_slurm=True, device="a card", device_memory=99, tokens_per_second=2))
+    doctor_cache.keep(
+        doctor_cache.Measured(model=model, in_slurm=True, device="a card", device_memory=99, tokens_per_second=2)
+    )
     shown = da4icl("check").stdout
     tokens = int(re.search(r"tokens +([\d,]+)", shown)[1].replace(",", ""))
     assert f"time    {(tokens / 2 + 4 * 15) / 60:.0f} minutes" in shown and "measured on a card" in shown
     assert "does NOT fit" in shown and "model.quantize" in shown
-    measured.FILE.write_text("[{}]")
+    doctor_cache.FILE.write_text("[{}]")
     assert "an estimated" in da4icl("check").stdout
 
 
@@ -102,7 +105,9 @@ def test_requests_grow_with_a_jobs_methods_and_follow_the_measured_rate(llama):
         return costs.memory_mb(job, sizes, [], 1), costs.minutes(job, sizes, 1), costs.tokens(job, sizes)
 
     model = requests("icl-random") and plan_of().found.models[""]
-    measured.keep(measured.Measured(model=model, in_slurm=True, device="", device_memory=1, tokens_per_second=1000))
+    doctor_cache.keep(
+        doctor_cache.Measured(model=model, in_slurm=True, device="", device_memory=1, tokens_per_second=1000)
+    )
     one, two = requests("icl-random"), requests("icl-random", "icl-ensemble")
     assert two[0] > one[0] + 250 and two[1] == round(15 + 2 * two[2] / 1000 / 60) > 5 * one[1]
 

@@ -16,8 +16,8 @@ from da4icl.commands.clean import clean
 from da4icl.commands.compare import compare, shown
 from da4icl.commands.explain import explain
 from da4icl.commands.runs import listing
+from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
-from da4icl.settings import load_settings
 
 
 def test_compare_says_what_a_change_changed(llama):

@@ -6,9 +6,9 @@ import pytest
 from clinic import people
 
 from da4icl.commands.init import init_study
+from da4icl.config.loading import load_settings
 from da4icl.corpus.reader import read_corpus
 from da4icl.errors import StudyError
-from da4icl.settings import load_settings
 
 HEADERS = {
     "id": "Sample",

@@ -7,11 +7,11 @@ from studies import read_results, run_here, write_table
 from test_tools import corpus
 
 from da4icl import StudyError
+from da4icl.config.loading import parse_settings
 from da4icl.corpus.problems import Findings
 from da4icl.methods.imported import Imported, read_predictions
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
-from da4icl.settings import parse_settings
 
 
 def read(cells, column="rt"):

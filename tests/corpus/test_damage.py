@@ -16,7 +16,7 @@ from studies import command
 from test_tools import FILES, ONE, SAID, corpus, texts, workbook
 
 from da4icl import StudyError
-from da4icl.settings import load_settings
+from da4icl.config.loading import load_settings
 
 WHOLE = {name: content for name, (content, _) in FILES.items()} | {
     "a.cha": chat("the boy [x 2] <is on> [//] &-uh the stool"),

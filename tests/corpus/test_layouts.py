@@ -12,9 +12,10 @@ import pandas as pd
 import pytest
 from layouts import chat, speech, write
 
+from da4icl.config.study import Settings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.speech import transcription_warnings
-from da4icl.settings import CorpusSettings, Settings
+from da4icl.settings import CorpusSettings
 
 
 def attempt(path, **settings):

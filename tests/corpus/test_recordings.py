@@ -10,12 +10,12 @@ from sounds import said, write
 from studies import write_table
 
 from da4icl.commands.init import init_study
+from da4icl.config.loading import load_settings, parse_settings
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.sound import RATE, measure, samples
 from da4icl.corpus.speaker_times import SpeakerTimes
 from da4icl.errors import StudyError
-from da4icl.settings import load_settings, parse_settings
 
 SOUND = said("the boy is on the stool and the water is spilling on the floor")
 

@@ -12,8 +12,8 @@ import da4icl
 from da4icl.corpus.cleaning import drop_phrases
 from da4icl.corpus.overlap import Entry, groups
 from da4icl.corpus.words import count_words, spaced
-from da4icl.methods.scoring import read_answer
-from da4icl.report.people import word_counts
+from da4icl.methods.prompting.questions import read_answer
+from da4icl.report.sections.people import word_counts
 
 CHINESE = [
     "男孩爬上凳子去够柜子里的罐子，妹妹在旁边笑，母亲只顾着洗碗，没有看见水已经漫出来了。",

@@ -23,7 +23,7 @@ from da4icl.engine.runner import Runner
 from da4icl.engine.tree import walk
 from da4icl.errors import StudyError
 from da4icl.methods import in_context
-from da4icl.methods.scoring import read_answer
+from da4icl.methods.prompting.questions import read_answer
 
 
 @pytest.fixture(scope="module")

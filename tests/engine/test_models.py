@@ -13,13 +13,14 @@ from reference import Reference
 from safetensors.torch import load_file, save_file
 from transformers.integrations import hub_kernels
 
+from da4icl.config.loading import parse_settings
 from da4icl.engine import devices, loading
 from da4icl.engine.card import describe
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
-from da4icl.pipeline.survey import fetch
-from da4icl.settings import ModelSettings, parse_settings
+from da4icl.pipeline.plan.fingerprints import fetch
+from da4icl.settings import ModelSettings
 
 
 def pinned(name="org/model", cluster=False, **settings):

@@ -12,12 +12,13 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from da4icl.commands.check import check
 from da4icl.commands.explain import explain
+from da4icl.config.loading import load_settings
 from da4icl.engine import quantizing
 from da4icl.engine.card import describe
 from da4icl.engine.loading import load_model, parameter_counts
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError
-from da4icl.settings import ModelSettings, load_settings
+from da4icl.settings import ModelSettings
 
 WIDE = {"hidden_size": 64, "intermediate_size": 128, "head_dim": 16}  # whole blocks of 64 weights
 LLAMA_8B = {

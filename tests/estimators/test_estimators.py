@@ -26,7 +26,7 @@ from studies import SHORT_PROMPT, counting_tokens, make_study, predictions_of
 import da4icl
 from da4icl.engine.engine import Engine
 from da4icl.engine.passes import BlockStates
-from da4icl.pipeline import resident
+from da4icl.pipeline import in_process
 
 RECIPE = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate": True}
 X, Y = zip(*((t.text, t.label) for t in transcripts("support", 24)), strict=True)
@@ -35,13 +35,13 @@ X, Y = zip(*((t.text, t.label) for t in transcripts("support", 24)), strict=True
 @pytest.fixture
 def loads(monkeypatch):
     """A weak reference to each model that is loaded."""
-    references, load = [], resident.load_model
+    references, load = [], in_process.load_model
 
     def recording(*start):
         references.append(weakref.ref(model := load(*start)))
         return model
 
-    monkeypatch.setattr(resident, "load_model", recording)
+    monkeypatch.setattr(in_process, "load_model", recording)
     return references
 
 

@@ -26,11 +26,11 @@ from studies import (
 
 from da4icl.commands.check import check
 from da4icl.commands.explain import explain
+from da4icl.config.loading import load_settings
 from da4icl.corpus.overlap import Entry, groups
 from da4icl.errors import StudyError
 from da4icl.evaluation.splitting import Splitting, assign_folds
 from da4icl.retrieval import Transcript
-from da4icl.settings import load_settings
 
 OPTIONS = [
     {"use": "da4icl", "gamma": "auto", "gamma_candidates": [3], "calibrate": True},

@@ -8,7 +8,7 @@ from helpers import transcripts
 from studies import make_cohort, make_study, read_results, run_here, write_corpus, write_table
 
 from da4icl.commands.check import check
-from da4icl.settings import load_settings
+from da4icl.config.loading import load_settings
 
 LONG = {"shortest": 40, "longest": 60}
 

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from studies import ROOT, make_study, predictions_of, run_here, write_corpus, write_table
 
 from da4icl.errors import StudyError
-from da4icl.methods import training
+from da4icl.methods.finetuned import training
 from da4icl.methods.registry import METHODS
 
 

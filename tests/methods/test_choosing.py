@@ -35,9 +35,12 @@ from studies import (
 from da4icl.engine.lock import ModelLock
 from da4icl.engine.memo import Cache
 from da4icl.errors import StudyError
-from da4icl.methods import delta_knn, deltas, folds, probe, training, tuning
+from da4icl.methods import delta_knn, probe
 from da4icl.methods.blend import Blend, Part
-from da4icl.methods.calibration import fit_calibration
+from da4icl.methods.finetuned import training
+from da4icl.methods.fitting import folds, tuning
+from da4icl.methods.fitting.calibration import fit_calibration
+from da4icl.methods.prompting import deltas
 from da4icl.methods.task import ANY_SEED, Prepared, Pretrained, Score, Task
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
@@ -265,7 +268,7 @@ def test_the_search_for_a_block_fits_what_scikit_learn_would(seed, size, width, 
     states = draw.normal(gap * positive[:, None], 1, (size + 4, width)) * draw.lognormal(0, 3, width)
     states = np.c_[states, np.full(size + 4, 0.1)].astype(np.float32)
     support = [Transcript("", "", "", "AD" if each else "HC") for each in positive[kept]]
-    weights, intercept = probe._fit(Task(("AD", "HC"), support, []), states[kept], 1)
+    weights, intercept = probe._weights(Task(("AD", "HC"), support, []), states[kept], probe._logistic)
     assert probe._held_out_margins(states, positive, kept) == pytest.approx(
         states[~kept] @ weights + intercept, abs=1e-4
     )

@@ -21,16 +21,16 @@ from studies import SHORT_PROMPT, configure, plan_of, predictions_of, read_resul
 
 import da4icl
 from da4icl.commands.explain import explain
+from da4icl.config.loading import parse_settings
 from da4icl.errors import StudyError
-from da4icl.methods.calibration import fit_tempering
-from da4icl.methods.decision import drawn_answer
 from da4icl.methods.ensemble import vote
+from da4icl.methods.fitting.calibration import fit_tempering
+from da4icl.methods.prompting.questions import read_answer
 from da4icl.methods.registry import METHODS
-from da4icl.methods.scoring import read_answer
 from da4icl.methods.task import NO_ANSWER, Score, Task
-from da4icl.pipeline import store
+from da4icl.pipeline.storage import schemas
 from da4icl.retrieval import Transcript
-from da4icl.settings import parse_settings
+from da4icl.target import Classes, Verdict
 
 NAMES, TEXTS = ("AD", "MCI", "HC"), {label["name"]: label["text"] for label in THREE}
 SCORES = [f"score_{name}" for name in NAMES]
@@ -101,9 +101,11 @@ def test_ignoring_a_class_by_name_takes_it_out_with_all_its_spellings():
 
 def test_seeds_draw_from_the_softmax():
     values = (0.3, 0.0, -0.4)
-    drawn = Counter(drawn_answer(0.3, values, 0.5, seed, "text") for seed in range(4000))
+    drawn = Counter(
+        Classes("abc").answer_for_seed(Verdict(0.3, None, values), 0.5, seed, "text") for seed in range(4000)
+    )
     assert [drawn[answer] / 4000 for answer in (2, 1, 0)] == pytest.approx(softmax(np.array(values) / 0.5), abs=0.025)
-    assert drawn_answer(0.3, values, 0, 0, "text") == 2
+    assert Classes("abc").answer_for_seed(Verdict(0.3, None, values), 0, 0, "text") == 2
 
 
 def test_generated_answers_and_votes():
@@ -111,7 +113,9 @@ def test_generated_answers_and_votes():
         read_answer(text, "mild", "mild decline", "none") for text in ("Mild decline.", "none, or mild", "mild", "?")
     ]
     assert answers == [1, 0, 2, NO_ANSWER]
-    voted = vote([Score("", "", 0, 0, answer, values=(0, 0, 0)) for answer in (1, 1, 2, 1, NO_ANSWER)], 0, "")
+    voted = vote(
+        Classes("abc"), [Score("", "", 0, 0, answer, values=(0, 0, 0)) for answer in (1, 1, 2, 1, NO_ANSWER)], 0, ""
+    )
     assert (voted.values, voted.margin, voted.answer) == ((0.25, 0.75, 0), 0.5, 1)
 
 
@@ -144,7 +148,7 @@ def test_the_linear_methods_are_scikit_learns_and_the_networks_learn(llama, enco
     support, queries = make_clinic(llama, 30, 12, methods=methods)
     found = dict(iter(predictions_of().groupby("method")))
     assert all((rows["predicted"] == rows["label"]).mean() > 0.8 for rows in found.values())
-    states = store.read_states(next(Path("artifacts/embed").glob("*/states.h5")))
+    states = schemas.read_states(next(Path("artifacts/embed").glob("*/states.h5")))
     block = [
         [states[corpus, id_][1] for id_ in own["id"]] for corpus, own in {"train": support, "test": queries}.items()
     ]

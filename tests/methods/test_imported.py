@@ -6,7 +6,7 @@ import pytest
 from studies import ROOT, make_study, predictions_of, write_table
 
 from da4icl.commands.check import check
-from da4icl.settings import load_settings
+from da4icl.config.loading import load_settings
 
 CHANCES = {"q00": 0.9, "q01": 0.4, "q02": 0.51, "q03": 0}
 

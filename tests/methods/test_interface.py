@@ -12,16 +12,17 @@ from helpers import Bench, method, transcripts
 from studies import ROOT, SHORT_PROMPT, make_cohort, read_results, run_here
 
 import da4icl
-from da4icl import forwards
+from da4icl import compat
 from da4icl.commands.check import check
+from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
-from da4icl.methods import registry, running
+from da4icl.methods import registry
 from da4icl.methods.base import Method, OnModel
-from da4icl.methods.index import Index, retriever
+from da4icl.methods.fitting import steps
+from da4icl.methods.prompting.index import Index, retriever
 from da4icl.methods.task import Task
 from da4icl.report import protocol
 from da4icl.retrieval import Transcript
-from da4icl.settings import load_settings
 
 
 class Nearest(OnModel):
@@ -79,13 +80,13 @@ def test_the_interface_takes_three_classes_or_a_number():
     queries, lengths = [Transcript("q", "q", "x" * 6, "c", value=99)], Lengths(name="lengths", use="lengths")
     classes, number = Task(("a", "b", "c"), support, queries), Task((), support, queries, quantity="mmse")
     assert number.queries[0].value is None
-    (((score,), _),) = running.score_together(classes, [(lengths, None)])
+    (((score,), _),) = steps.score_together(classes, [(lengths, None)])
     assert (score.values, score.margin, classes.target.predicted(*score[3:5])) == ((-5, -1, -14), 4, "b")
     assert [classes.target.predicted(0, answer) for answer in classes.target.truth(support)] == ["a", "b", "c"]
-    (((score,), _),) = running.score_together(number, [(lengths, None)])
+    (((score,), _),) = steps.score_together(number, [(lengths, None)])
     assert number.target.predicted(*score[3:5]) == pytest.approx(12)
     with pytest.raises(StudyError, match="m can only choose among classes"):
-        running.score_together(number, [(method("icl-zero"), None)])
+        steps.score_together(number, [(method("icl-zero"), None)])
 
 
 def test_no_code_outside_a_methods_file_asks_which_method_it_has():
@@ -104,8 +105,8 @@ def test_an_unknown_retrieval_is_refused_at_every_level():
 
 @pytest.mark.parametrize("size", [2, 64])
 def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fewer_tokens(llama, monkeypatch, size):
-    monkeypatch.setattr(running, "RUN_TOKENS", 0)
-    monkeypatch.setattr(running, "RUN_QUERIES", size)
+    monkeypatch.setattr(steps, "RUN_TOKENS", 0)
+    monkeypatch.setattr(steps, "RUN_QUERIES", size)
     methods = [method("icl-random", pairs=pairs) for pairs in (1, 2, 3)]
     methods += [method("tv-add", pairs=2), method("icl-ensemble", members=2), method("da4icl"), method("icl-dcr")]
     found, tokens = [], []
@@ -113,9 +114,7 @@ def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fe
         bench = Bench(llama, Path(name), queries=5, **SHORT_PROMPT)
         prepared = [[(each, bench.prepare(each)) for each in group] for group in groups]
         before = bench.engine.tokens
-        found.append(
-            [s for own in prepared for scored in running.score_together(bench.task, own) for s in scored.scores]
-        )
+        found.append([s for own in prepared for scored in steps.score_together(bench.task, own) for s in scored.scores])
         tokens.append(bench.engine.tokens - before)
     alone, together = found
     assert [s[:3] for s in alone] == [s[:3] for s in together] and len(alone) == 5 * (5 * 2 + 2)
@@ -127,8 +126,8 @@ def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fe
 def test_each_methods_module_has_the_promised_functions(use):
     kind = registry.METHODS[use][0]
     module = import_module(kind.__module__)
-    assert module.score is forwards.score
-    assert kind.fit is Method.fit or module.train is forwards.train
+    assert module.score is compat.score
+    assert kind.fit is Method.fit or module.train is compat.train
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ from da4icl.engine.engine import Engine
 from da4icl.engine.lock import ModelLock
 from da4icl.engine.memo import Cache
 from da4icl.errors import StudyError
-from da4icl.methods.fitted import fit_part, score_part
-from da4icl.methods.lora import Adapted, Lora, LoraGenerative
+from da4icl.methods.finetuned.lora import Adapted, Lora, LoraGenerative
+from da4icl.methods.fitting.fitted import _score_part, fit_part
 from da4icl.methods.task import FrozenModel, Pretrained, Task
 from da4icl.settings import ModelSettings
 
@@ -106,7 +106,7 @@ def task_on(folder, memo, **settings):
 
 def lora_margins(task, use, folder, holds_out=False):
     fitted = fit_part(task, method(use, seeds=1, epochs=1, learning_rate=0.01), holds_out, Path(folder))
-    scores, held_out = score_part(fitted, transcripts("queries", 2), lambda misfits: None)
+    scores, held_out = _score_part(fitted, transcripts("queries", 2), lambda misfits: None)
     return [score.margin for score in (*scores, *held_out)]
 
 

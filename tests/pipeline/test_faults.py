@@ -18,7 +18,8 @@ from studies import ENV, ROOT, command, configure, make_study, plan_of, predicti
 
 from da4icl.commands.run import run as run_study
 from da4icl.errors import StudyError
-from da4icl.pipeline import artifacts, running
+from da4icl.pipeline import run_state
+from da4icl.pipeline.storage import artifacts
 
 
 def test_a_killed_run_finishes_with_the_results_of_an_unbroken_one(llama):
@@ -31,7 +32,7 @@ def test_a_killed_run_finishes_with_the_results_of_an_unbroken_one(llama):
     finally:
         os.killpg(run.pid, signal.SIGKILL)
         run.wait()
-    assert any(running.LOCKS.iterdir())
+    assert any(run_state.LOCKS.iterdir())
     assert "Results on test: 4 transcripts" in command("da4icl", "run").stdout
     resumed = pd.read_parquet("results/predictions.parquet")
     shutil.rmtree("artifacts")
@@ -39,19 +40,19 @@ def test_a_killed_run_finishes_with_the_results_of_an_unbroken_one(llama):
 
 
 def test_a_lock_stays_while_a_job_outlives_its_run_or_on_another_host():
-    lock = write(running.LOCKS / "0.output.lock", "results")
-    running.record_run(cluster=False)
+    lock = write(run_state.LOCKS / "0.output.lock", "results")
+    run_state.record_run(cluster=False)
     job = write(".snakemake/scripts/tmp.score.py", "import sys; print(flush=True); sys.stdin.read()")
     with subprocess.Popen([sys.executable, job], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as orphan:
         orphan.stdout.readline()
         with pytest.raises(StudyError, match=f"process {orphan.pid}"):
-            running.ensure_idle()
-    write(running.RECORD, json.dumps({"host": "elsewhere", "pid": 7}))
+            run_state.ensure_idle()
+    write(run_state.RECORD, json.dumps({"host": "elsewhere", "pid": 7}))
     with pytest.raises(StudyError, match=r"process 7 on elsewhere.*--unlock"):
-        running.ensure_idle()
+        run_state.ensure_idle()
     assert lock.exists()
-    running.record_run(cluster=False)
-    running.ensure_idle()
+    run_state.record_run(cluster=False)
+    run_state.ensure_idle()
     assert not lock.exists()
 
 
@@ -137,6 +138,6 @@ def test_after_fetch_a_run_needs_no_network(tmp_path):
 
 def test_of_two_runs_that_start_together_one_is_turned_away_before_it_touches_anything(llama):
     make_study(llama)
-    with running.alone(), pytest.raises(StudyError, match="still running: another `da4icl run`"):
+    with run_state.alone(), pytest.raises(StudyError, match="still running: another `da4icl run`"):
         run_study([], slurm=False, verbose=False)
-    assert not Path("logs").exists() and not running.RECORD.exists()
+    assert not Path("logs").exists() and not run_state.RECORD.exists()

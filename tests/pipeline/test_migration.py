@@ -19,7 +19,7 @@ from da4icl.commands.clean import clean
 from da4icl.commands.compare import compare
 from da4icl.commands.explain import explain
 from da4icl.commands.export import export
-from da4icl.settings import load_settings
+from da4icl.config.loading import load_settings
 
 RELEASE = "4169d6a"
 STORE = """

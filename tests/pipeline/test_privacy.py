@@ -17,7 +17,7 @@ from da4icl import StudyError
 from da4icl.commands.check import check
 from da4icl.commands.explain import explain
 from da4icl.commands.init import init_study
-from da4icl.settings import load_settings
+from da4icl.config.loading import load_settings
 
 SPOKEN, CELL, NAME = "zqxspoken", "zqxcell", "Zqxname"
 

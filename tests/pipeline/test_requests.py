@@ -18,14 +18,14 @@ from snakemake.settings.types import OutputSettings, ResourceSettings
 from snakemake_executor_plugin_slurm.utils import set_gres_string
 from studies import ROOT, SHORT_PROMPT, configure, make_study, plan_of, run_here
 
+from da4icl.config.loading import load_settings, parse_settings
 from da4icl.engine import devices
 from da4icl.engine.lock import LockedModel, ModelLock
-from da4icl.pipeline import costs
+from da4icl.pipeline.plan import costs
+from da4icl.pipeline.plan.fingerprints import take_fingerprints
 from da4icl.pipeline.preview import Preview
-from da4icl.pipeline.survey import survey
 from da4icl.pipeline.workflow import Study
 from da4icl.prompt import ModelCard
-from da4icl.settings import load_settings, parse_settings
 
 # Cards and partitions
 
@@ -94,7 +94,7 @@ def test_on_a_cluster_the_recogniser_follows_float16_and_jobs_find_that_pin(
 ):
     def dtypes(cluster):
         lock = ModelLock()
-        recognisers = survey(settings, lock, cluster).recognisers
+        recognisers = take_fingerprints(settings, lock, cluster).recognisers
         lock.save()
         return [locked.dtype for locked in recognisers.values()]
 

@@ -32,7 +32,7 @@ from studies import (
 
 from da4icl.commands.init import init_study
 from da4icl.errors import StudyError
-from da4icl.pipeline import data
+from da4icl.pipeline.storage import job_inputs
 
 MODEL_STAGES = ("embed", "index", "extract_vectors", "score")
 
@@ -178,8 +178,8 @@ def test_how_often_the_templates_load_the_model(llama, kind, jobs, monkeypatch):
     write_corpus("cohort.csv", cohort := transcripts("support", 20))
     init_study(Path(), kind, Path("cohort.csv") if kind == "cohort" else None)
     configure(model={"name": str(llama), "threads": 1}, prompt=SHORT_PROMPT, max_transcript_tokens=30, seeds=1)
-    loads = Mock(wraps=data.load_model)
-    monkeypatch.setattr(data, "load_model", loads)
+    loads = Mock(wraps=job_inputs.load_model)
+    monkeypatch.setattr(job_inputs, "load_model", loads)
     ran, tokens = run_here("statistics")
     assert loads.call_count == sum(node.loads_model for node in ran) == jobs
     if kind == "cohort":

@@ -10,9 +10,9 @@ from studies import make_study, plan_of, predictions_of, read_results, run_here
 
 from da4icl.commands.check import check
 from da4icl.commands.explain import explain
+from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
-from da4icl.pipeline.survey import needed_models
-from da4icl.settings import load_settings
+from da4icl.pipeline.plan.fingerprints import needed_models
 
 
 def test_each_model_gives_what_it_would_in_a_study_of_its_own_and_the_report_compares_them(llama):

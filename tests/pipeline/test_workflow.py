@@ -10,7 +10,7 @@ import pytest
 from layouts import write
 from studies import ROOT, command, configure, make_study, manifests, read_results, run_here, scores_of, snakemake
 
-from da4icl.pipeline import publish
+from da4icl.pipeline.storage import results_folder
 
 
 def planned(*arguments):
@@ -103,7 +103,7 @@ def test_a_publish_that_fails_leaves_the_earlier_results_whole(study, monkeypatc
     with pytest.raises(OSError, match="No space"):
         run_here(gamma=0.5)
     assert {path: data for path, data in files().items() if path.parts[0] == "results"} == before
-    assert not any(Path().glob(".results-*")) and publish.last_run()["config"]["gamma"] != 0.5
+    assert not any(Path().glob(".results-*")) and results_folder.last_run()["config"]["gamma"] != 0.5
 
 
 def test_a_mistake_in_the_overrides_is_the_last_word_of_a_run(study):

@@ -28,9 +28,9 @@ from studies import (
 
 from da4icl.commands.init import init_study
 from da4icl.engine import kernels
-from da4icl.report import saving
-from da4icl.report.formats import as_latex, as_markdown
-from da4icl.report.table import Cell, Table
+from da4icl.report.render import saving
+from da4icl.report.render.formats import as_latex, as_markdown
+from da4icl.report.render.table import Cell, Table
 
 
 def paper_study(model, encoder):

@@ -5,9 +5,11 @@ import pytest
 import yaml
 from studies import ROOT
 
+from da4icl.config.loading import load_settings, parse_settings
+from da4icl.config.study import Settings
 from da4icl.errors import StudyError
 from da4icl.methods.registry import METHODS
-from da4icl.settings import ModelSettings, Settings, load_settings, parse_settings
+from da4icl.settings import ModelSettings
 
 
 def test_config_yaml_shows_every_setting_at_its_default():

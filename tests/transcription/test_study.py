@@ -12,9 +12,10 @@ from studies import configure, make_cohort, plan_of, run_here, write_table
 
 import da4icl
 from da4icl.commands.check import check
+from da4icl.config.loading import load_settings
 from da4icl.corpus.loose import read_texts
 from da4icl.errors import StudyError
-from da4icl.settings import Reading, load_settings
+from da4icl.settings import Reading
 from da4icl.transcription import batches, running
 
 TEXTS = {f"p{n}": " ".join(random.Random(n).choices(tiny.WORDS, k=9)) for n in range(8)}

@@ -1,14 +1,14 @@
 from typing import TYPE_CHECKING
 
-from da4icl.pipeline.data import Data
 from da4icl.pipeline.job import job
 from da4icl.pipeline.stages.combine import combine
+from da4icl.pipeline.storage.job_inputs import JobInputs
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as facts:
-    data = Data(snakemake.params.setup, support=snakemake.input.support, folds=snakemake.input.folds)
+    data = JobInputs(snakemake.params.setup, support=snakemake.input.support, folds=snakemake.input.folds)
     facts |= combine(
         data, snakemake.input.scores, snakemake.input.held_out, snakemake.params.methods, snakemake.output.scores
     )

@@ -1,15 +1,15 @@
 from typing import TYPE_CHECKING
 
-from da4icl.pipeline.data import Data
 from da4icl.pipeline.job import job
 from da4icl.pipeline.stages.statistics import statistics
+from da4icl.pipeline.storage.job_inputs import JobInputs
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake):
     statistics(
-        Data(
+        JobInputs(
             snakemake.params.setup,
             support=snakemake.input.support,
             queries=snakemake.input.queries,

@@ -1,12 +1,12 @@
 from typing import TYPE_CHECKING
 
-from da4icl.pipeline.data import Data
 from da4icl.pipeline.job import job
 from da4icl.pipeline.stages.extract_vectors import extract_vectors
+from da4icl.pipeline.storage.job_inputs import JobInputs
 
 if TYPE_CHECKING:
     from snakemake.iocontainers import snakemake
 
 with job(snakemake) as facts:
-    data = Data(snakemake.params.setup, **snakemake.input)
+    data = JobInputs(snakemake.params.setup, **snakemake.input)
     facts |= extract_vectors(data, snakemake.output.vectors)

@@ -10,19 +10,20 @@ from da4icl.checks import people, requirements
 from da4icl.checks.lengths import longest_prompt
 from da4icl.checks.measurements import check_covariates, check_target
 from da4icl.checks.people import Rows
+from da4icl.config.study import Settings
 from da4icl.corpus.measurements import Measurements, measurements
 from da4icl.corpus.overlap import Entry, Overlap, find_overlap
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.speech import transcription_warnings
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.splitting import Splitting, assign_folds
+from da4icl.methods.abilities import ChecksModel
 from da4icl.methods.base import Method
-from da4icl.methods.folds import holding_out, inner_tasks
-from da4icl.methods.rows import as_transcript, study_task
+from da4icl.methods.fitting.folds import holding_out, inner_tasks
+from da4icl.methods.fitting.rows import as_transcript, study_task
 from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
-from da4icl.settings import Settings
 
 
 class Model(NamedTuple):
@@ -51,7 +52,12 @@ def _sizes_by_model(task: Task, methods: Sequence[Method], models: Mapping[str, 
     sizes = {}
     for name, prompter in models.values():
         keys = {key for key, model in models.items() if model.name == name}
-        parts = [part for method in methods for part in method.parts if part.uses_llm and part.model_key in keys]
+        parts = [
+            part
+            for method in methods
+            for part in method.parts
+            if part.needs.language_model and part.needs.model_key in keys
+        ]
         sizes[name] = _model_sizes(task, prompter, parts)
     return sizes
 
@@ -72,8 +78,9 @@ def _check_models(task: Task, methods: Sequence[Method], models: Mapping[str, Mo
             found.notes.append("prompt.answer_turn has no effect: the prompt is plain text, with no chat template.")
         requirements.check_lengths(task, prompter, found)
         for method in methods:
-            for part in (part for part in method.parts if part.uses_llm and part.model_key == key):
-                part.check_model(task, prompter, method.holds_out, found)
+            for part in (part for part in method.parts if part.needs.language_model and part.needs.model_key == key):
+                if isinstance(part, ChecksModel):
+                    part.check_model(task, prompter, method.holds_out, found)
         for messages in (found.errors, found.warnings) if len(models) > 1 else ():
             messages[:] = [f"With {name}: {message}" for message in messages]
         findings.extend(found)
@@ -134,7 +141,7 @@ def inspect_study(settings: Settings, rows: Rows, models: Mapping[str, Model], f
         folds = _fold_tasks(task, corpus, splitting, findings) if splitting else []
         requirements.check_support([task, *folds], methods, name, findings)
         findings.warnings += people.uneven_folds(name, folds, "folds")
-        if not folds and any(m.holds_out or any(part.splits_support for part in m.parts) for m in methods):
+        if not folds and any(m.holds_out or any(part.needs.splits_support for part in m.parts) for m in methods):
             with suppress(StudyError):  # which `check_support` has reported
                 findings.warnings += people.uneven_folds(name, inner_tasks(task), "inner folds")
     predicted = replace(task, queries=[*corpus, *task.queries]) if splitting else task

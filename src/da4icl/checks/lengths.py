@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol, runtime_checkable
 
 from da4icl.methods.base import Method
-from da4icl.methods.index import Index
+from da4icl.methods.prompting.index import Index
 from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
 
@@ -40,9 +40,9 @@ def _bounds(task: Task, prompter: Prompter, parts: Iterable[Method]) -> Iterator
     zero_shot = max(prompter.size([], transcript) for transcript in task.everyone)
     with_demos: dict[Index, int] = {}  # the methods of a sweep share their indexes
     for part in parts:
-        room = prompter.room_after(part.generates)
+        room = prompter.room_after(part.needs.generates)
         yield zero_shot + room
-        for index in part.indexes:
+        for index in part.needs.indexes:
             if index not in with_demos:
                 with_demos[index] = _longest_with_demos(task, prompter, index)
             yield with_demos[index] + (room if index.role == "main" else 0)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from da4icl.config.study import Settings
 from da4icl.corpus.measurements import Measurements
 from da4icl.corpus.problems import Findings
 from da4icl.errors import some
-from da4icl.settings import Settings
 from da4icl.settings.defaults import COVARIATES
 
 Corpora = Mapping[str, Sequence[Measurements]]

@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
 from da4icl.errors import StudyError, some
+from da4icl.methods.abilities import Combines
 from da4icl.methods.base import Method
-from da4icl.methods.folds import inner_tasks
+from da4icl.methods.fitting.folds import inner_tasks
 from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
-from da4icl.settings import Label, PromptSettings, Settings
+from da4icl.settings import Label, PromptSettings
 
 UNEVEN = 0.8  # the rarest class's size, against an even share
 
 
 def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[str]:
     """`splits` is how many times over the method's support set is split into inner folds."""
-    counts, needed = Counter(transcript.label for transcript in task.support), method.least_per_class
+    counts, needed = Counter(transcript.label for transcript in task.support), method.needs.least_per_class
     if short := [label for label in task.labels if counts[label] < needed]:
         yield (
             f"too few support transcripts labelled {short[0]}{where}: {counts[short[0]]}, and {method.name} needs "
@@ -40,13 +42,13 @@ def check_support(tasks: Sequence[Task], methods: Sequence[Method], corpus: str,
     counts = [sum(transcript.label == label for transcript in tasks[0].support) for label in tasks[0].labels]
     is_uneven = bool(counts) and min(counts) < UNEVEN * sum(counts) / len(counts)
     for method in methods:
-        if method.wraps and not method.calibrate and is_uneven:
+        if isinstance(method, Combines) and not method.calibrate and is_uneven:
             findings.warnings.append(
                 f"{method.name} answers by the support set's mean score, which with classes this uneven lies inside "
                 "the commoner one. Set `calibrate: true` on it."
             )
         for part in method.parts:
-            splits = method.holds_out + part.splits_support
+            splits = method.holds_out + part.needs.splits_support
             problems = (
                 problem
                 for number, task in enumerate(tasks)

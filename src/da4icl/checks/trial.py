@@ -14,8 +14,8 @@ from da4icl.anchoring import gamma_by_block
 from da4icl.engine.engine import Engine
 from da4icl.engine.passes import BlockStates, Change, Edit, LabelLogits, Pass
 from da4icl.engine.plain import plain_margin
-from da4icl.methods.embedding import embed, mean_norms
-from da4icl.methods.scoring import Question, margin_pass
+from da4icl.methods.prompting.embedding import embed, mean_norms
+from da4icl.methods.prompting.questions import Question, margin_pass
 from da4icl.methods.task import FrozenModel
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript

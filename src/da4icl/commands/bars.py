@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
-from da4icl.pipeline.running import PROGRESS
+from da4icl.pipeline.run_state import PROGRESS
 
 LINE_SECONDS = 20
 WIDTH = 20

@@ -8,15 +8,15 @@ import pandas as pd
 
 from da4icl.checks.inspection import Inspection
 from da4icl.commands.forecast import forecast
+from da4icl.config.loading import read_yaml
+from da4icl.config.study import Settings
 from da4icl.corpus.measurements import with_further_columns
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.speech import fillers_per_100_words
 from da4icl.errors import StudyError
 from da4icl.pipeline.preview import Preview
-from da4icl.report.formats import as_text
-from da4icl.report.people import SYNTHETIC, people_table
-from da4icl.settings import Settings
-from da4icl.settings.loading import read_yaml
+from da4icl.report.render.formats import as_text
+from da4icl.report.sections.people import SYNTHETIC, people_table
 
 SAMPLE_LETTERS, MOST_PAIRS = 200, 10
 

@@ -3,15 +3,15 @@
 import shutil
 from pathlib import Path
 
+from da4icl.config.study import Settings
 from da4icl.engine.lock import ModelLock
-from da4icl.pipeline import publish
-from da4icl.pipeline.artifacts import HISTORY, MEMO, Artifact
-from da4icl.pipeline.costs import size_of
-from da4icl.pipeline.migration import shown_in_format_1
-from da4icl.pipeline.plan import Plan
-from da4icl.pipeline.running import ensure_idle
-from da4icl.pipeline.survey import survey
-from da4icl.settings import Settings
+from da4icl.pipeline.plan.costs import size_of
+from da4icl.pipeline.plan.fingerprints import take_fingerprints
+from da4icl.pipeline.plan.jobs import Plan
+from da4icl.pipeline.run_state import ensure_idle
+from da4icl.pipeline.storage import results_folder
+from da4icl.pipeline.storage.artifacts import HISTORY, MEMO, Artifact
+from da4icl.pipeline.storage.migration import shown_in_format_1
 
 STAGES = (
     "describe listen transcribe preprocess validate migrate split embed index extract_vectors noise train tune score "
@@ -21,7 +21,7 @@ STAGES = (
 
 def _shown_in_results() -> set[Artifact]:
     """What `explain` and `predict` read, which differs from the plan's after a run with overrides."""
-    reports = [report for report in (publish.shown(), *shown_in_format_1()) if report.is_done]
+    reports = [report for report in (results_folder.shown(), *shown_in_format_1()) if report.is_done]
     return {*reports, *(artifact for report in reports for group in report.parents().values() for artifact in group)}
 
 
@@ -39,7 +39,7 @@ def unused(plan: Plan, everything: bool) -> list[Path]:
 
 
 def clean(settings: Settings, everything: bool, delete: bool, history: bool = False) -> None:
-    folders, total = unused(Plan(settings, survey(settings, ModelLock())), everything), 0
+    folders, total = unused(Plan(settings, take_fingerprints(settings, ModelLock())), everything), 0
     folders += [HISTORY] * (history and HISTORY.exists())
     if delete:
         ensure_idle()

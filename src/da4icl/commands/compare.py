@@ -10,10 +10,11 @@ import pandas as pd
 from da4icl.commands.runs import NO_RUN, Changes, changed_settings, told
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.changes import KEYS, Side, answer_changes, common_queries, is_unchanged, metric_changes
-from da4icl.pipeline.history import Run, runs
-from da4icl.pipeline.publish import RESULTS
-from da4icl.report.formats import as_text
-from da4icl.report.table import BLANK, Table, p_value
+from da4icl.methods.abilities import caveats_of
+from da4icl.pipeline.storage.history import Run, runs
+from da4icl.pipeline.storage.results_folder import RESULTS
+from da4icl.report.render.formats import as_text
+from da4icl.report.render.table import BLANK, Table, p_value
 from da4icl.report.wording import gap, heading, number
 
 MOST_ANSWERS = 20  # for each method
@@ -59,7 +60,9 @@ def _notes(a: Run, b: Run, sides: Sequence[Side], queries: pd.DataFrame) -> Iter
         yield f"Queries that have another text in B than in A: {edited}."
     if overlapping := int(queries["overlap"].sum()):
         yield f"Queries that overlap B's support set, and are counted here: {overlapping}."
-    yield from dict.fromkeys(caveat for run in (a, b) for method in run.settings.methods for caveat in method.caveats)
+    yield from dict.fromkeys(
+        caveat for run in (a, b) for method in run.settings.methods for caveat in caveats_of(method)
+    )
     yield from dict.fromkeys(run.record["note"] for run in (a, b) if run.record["note"])
 
 

@@ -8,14 +8,16 @@ from itertools import cycle, zip_longest
 from pathlib import Path
 from typing import Any
 
+from da4icl.config.study import Settings
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
-from da4icl.pipeline import costs, measured
 from da4icl.pipeline.job import peak_memory
+from da4icl.pipeline.plan import costs
 from da4icl.pipeline.preview import Preview
+from da4icl.pipeline.storage import doctor_cache
 from da4icl.prompt import LOW_MASS, low_mass_warning
 from da4icl.retrieval import Transcript
-from da4icl.settings import ModelSettings, Settings
+from da4icl.settings import ModelSettings
 
 FROM_JOB = Path("logs/doctor.json")  # the output of the rule `doctor`
 FIGURES = ("model", "device", "driver", "precision", "margin_error", "tokens_per_second", "peak_memory", "label_mass")
@@ -79,7 +81,7 @@ def _examine_model(preview: Preview, key: str, locked: LockedModel, where: Model
             "CPU, and moves margins by some hundredths, which turns the answers of those near zero."
         )
     facts = {name: report[name] for name in ("device", "device_memory", "tokens_per_second")}
-    measured.keep(measured.Measured(model=locked, in_slurm="SLURM_JOB_ID" in os.environ, **facts))
+    doctor_cache.keep(doctor_cache.Measured(model=locked, in_slurm="SLURM_JOB_ID" in os.environ, **facts))
 
 
 def _blank(problems: Sequence[str] = ()) -> Report:
@@ -91,7 +93,7 @@ def examine(settings: Settings) -> Report:
     preview, reports = Preview(settings), []
     if not preview.plan or not _support(preview):
         return _blank(preview.findings.errors or ["The support corpus has no labelled transcript to try."])
-    places = {part.model_key: settings.model_of(part) for part in settings.parts if part.uses_llm}
+    places = {part.needs.model_key: settings.model_of(part) for part in settings.parts if part.needs.language_model}
     for key, locked in preview.plan.found.models.items():
         reports.append(report := _blank())
         try:

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from da4icl.commands.stored import finished
 from da4icl.errors import StudyError, suggest
+from da4icl.methods.abilities import AsksModel, Combines, answer_temperature, caveats_of
 from da4icl.methods.base import Method
-from da4icl.methods.decision import drawn_answer
-from da4icl.methods.fitted import Fitted
+from da4icl.methods.fitting.fitted import Fitted
+from da4icl.methods.fitting.influence import influence
 from da4icl.methods.in_context import ANCHOR_MARK
-from da4icl.methods.influence import influence
 from da4icl.methods.task import ANY_SEED, Score, Task
-from da4icl.pipeline.finished import StoredPart
+from da4icl.pipeline.storage.finished import StoredPart
+from da4icl.pipeline.storage.stored_run import finished
 from da4icl.retrieval import Transcript
 from da4icl.settings import UNREADABLE
 
@@ -44,10 +44,8 @@ def _fitted(part: StoredPart, fold: int | None, query: Transcript) -> Fitted:
 def _answers(method: Method, part: StoredPart, task: Task, score: Score, seed: int) -> dict[str, Any]:
     """The truth, if it is known, and this seed's answer as predictions.csv has it."""
     known = part.data.transcripts([*part.data.support, *part.data.queries], labelled=True)
-    truth = next((t.value if task.quantity else t.label for t in known if (t.corpus, t.id) == score[:2]), None)
-    answer = score.answer
-    if answer is None and not task.quantity:
-        answer = drawn_answer(score.margin, score.values, method.answer_temperature, seed, task.queries[0].text)
+    truth = next((task.target.truth_of(t) for t in known if (t.corpus, t.id) == score[:2]), None)
+    answer = task.target.answer_for_seed(score, answer_temperature(method), seed, task.queries[0].text)
     told = {"label": truth, "predicted": task.target.predicted(score.margin, answer, score.values)}
     scores = {name: value for name, value in zip(task.labels, score.values, strict=False) if not math.isnan(value)}
     return told | ({"target": task.quantity, "margin": None} if task.quantity else {"scores": scores} if scores else {})
@@ -56,7 +54,7 @@ def _answers(method: Method, part: StoredPart, task: Task, score: Score, seed: i
 def explain(
     id_: str, corpus: str | None = None, name: str | None = None, seed: int = 0, with_influence: bool = False
 ) -> dict[str, Any]:
-    stored = finished(name, preferred=["da4icl"])
+    stored = finished(name, "explaining")
     run, method, scores = stored.run, stored.method, stored.scores()
     folds = {score[:2]: fold for fold, own in scores.items() for score in own}
     query = _find([Transcript(*key, text="") for key in folds], id_, corpus)
@@ -69,11 +67,11 @@ def explain(
     explained |= {key: None if math.isnan(value) else value for key, value in readings.items()}
     used = [model for model in run["models"] if method.name in model["methods"]]
     # A method that uses no language model shows the study's, and a blend over several shows none.
-    model = used[0] if len(used) == 1 else {} if method.wraps else run | {"name": run["model"]}
+    model = used[0] if len(used) == 1 else {} if isinstance(method, Combines) else run | {"name": run["model"]}
     explained |= {"model": model.get("name"), "revision": model.get("revision"), "dtype": model.get("dtype")}
     explained |= {"quantize": model["quantize"]} if model.get("quantize") not in (None, "none") else {}
     explained |= {
-        "note": " ".join([*method.caveats, *filter(None, [run["note"]])]) or None,
+        "note": " ".join([*caveats_of(method), *filter(None, [run["note"]])]) or None,
         "labels": list(stored.settings.label_names),
     }
 
@@ -81,15 +79,15 @@ def explain(
     fitted = [_fitted(part, fold, query) for part in parts]
     scoring, task, prepared, _ = fitted[0]
     explained |= _answers(method, parts[0], task, score, seed)
-    if method.wraps:
+    if isinstance(method, Combines):
         rows = zip(method.parts, (_row(part.scores, query, seed) for part in parts), strict=True)
         explained["parts"] = [{"method": part.name, "margin": row.margin} for part, row in rows if row]
-    else:
+    elif isinstance(scoring, AsksModel):
         explained |= scoring.explain(task, prepared, task.queries[0], score)
     if with_influence:
         is_read = explained["predicted"] != UNREADABLE
         about: Any = explained["predicted"] if is_read else task.target.predicted(score.margin, None, score.values)
-        explained |= {"influence_on": about} | influence(method, fitted, seed, about)
+        explained |= {"influence_on": about} | dict(influence(method, fitted, seed, about))
     return explained
 
 

@@ -6,9 +6,10 @@ from da4icl.corpus.recordings import hours
 from da4icl.engine.lock import LockedModel
 from da4icl.engine.quantizing import ways_to_shrink
 from da4icl.errors import StudyError
-from da4icl.pipeline import costs, measured
-from da4icl.pipeline.plan import Plan
-from da4icl.pipeline.setup import Setup
+from da4icl.pipeline.job_settings import JobSettings
+from da4icl.pipeline.plan import costs
+from da4icl.pipeline.plan.jobs import Plan
+from da4icl.pipeline.storage import doctor_cache
 
 START_SECONDS = 15  # of a model job
 CPU_FLOPS_A_THREAD, GPU_FLOPS = 50e9, 50e12
@@ -21,7 +22,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / size:,.0f} {unit}" if size else "under 2 minutes"
 
 
-def _here(setup: Setup) -> tuple[str, int, float]:
+def _here(setup: JobSettings) -> tuple[str, int, float]:
     """The device's name and memory, and the FLOP/s that are assumed of it. A GPU that is elsewhere has no memory."""
     from da4icl.engine import devices
 
@@ -33,8 +34,8 @@ def _here(setup: Setup) -> tuple[str, int, float]:
     return devices.device_name(device), devices.total_memory(device), flops
 
 
-def _fit(setup: Setup, model: LockedModel, sizes: costs.Sizes) -> Iterator[str]:
-    found, context, longest = measured.nearest(model), sizes["card"]["context"], sizes["longest"]
+def _fit(setup: JobSettings, model: LockedModel, sizes: costs.Sizes) -> Iterator[str]:
+    found, context, longest = doctor_cache.nearest(model), sizes["card"]["context"], sizes["longest"]
     model, device, memory = (found.model, found.device, found.device_memory) if found else (model, *_here(setup)[:2])
     needed = costs.device_bytes(sizes, model, on_cpu=device == "cpu")
     verdict = "fits" if needed <= memory else "does NOT fit"
@@ -67,7 +68,7 @@ def forecast(plan: Plan, sizes: costs.Sizes) -> Iterator[str]:
             device, _, flops = _here(node.params["setup"])
             ground = f"a cautious guess of the recogniser's speed on {device}"
             seconds += START_SECONDS + costs.transcribing_seconds(node, sizes, flops < GPU_FLOPS)
-        elif found := measured.nearest(node.params["setup"].model):
+        elif found := doctor_cache.nearest(node.params["setup"].model):
             ground = (
                 f"the {found.tokens_per_second:,.0f} tokens a second that `da4icl doctor` measured on {found.device}"
             )

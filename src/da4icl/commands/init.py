@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Literal
 
 import yaml
 
+from da4icl.config.loading import CONFIG, FOUND
 from da4icl.errors import StudyError
 from da4icl.hashing import PACKAGE
-from da4icl.settings import CONFIG, AudioSettings, fill
-from da4icl.settings.loading import FOUND
+from da4icl.settings import AudioSettings, fill
 
 if TYPE_CHECKING:
-    from da4icl.commands.scouting import Found
+    from da4icl.commands.cohort_guess import Found
 
 # A wheel carries the workflow inside the package; a clone has it at its top.
 BUNDLED = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
@@ -83,7 +83,7 @@ def _settings_found(found: "Found", folder: Path) -> Iterator[str]:
 
 def _cohort_config(template: str, folder: Path, cohort: Path, label_file: Path | None) -> tuple[str, list[str]]:
     """The config, and what to tell of it."""
-    from da4icl.commands.scouting import scout
+    from da4icl.commands.cohort_guess import scout
 
     folder, cohort, label_file = _absolute(folder), _absolute(cohort), label_file and _absolute(label_file)
     if not cohort.exists():

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from da4icl.commands.new import PathLike
-from da4icl.commands.stored import finished
+from da4icl.commands.new_transcripts import PathLike
+from da4icl.config.loading import parse_settings
 from da4icl.errors import StudyError
-from da4icl.pipeline.finished import StoredPart
-from da4icl.pipeline.publish import RESULTS, last_run, read_table
-from da4icl.settings import parse_settings
+from da4icl.pipeline.storage.finished import StoredPart
+from da4icl.pipeline.storage.results_folder import RESULTS, last_run, read_table
+from da4icl.pipeline.storage.stored_run import finished
 from da4icl.study_folder import opened
 
 
@@ -60,7 +60,7 @@ class Study:
             rows = [
                 (name, fold, index.role, *slot[:4], position, demo.criterion, demo.id)
                 for name, fold, part in self._parts(with_folds=True)
-                for index in part.method.indexes
+                for index in part.method.needs.indexes
                 for slot, demos in part.data.demos(index, fold).items()
                 for position, demo in enumerate(demos)
             ]

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from da4icl.commands.new import TYPED, New, PathLike, read_as
+from da4icl.commands.new_transcripts import TYPED, New, PathLike, read_as
 from da4icl.commands.scorers import FromExport, FromStudy, Scorer
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import RECORDING
 from da4icl.corpus.rows import transcript_rows
 from da4icl.errors import StudyError
+from da4icl.methods.abilities import caveats_of
 from da4icl.methods.task import Score
-from da4icl.pipeline.resident import ONE_AT_A_TIME
-from da4icl.report.people import SYNTHETIC
+from da4icl.pipeline.in_process import ONE_AT_A_TIME
+from da4icl.report.sections.people import SYNTHETIC
 from da4icl.study_folder import opened
 from da4icl.target import Target
 
@@ -78,5 +79,5 @@ def predict(
     for message in (*findings.warnings, *findings.left_out, *remarks, *(f"{i}: {w}" for i, w in warnings.items() if w)):
         log.warning(message)
     table, is_synthetic = _table(scores, scorer.target), scorer.is_synthetic or any(r.synthetic for r in records)
-    note = " ".join([*scorer.method.caveats, *[SYNTHETIC] * is_synthetic])
+    note = " ".join([*caveats_of(scorer.method), *[SYNTHETIC] * is_synthetic])
     return table.assign(method=scorer.method.name, warning=table["id"].map(warnings), **{"note": note} if note else {})

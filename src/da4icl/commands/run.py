@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from da4icl.commands.init import BUNDLED, SNAKEFILE
+from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
-from da4icl.pipeline import publish, running
-from da4icl.settings import load_settings
+from da4icl.pipeline import run_state
+from da4icl.pipeline.storage import results_folder
 
 LOG = Path("logs/snakemake.log")
 LAST_LINES = 30
@@ -46,7 +47,7 @@ def _command(given: Sequence[str], slurm: bool) -> list[str]:
 
 
 def _start(command: Sequence[str], **streams: Any) -> subprocess.Popen[bytes]:
-    snakemake = subprocess.Popen(command, env=os.environ | {running.CALLER_PRINTS: "1"}, **streams)
+    snakemake = subprocess.Popen(command, env=os.environ | {run_state.CALLER_PRINTS: "1"}, **streams)
     # Ctrl-C reaches Snakemake from the terminal, and it needs time to stop its jobs.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())
@@ -72,8 +73,8 @@ def _cause(is_log_shown: bool) -> str:
     lines = [] if is_log_shown else LOG.read_text(encoding="utf-8", errors="replace").splitlines()
     # A mistake in the config stops Snakemake before any job, with our message as its last words.
     start = max((n for n, line in enumerate(lines) if line.startswith("Error: ")), default=len(lines) - LAST_LINES)
-    cause = "\n".join(running.errors() or lines[max(start, 0) :])
-    return f"{cause}{publish.earlier_results()}\nSnakemake's log is {LOG}.".strip()
+    cause = "\n".join(run_state.errors() or lines[max(start, 0) :])
+    return f"{cause}{results_folder.earlier_results()}\nSnakemake's log is {LOG}.".strip()
 
 
 def run(arguments: list[str], slurm: bool, verbose: bool, summary: bool = True) -> bool:
@@ -86,17 +87,17 @@ def run(arguments: list[str], slurm: bool, verbose: bool, summary: bool = True) 
     if _given(arguments, *ONLY_LOOKING) or any(re.fullmatch("-[pkFf]+n.*", argument) for argument in arguments):
         return _start(command).wait() == 0
 
-    with running.alone():
-        running.ensure_idle()
-        running.record_run(slurm)
-        running.forget_errors()
-        shutil.rmtree(running.PROGRESS, ignore_errors=True)
-        running.PROGRESS.mkdir(parents=True)
+    with run_state.alone():
+        run_state.ensure_idle()
+        run_state.record_run(slurm)
+        run_state.forget_errors()
+        shutil.rmtree(run_state.PROGRESS, ignore_errors=True)
+        run_state.PROGRESS.mkdir(parents=True)
         failed = _watch(command, verbose)
         if failed:
             print(_cause(verbose), file=sys.stderr)
         # With a target of one's own, results/ may still show other settings.
-        elif summary and running.PLANNED.exists() and running.PLANNED.read_text() == publish.shown().name:
-            print(publish.SUMMARY.read_text(encoding="utf-8"), end="")
-        shutil.rmtree(running.PROGRESS, ignore_errors=True)
+        elif summary and run_state.PLANNED.exists() and run_state.PLANNED.read_text() == results_folder.shown().name:
+            print(results_folder.SUMMARY.read_text(encoding="utf-8"), end="")
+        shutil.rmtree(run_state.PROGRESS, ignore_errors=True)
     return not failed

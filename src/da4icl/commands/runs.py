@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from da4icl.errors import StudyError, some
-from da4icl.pipeline.history import Run, runs
+from da4icl.methods.abilities import caveats_of
+from da4icl.pipeline.storage.history import Run, runs
 from da4icl.report.wording import METRIC_NAMES, number
 
 MOST_SHOWN, LONGEST_VALUE = 8, 60
@@ -82,7 +83,7 @@ def listing() -> str:
         try:
             changes = list(told(changed_settings(before, run))) if before else []
             more = [f"and {len(changes) - MOST_SHOWN} more changes"] * (len(changes) > MOST_SHOWN)
-            caveats = [caveat for method in run.settings.methods for caveat in method.caveats]
+            caveats = [caveat for method in run.settings.methods for caveat in caveats_of(method)]
             own = [*changes[:MOST_SHOWN], *more, *["the same settings"] * bool(before and not changes)]
             own += [*_headlines(run), *caveats, *filter(None, [run.record["note"]])]
             lines += [f"Run {run.name}, {run.finished:%Y-%m-%d %H:%M}" + " (in results/)" * (run is every[-1])]

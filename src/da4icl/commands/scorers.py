@@ -1,13 +1,13 @@
 """What `predict` scores with: a study's last run, or an exported method."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from da4icl.checks import novelty
-from da4icl.commands.new import PathLike
-from da4icl.commands.stored import FOR_NEW_TEXT, finished, reading_of
+from da4icl.commands.new_transcripts import PathLike
 from da4icl.corpus.listing import file_checksum
 from da4icl.corpus.overlap import Entry
 from da4icl.corpus.speech import filler_warnings
@@ -16,12 +16,14 @@ from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import shared_covariates
-from da4icl.methods.fitted import Refuse, final_scores, fitting, score_part
-from da4icl.methods.rows import as_transcript
-from da4icl.methods.task import Score, Task
-from da4icl.pipeline import exported, store
-from da4icl.pipeline.resident import with_model
-from da4icl.pipeline.setup import Setup
+from da4icl.methods.fitting.fitted import Fitted, Predictions, Refuse, final_scores, predict
+from da4icl.methods.fitting.mixing import FromArrays
+from da4icl.methods.fitting.rows import as_transcript
+from da4icl.methods.task import Prepared, Score
+from da4icl.pipeline.in_process import with_model
+from da4icl.pipeline.job_settings import JobSettings
+from da4icl.pipeline.storage import exported, schemas
+from da4icl.pipeline.storage.stored_run import finished, reading_of
 from da4icl.settings import ModelSettings, Reading
 from da4icl.study_folder import in_study, opened
 from da4icl.target import Target, target_of
@@ -55,10 +57,13 @@ class Scorer:
         raise NotImplementedError
 
 
-def _cuts(task: Task) -> Iterator[tuple[str, str]]:
-    for query in task.queries if task.frozen else ():
-        if task.model.prompter.cut(query.text) != query.text:
-            yield query.id, f"It was cut to {task.model.prompter.limit} tokens."
+def _add_doubts(doubts: dict[str, list[str]], predictions: Predictions, method: Method) -> None:
+    """Adds to each transcript's doubts those that scoring it has shown."""
+    for id_, limits in predictions.cuts.items():
+        doubts[id_] += [f"It was cut to {limit} tokens." for limit in limits]
+    if predictions.calibration and predictions.calibration.slope == 0:
+        for sentences in doubts.values():
+            sentences.append(NO_BETTER.format(method.name))
 
 
 class FromStudy(Scorer):
@@ -68,9 +73,9 @@ class FromStudy(Scorer):
         if not study.is_dir():
             raise StudyError(f"{study}: no such folder. Give the folder that holds the study's config.yaml.")
         with opened(study):
-            self._stored = stored = finished(name, FOR_NEW_TEXT)
+            self._stored = stored = finished(name)
         self.home, self.method, self.where = study, stored.method, stored.settings.model
-        if any(part.is_external for part in self.method.parts):
+        if any(part.needs.predictions_file for part in self.method.parts):
             raise StudyError(
                 f"{self.method.name} rests on imported predictions, so it cannot score new text. Choose another method."
             )
@@ -83,29 +88,22 @@ class FromStudy(Scorer):
 
     def score(self, rows: Rows, refuse: Refuse) -> Outcome:
         stored, method = self._stored, self.method
-        for file in (file for part in method.parts for file in part.files):
+        for file in (file for part in method.parts for file in part.needs.files):
             if file_checksum(in_study(file)) != stored.run["input_checksums"].get(file):
                 raise StudyError(f"{file} changed after the last run. Run the study again.")
         parts, queries = stored.parts(None), [as_transcript(r, stored.settings.quantity, labelled=False) for r in rows]
-        task, known = replace(parts[0].data.task(), frozen=None), store.read_rows(parts[0].data.support[0])
+        task, known = replace(parts[0].data.task(), frozen=None), schemas.read_rows(parts[0].data.support[0])
         support, self.is_typed = [Entry.of(row) for row in known if row["id"] in task.by_id], novelty.is_typed(known)
         doubts = novelty.doubts(support, list(map(Entry.of, rows)))
-        read = shared_covariates([name for part in method.parts for name in part.covariate_names], task.support)
+        read = shared_covariates([name for part in method.parts for name in part.needs.covariates], task.support)
         for query in queries:
             doubts[query.id] += [
                 f"It has no {name}, which the method uses." for name in read if name not in query.covariates
             ]
-        raw = []
-        while parts:  # one model in memory at a time
-            fitted = parts.pop(0).fitted(None)
-            raw.append(score_part(fitted, queries, refuse))
-            scored = {score.id for score in raw[-1].scores}
-            queries = [query for query in queries if query.id in scored]
-            for id_, sentence in _cuts(replace(fitted.task, queries=queries)):
-                doubts[id_].append(sentence)
-        scores, facts = final_scores(task, method, raw) if queries else ([], None)
-        if facts and any(fit["slope"] == 0 for fit in facts.get("calibration", [])):
-            doubts = {id_: [*sentences, NO_BETTER.format(method.name)] for id_, sentences in doubts.items()}
+        fitted = (parts.pop(0).fitted(None) for _ in method.parts)  # each goes, with its model, once it has scored
+        predictions = predict(fitted, queries, refuse, partial(final_scores, task, method))
+        _add_doubts(doubts, predictions, method)
+        scores = predictions.scores
         texts = {
             stored.settings.support: [e.text for e in support],
             "the new transcripts": [row["text"] for row in rows],
@@ -137,7 +135,7 @@ class FromExport(Scorer):
         self.method, self.reading, self.recogniser = export.fitted_method, export.reading, export.recogniser
         if name not in (None, self.method.name):
             raise StudyError(f"{folder} holds {self.method.name} alone. Leave --method out.")
-        self._setups: list[Setup] = [
+        self._setups: list[JobSettings] = [
             s.model_copy(update={"model": s.model and _found(s.model, model)}) for s in export.setups
         ]
         self.target, self.is_synthetic, self.is_typed = (
@@ -152,16 +150,16 @@ class FromExport(Scorer):
         doubts = {
             q.id: list(novelty.plain_doubts(q.text, *export.usual_words, export.splits_characters)) for q in queries
         }
-        tasks = [with_model(setup.task([], []), setup) for setup in self._setups]
-        for task, part in zip(tasks, parts, strict=True):
-            queries = list(fitting(replace(task, queries=queries), part, {}, refuse).queries)
-        tasks = [replace(task, queries=queries) for task in tasks]
-        for id_, sentence in (each for task in tasks for each in _cuts(task)):
-            doubts[id_].append(sentence)
+        fitted = [
+            Fitted(
+                FromArrays(name=part.name, use=part.use, part=part, arrays=exported.of_part(self._arrays, number)),
+                with_model(setup.task([], []), setup),
+                Prepared(),
+                held_out=[],
+            )
+            for number, (part, setup) in enumerate(zip(parts, self._setups, strict=True))
+        ]
         mixing = exported.mixing(export, self._arrays)
-        if mixing.calibration and mixing.calibration.slope == 0:
-            doubts = {id_: [*sentences, NO_BETTER.format(self.method.name)] for id_, sentences in doubts.items()}
-        if not queries:
-            return Outcome([], doubts, [])
-        values = [part.portable_values(tasks[n], exported.of_part(self._arrays, n)) for n, part in enumerate(parts)]
-        return Outcome(mixing.scores(tasks[0], values), doubts, [])
+        predictions = predict(fitted, queries, refuse, partial(mixing.scores, fitted[0].task))
+        _add_doubts(doubts, predictions, self.method)
+        return Outcome(predictions.scores, doubts, [])

@@ -23,7 +23,6 @@ from da4icl.corpus.speaker_times import SpeakerTimes
 from da4icl.corpus.speakers import read_speakers
 from da4icl.corpus.tables import Row, Table, check_agreement, column_key, column_names, describe, read_table
 from da4icl.errors import StudyError, some
-from da4icl.forwards import forwarding
 from da4icl.settings import AudioSettings, CorpusSettings, Label, Reading, label_key
 
 KINDS = ".cha, .txt, .json, .srt, .vtt, .tsv or .csv files"
@@ -275,6 +274,3 @@ def read_corpus(
             * (not corpus.audio and has_recordings(Path(corpus.path).expanduser()))
         )
     return sorted(records, key=lambda record: record.id), reader.findings.gather()
-
-
-__getattr__ = forwarding(__name__)

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from da4icl.config.loading import CONFIG, parse_settings, read_yaml
+from da4icl.config.study import Settings
 from da4icl.corpus.loose import read_new
 from da4icl.corpus.record import Record
 from da4icl.errors import StudyError, some
-from da4icl.pipeline.artifacts import ARTIFACTS, MEMO
-from da4icl.settings import CONFIG, Reading, Settings, label_key, parse_settings
-from da4icl.settings.loading import read_yaml
+from da4icl.pipeline.storage.artifacts import ARTIFACTS, MEMO
+from da4icl.settings import Reading, label_key
 
 SUPPORT, QUERIES, VALUE = "support", "X", "y"
 # These say what a study reads and reports. Here `fit` and scikit-learn do.
@@ -27,6 +28,7 @@ class BadInput(StudyError, ValueError):
 
 
 def as_mapping(config: Any) -> dict[str, Any]:
+    """The parameter `config` as a dict."""
     if not isinstance(config, str | os.PathLike):
         return dict(config or {})
     path = Path(config).expanduser()
@@ -36,35 +38,51 @@ def as_mapping(config: Any) -> dict[str, Any]:
     return read_yaml(path)
 
 
+def _entries(config: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The entries of the config's `methods` that are more than a name."""
+    return [entry for entry in config.get("methods", ()) if isinstance(entry, dict)]
+
+
+def _name(entry: Mapping[str, Any]) -> Any:
+    return entry.get("name", entry.get("use"))
+
+
 def entry_of(method: Any, config: Mapping[str, Any]) -> dict[str, Any]:
-    """A name means the config's own method of that name, if it has one."""
+    """The parameter `method` as an entry. A name means the config's own method of that name, if it has one."""
     if isinstance(method, Mapping):
         return dict(method)
-    return next(
-        (dict(e) for e in config.get("methods", ()) if isinstance(e, dict) and e.get("name") == method), {"use": method}
-    )
+    return next((dict(entry) for entry in _entries(config) if entry.get("name") == method), {"use": method})
 
 
-def settings_of(method: Any, config: Mapping[str, Any], is_number: bool) -> Settings:
-    """With one method, one seed, and a support corpus that is read as the config's is."""
-    kept = {key: value for key, value in config.items() if key not in OF_A_STUDY}
-    corpora = [each for each in config.get("corpora", ()) if isinstance(each, dict)]
-    own = next(
-        (each for each in corpora if len(corpora) == 1 or each.get("name") == config.get("support", "train")), {}
-    )
-    kept |= {key: value for key, value in own.items() if key in Reading.model_fields}
-    kept |= {"corpora": [{"name": name, "path": name} for name in (SUPPORT, QUERIES)], "support": SUPPORT, "seeds": 1}
+def _support_reading(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The reading settings that the config's support corpus has for itself."""
+    corpora = [corpus for corpus in config.get("corpora", ()) if isinstance(corpus, dict)]
+    for corpus in corpora:
+        if len(corpora) == 1 or corpus.get("name") == config.get("support", "train"):
+            return {key: value for key, value in corpus.items() if key in Reading.model_fields}
+    return {}
+
+
+def settings_of(method: Any, config: Mapping[str, Any], target: str = "label") -> Settings:
+    """A study's settings with one method, one seed, and a support corpus that is read as the config's is."""
     entry = entry_of(method, config)
-    name = entry.get("name", entry.get("use"))
     if "sweep" in entry:
         raise BadInput("method: an estimator is one method. In place of `sweep`, use scikit-learn's GridSearchCV.")
     # A blend may name the config's other methods as its parts.
-    others = [e for e in config.get("methods", ()) if isinstance(e, dict) and e.get("name", e.get("use")) != name]
-    methods = [entry, *(e for e in others if e.get("name", e.get("use")) in entry.get("of", ()))]
-    kept |= {"methods": methods, "columns": {}, "speaker_file": None, "audio": None} | (
-        {"target": VALUE} if is_number else {}
-    )
-    settings = parse_settings(kept, "the estimator's method or config")
+    others = [other for other in _entries(config) if _name(other) != _name(entry)]
+    parts = [other for other in others if _name(other) in entry.get("of", ())]
+    study = {key: value for key, value in config.items() if key not in OF_A_STUDY} | _support_reading(config)
+    study |= {
+        "corpora": [{"name": name, "path": name} for name in (SUPPORT, QUERIES)],
+        "support": SUPPORT,
+        "target": target,
+        "seeds": 1,
+        "methods": [entry, *parts],
+        "columns": {},
+        "speaker_file": None,
+        "audio": None,
+    }
+    settings = parse_settings(study, "the estimator's method or config")
     return settings.model_copy(update={"methods": settings.methods[:1]})
 
 
@@ -75,22 +93,22 @@ def class_names(classes: NDArray[Any], named: Sequence[Any] | None) -> list[str]
     names = list(map(str, named))
     if isinstance(named, str | Set | Mapping) or len(set(names)) < max(len(names), 2):
         raise BadInput(f"classes should be a list of two or more different names, such as ['AD', 'HC'], not {named!r}.")
-    if set(map(str, classes)) <= set(names) and not set(classes) <= set(range(len(names))):
-        return list(map(str, classes))
-    if not set(classes) <= set(range(len(names))):
+    if set(classes) <= set(range(len(names))):
+        return [names[int(number)] for number in classes]
+    if not set(map(str, classes)) <= set(names):
         raise BadInput(
             f"y has the classes {some(classes, 10)}, and `classes` has {some(names, 10)}. "
             f"y should hold those names, or their places from 0 to {len(names) - 1}."
         )
-    return [names[int(number)] for number in classes]
+    return list(map(str, classes))
 
 
 def warn_of_integers(classes: NDArray[Any], names: Sequence[str], settings: Settings) -> None:
     """Warns if the model is told what integers mean, when no one has said. `names` has each one's label."""
-    parts = [part for part in settings.methods[0].parts if part.uses_llm]
+    parts = [part for part in settings.methods[0].parts if part.needs.language_model]
     texts = {label.name: label.text for label in settings.labels}
     # A probe's prompt lists the labels, but is the same whichever class has which.
-    asks_for_label = any(not part.uses_states for part in parts)
+    asks_for_label = any(not part.needs.states for part in parts)
     lists_integers = bool(parts) and set(texts.values()) == set(map(str, classes))
     if np.issubdtype(classes.dtype, np.number) and (asks_for_label or lists_integers):
         shown = some((f"{number} as '{texts[name]}'" for number, name in zip(classes, names, strict=True)), 10)
@@ -102,17 +120,17 @@ def warn_of_integers(classes: NDArray[Any], names: Sequence[str], settings: Sett
         )
 
 
-def labels_for(classes: Sequence[Any], config: Mapping[str, Any]) -> dict[str, Any]:
-    """Unless the config has `labels`, or these are AD and HC in some spelling, each class is shown by its name."""
-    usual = [[label_key(str(each)) in label.spellings for each in classes] for label in Settings().labels]
-    is_usual = len(classes) == 2 and all(map(any, usual))
-    return {} if "labels" in config or is_usual else {"labels": [{"name": str(each)} for each in classes]}
+def labels_for(classes: Sequence[str], config: Mapping[str, Any]) -> dict[str, Any]:
+    """The setting `labels` that shows each class by its name, unless the config has one or these are AD and HC."""
+    keys = set(map(label_key, classes))
+    are_usual = len(classes) == 2 and all(keys & label.spellings for label in Settings().labels)
+    return {} if "labels" in config or are_usual else {"labels": [{"name": name} for name in classes]}
 
 
-def label_names(classes: Sequence[Any], settings: Settings) -> list[str]:
-    """For each class."""
+def label_names(classes: Sequence[str], settings: Settings) -> list[str]:
+    """The name of each class's label."""
     known = {spelling: label.name for label in settings.labels for spelling in label.spellings}
-    names = [known.get(label_key(str(each)), "") for each in classes]
+    names = [known.get(label_key(name), "") for name in classes]
     if sorted(names) != sorted(settings.label_names):
         raise BadInput(
             f"y has the classes {some(classes, 10)}, and `labels` has {some(settings.label_names, 10)}. Each label "
@@ -123,8 +141,9 @@ def label_names(classes: Sequence[Any], settings: Settings) -> list[str]:
 
 
 def records_of(texts: Any, settings: Settings) -> list[Record]:
-    """Cleaned, in their order. A Series' index gives the ids if it holds distinct texts; otherwise their places do."""
-    if isinstance(texts, str | Mapping) or np.ndim(values := np.asarray(texts, object)) != 1 or not len(values):
+    """The cleaned texts, in their order. Their ids are a Series' index if that has distinct texts, or their places."""
+    values = np.asarray(texts, object)
+    if isinstance(texts, str | Mapping) or values.ndim != 1 or not len(values):
         raise BadInput("X should be a list or a Series with a text for each transcript, such as table['text'].")
     if bad := [number for number, text in enumerate(values) if not isinstance(text, str)]:
         raise BadInput(f"X has no text at the positions {some(bad)}. Remove those rows, or fill them.")
@@ -140,7 +159,7 @@ def records_of(texts: Any, settings: Settings) -> list[Record]:
 
 
 def memo_of(cache: Any) -> Path | None:
-    """A study's own, if `cache` is a study or its artifacts; and otherwise that folder."""
+    """The memo's folder: a study's own, if `cache` is a study or its artifacts, and otherwise `cache` itself."""
     if cache is None:
         return None
     folder = Path(cache).expanduser().absolute()

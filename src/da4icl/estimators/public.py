@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -11,18 +11,20 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 
 from da4icl.estimators import inputs
 from da4icl.estimators.base import Estimator
+from da4icl.methods.fitting.calibration import Calibration, Tempering
+from da4icl.methods.fitting.tuning import favoured_answers
 from da4icl.methods.task import Score
-from da4icl.pipeline.resident import ONE_AT_A_TIME
 from da4icl.target import Classes
 
 
 class Classifier(ClassifierMixin, Estimator):
     """Any method as a scikit-learn classifier, on a list or a Series of texts.
 
-    `method` is a name or an entry as under `methods` in config.yaml. `config` is a dict of other settings, or the path
-    of such a file. `cache` is a study whose memo it shares, or any folder in which to keep one. `classes` names the
-    integers 0, 1, … where `y` holds those. scikit-learn's wrappers number the classes in sorted order, so for them
-    give the names in that order, as in `classes=["AD", "HC"]`.
+    - `method`: a name, or an entry as under `methods` in config.yaml.
+    - `config`: a dict of other settings, or the path of a config.yaml or of its study.
+    - `cache`: a study whose memo it shares, or any folder in which to keep one.
+    - `classes`: the names of the integers 0, 1, … where `y` holds those. scikit-learn's wrappers number the classes in
+      sorted order, so for them give the names in that order, as in `classes=["AD", "HC"]`.
     """
 
     classes: Any = None  # for a pickle that lacks it
@@ -32,12 +34,13 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes = classes
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` names each text's participant, which keeps a person's texts together in inner folds."""
-        check_classification_targets(y := column_or_1d(y))
+        """Learns from the texts `X` and their classes `y`. `groups` names each one's participant, for inner folds."""
+        y = column_or_1d(y)
+        check_classification_targets(y)
         classes = np.unique(y)
         spellings = inputs.class_names(classes, self.classes)
         config = inputs.as_mapping(self.config)
-        settings = inputs.settings_of(self.method, config | inputs.labels_for(spellings, config), is_number=False)
+        settings = inputs.settings_of(self.method, config | inputs.labels_for(spellings, config))
         names = inputs.label_names(spellings, settings)
         if self.classes is None:
             inputs.warn_of_integers(classes, names, settings)
@@ -45,57 +48,62 @@ class Classifier(ClassifierMixin, Estimator):
         check_consistent_length(records, y)
         for record, number in zip(records, np.searchsorted(classes, y), strict=True):
             record.label = names[number]
-        with ONE_AT_A_TIME:
-            self._fit(settings, records, groups)
-        self.classes_, self._names = classes, names
+        self._fit(settings, records, groups)
+        self.classes_ = classes
+        self._names = names  # each class's label
         return self
 
-    def _by_class(self, rows: Any) -> NDArray[np.float64]:
-        """From the order of the labels to that of `classes_`."""
+    @property
+    def _target(self) -> Classes:
+        return Classes(self.settings_.label_names)
+
+    def _by_class(self, rows: ArrayLike) -> NDArray[np.float64]:
+        """Rows in the order of the labels, put in that of `classes_`."""
         return np.array(rows, float)[:, list(map(self.settings_.label_names.index, self._names))]
 
     def _values(self, scores: list[Score]) -> NDArray[np.float64]:
-        return self._by_class([score.values or (score.margin, 0) for score in scores])
+        """Each score's value for each class, in the order of the labels."""
+        return np.array(list(map(self._target.class_values, scores)))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Of two classes, the lead of `classes_[1]`: with AD and HC, minus the margin. Of more, a score for each."""
-        values = self._values(self._scores(X).scores)
+        """For each text of `X`, the lead of `classes_[1]`, or with more than two classes a score for each."""
+        values = self._by_class(self._values(self._predictions(X).scores))
         return values[:, 1] - values[:, 0] if len(self.classes_) == 2 else values
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The class with the best score, or the calibrated answer. Nothing is drawn at random."""
-        scores, target = self._scores(X).scores, Classes(self.settings_.label_names)
-        answers = (target.favoured(s.margin - np.nan_to_num(s.threshold), s.values) for s in scores)
-        return self.classes_[[self._names.index(target.predicted(0, answer)) for answer in answers]]
+        """For each text of `X`, the class with the best score, or the calibrated answer. Nothing is drawn at random."""
+        scores = self._predictions(X).scores
+        labels = (self._target.predicted(0, answer) for answer in favoured_answers(self._target, scores))
+        return self.classes_[list(map(self._names.index, labels))]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Under `calibrate`, fitted probabilities. Otherwise only the softmax of the scores, which can be far off."""
-        scores, facts = self._scores(X)
-        if not (fits := (facts or {}).get("calibration")):
-            return np.asarray(softmax(self._values(scores), axis=1))
-        if len(self.classes_) == 2:
-            return self._by_class([(score.probability, 1 - score.probability) for score in scores])
-        priors = np.log(self._by_class([fits[0]["shares"]]))
-        return np.asarray(softmax(self._values(scores) * (fits[0]["slope"] > 0) + priors, axis=1))
+        """For each text of `X`, each class's probability. Without `calibrate` it is a softmax, and can be far off."""
+        scores, calibration, _ = self._predictions(X)
+        match calibration:
+            case Calibration():
+                return self._by_class([(score.probability, 1 - score.probability) for score in scores])
+            case Tempering():
+                return self._by_class(calibration.probabilities(self._values(scores)))
+        return np.asarray(softmax(self._by_class(self._values(scores)), axis=1))
 
 
 class Regressor(RegressorMixin, Estimator):
-    """Any method that estimates a number, as a scikit-learn regressor.
+    """Any method that estimates a number, as a scikit-learn regressor on a list or a Series of texts.
 
     `method`, `config` and `cache` are as for the `Classifier`.
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` names each text's participant, which keeps a person's texts together in inner folds."""
+        """Learns from the texts `X` and their numbers `y`. `groups` names each one's participant, for inner folds."""
         values = check_array(column_or_1d(y), ensure_2d=False, dtype=float, input_name="y")
-        settings = inputs.settings_of(self.method, inputs.as_mapping(self.config), is_number=True)
-        check_consistent_length(records := inputs.records_of(X, settings), values)
+        settings = inputs.settings_of(self.method, inputs.as_mapping(self.config), target=inputs.VALUE)
+        records = inputs.records_of(X, settings)
+        check_consistent_length(records, values)
         for record, value in zip(records, values.tolist(), strict=True):
             record.further[inputs.VALUE] = value
-        with ONE_AT_A_TIME:
-            self._fit(settings, records, groups)
+        self._fit(settings, records, groups)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """An estimate for each text."""
-        return np.array([score.margin for score in self._scores(X).scores])
+        """An estimate for each text of `X`."""
+        return np.array([score.estimate for score in self._predictions(X).scores])

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from da4icl.settings import Settings
+from da4icl.config.study import Settings
 from da4icl.settings.types import Strict
 
 
@@ -17,7 +17,7 @@ class Analysis(Strict):
     def of(cls, settings: Settings) -> Self:
         return cls(
             methods=tuple(method.name for method in settings.methods),
-            baselines=tuple(method.name for method in settings.methods if method.is_baseline),
+            baselines=tuple(method.name for method in settings.methods if not method.needs.words),
             reference=settings.reference_method,
             comparisons=settings.comparisons,
             covariates=tuple(name for name in settings.covariate_names if name != settings.quantity),

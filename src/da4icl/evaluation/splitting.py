@@ -9,7 +9,7 @@ from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.tables import read_table
 from da4icl.errors import StudyError, some
 from da4icl.hashing import uniform
-from da4icl.methods.folds import fold_numbers
+from da4icl.methods.fitting.folds import fold_numbers
 from da4icl.retrieval import Transcript
 from da4icl.settings import label_key
 

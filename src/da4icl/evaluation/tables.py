@@ -28,8 +28,8 @@ def _baseline_predictions(method: Method, tasks: Sequence[Task], known: Sequence
     corpora = {
         corpus
         for corpus in {t.corpus for t in known}
-        if shared_covariates(method.covariate_names, tasks[0].support, [t for t in known if t.corpus == corpus])
-        or not method.covariate_names
+        if shared_covariates(method.needs.covariates, tasks[0].support, [t for t in known if t.corpus == corpus])
+        or not method.needs.covariates
     }
     asked = [replace(task, queries=[query for query in task.queries if query.corpus in corpora]) for task in tasks]
     return confounds.predictions_of(method, asked)
@@ -57,7 +57,7 @@ def study_tables(
         transcripts = transcripts.assign(
             label=pd.Series(map(values.get, map(tuple, transcripts[KEYS].to_numpy())), dtype=float)
         )
-    added = unasked(covariates, bool(task.quantity), analysis.methods)
+    added = unasked(covariates, task.target, analysis.methods)
     names = [method.name for method in added]
     frames = [_baseline_predictions(method, tasks, known) for method in added]
     baselines = _beside_truth(pd.concat([*filter(len, frames)] or [answers[:0]]), transcripts, names, task)

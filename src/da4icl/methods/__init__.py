@@ -1,1 +1,1 @@
-"""One file a method, with its settings and its behaviour. `base` has the interface, and `registry` the names."""
+"""A file for each method. `base` has the class that they derive from, and `registry` their names in the config."""

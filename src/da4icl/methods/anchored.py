@@ -1,6 +1,7 @@
 """DA4ICL: in-context learning in which each demo's anchor is edited with a task vector."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -9,20 +10,20 @@ from da4icl.anchoring import gamma_by_block
 from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Change, Edit
 from da4icl.errors import StudyError
-from da4icl.forwards import score as score
 from da4icl.hashing import uniform
-from da4icl.methods.base import shown
+from da4icl.methods.abilities import shown
 from da4icl.methods.in_context import InContext, Questions, VectorSource
-from da4icl.methods.index import Index, Retrieval, exclusions
+from da4icl.methods.needs import Needs, Work
+from da4icl.methods.prompting.index import Index, Retrieval, exclusions
 from da4icl.methods.task import Prepared, Score, Task, demos_for
-from da4icl.methods.work import Work
 from da4icl.prompt import Prompt, Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import Anchoring, Order, as_gamma, named_blocks
+from da4icl.target import Target
 
 
 class Anchored(InContext, Anchoring):
-    group = "anchored"
+    """The paper's method: DCR chooses the demos, and PVA edits the state at each one's arrow."""
 
     retrieval: Retrieval = "dcr"
     sub_retrieval: Retrieval = "dcr"
@@ -36,6 +37,8 @@ class Anchored(InContext, Anchoring):
             raise ValueError("with pairs: 0 there is no demo to anchor. Use icl-zero.")
         return self
 
+    # Scoring
+
     def sources(self, asker: Questions, query: Transcript, seed: int) -> list[VectorSource | None]:
         demos = asker.demos(query, seed)
         if self.vectors == "none" or not any(self.bands):
@@ -48,12 +51,14 @@ class Anchored(InContext, Anchoring):
             # A random ring, in which each demo takes the vector of the one before it and never its own.
             ring = sorted(donors, key=lambda donor: uniform(seed, "vectors", query.text, donor.id))
             donors = [ring[ring.index(donor) - 1] for donor in donors]
-        return [
-            VectorSource(donor.id, tuple(sub.id for sub in demos_for(asker.prepared.sub, donor, seed, 0, excluded)))
-            for donor in donors
-        ]
+        sources: list[VectorSource | None] = []
+        for donor in donors:
+            sub_demos = demos_for(asker.prepared.sub, donor, seed, excluded=excluded)
+            sources.append(VectorSource(donor.id, tuple(demo.id for demo in sub_demos)))
+        return sources
 
     def _change(self, asker: Questions, source: VectorSource | None) -> Change:
+        """How an anchor is edited with the vector from this source."""
         if source not in asker.changes:
             vectors = asker.prepared.vectors
             if vectors is None:
@@ -82,9 +87,7 @@ class Anchored(InContext, Anchoring):
             "mu": prepared.vectors.mu.tolist() if prepared.vectors and self.mu == "support" else None,
         }
 
-    @property
-    def retrievals(self) -> set[str]:
-        return {self.retrieval, self.sub_retrieval}
+    # γ
 
     @property
     def chooses_gamma(self) -> bool:
@@ -101,70 +104,92 @@ class Anchored(InContext, Anchoring):
 
     @property
     def bands(self) -> tuple[float, ...]:
+        """γ for equal bands of the model's depth."""
         if isinstance(self.gamma, str):
             raise TypeError("γ has not been chosen")
         return self.gamma if isinstance(self.gamma, tuple) else (self.gamma,)
 
     def strengths(self, depth: int) -> tuple[float, ...]:
-        """γ(ℓ) for each block."""
+        """γ(ℓ) for each block of a model of this depth."""
         anchored = named_blocks(self.blocks, depth)
-        return tuple(gamma if n in anchored else 0.0 for n, gamma in enumerate(gamma_by_block(self.bands, depth)))
+        gammas = gamma_by_block(self.bands, depth)
+        return tuple(gamma if block in anchored else 0.0 for block, gamma in enumerate(gammas))
 
     @property
     def may_edit(self) -> bool:
+        """Whether any γ that it may take is other than 0."""
         return any(any(candidate.bands) for candidate in self.candidates)
+
+    # What it needs
+
+    @property
+    def needs(self) -> Needs:
+        needs = replace(super().needs, group="anchored", vectors=self.may_edit, chooses_gamma=self.chooses_gamma)
+        index = self.sub_index
+        if index is None:
+            return needs
+        draws = index.seeds or 1
+        if index.exclude_main:
+            work = Work(index.pairs, per_query=self.n_pairs * draws, for_each_class=True, states="all")
+        else:
+            work = Work(index.pairs, per_support=draws, states="all")
+        excluded = self.n_pairs if index.exclude_main else 1  # of a class, from a demo's sub-demos
+        return replace(
+            needs,
+            sub_index=index,
+            least_per_class=max(needs.least_per_class, 0 if index.own_file else index.pairs + excluded),
+            vector_work=work,
+        )
+
+    @property
+    def retrievals(self) -> set[str]:
+        return {self.retrieval, self.sub_retrieval}
 
     @property
     def sub_index(self) -> Index | None:
+        """How each demo's sub-demos are chosen, if it needs task vectors."""
         if self.vectors == "none" or not self.may_edit:
             return None
         order: Order = "listed" if self.order == "shuffled" else self.order
         return self._index("sub", self.sub_retrieval, order, exclude_main=self.sub_exclude == "main")
 
     @property
+    def indexes(self) -> list[Index]:
+        index = self.sub_index
+        return [*super().indexes, index] if index else super().indexes
+
+    @property
     def depends_on_seed(self) -> bool:
         return super().depends_on_seed or self.vectors == "shuffled"
 
     def for_scoring(self) -> Self:
-        return super().for_scoring().model_copy(update={} if self.chooses_gamma else {"gamma_candidates": ()})
-
-    @property
-    def vector_work(self) -> Work | None:
-        if not (index := self.sub_index):
-            return None
-        draws = index.seeds or 1
-        work = (
-            Work(per_query=self.n_pairs * draws, for_each_class=True) if index.exclude_main else Work(per_support=draws)
-        )
-        return work._replace(pairs=index.pairs, states="all")
-
-    @property
-    def least_per_class(self) -> int:
-        index = self.sub_index
-        around = index.pairs + (self.n_pairs if index.exclude_main else 1) if index and not index.own_file else 0
-        return max(super().least_per_class, around)
+        method = super().for_scoring()
+        return method if self.chooses_gamma else method.model_copy(update={"gamma_candidates": ()})
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         super().check_model(task, prompter, held_out, findings)
-        bands, blocks = max(len(each.bands) for each in self.candidates), prompter.card.blocks
-        if bands > blocks:
-            findings.errors.append(f"{self.name}: gamma has {bands} values for {blocks} blocks. Give fewer.")
-        elif not named_blocks(self.blocks, blocks) <= set(range(blocks)):
+        depth = prompter.card.blocks
+        bands = max(len(candidate.bands) for candidate in self.candidates)
+        if bands > depth:
+            findings.errors.append(f"{self.name}: gamma has {bands} values for {depth} blocks. Give fewer.")
+        elif not named_blocks(self.blocks, depth) <= set(range(depth)):
             findings.errors.append(
-                f"{self.name}: blocks is {self.blocks}, and the model has 0-{blocks - 1}. Name those."
+                f"{self.name}: blocks is {self.blocks}, and the model has 0-{depth - 1}. Name those."
             )
-        elif self.may_edit and not any(any(each.strengths(blocks)) for each in self.candidates):
+        elif self.may_edit and not any(any(candidate.strengths(depth)) for candidate in self.candidates):
             findings.errors.append(f"{self.name}: gamma is 0 in all of blocks {self.blocks}. Change one of the two.")
 
-    def description(self, is_number: bool) -> str:
+    # In words
+
+    def description(self, target: Target) -> str:
         gamma = "chosen on the support set" if self.chooses_gamma else f"= {shown(self.gamma)}"
-        where = f" in blocks {self.blocks}" * (self.blocks != "all")
+        where = "" if self.blocks == "all" else f" in blocks {self.blocks}"
         how = f"{self.anchoring}, γ {gamma}{where}, {self.vectors} vectors from {self.sub_retrieval} sub-demos"
-        return f"DA4ICL: {super().description(is_number)}, and vector anchoring ({how})"
+        return f"DA4ICL: {super().description(target)}, and vector anchoring ({how})"
 
     def paper_role(self, defaults: Anchoring) -> str | None:
-        usual = all(getattr(self, key) == getattr(defaults, key) for key in ("gamma", "blocks", "mu", "sub_exclude"))
-        if not (usual and self._role("da4icl", defaults)) or self.vectors != "own" or self.pairs != 4:
+        is_usual = all(getattr(self, key) == getattr(defaults, key) for key in ("gamma", "blocks", "mu", "sub_exclude"))
+        if not (is_usual and self._role("da4icl", defaults)) or self.vectors != "own" or self.pairs != 4:
             return None
         if self.anchoring == "project":
             return f"da4icl/{self.retrieval}/{self.sub_retrieval}"

@@ -13,78 +13,98 @@ from numpy.typing import ArrayLike, NDArray
 from da4icl.corpus.measurements import as_category
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.words import count_words
-from da4icl.forwards import score as score
-from da4icl.methods.base import Method, linear_model
-from da4icl.methods.linear import linear_values
+from da4icl.methods.base import Method
+from da4icl.methods.fitting.linear import linear_values
+from da4icl.methods.needs import Needs
 from da4icl.methods.task import Prepared, Task
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import COVARIATES, LENGTH, MEAN
 from da4icl.settings.types import Name
+from da4icl.target import Target
 
 MOST_CATEGORIES = 50  # the commonest; a column of ids or notes would otherwise take one each
 
 
-def _standardised(rows: NDArray[np.float64], known: int) -> tuple[Any, Any]:
+def _standardised(rows: NDArray[np.float64], task: Task) -> tuple[Any, Any]:
+    """Rows for the support set and then the queries, as features in the support set's standard units."""
     from sklearn.preprocessing import StandardScaler
 
+    known = len(task.support)
     scaled = StandardScaler().fit(rows[:known]).transform(rows)
     return scaled[:known], scaled[known:]
 
 
 def _columns(name: str, task: Task) -> list[list[float]]:
-    """For the support set and then the queries. A missing value takes the support set's median or commonest."""
+    """A covariate's columns, for the support set and then the queries.
+
+    A missing value takes the support set's median or commonest value.
+    """
     values: list[Any] = [transcript.covariates.get(name) for transcript in (*task.support, *task.queries)]
     known = [value for value in values[: len(task.support)] if value is not None]
-    if known and all(isinstance(value, float) for value in known):
+    if not known:
+        return []
+    if all(isinstance(value, float) for value in known):
         usual = median(known)
         return [[value if isinstance(value, float) else usual for value in values]]
-    kinds = [kind for kind, _ in Counter(sorted(known)).most_common(MOST_CATEGORIES)]
-    written = [kinds[0] if value is None else as_category(value) for value in values] if kinds else []
-    # Of two categories, one column says it all.
-    return [[float(value == kind) for value in written] for kind in kinds[len(kinds) == 2 :]]
+    categories = [category for category, _ in Counter(sorted(known)).most_common(MOST_CATEGORIES)]
+    filled = [categories[0] if value is None else as_category(value) for value in values]
+    if len(categories) == 2:  # one column says it all
+        categories = categories[1:]
+    return [[float(value == category) for value in filled] for category in categories]
 
 
 def _covariates(names: Sequence[str], task: Task) -> tuple[Any, Any]:
     columns = [column for name in names for column in _columns(name, task)]
-    return _standardised(np.transpose(columns or [[0.0] * (len(task.support) + len(task.queries))]), len(task.support))
+    constant = [0.0] * (len(task.support) + len(task.queries))
+    return _standardised(np.transpose(columns or [constant]), task)
 
 
 def _length(task: Task) -> tuple[Any, Any]:
     words = [[max(count_words(transcript.text), 1)] for transcript in (*task.support, *task.queries)]
-    return _standardised(np.log(words), len(task.support))
+    return _standardised(np.log(words), task)
 
 
 def shared_covariates(names: Sequence[str], *corpora: Sequence[Transcript]) -> list[str]:
-    """Those that someone has in each of these."""
+    """The names of the covariates that someone has in each of these corpora."""
     return [name for name in names if all(any(name in t.covariates for t in corpus) for corpus in corpora)]
 
 
 class Baseline(Method):
-    is_baseline = estimates_numbers = True
+    """A method that does not read the words, and so is a yardstick for the others."""
+
+    estimates_numbers = True
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(words=False)
 
     def paper_role(self, defaults: object) -> None:
         return None
 
 
 class Covariates(Baseline):
+    """A linear model on the covariates."""
+
     covariates: tuple[Name, ...] = ("age", "sex")
-    """Those that it reads. By default the study's."""
+    """The covariates that the method reads. By default the study's."""
 
     @property
-    def covariate_names(self) -> Sequence[str]:
-        return self.covariates
+    def needs(self) -> Needs:
+        return replace(super().needs, covariates=self.covariates)
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
-        """Another corpus is scored without the covariates that it lacks."""
         rows: dict[Transcript, Any] = {}
         for corpus in {query.corpus for query in task.queries}:
-            asked = [query for query in task.queries if query.corpus == corpus]
-            names = shared_covariates(self.covariates, task.support, *[asked] * (corpus != task.support[0].corpus))
-            rows |= zip(asked, linear_values(replace(task, queries=asked), partial(_covariates, names)), strict=True)
+            queries = [query for query in task.queries if query.corpus == corpus]
+            names = shared_covariates(self.covariates, task.support)
+            if corpus != task.support[0].corpus:  # another corpus is scored without the covariates that it lacks
+                names = shared_covariates(names, queries)
+            values = linear_values(replace(task, queries=queries), partial(_covariates, names))
+            rows.update(zip(queries, values, strict=True))
         return [rows[query] for query in task.queries]
 
-    def description(self, is_number: bool) -> str:
-        return f"{linear_model(is_number)} on {', '.join(self.covariates)}"
+    def description(self, target: Target) -> str:
+        return f"{target.linear_model} on {', '.join(self.covariates)}"
 
     def check(self, task: Task, held_out: bool, findings: Findings) -> None:
         if task.support and not shared_covariates(self.covariates, task.support):
@@ -95,25 +115,31 @@ class Covariates(Baseline):
 
 
 class Length(Baseline):
+    """A linear model on the number of words."""
+
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
         return linear_values(task, _length)
 
-    def description(self, is_number: bool) -> str:
-        return f"{linear_model(is_number)} on the log of the word count"
+    def description(self, target: Target) -> str:
+        return f"{target.linear_model} on the log of the word count"
 
 
 class Mean(Baseline):
-    """For a number. Of classes, the majority row says the same."""
+    """The support set's mean, for a number. Of classes, the majority row says the same."""
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
         return np.full(len(task.queries), task.target.truth(task.support).mean())
 
-    def description(self, is_number: bool) -> str:
+    def description(self, target: Target) -> str:
         return "the support set's mean"
 
 
-def unasked(covariates: Sequence[str], is_number: bool, taken: Sequence[str]) -> list[Method]:
-    """The baselines that stand beside a study's methods, unless one of those has the name."""
-    every: list[Method] = [Covariates(name=COVARIATES, use=COVARIATES, covariates=tuple(covariates))] * bool(covariates)
-    every += [Length(name=LENGTH, use=LENGTH), *[Mean(name=MEAN, use=MEAN)] * is_number]
-    return [method for method in every if method.name not in taken]
+def unasked(covariates: Sequence[str], target: Target, taken: Sequence[str]) -> list[Method]:
+    """The baselines that stand beside a study's methods, unless one of those has `taken` the name."""
+    baselines: list[Method] = []
+    if covariates:
+        baselines.append(Covariates(name=COVARIATES, use=COVARIATES, covariates=tuple(covariates)))
+    baselines.append(Length(name=LENGTH, use=LENGTH))
+    if target.baseline == MEAN:
+        baselines.append(Mean(name=MEAN, use=MEAN))
+    return [method for method in baselines if method.name not in taken]

@@ -11,12 +11,12 @@ from da4icl.corpus.notation import column_numbers
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Claim
 from da4icl.errors import StudyError, repeated, some, suggest
-from da4icl.forwards import score as score
 from da4icl.methods.base import Method
+from da4icl.methods.needs import Needs
 from da4icl.methods.task import ANY_SEED, NEGATIVE, NO_ANSWER, Prepared, Score, Scored, Task
 from da4icl.settings import UNREADABLE, Anchoring, label_key
 from da4icl.settings.types import Name
-from da4icl.target import Verdict
+from da4icl.target import Classes, Target, Verdict
 
 if TYPE_CHECKING:
     from da4icl.corpus.tables import Row, Table
@@ -36,63 +36,68 @@ def _number(row: "Row", column: str) -> float:
     return number
 
 
-def _margin(row: "Row", given: Set[str]) -> float:
-    if "probability" in given and "margin" not in given:
+def _margin(row: "Row", columns: Set[str]) -> float:
+    if "margin" in columns:
+        return _number(row, "margin")
+    if "probability" in columns:
         chance = min(max(_number(row, "probability"), SUREST), 1 - SUREST)
         return math.log(chance / (1 - chance))
-    return _number(row, "margin") if "margin" in given else math.nan
+    return math.nan
 
 
-def _verdict(row: "Row", given: Set[str], task: Task) -> Verdict:
-    """Its scores are NaN if the table has none."""
-    if task.quantity:
-        return task.target.verdict(_number(row, "predicted"))
-    scores = [_number(row, name) if name in given else math.nan for name in task.target.score_columns]
-    verdict = task.target.verdict(scores or _margin(row, given))
-    if "predicted" not in given:
+def _verdict(row: "Row", columns: Set[str], task: Task) -> Verdict:
+    """What a row says, given the columns that the table fills. Its scores are NaN if the table has none."""
+    target = task.target
+    if not isinstance(target, Classes):
+        return target.verdict(_number(row, "predicted"))
+    scores = [_number(row, name) if name in columns else math.nan for name in target.score_columns]
+    verdict = target.verdict(scores or _margin(row, columns))
+    if "predicted" not in columns:
         return verdict
-    for answer, accepted in (*enumerate(reversed(task.spellings)), (NO_ANSWER, [UNREADABLE])):
-        if label_key(row.cells["predicted"]) in accepted:
+    for answer, spellings in (*zip(target.answers, task.spellings, strict=False), (NO_ANSWER, [UNREADABLE])):
+        if label_key(row.cells["predicted"]) in spellings:
             return verdict._replace(answer=answer)
     raise ValueError(f"unknown label '{row.cells['predicted']}'. Add it to a label's `aliases`.")
 
 
-def _lacking(given: Set[str], task: Task) -> str | None:
-    if task.target.is_binary:
-        usable = given & {"predicted", "margin", "probability"}
-        return None if usable else "it has neither a `predicted` nor a `margin` or `probability` column. Add one."
-    columns = task.target.score_columns
-    absent = [name for name in columns if name not in given]
-    if "predicted" not in given and len(absent) == len(columns):
-        return "it has no `predicted` column. Add one" + f", or {', '.join(columns)}" * bool(columns) + "."
-    return f"it has scores for some classes only. Add {', '.join(absent)}." if 0 < len(absent) < len(columns) else None
+def _lacking(columns: Set[str], target: Target) -> str | None:
+    """What to tell someone whose table has too few columns to give predictions."""
+    if target.is_binary:
+        if columns & {"predicted", "margin", "probability"}:
+            return None
+        return "it has neither a `predicted` nor a `margin` or `probability` column. Add one."
+    absent = [name for name in target.score_columns if name not in columns]
+    if "predicted" not in columns and absent == target.score_columns:
+        instead = f", or {', '.join(absent)}" if absent else ""
+        return f"it has no `predicted` column. Add one{instead}."
+    if absent and absent != target.score_columns:
+        return f"it has scores for some classes only. Add {', '.join(absent)}."
+    return None
 
 
-def _own_rows(method: "Imported", task: Task, findings: Findings) -> "Table":
-    """With `meanings` only the columns that those rows fill."""
+def _method_rows(method: "Imported", task: Task, findings: Findings) -> "Table":
+    """The table with only the method's rows, and with `meanings` only the columns that those fill."""
     from da4icl.corpus.tables import read_table
 
     columns = {name: (name,) for name in (*COLUMNS, *task.target.score_columns)}
-    table, ids = read_table(Path(method.path).expanduser(), columns, findings), {t.id for t in task.everyone}
-    rows = [row.as_exported() for row in table.rows]
-    rows = [old if old.id != row.id and old.id in ids else row for old, row in zip(table.rows, rows, strict=True)]
+    table = read_table(Path(method.path).expanduser(), columns, findings)
+    ids = {transcript.id for transcript in task.everyone}
+    # An id may really begin with the quote that guards our own exports.
+    rows = [row if row.id in ids and row.as_exported().id != row.id else row.as_exported() for row in table.rows]
     names = list(dict.fromkeys(row.cells.get("method", "") for row in rows))
-    if method.method is not None and method.method not in names:
-        found = suggest(method.method, names) if any(names) else "It has no `method` column."
-        raise StudyError(f"{table.path}: no row is of the method '{method.method}'. {found}")
-    rows = [row for row in rows if method.method in (None, row.cells.get("method"))]
-    if (
-        method.method is None
-        and len(names) > 1
-        and repeated(str([row.cells.get(k) for k in ("corpus", "id", "seed")]) for row in rows)
-    ):
+    if method.method is not None:
+        if method.method not in names:
+            hint = suggest(method.method, names) if any(names) else "It has no `method` column."
+            raise StudyError(f"{table.path}: no row is of the method '{method.method}'. {hint}")
+        rows = [row for row in rows if row.cells.get("method") == method.method]
+    elif len(names) > 1 and repeated(str([row.cells.get(key) for key in ("corpus", "id", "seed")]) for row in rows):
         raise StudyError(f"{table.path}: it has several methods: {some(names, 8)}. Choose one with `method`.")
     return table._replace(rows=rows, meanings={key for key in table.meanings if any(row.cells[key] for row in rows)})
 
 
 def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
     """The table with its numbers as Python writes them. A cell that holds none stays, for the message."""
-    numeric = ["predicted"] if task.quantity else ["margin", "probability", *task.target.score_columns]
+    numeric = ["margin", "probability", *task.target.score_columns] if task.labels else ["predicted"]
     rows = table.rows
     for column in table.meanings.intersection(numeric):
         numbers = column_numbers(column, [Claim(row.cells[column], row.place) for row in rows], findings)
@@ -104,6 +109,7 @@ def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
 
 
 def _doubts(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
+    """Warnings about a table for two classes whose numbers seem to mean something else."""
     if table.meanings & {"predicted", "margin"} == {"margin"} and all(0 <= score.margin <= 1 for score in scores):
         yield (
             f"{table.path}: every `margin` lies from 0 to 1, and margins are cut at 0. If they are probabilities, name "
@@ -116,72 +122,72 @@ def _doubts(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
 
 
 def read_predictions(method: "Imported", task: Task, findings: Findings) -> list[Score]:
-    """Every query needs a row for every seed of the table. Its seeds are numbered from 0 in their order."""
-    table = _in_one_notation(_own_rows(method, task, findings), task, findings)
-    errors, queries = findings.errors, task.queries
+    """The table's scores. Every query needs a row for each of its seeds, which are numbered from 0 in their order."""
+    table = _in_one_notation(_method_rows(method, task, findings), task, findings)
+    errors = findings.errors
     errors += table.bad_rows
-    if problem := _lacking(table.meanings, task):
+    if problem := _lacking(table.meanings, task.target):
         errors.append(f"{table.path}: {problem}")
         return []
-    runs = sorted({row.get("seed") for row in table.rows}, key=lambda seed: (len(seed), seed))
-    if len(runs) > method.seeds:
-        errors.append(f"{table.path}: it has {len(runs)} seeds. Set `seeds: {len(runs)}` on this method.")
-    corpora = defaultdict(list)
-    for query in queries:
-        corpora[query.id].append(query.corpus)
+    seeds = sorted({row.get("seed") for row in table.rows}, key=lambda seed: (len(seed), seed))
+    if len(seeds) > method.seeds:
+        errors.append(f"{table.path}: it has {len(seeds)} seeds. Set `seeds: {len(seeds)}` on this method.")
+    corpora_of = defaultdict(list)
+    for query in task.queries:
+        corpora_of[query.id].append(query.corpus)
 
-    scores, unused = dict[tuple[str, str, str], Score](), 0
+    scores: dict[tuple[str, str, str], Score] = {}  # by corpus, id, and the seed as the table has it
+    unused = 0
     for row in table.rows:
-        named = [corpus for corpus in corpora.get(row.id, ()) if row.get("corpus") in ("", corpus)]
+        corpora = [corpus for corpus in corpora_of.get(row.id, ()) if row.get("corpus") in ("", corpus)]
+        if not corpora:
+            unused += 1
+            continue
+        key = corpora[0], row.id, row.get("seed")
         try:
-            if len(named) > 1:
-                raise ValueError(f"'{row.id}' is in {' and '.join(named)}. Add a `corpus` column.")
-            if not named:
-                unused += 1
-            elif (key := (named[0], row.id, row.get("seed"))) in scores:
+            if len(corpora) > 1:
+                raise ValueError(f"'{row.id}' is in {' and '.join(corpora)}. Add a `corpus` column.")
+            if key in scores:
                 raise ValueError(f"duplicate id '{row.id}'. Remove one row, or add a `seed` column.")
-            else:
-                seed = runs.index(key[2]) if len(runs) > 1 else ANY_SEED
-                scores[key] = Score(*key[:2], seed, **_verdict(row, table.meanings, task)._asdict())
+            seed = seeds.index(row.get("seed")) if len(seeds) > 1 else ANY_SEED
+            scores[key] = Score(corpora[0], row.id, seed, **_verdict(row, table.meanings, task)._asdict())
         except ValueError as error:
             errors.append(f"{row.place}: {error}")
+
     missing = [
-        f"{q.corpus}/{q.id}" for q in queries if any((q.corpus, q.id, run) not in scores for run in runs or [""])
+        f"{query.corpus}/{query.id}"
+        for query in task.queries
+        if any((query.corpus, query.id, seed) not in scores for seed in seeds or [""])
     ]
     if missing:
         errors.append(f"{table.path}: no prediction, or not one for each seed, for {some(missing)}. Add them.")
     if unused:
         findings.left_out.append(f"{table.path}: {unused} rows for ids that are not queries of this study.")
-    findings.warnings += _doubts(table, list(scores.values())) if scores and task.target.is_binary else ()
+    if scores and task.target.is_binary:
+        findings.warnings += _doubts(table, list(scores.values()))
     return list(scores.values())
 
 
 class Imported(Method):
-    is_external = estimates_numbers = True
+    """The predictions of any other system."""
+
+    estimates_numbers = True
 
     path: Name
     """A table of another system's predictions."""
     method: Name | None = None
     """Picks the rows of a table that has several methods."""
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(predictions_file=self.path, seeds=True, least_per_class=0)
+
     def score(self, task: Task, prepared: Prepared) -> Scored:
-        """Validation has seen to it that each row is for one transcript; here the task may be a fold, with fewer."""
+        # Validation has seen to it that each row is for one transcript; here the task may be a fold, with fewer.
         findings = Findings()
         scores = read_predictions(self, task, findings)
         findings.stop_on_errors()
         return Scored(scores)
-
-    @property
-    def files(self) -> list[str]:
-        return [self.path]
-
-    @property
-    def depends_on_seed(self) -> bool:
-        return True
-
-    @property
-    def least_per_class(self) -> int:
-        return 0
 
     def check(self, task: Task, held_out: bool, findings: Findings) -> None:
         wanted = task.everyone if held_out else task.queries
@@ -192,7 +198,7 @@ class Imported(Method):
                 "out-of-fold one for each support transcript. Add them, or import it as it is."
             )
 
-    def description(self, is_number: bool) -> str:
+    def description(self, target: Target) -> str:
         return "predictions imported from another system"
 
     def paper_role(self, defaults: Anchoring) -> str:

@@ -3,21 +3,22 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Change, Edit, Pass
 from da4icl.errors import StudyError
-from da4icl.forwards import score as score
-from da4icl.methods.base import Omissions, OnModel
-from da4icl.methods.index import Index, Retrieval, load_own, retriever
-from da4icl.methods.scoring import Question, ask, margin_pass, passes_for
+from da4icl.methods.abilities import Omissions
+from da4icl.methods.base import OnModel
+from da4icl.methods.needs import Needs, Work
+from da4icl.methods.prompting.index import Index, Retrieval, load_own, retriever
+from da4icl.methods.prompting.questions import Question, ask, margin_pass, passes_for
+from da4icl.methods.prompting.vectors import sub_prompt
 from da4icl.methods.task import ANY_SEED, Prepared, Score, Scored, Task, demos_for
-from da4icl.methods.vectors import sub_prompt
-from da4icl.methods.work import Work
 from da4icl.prompt import Prompt, Prompter
 from da4icl.retrieval import Demo, Transcript
 from da4icl.settings.defaults import Anchoring, Order, Prompting
+from da4icl.target import Target
 
 ANCHOR_MARK = "⚓"
 
@@ -33,13 +34,16 @@ class Questions:
     """Builds one method's prompts and edits for one task."""
 
     def __init__(self, task: Task, method: "InContext", prepared: Prepared) -> None:
-        self.task, self.method, self.prepared = task, method, prepared
+        self.task = task
+        self.method = method
+        self.prepared = prepared
         self.changes: dict[VectorSource | None, Change] = {}  # so that each vector is hashed once
 
     def demos(self, query: Transcript, seed: int, member: int = 0) -> tuple[Demo, ...]:
         return demos_for(self.prepared.main, query, seed, member) if self.method.n_pairs else ()
 
     def sources(self, query: Transcript, seed: int) -> list[VectorSource | None]:
+        """For each of a query's demos, where its vector comes from."""
         return self.method.sources(self, query, seed)
 
     def question(self, query: Transcript, seed: int, member: int = 0) -> Question:
@@ -50,18 +54,24 @@ class Questions:
 
 
 def by_length(prompter: Prompter, transcripts: Iterable[Transcript]) -> list[Transcript]:
+    """The transcripts in order of their tokens, the shortest first."""
     return sorted(transcripts, key=lambda transcript: prompter.length(transcript.text))
 
 
 class InContext(OnModel, Prompting):
-    loads_model = margin_is_logit = True
-    group = "plain"
+    """Shows the model labelled demos and then the query, and reads its margin for the labels."""
+
+    margin_is_logit: ClassVar[bool] = True
 
     retrieval: Retrieval = "random"
     """How demos are chosen: `dcr`, `semantic`, `random` or `my_file.py:function`."""
 
+    # Scoring
+
     def questions(self, task: Task, prepared: Prepared) -> list[Question]:
-        asker, seeds = Questions(task, self, prepared), self.scored_seeds
+        """A prompt for each query and seed."""
+        asker = Questions(task, self, prepared)
+        seeds = self.scored_seeds
         return [asker.question(query, seed) for query in task.queries for seed in seeds]
 
     def passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
@@ -71,20 +81,149 @@ class InContext(OnModel, Prompting):
         return Scored(ask(task.model, self.questions(task, prepared), self))
 
     def sources(self, asker: Questions, query: Transcript, seed: int) -> list[VectorSource | None]:
-        """For each demo, where its vector comes from."""
+        """For each demo, where its vector comes from. Plain demos have none."""
         return [None] * len(asker.demos(query, seed))
 
     def edits(self, asker: Questions, query: Transcript, seed: int, prompt: Prompt) -> tuple[Edit, ...]:
+        """The edits of a prompt's states. A plain prompt has none."""
         return ()
 
+    def with_chosen_layer(self, task: Task) -> Self:
+        return self
+
+    # What it needs
+
+    @property
+    def needs(self) -> Needs:
+        index = self.main_index
+        return replace(
+            super().needs,
+            runs_network=True,
+            group="plain",
+            query_phi=index is not None and index.uses_embeddings,
+            main_index=index,
+            least_per_class=index.pairs + index.pseudo_query if index and not index.own_file else 0,
+            seeds=self.depends_on_seed,
+            generates=self.decode == "generate",
+            scoring_work=Work(self.n_pairs, self._prompts_a_query(index)),
+        )
+
+    def _prompts_a_query(self, index: Index | None) -> int:
+        if index is None:
+            return 1
+        # A sampled answer costs no further prompt.
+        draws = index.seeds or (len(self.scored_seeds) if self.decode == "margin" else 1)
+        return draws * index.members
+
+    def _index(self, role: Literal["main", "sub"], retrieval: str, order: Order, **more: Any) -> Index:
+        how = retriever(retrieval)
+        is_drawn = how.is_drawn or order == "shuffled" or more.get("pseudo_query")
+        return Index(
+            role=role,
+            retrieval=retrieval,
+            pairs=how.pairs or self.pairs,
+            order="listed" if order == "far_first" and retrieval != "dcr" else order,
+            seeds=self.seeds if is_drawn else None,
+            **more,
+        )
+
+    @property
+    def retrievals(self) -> set[str]:
+        """The retrievals that choose its demos and any sub-demos."""
+        return {self.retrieval}
+
+    @property
+    def n_pairs(self) -> int:
+        """The demos of each class in a prompt."""
+        return retriever(self.retrieval).pairs or self.pairs
+
+    @property
+    def main_index(self) -> Index | None:
+        """How each query's demos are chosen, if it has any."""
+        return self._index("main", self.retrieval, self.order) if self.n_pairs else None
+
+    @property
+    def indexes(self) -> list[Index]:
+        """How its demos and any sub-demos are chosen."""
+        index = self.main_index
+        return [index] if index else []
+
+    @property
+    def uses_embeddings(self) -> bool:  # type: ignore[override]
+        return any(index.uses_embeddings for index in self.indexes)
+
+    @property
+    def answers_itself(self) -> bool:
+        """Whether sampling happens while scoring, and not afterwards from the margin."""
+        return self.decode == "generate"
+
+    @property
+    def depends_on_seed(self) -> bool:
+        """Whether its prompts or its answers are drawn while it scores."""
+        return self.answers_itself or any(index.seeds for index in self.indexes)
+
+    @property
+    def scored_seeds(self) -> Sequence[int]:
+        return range(self.seeds) if self.depends_on_seed else [ANY_SEED]
+
+    def for_scoring(self) -> Self:
+        method = super().for_scoring()
+        return method if self.answers_itself else method.model_copy(update={"temperature": 0.0})
+
+    # Checks
+
+    def as_entered(self, keys: Iterable[str], preset: dict[str, Any], is_renamed: bool) -> Self:
+        method = self
+        if self.retrievals == {"dcr"}:
+            if "pairs" in keys and self.pairs != self.n_pairs:
+                raise ValueError(".pairs: DCR always gives four pairs. Remove it, or change retrieval.")
+            method = self.model_copy(update={"pairs": self.n_pairs})
+        # The plain methods differ in nothing but their presets.
+        if type(self) is InContext and not is_renamed and any(getattr(method, key) != preset[key] for key in preset):
+            raise ValueError(f": with these settings it is no longer {self.use}. Give it a name of its own.")
+        return method
+
+    def check(self, task: Task, held_out: bool, findings: Findings) -> None:
+        for index in self.indexes:
+            if index.own_file:
+                load_own(index.retrieval)
+
+    def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
+        if not task.queries or prompter.misfit([], by_length(prompter, task.everyone)[-1]):
+            return  # a transcript that is too long by itself is reported once, for all methods
+        needs = self.needs
+        last = by_length(prompter, task.everyone if needs.sub_index or held_out else task.queries)[-1]
+        classes = [by_length(prompter, (t for t in task.support if t.label == label)) for label in task.labels]
+        shortest = [demo for members in classes for demo in members[: self.n_pairs]]
+        longest = [demo for members in classes for demo in members[::-1][: self.n_pairs]]
+        if problem := prompter.misfit(shortest, last, generate=needs.generates):
+            findings.errors.append(f"Even with the shortest demos: {problem}")
+        elif problem := prompter.misfit(longest, last, generate=needs.generates):
+            findings.warnings.append(
+                f"If retrieval picks the longest demos, the run will stop after the index. {problem}"
+            )
+
+    # Explaining
+
     def explain(self, task: Task, prepared: Prepared, query: Transcript, score: Score) -> dict[str, Any]:
-        asker, prompter = Questions(task, self, prepared), task.model.prompter
+        asker = Questions(task, self, prepared)
+        prompter = task.model.prompter
         run = margin_pass(task.model, asker.question(query, score.seed))
         if run.key.hex() != score.prompt:
             raise StudyError("Today's da4icl builds another prompt than the one that was scored. Run the study again.")
-        chosen, tokens = asker.demos(query, score.seed), run.tokens.tolist()
-        anchors = prompter.build(task.transcripts(chosen), query).anchors
-        demos = [
+        demos = asker.demos(query, score.seed)
+        anchors = prompter.build(task.transcripts(demos), query).anchors
+        tokens = run.tokens.tolist()
+        cuts = [0, *(anchor + 1 for anchor in anchors), len(tokens)]
+        explained: dict[str, Any] = {
+            "prompt": ANCHOR_MARK.join(prompter.decode(tokens[start:end]) for start, end in pairwise(cuts)),
+            "token_ids": tokens,
+            "label_token_ids": list(prompter.deciding),
+        }
+        if len(prompter.labels) > 2:  # of two, their deciding tokens say all
+            explained["partings"] = [parting._asdict() for parting in prompter.partings]
+        explained |= {"anchoring": None, "gamma": [0.0] * prompter.card.blocks, "mu": None}
+        explained["demos"] = [
             {
                 "id": demo.id,
                 "label": task.by_id[demo.id].label,
@@ -94,137 +233,46 @@ class InContext(OnModel, Prompting):
                 "sub_demos": list(source.sub_demos) if source else [],
                 "sub_token_ids": sub_prompt(task, *source).tokens.tolist() if source else [],
             }
-            for demo, anchor, source in zip(chosen, anchors, asker.sources(query, score.seed), strict=True)
+            for demo, anchor, source in zip(demos, anchors, asker.sources(query, score.seed), strict=True)
         ]
-        cuts = [0, *(anchor + 1 for anchor in anchors), len(tokens)]
-        return {
-            "prompt": ANCHOR_MARK.join(prompter.decode(tokens[a:b]) for a, b in pairwise(cuts)),
-            "token_ids": tokens,
-            "label_token_ids": list(prompter.deciding),
-            **({} if task.target.is_binary else {"partings": [each._asdict() for each in prompter.partings]}),
-            "anchoring": None,
-            "gamma": [0.0] * prompter.card.blocks,
-            "mu": None,
-            "demos": demos,
-        }
+        return explained
 
-    def without(self, task: Task, prepared: Prepared, seed: int, texts: Sequence[str]) -> Omissions:
-        """Each demo that stays keeps its edit. All prompts run as one tree, so each costs only what follows the gap."""
-        (query,), asker, prompter = task.queries, Questions(task, self, prepared), task.model.prompter
+    def leave_one_out(self, task: Task, prepared: Prepared, seed: int, texts: Sequence[str]) -> Omissions:
+        """The query's scores with each of these texts, and without each of its demos.
+
+        Each demo that stays keeps its edit. All prompts run as one tree, so each costs only what follows the gap.
+        """
+        (query,) = task.queries
+        asker = Questions(task, self, prepared)
         demos = task.transcripts(asker.demos(query, seed))
         edits = dict(zip(demos, asker.question(query, seed).edits, strict=False))
 
         def question(kept: Sequence[Transcript], text: str) -> Question:
-            prompt = prompter.build(kept, replace(query, text=text))
+            prompt = task.model.prompter.build(kept, replace(query, text=text))
             moved = tuple(
-                Edit(anchor, edits[demo].change, len(prompt.tokens) * bool(edits[demo].mu_span))
+                Edit(anchor, edits[demo].change, len(prompt.tokens) if edits[demo].mu_span else 0)
                 for demo, anchor in zip(kept, prompt.anchors, strict=True)
-                if edits
+                if demo in edits
             )
             return Question(query, seed, prompt.tokens, moved, zero_shot=not demos)
 
-        asked = [question(demos, text) for text in texts]
-        asked += [question([demo for demo in demos if demo is not left], query.text) for left in demos]
-        scores = ask(task.model, asked, self.model_copy(update={"decode": "margin"}))
-        return Omissions(scores[: len(texts)], {d.id: s for d, s in zip(demos, scores[len(texts) :], strict=True)})
+        questions = [question(demos, text) for text in texts]
+        questions += [question([demo for demo in demos if demo is not omitted], query.text) for omitted in demos]
+        scores = ask(task.model, questions, self.model_copy(update={"decode": "margin"}))
+        without_demo = {demo.id: score for demo, score in zip(demos, scores[len(texts) :], strict=True)}
+        return Omissions(scores[: len(texts)], without_demo)
 
-    def _index(self, role: Literal["main", "sub"], retrieval: str, order: Order, **more: Any) -> Index:
-        how = retriever(retrieval)
-        return Index(
-            role=role,
-            retrieval=retrieval,
-            pairs=how.pairs or self.pairs,
-            order="listed" if order == "far_first" and retrieval != "dcr" else order,
-            seeds=self.seeds if how.is_drawn or order == "shuffled" or more.get("pseudo_query") else None,
-            **more,
-        )
+    # In words
 
-    @property
-    def retrievals(self) -> set[str]:
-        return {self.retrieval}
-
-    @property
-    def n_pairs(self) -> int:
-        return retriever(self.retrieval).pairs or self.pairs
-
-    @property
-    def main_index(self) -> Index | None:
-        return self._index("main", self.retrieval, self.order) if self.n_pairs else None
-
-    @property
-    def embeds_queries(self) -> bool:
-        return bool(self.main_index and self.main_index.uses_embeddings)
-
-    @property
-    def generates(self) -> bool:
-        return self.decode == "generate"
-
-    @property
-    def answers_itself(self) -> bool:
-        """Whether sampling happens while scoring, and not afterwards from the margin."""
-        return self.generates
-
-    @property
-    def depends_on_seed(self) -> bool:
-        return self.answers_itself or any(index.seeds for index in self.indexes)
-
-    @property
-    def scored_seeds(self) -> Sequence[int]:
-        return range(self.seeds) if self.depends_on_seed else [ANY_SEED]
-
-    @property
-    def answer_temperature(self) -> float:
-        return self.temperature
-
-    def for_scoring(self) -> Self:
-        return super().for_scoring().model_copy(update={} if self.answers_itself else {"temperature": 0.0})
-
-    @property
-    def scoring_work(self) -> Work:
-        index = self.main_index
-        drawn = (index and index.seeds) or (len(self.scored_seeds) if self.decode == "margin" and self.n_pairs else 1)
-        return Work(self.n_pairs, drawn * (index.members if index else 1))
-
-    def as_entered(self, given: Iterable[str], preset: dict[str, Any], is_renamed: bool) -> Self:
-        method = self
-        if self.retrievals == {"dcr"}:
-            if "pairs" in given and self.pairs != self.n_pairs:
-                raise ValueError(".pairs: DCR always gives four pairs. Remove it, or change retrieval.")
-            method = self.model_copy(update={"pairs": self.n_pairs})
-        # The plain methods differ in nothing but their presets.
-        if type(self) is InContext and not is_renamed and any(getattr(method, key) != preset[key] for key in preset):
-            raise ValueError(f": with these settings it is no longer {self.use}. Give it a name of its own.")
-        return method
-
-    @property
-    def least_per_class(self) -> int:
-        index = self.main_index
-        return index.pairs + index.pseudo_query if index and not index.own_file else 0
-
-    def check(self, task: Task, held_out: bool, findings: Findings) -> None:
-        for index in self.indexes:
-            if index.own_file:
-                load_own(index.retrieval)
-
-    def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
-        generate, everyone = self.generates, task.everyone
-        if not task.queries or prompter.misfit([], by_length(prompter, everyone)[-1]):  # reported once, for all methods
-            return
-        last = by_length(prompter, everyone if self.sub_index or held_out else task.queries)[-1]
-        classes = [by_length(prompter, (t for t in task.support if t.label == label)) for label in task.labels]
-        if problem := prompter.misfit([t for c in classes for t in c[: self.n_pairs]], last, generate=generate):
-            findings.errors.append(f"Even with the shortest demos: {problem}")
-        elif problem := prompter.misfit([t for c in classes for t in c[::-1][: self.n_pairs]], last, generate=generate):
-            findings.warnings.append(
-                f"If retrieval picks the longest demos, the run will stop after the index. {problem}"
-            )
-
-    def description(self, is_number: bool) -> str:
-        chosen = {"dcr": "diverse and contrastive"}.get(self.retrieval, self.retrieval)
-        demos = f"with {self.n_pairs} examples of each class, by {chosen} retrieval, in {self.order} order"
-        return f"in-context learning {demos if self.n_pairs else 'with no examples'}"
+    def description(self, target: Target) -> str:
+        if not self.n_pairs:
+            return "in-context learning with no examples"
+        retrieval = "diverse and contrastive" if self.retrieval == "dcr" else self.retrieval
+        examples = f"{self.n_pairs} examples of each class"
+        return f"in-context learning with {examples}, by {retrieval} retrieval, in {self.order} order"
 
     def _role(self, family: str, defaults: Anchoring) -> str | None:
+        """Its row in a family of the paper's, unless it departs from the study's defaults."""
         if any(getattr(self, key) != getattr(defaults, key) for key in ("order", "temperature", "decode")):
             return None
         return f"{family}/{self.retrieval if self.n_pairs else 'random'}/{self.n_pairs}"

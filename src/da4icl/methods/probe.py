@@ -1,70 +1,81 @@
 """A linear model on one block's standardised, token-averaged zero-shot states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, singledispatch
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Floats
-from da4icl.forwards import score as score
-from da4icl.forwards import train as train
-from da4icl.methods.base import Arrays, OnModel, block_of, check_layer, linear_model
-from da4icl.methods.embedding import with_embeddings
-from da4icl.methods.folds import affordable_inner_tasks, inner_tasks
-from da4icl.methods.linear import PENALTIES, held_out_errors, ridge
+from da4icl.methods.abilities import Arrays
+from da4icl.methods.base import OnModel
+from da4icl.methods.fitting.folds import affordable_inner_tasks, inner_tasks
+from da4icl.methods.fitting.linear import PENALTIES, held_out_errors, ridge
+from da4icl.methods.needs import Needs, Work
+from da4icl.methods.prompting.embedding import with_embeddings
+from da4icl.methods.prompting.layers import block_of, check_layer
 from da4icl.methods.task import Prepared, Scored, Task
-from da4icl.methods.work import Work
 from da4icl.prompt import Prompter
 from da4icl.settings.defaults import INNER_FOLDS, Layer
+from da4icl.target import Quantity, Target, in_label_order
 
 FILE = "probe.npz"
 
+Reals = NDArray[np.float64]
 
-def _fit(task: Task, states: Floats, penalty: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Weights and intercepts that apply to the states as they are. `penalty` is for a number."""
-    from sklearn.linear_model import LogisticRegression
+
+def _weights(task: Task, states: Floats, fit: Callable[[Any, Any], Any]) -> tuple[Reals, Reals]:
+    """Weights and intercepts that apply to one block's states as they are. `fit` takes rows and their truth."""
     from sklearn.preprocessing import StandardScaler
 
-    scaler, truth = StandardScaler(), task.target.truth(task.support)
+    scaler = StandardScaler()
     # The weights lie in the span of the rows, so the fit needs no more columns than there are transcripts.
     basis, coordinates = np.linalg.qr(scaler.fit_transform(states.astype(np.float64)).T)
-    if task.quantity:
-        fitted = ridge(coordinates.T, truth, [penalty])
-    else:
-        fitted = LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-8)
-        fitted.fit(coordinates.T, truth)
-    # One row for two classes or a number; or else one a class, which answers count from the last.
-    weights = np.array([basis @ row / scaler.scale_ for row in np.atleast_2d(fitted.coef_)[::-1]])
-    return weights.squeeze().T, (np.ravel(fitted.intercept_)[::-1] - [row @ scaler.mean_ for row in weights]).squeeze()
+    model = fit(coordinates.T, task.target.truth(task.support))
+    # One row for two classes or a number, and else one for each class.
+    weights = np.array([basis @ row / scaler.scale_ for row in in_label_order(np.atleast_2d(model.coef_).T).T])
+    intercepts = in_label_order(np.ravel(model.intercept_)) - [row @ scaler.mean_ for row in weights]
+    return weights.squeeze().T, intercepts.squeeze()
 
 
-def _held_out_margins(states: Floats, positive: NDArray[np.bool_], kept: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """What `_fit` on the kept rows gives the others, by Newton's method on their Gram matrix.
+def _logistic(rows: Reals, truth: NDArray[np.int_]) -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-8).fit(rows, truth)
+
+
+def _held_out_margins(states: Floats, positive: NDArray[np.bool_], kept: NDArray[np.bool_]) -> Reals:
+    """What a logistic probe on the kept rows gives the others, by Newton's method on their Gram matrix.
 
     A cohort's choice of block takes thousands of tiny fits, and scikit-learn's overhead is ten times such a fit.
     """
-    centred, y = states - states[kept].mean(0, np.float64), positive[kept]
-    scaled = centred / np.where((sd := np.sqrt(np.square(centred[kept]).mean(0))) > 0, sd, 1)
+    centred = states - states[kept].mean(0, np.float64)
+    sd = np.sqrt(np.square(centred[kept]).mean(0))
+    scaled = centred / np.where(sd > 0, sd, 1)
     gram = np.c_[scaled @ scaled[kept].T, np.ones(len(states))]  # the last column is the intercept's
-    own, weights = gram[kept], 0.5 / np.where(y, y.mean(), 1 - y.mean())
-    system, margins = np.zeros((len(y) + 1,) * 2), np.zeros(len(states))
-    system[-1, :-1], ridge = 1, np.eye(*own.shape)
+    kept_gram = gram[kept]
+    y = positive[kept]
+    class_weights = 0.5 / np.where(y, y.mean(), 1 - y.mean())
+    penalty = np.eye(*kept_gram.shape)
+    system = np.zeros((len(y) + 1, len(y) + 1))
+    system[-1, :-1] = 1
+    margins = np.zeros(len(states))
     for _ in range(100):
-        before, p = margins, (1 + np.tanh(margins[kept] / 2)) / 2
-        curvature = weights * p * (1 - p)
-        system[:-1] = curvature[:, None] * own + ridge
-        margins = gram @ np.linalg.solve(system, np.append(curvature * before[kept] + weights * (y - p), 0))
+        before = margins
+        p = (1 + np.tanh(before[kept] / 2)) / 2
+        curvature = class_weights * p * (1 - p)
+        system[:-1] = curvature[:, None] * kept_gram + penalty
+        margins = gram @ np.linalg.solve(system, np.append(curvature * before[kept] + class_weights * (y - p), 0))
         if np.abs(margins - before).max() < 1e-6:
             break
     return margins[~kept]
 
 
-def _ranking(task: Task, states: Floats, positive: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _ranking(task: Task, states: Floats, positive: NDArray[np.bool_]) -> Reals:
     """For each block, the AUROC of its held-out margins, up to a constant."""
     from scipy.stats import rankdata
 
@@ -79,29 +90,47 @@ def _ranking(task: Task, states: Floats, positive: NDArray[np.bool_]) -> NDArray
 def best_block(task: Task, states: Floats) -> int:
     """The block with the best held-out AUROC, of each class against the rest; of equals, the deepest."""
     labels = np.array([transcript.label for transcript in task.support])
-    areas = np.sum(
-        [_ranking(task, states, labels == label) for label in task.labels[: 1 if task.target.is_binary else None]], 0
-    )
+    ranked = task.labels[: task.target.width]  # of two classes, the second ranks as the first does
+    areas = np.sum([_ranking(task, states, labels == label) for label in ranked], 0)
     return max(range(states.shape[1]), key=lambda block: (areas[block], block))
 
 
 def _standardised(block: int, task: Task) -> tuple[Any, Any]:
-    rows, new = (np.array([np.asarray(t.states)[block] for t in own], float) for own in (task.support, task.queries))
-    mean, sd = rows.mean(0), np.where(np.ptp(rows, 0) > 0, rows.std(0), 1)
+    """A block's states as features, in the support set's standard units."""
+    rows = np.array([np.asarray(transcript.states)[block] for transcript in task.support], float)
+    new = np.array([np.asarray(query.states)[block] for query in task.queries], float)
+    mean = rows.mean(0)
+    sd = np.where(np.ptp(rows, 0) > 0, rows.std(0), 1)
     return (rows - mean) / sd, (new - mean) / sd
 
 
-def best_ridge(task: Task, blocks: Sequence[int]) -> tuple[int, float]:
+class _Choice(NamedTuple):
+    block: int
+    fit: Callable[[Any, Any], Any]
+
+
+@singledispatch
+def _choose(target: Target, task: Task, states: Floats, block: int | None) -> _Choice:
+    """The block and the linear model that suit the target. A `block` that is given is taken."""
+    return _Choice(best_block(task, states) if block is None else block, _logistic)
+
+
+@_choose.register
+def _choose_ridge(target: Quantity, task: Task, states: Floats, block: int | None) -> _Choice:
     """The block and the penalty with the least held-out error; of equals, the deepest."""
     inner = affordable_inner_tasks(task)
-    errors = {block: held_out_errors(task, inner, partial(_standardised, block)) for block in blocks}
-    block = min(blocks, key=lambda block: (errors[block].min(), -block))
-    return block, PENALTIES[errors[block].argmin()]
+    blocks = range(states.shape[1]) if block is None else [block]
+    errors = {number: held_out_errors(task, inner, partial(_standardised, number)) for number in blocks}
+    best = min(blocks, key=lambda number: (errors[number].min(), -number))
+    return _Choice(best, partial(ridge, penalties=[PENALTIES[errors[best].argmin()]]))
 
 
 class Probe(OnModel):
-    uses_states = estimates_numbers = is_portable = True
-    discloses = (
+    """Reads the language model's inner state, and asks it nothing."""
+
+    estimates_numbers = True
+    is_portable = True
+    discloses: ClassVar[str] = (
         "The probe's weights are a weighted sum of the support transcripts' averaged hidden states. Someone who has a "
         "transcript may be able to tell whether it was among them, and its label."
     )
@@ -109,23 +138,27 @@ class Probe(OnModel):
     layer: Layer = "auto"
     """The block that is read: `auto`, `last` or its number."""
 
+    @property
+    def needs(self) -> Needs:
+        chooses = self.layer == "auto"
+        work = Work(fits=1, fits_a_block=INNER_FOLDS if chooses else 0)
+        return replace(super().needs, states=True, chooses_layer=chooses, fitting_work=work)
+
     def fit(self, task: Task, folder: Path) -> None:
         task = with_embeddings(task, states=True)
-        states, penalty = np.array([t.states for t in task.support]), 1.0
-        blocks = range(states.shape[1]) if self.layer == "auto" else [block_of(self.layer, states.shape[1])]
-        if task.quantity:
-            block, penalty = best_ridge(task, blocks)
-        else:
-            block = best_block(task, states) if self.layer == "auto" else blocks[0]
-        weights, intercept = _fit(task, states[:, block], penalty)
+        states = np.array([transcript.states for transcript in task.support])
+        named_block = None if self.layer == "auto" else block_of(self.layer, states.shape[1])
+        block, fit = _choose(task.target, task, states, named_block)
+        weights, intercept = _weights(task, states[:, block], fit)
         np.savez(folder / FILE, block=block, weights=weights, intercept=intercept)
 
     def portable(self, task: Task, prepared: Prepared) -> Arrays:
-        with np.load(prepared.fitted(FILE)) as fitted:
-            return dict(fitted)
+        with np.load(prepared.fitted(FILE)) as arrays:
+            return dict(arrays)
 
-    def portable_values(self, task: Task, arrays: Arrays) -> list[NDArray[np.float64]]:
-        queries, block = with_embeddings(replace(task, support=[]), states=True).queries, arrays["block"].item()
+    def portable_values(self, task: Task, arrays: Arrays) -> list[Reals]:
+        queries = with_embeddings(replace(task, support=[]), states=True).queries
+        block = arrays["block"].item()
         return [np.asarray(query.states)[block] @ arrays["weights"] + arrays["intercept"] for query in queries]
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
@@ -133,17 +166,9 @@ class Probe(OnModel):
         scores = list(map(task.score_of, task.queries, self.portable_values(task, arrays)))
         return Scored(scores, {"layer": int(arrays["block"])})
 
-    @property
-    def chooses_layer(self) -> bool:
-        return self.layer == "auto"
-
-    @property
-    def fitting_work(self) -> Work:
-        return Work(fits=1, fits_a_block=INNER_FOLDS * self.splits_support)
-
-    def description(self, is_number: bool) -> str:
+    def description(self, target: Target) -> str:
         block = "a block chosen on the support set" if self.layer == "auto" else f"block {self.layer}"
-        return f"{linear_model(is_number)} on the language model's token-averaged states at {block}"
+        return f"{target.linear_model} on the language model's token-averaged states at {block}"
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         check_layer(self.name, self.layer, prompter.card.blocks, findings)

@@ -5,19 +5,17 @@ from typing import Any
 from da4icl.methods import (
     anchored,
     baselines,
-    bert,
     blend,
     delta_knn,
     ensemble,
     imported,
     in_context,
-    lora,
     probe,
-    spz,
     task_vector,
     tfidf,
 )
 from da4icl.methods.base import Method
+from da4icl.methods.finetuned import bert, lora, spz
 
 # For each name: its class, and the settings that make it that method.
 METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {
@@ -45,5 +43,8 @@ METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {
 
 
 def method_from(values: dict[str, Any]) -> Method:
-    """The inverse of `model_dump`."""
+    """A method from its settings, as `model_dump` gives them."""
     return METHODS[values["use"]][0].model_validate(values)
+
+
+blend.Blend.read_part = method_from

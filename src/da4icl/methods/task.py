@@ -26,6 +26,8 @@ ANY_SEED = -1
 
 @dataclass(frozen=True)
 class FrozenModel:
+    """The language model: `prompter` builds its prompts, and `engine` runs them."""
+
     prompter: Prompter
     engine: Engine
     half_precision: bool = False
@@ -56,47 +58,53 @@ class Task:
     def __post_init__(self) -> None:
         object.__setattr__(self, "queries", [replace(query, label=None, value=None) for query in self.queries])
 
-    @cached_property
+    @property
     def target(self) -> Target:
         return target_of(self.labels, self.quantity)
 
     @property
     def can_be_fitted(self) -> bool:
+        """Whether the support set has a transcript, and one of each class."""
         return bool(self.support) and set(self.labels) <= {transcript.label for transcript in self.support}
 
     def truth(self, ids: Iterable[str]) -> NDArray[Any]:
-        """Of support transcripts."""
+        """The right answers or values of the support transcripts with these ids."""
         return self.target.truth(self.by_id[id_] for id_ in ids)
 
     def score_of(self, query: "Transcript | Score", values: ArrayLike, seed: int = ANY_SEED) -> "Score":
+        """A query's score, from a method's values for it."""
         return Score(query.corpus, query.id, seed, **self.target.verdict(values)._asdict())
 
     @property
     def model(self) -> FrozenModel:
+        """The language model, for a method that needs one."""
         if self.frozen is None:
             raise TypeError("This task has no language model")
         return self.frozen
 
     @property
     def start(self) -> Pretrained:
+        """The network that a trained method starts from."""
         if self.pretrained is None:
             raise TypeError("This task has no network to train")
         return self.pretrained
 
     @cached_property
     def by_id(self) -> dict[str, Transcript]:
+        """The support transcripts, by id."""
         return {transcript.id: transcript for transcript in self.support}
 
     @cached_property
     def everyone(self) -> list[Transcript]:
-        """Each once, where queries are support transcripts too."""
+        """The queries and the support set. A transcript that is in both stands once."""
         return list({(t.corpus, t.id): t for t in (*self.queries, *self.support)}.values())
 
     def is_positive(self, ids: Iterable[str]) -> NDArray[np.bool_]:
-        """Of support transcripts."""
+        """Whether each of the support transcripts with these ids has the first label."""
         return np.array([self.by_id[id_].label == self.labels[0] for id_ in ids], bool)
 
     def transcripts(self, demos: Sequence[Demo]) -> list[Transcript]:
+        """The support transcripts that these demos name."""
         return [self.by_id[demo.id] for demo in demos]
 
 
@@ -116,12 +124,15 @@ Chosen = dict[Slot, tuple[Demo, ...]]
 def demos_for(
     chosen: Chosen, whom: Transcript, seed: int, member: int = 0, excluded: tuple[str, ...] = ()
 ) -> tuple[Demo, ...]:
+    """The demos that were chosen for a transcript: for this seed, or else for all seeds."""
     slot = Slot(whom.corpus, whom.id, seed, member, excluded)
     return chosen[slot] if slot in chosen else chosen[slot._replace(seed=ANY_SEED)]
 
 
 @dataclass(frozen=True)
 class Vectors:
+    """The task vectors of a support set, and μ."""
+
     mu: Floats  # (blocks,)
     rows: dict[tuple[str, tuple[str, ...]], Floats]  # by demo and ordered sub-demos; each (blocks, width)
 
@@ -136,30 +147,50 @@ class Prepared:
     weights: Path | None = None  # the folder that training wrote
 
     def fitted(self, name: str) -> Path:
+        """The file of this name that the method's `fit` wrote."""
         if self.weights is None:
             raise TypeError("This method has not been fitted")
         return self.weights / name
 
 
 class Score(NamedTuple):
+    """What one method made of one query, for one seed. The task's target reads it, and knows which fields it has."""
+
     corpus: str
     id: str
     seed: int  # ANY_SEED where no seed could change it
-    margin: float  # of two classes, the positive one's lead; of more, the best one's; of a number, its estimate
-    answer: int | None = None  # set by a method that answers for itself; otherwise sampled from the margin
-    label_mass: float = np.nan
+    margin: float  # the lead of the positive class, or among more than two of the best one; see also `estimate`
+    answer: int | None = None  # set by a method that answers for itself; otherwise each seed draws one
+    label_mass: float = np.nan  # the probability that the model gave the labels' deciding tokens
     prompt: str = ""  # a hash of the prompt and its edits
-    probability: float = np.nan  # where it is calibrated: of the positive class, or of more the predicted one
+    probability: float = np.nan  # where it is calibrated, that of the class whose lead the margin is
     threshold: float = np.nan  # then, the margin above which it answers positive
     values: Sequence[float] = ()  # one for each class, where there are more than two
 
+    @property
+    def estimate(self) -> float:
+        """The estimate of a number. It takes the margin's place, where stored scores and released programs have it."""
+        return self.margin
+
+    @property
+    def query(self) -> tuple[str, str]:
+        """The corpus and id of the transcript that was scored."""
+        return self.corpus, self.id
+
+    def is_for(self, seed: int) -> bool:
+        """Whether the score holds for this seed."""
+        return self.seed in (seed, ANY_SEED)
+
 
 class Scored(NamedTuple):
+    """A method's scores for a task's queries."""
+
     scores: list[Score]
     facts: dict[str, Any] | None = None  # for the report, such as the layer that it chose
 
 
 def by_seed(scores: Iterable[Score]) -> dict[int, list[Score]]:
+    """The scores of each seed."""
     grouped = defaultdict(list)
     for score in scores:
         grouped[score.seed].append(score)

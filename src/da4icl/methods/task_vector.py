@@ -1,58 +1,74 @@
 """The test-centric baselines (Eq. 16 to 19): one vector, put into the zero-shot query's arrow at one block."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, Self
+from dataclasses import replace
+from itertools import product
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import BlockStates, Change, Edit, Pass
-from da4icl.forwards import score as score
-from da4icl.methods.base import Method, Omissions, block_of, check_layer
-from da4icl.methods.folds import inner_tasks
+from da4icl.methods.abilities import Omissions
+from da4icl.methods.fitting.folds import inner_tasks
+from da4icl.methods.fitting.influence import with_other_texts
+from da4icl.methods.fitting.tuning import favoured_answers
 from da4icl.methods.in_context import InContext
-from da4icl.methods.index import Index, build_index
-from da4icl.methods.scoring import Question, ask
+from da4icl.methods.needs import Needs, Work
+from da4icl.methods.prompting.index import Index, build_index
+from da4icl.methods.prompting.layers import block_of, check_layer
+from da4icl.methods.prompting.questions import Question, ask
 from da4icl.methods.task import Chosen, Prepared, Score, Scored, Task, demos_for
-from da4icl.methods.work import Work
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import Anchoring, Layer
 from da4icl.settings.types import Number
-from da4icl.target import Classes
+from da4icl.target import Classes, Target
 
 STRENGTHS = {"tv-add": 0.5, "tv-replace": 1.0}
 
 
+class _Extraction(NamedTuple):
+    """The pass that gives one query's vector for one seed."""
+
+    query: Transcript
+    seed: int
+    run: Pass
+
+
 class TaskVector(InContext):
+    """Takes a vector from demos and a pseudo-query, and mixes it into the state of the query alone."""
+
     strength: Annotated[Number, Field(ge=0, le=1)] = 0.5
     """The vector's share of the query's state."""
     layer: Layer = "last"
     """The block that is edited: `last`, `auto` or its number."""
 
-    def _extractions(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[tuple[Transcript, int, Pass]]:
-        found, seeds = [], self.scored_seeds
-        for query in task.queries:
-            for seed in seeds:
-                *demos, pseudo_query = task.transcripts(demos_for(main, query, seed))
-                tokens = task.model.prompter.build(demos, pseudo_query).tokens
-                found.append((query, seed, Pass(tokens, (BlockStates(tuple(blocks)),))))
-        return found
+    def _extractions(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[_Extraction]:
+        extractions = []
+        for query, seed in product(task.queries, self.scored_seeds):
+            *demos, pseudo_query = task.transcripts(demos_for(main, query, seed))
+            tokens = task.model.prompter.build(demos, pseudo_query).tokens
+            extractions.append(_Extraction(query, seed, Pass(tokens, (BlockStates(tuple(blocks)),))))
+        return extractions
 
     def _ask(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[Score]:
         """A score for each query, seed and block, in that order."""
-        prompter, extractions, asked = task.model.prompter, self._extractions(task, main, blocks), []
-        values = task.model.engine.run([run for *_, run in extractions])
-        for (query, seed, _), (states,) in zip(extractions, values, strict=True):
+        prompter = task.model.prompter
+        extractions = self._extractions(task, main, blocks)
+        readings = task.model.engine.run([extraction.run for extraction in extractions])
+        questions = []
+        for (query, seed, _), (states,) in zip(extractions, readings, strict=True):
             tokens = prompter.build([], query).tokens
             for block, vector in zip(blocks, states.reshape(len(blocks), 1, -1), strict=True):
-                strength = tuple(self.strength * (each == block) for each in range(prompter.card.blocks))
-                asked.append(Question(query, seed, tokens, (Edit(len(tokens) - 1, Change("mix", strength, vector)),)))
-        return ask(task.model, asked, self)
+                strength = tuple(self.strength if other == block else 0.0 for other in range(prompter.card.blocks))
+                edit = Edit(len(tokens) - 1, Change("mix", strength, vector))
+                questions.append(Question(query, seed, tokens, (edit,)))
+        return ask(task.model, questions, self)
 
     def _block(self, task: Task) -> int:
-        """Under `auto`, that with the best held-out balanced accuracy; of equals, the deepest."""
+        """The block that is edited. Under `auto` it has the best held-out balanced accuracy; of equals, the deepest."""
         blocks = range(task.model.prompter.card.blocks)
         if self.layer != "auto":
             return block_of(self.layer, len(blocks))
@@ -60,17 +76,17 @@ class TaskVector(InContext):
         right: dict[str | None, list[np.ndarray]] = {label: [] for label in task.labels}
         for inner in inner_tasks(task):
             scores = trial._ask(inner, build_index(inner, trial.main_index), blocks)
-            said = np.reshape([Classes(task.labels).favoured(s.margin, s.values) for s in scores], (-1, len(blocks)))
-            for query, answers in zip(inner.queries, said, strict=True):
-                right[task.by_id[query.id].label].append(answers == task.truth([query.id]))
+            answers = np.reshape(favoured_answers(Classes(task.labels), scores), (-1, len(blocks)))
+            for query, by_block in zip(inner.queries, answers, strict=True):
+                right[task.by_id[query.id].label].append(by_block == task.truth([query.id]))
         quality = np.mean([np.mean(rows, axis=0) for rows in right.values()], axis=0).round(12)
         return max(blocks, key=lambda block: (quality[block], block))
 
-    def settled(self, task: Task) -> Self:
+    def with_chosen_layer(self, task: Task) -> Self:
         return self.model_copy(update={"layer": self._block(task)})
 
     def passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
-        return [run for *_, run in self._extractions(task, prepared.main, [self._block(task)])]
+        return [extraction.run for extraction in self._extractions(task, prepared.main, [self._block(task)])]
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
         block = self._block(task)
@@ -79,20 +95,17 @@ class TaskVector(InContext):
     def explain(self, task: Task, prepared: Prepared, query: Transcript, score: Score) -> dict[str, Any]:
         return {}
 
-    def without(self, task: Task, prepared: Prepared, seed: int, texts: Sequence[str]) -> Omissions:
-        return Method.without(self.settled(task), task, prepared, seed, texts)
+    def leave_one_out(self, task: Task, prepared: Prepared, seed: int, texts: Sequence[str]) -> Omissions:
+        return with_other_texts(self.with_chosen_layer(task), task, prepared, seed, texts)
 
     @property
     def main_index(self) -> Index:
         return self._index("main", self.retrieval, self.order, pseudo_query=True)
 
     @property
-    def chooses_layer(self) -> bool:
-        return self.layer == "auto"
-
-    @property
-    def scoring_work(self) -> Work:
-        return super().scoring_work._replace(states="one")
+    def needs(self) -> Needs:
+        work = Work(self.n_pairs, self._prompts_a_query(self.main_index), states="one")
+        return replace(super().needs, chooses_layer=self.layer == "auto", scoring_work=work)
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         super().check_model(task, prompter, held_out, findings)
@@ -103,8 +116,8 @@ class TaskVector(InContext):
                 "through the choice of demos, as in the paper."
             )
 
-    def description(self, is_number: bool) -> str:
-        return f"a task vector (strength {self.strength:g}, block {self.layer}) from {super().description(is_number)}"
+    def description(self, target: Target) -> str:
+        return f"a task vector (strength {self.strength:g}, block {self.layer}) from {super().description(target)}"
 
     def paper_role(self, defaults: Anchoring) -> str | None:
         return self._role(self.use, defaults) if (self.layer, self.strength) == ("last", STRENGTHS[self.use]) else None

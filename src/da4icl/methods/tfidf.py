@@ -4,16 +4,17 @@ import hashlib
 import secrets
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from da4icl.corpus.words import spaced
-from da4icl.forwards import score as score
-from da4icl.methods.base import Arrays, Method, linear_model
-from da4icl.methods.linear import linear_values, linear_weights
+from da4icl.methods.abilities import Arrays
+from da4icl.methods.base import Method
+from da4icl.methods.fitting.linear import linear_values, linear_weights
 from da4icl.methods.task import Prepared, Task
+from da4icl.target import Target
 
 SPLITS = "splits_characters"  # among an export's arrays. One in format 1 lacks it, and its Chinese terms are clauses.
 
@@ -28,9 +29,10 @@ def _vectorizer(splits_characters: bool = True) -> Any:
     return TfidfVectorizer(preprocessor=prepared, ngram_range=(1, 2), token_pattern=r"\w[\w']*")
 
 
-def _weights(task: Task) -> tuple[Any, Any]:
-    words = _vectorizer()
-    return words.fit_transform([t.text for t in task.support]), words.transform([t.text for t in task.queries])
+def _features(task: Task) -> tuple[Any, Any]:
+    vectorizer = _vectorizer()
+    rows = vectorizer.fit_transform([transcript.text for transcript in task.support])
+    return rows, vectorizer.transform([query.text for query in task.queries])
 
 
 def _hashed(terms: Iterable[str], salt: NDArray[np.uint8]) -> NDArray[np.uint64]:
@@ -39,32 +41,39 @@ def _hashed(terms: Iterable[str], salt: NDArray[np.uint8]) -> NDArray[np.uint64]
 
 
 class Tfidf(Method):
-    estimates_numbers = is_portable = True
-    discloses = (
+    """A linear model on how often each word and each pair of words occurs, weighted by its rarity."""
+
+    estimates_numbers = True
+    is_portable = True
+    discloses: ClassVar[str] = (
         "Each word and word pair of the support set is here as a salted hash, with its weight and its rarity. The salt "
         "is here too. So anyone who guesses a word, such as a name, can learn whether it was said, in how many "
         "transcripts, and which way it points. By chaining rare pairs, they could rebuild stretches of a transcript."
     )
 
-    def description(self, is_number: bool) -> str:
-        return f"{linear_model(is_number)} on TF-IDF weights of words and word pairs"
+    def description(self, target: Target) -> str:
+        return f"{target.linear_model} on TF-IDF weights of words and word pairs"
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
-        return linear_values(task, _weights)
+        return linear_values(task, _features)
 
     def portable(self, task: Task, prepared: Prepared) -> Arrays:
-        """In the order of the hashes, since the alphabet's would tell what each term begins with."""
-        words, salt = _vectorizer(), np.frombuffer(secrets.token_bytes(16), np.uint8)
-        weights, intercept = linear_weights(task, _weights, words.fit_transform([t.text for t in task.support]))
-        order = (terms := _hashed(words.get_feature_names_out(), salt)).argsort()
-        by_term = {"terms": terms[order], "idf": words.idf_[order], "weights": weights[order]}
+        vectorizer = _vectorizer()
+        rows = vectorizer.fit_transform([transcript.text for transcript in task.support])
+        weights, intercept = linear_weights(task, _features, rows)
+        salt = np.frombuffer(secrets.token_bytes(16), np.uint8)
+        terms = _hashed(vectorizer.get_feature_names_out(), salt)
+        order = terms.argsort()  # that of the alphabet would tell what each term begins with
+        by_term = {"terms": terms[order], "idf": vectorizer.idf_[order], "weights": weights[order]}
         return by_term | {"salt": salt, "intercept": intercept, SPLITS: np.array(True)}
 
     def portable_values(self, task: Task, arrays: Arrays) -> ArrayLike:
-        terms_of, rows = _vectorizer(SPLITS in arrays).build_analyzer(), []
+        terms_of = _vectorizer(SPLITS in arrays).build_analyzer()
+        values = []
         for query in task.queries:
             counts = Counter(terms_of(query.text))
-            _, own, known = np.intersect1d(_hashed(counts, arrays["salt"]), arrays["terms"], return_indices=True)
-            row = np.array(list(counts.values()))[own] * arrays["idf"][known]
-            rows.append(row / (np.linalg.norm(row) or 1) @ arrays["weights"][known] + arrays["intercept"])
-        return rows
+            terms = _hashed(counts, arrays["salt"])
+            _, in_query, in_export = np.intersect1d(terms, arrays["terms"], return_indices=True)
+            row = np.array(list(counts.values()))[in_query] * arrays["idf"][in_export]
+            values.append(row / (np.linalg.norm(row) or 1) @ arrays["weights"][in_export] + arrays["intercept"])
+        return values

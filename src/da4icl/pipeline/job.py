@@ -19,9 +19,9 @@ from da4icl.engine.memo import installed
 from da4icl.errors import StudyError
 from da4icl.files import keep_private, write_json
 from da4icl.hashing import checksum, digest, package_checksum
-from da4icl.pipeline.artifacts import FORMAT, RECORD, Facts, sealed
-from da4icl.pipeline.node import Node
-from da4icl.pipeline.running import ERRORS, PROGRESS
+from da4icl.pipeline.plan.node import Node
+from da4icl.pipeline.run_state import ERRORS, PROGRESS
+from da4icl.pipeline.storage.artifacts import FORMAT, RECORD, Facts, sealed
 
 log = logging.getLogger("da4icl")
 

@@ -3,19 +3,20 @@
 from typing import Any
 
 from da4icl.checks.inspection import Model, inspect_study
+from da4icl.config.study import Settings
 from da4icl.corpus.corrections import Corrections
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.rows import transcript_rows
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
-from da4icl.pipeline.artifacts import MEMO
-from da4icl.pipeline.plan import Plan
-from da4icl.pipeline.publish import check_inputs
-from da4icl.pipeline.resident import prompter_of
-from da4icl.pipeline.setup import Setup
-from da4icl.pipeline.survey import survey
-from da4icl.settings import CorpusSettings, Settings
+from da4icl.pipeline.in_process import prompter_of
+from da4icl.pipeline.job_settings import JobSettings
+from da4icl.pipeline.plan.fingerprints import take_fingerprints
+from da4icl.pipeline.plan.jobs import Plan
+from da4icl.pipeline.storage.artifacts import MEMO
+from da4icl.pipeline.storage.results_folder import check_inputs
+from da4icl.settings import CorpusSettings
 from da4icl.transcription.records import requests_of, worded
 from da4icl.transcription.request import check_recogniser
 from da4icl.transcription.running import Kept
@@ -29,9 +30,9 @@ class Preview:
         self.models: dict[str, Model] = {}
         try:
             check_inputs(settings)
-            plan = Plan(settings, survey(settings, ModelLock()))
+            plan = Plan(settings, take_fingerprints(settings, ModelLock()))
             self.models = {
-                key: Model(model.name, prompter_of(Setup.on(settings, model, settings.model)))
+                key: Model(model.name, prompter_of(JobSettings.on(settings, model, settings.model)))
                 for key, model in plan.found.models.items()
             }
             for corpus in settings.corpora:

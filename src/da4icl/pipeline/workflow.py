@@ -9,18 +9,21 @@ from typing import Any, NamedTuple
 
 from snakemake.io import ancient
 
+from da4icl.config.loading import load_settings
+from da4icl.config.study import Settings
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
 from da4icl.files import print_any_character
 from da4icl.hashing import package_checksum
-from da4icl.pipeline import costs, publish, running
-from da4icl.pipeline.artifacts import ARTIFACTS, RECORD, Artifact, Damaged
-from da4icl.pipeline.gpu_request import RESOURCES, gpu_request
-from da4icl.pipeline.node import Node
-from da4icl.pipeline.plan import Plan
-from da4icl.pipeline.setup import Setup
-from da4icl.pipeline.survey import fetch, survey
-from da4icl.settings import Settings, load_settings
+from da4icl.pipeline import run_state
+from da4icl.pipeline.job_settings import JobSettings
+from da4icl.pipeline.plan import costs
+from da4icl.pipeline.plan.fingerprints import fetch, take_fingerprints
+from da4icl.pipeline.plan.gpu_request import RESOURCES, gpu_request
+from da4icl.pipeline.plan.jobs import Plan
+from da4icl.pipeline.plan.node import Node
+from da4icl.pipeline.storage import results_folder
+from da4icl.pipeline.storage.artifacts import ARTIFACTS, RECORD, Artifact, Damaged
 
 GATE = ARTIFACTS / "gate"
 MODEL_RULES = ("transcribe", "embed", "train", "extract_vectors", "noise", "tune", "score", "doctor")
@@ -66,15 +69,15 @@ class Study:
         workflow = self._workflow
         try:
             settings, lock = load_settings(self._overrides), ModelLock()
-            publish.check_inputs(settings)
-            plan = Plan(settings, survey(settings, lock, self.cluster))
+            results_folder.check_inputs(settings)
+            plan = Plan(settings, take_fingerprints(settings, lock, self.cluster))
             if workflow.is_main_process:
-                publish.check_replaceable()
+                results_folder.check_replaceable()
                 self._find_work(plan)
                 # A dry run is often on a login node, whose precision must not stick.
                 if workflow.executor_plugin and not workflow.dryrun:
                     lock.save()
-                    running.note_plan(plan.report.name)
+                    run_state.note_plan(plan.report.name)
         except StudyError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             os._exit(1)  # Snakemake would bury the message under a traceback
@@ -84,7 +87,7 @@ class Study:
         """What exists and must be made again all the same is forced, so that planning deletes nothing."""
         broken = list(damaged(plan))
         self._to_do = {*broken, *(artifact for artifact in plan.nodes if not artifact.is_done)}
-        self._to_do |= set() if publish.is_current(plan.report) else {PUBLISHED}
+        self._to_do |= set() if results_folder.is_current(plan.report) else {PUBLISHED}
         if self._to_do:
             self._workflow.dag.forcefiles.update([str(GATE), *(str(artifact.folder / RECORD) for artifact in broken)])
 
@@ -157,7 +160,7 @@ class Study:
     def settings(self, wildcards: Any) -> Settings:
         return self.plan.settings
 
-    def _setups(self, wildcards: Any) -> list[Setup]:
+    def _setups(self, wildcards: Any) -> list[JobSettings]:
         """Of the models that a job loads; without a key, of all language models."""
         if not wildcards.get("key"):
             return [setup for setup in self.plan.setups.values() if setup.prompt]
@@ -198,19 +201,19 @@ class Study:
         return costs.minutes(self._node(wildcards), self._sizes(), attempt)
 
     def on_start(self) -> None:
-        running.record_run(self.cluster)
-        running.forget_errors()
-        running.close_study()
+        run_state.record_run(self.cluster)
+        run_state.forget_errors()
+        run_state.close_study()
         if self.cluster:
             fetch(self.plan.settings)
 
     def on_success(self) -> None:
-        running.close_study()
-        if not os.environ.get(running.CALLER_PRINTS) and publish.is_current(self.plan.report):
+        run_state.close_study()
+        if not os.environ.get(run_state.CALLER_PRINTS) and results_folder.is_current(self.plan.report):
             print_any_character()
-            print(publish.SUMMARY.read_text(encoding="utf-8"), end="", flush=True)
+            print(results_folder.SUMMARY.read_text(encoding="utf-8"), end="", flush=True)
 
     def on_error(self) -> None:
-        running.close_study()
-        if not os.environ.get(running.CALLER_PRINTS):
-            print(*running.errors(), publish.earlier_results(), sep="\n", file=sys.stderr)
+        run_state.close_study()
+        if not os.environ.get(run_state.CALLER_PRINTS):
+            print(*run_state.errors(), results_folder.earlier_results(), sep="\n", file=sys.stderr)

@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from da4icl import __version__
+from da4icl.config.study import Settings
 from da4icl.engine.lock import LockedModel
 from da4icl.methods.base import Method
-from da4icl.report.formats import as_markdown, in_markdown
-from da4icl.report.table import Table
+from da4icl.report.render.formats import as_markdown, in_markdown
+from da4icl.report.render.table import Table
 from da4icl.report.wording import column_title, counted, heading, listed, with_interval
-from da4icl.settings import MAJORITY, Settings
+from da4icl.settings import MAJORITY
 from da4icl.settings.defaults import COVARIATES, LENGTH, MEAN
 
 LIMITS = """## Limits
@@ -60,8 +61,9 @@ def model_card(
     quantity, people = settings.quantity, len({row["group"] for row in support})
     aim = f"estimates {column_title(quantity)}" if quantity else f"tells {listed(settings.label_names)} apart"
     classes = listed(f"{sum(row['label'] == name for row in support)} {name}" for name in settings.label_names)
+    description = method.description(settings.prediction_target)
     about = [
-        f"It {aim} from transcripts. It is {method.description(bool(quantity))}{', calibrated' * method.calibrate}.",
+        f"It {aim} from transcripts. It is {description}{', calibrated' * method.calibrate}.",
         f"It was fitted on {counted(len(support), 'transcript')} of {counted(people, 'participant')} in the corpus "
         f"{settings.support}{f': {classes}' * (not quantity)}. da4icl {__version__} exported it.",
         *(f"It needs the model {m.name} at revision {m.revision}, in {m.precision}." for m in dict.fromkeys(models)),
@@ -76,7 +78,7 @@ def model_card(
         LIMITS,
         "## What can be learned from these files",
         "They hold no transcript and no id, and no pickle: loading them runs no code. They are still not anonymous.",
-        *dict.fromkeys(part.discloses for part in method.parts),
+        *dict.fromkeys(getattr(part, "discloses", "") for part in method.parts),
         ALSO_HELD,
     ]
     return "\n\n".join(paragraphs) + "\n"

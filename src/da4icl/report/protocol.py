@@ -8,12 +8,13 @@ from da4icl import __version__
 from da4icl.corpus.record import CORRECTION, TEXT
 from da4icl.errors import some
 from da4icl.evaluation.intervals import RESAMPLES
+from da4icl.methods.abilities import AsksModel, Combines
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import unasked
-from da4icl.methods.scoring import TOP_K
+from da4icl.methods.prompting.questions import TOP_K
 from da4icl.prompt import placeholders
-from da4icl.report.cohort import left_out
 from da4icl.report.results import Results
+from da4icl.report.sections.cohort import left_out
 from da4icl.report.wording import column_title, counted, listed
 from da4icl.settings import INNER_FOLDS, fill
 from da4icl.settings.defaults import Prompting
@@ -85,13 +86,17 @@ def _answering(method: Prompting) -> str:
 def _sampling(method: Method) -> Iterator[tuple[str, str]]:
     """The name of each part that prompts the model, with how its answers come about."""
     for part in method.parts:
-        if not isinstance(part, Prompting):
+        if not (isinstance(part, Prompting) and isinstance(part, AsksModel)):
             continue
         if not part.margin_is_logit:  # its margin is a share of votes, so a calibration or a blend rests on those
-            name = f"{part.name} in {method.name}" if method.wraps else method.name
-            deciding = "its calibrated share of the votes" if method.calibrate and not method.wraps else "their votes"
+            name = f"{part.name} in {method.name}" if isinstance(method, Combines) else method.name
+            deciding = (
+                "its calibrated share of the votes"
+                if method.calibrate and not isinstance(method, Combines)
+                else "their votes"
+            )
             yield name, f"had each prompt answer {_answering(part)}, and decided by {deciding}"
-        elif method.wraps:
+        elif isinstance(method, Combines):
             continue
         elif method.calibrate:
             yield method.name, "decided by the labels' calibrated logits, with no sampling"
@@ -102,20 +107,20 @@ def _sampling(method: Method) -> Iterator[tuple[str, str]]:
 
 
 def _methods(results: Results) -> Iterator[str]:
-    settings, is_number = results.settings, bool(results.settings.quantity)
+    settings, target = results.settings, results.target
     named = {method.name: method for method in settings.methods}
-    shown = [f"{name}, {named[name].description(is_number)}" for name in results.featured]
+    shown = [f"{name}, {named[name].description(target)}" for name in results.featured]
     more = len(named) - len(shown)
     yield f"The methods were: {'; '.join(shown)}" + f"; and {more} more, as in the config" * bool(more) + "."
-    if any(method.holds_out or part.splits_support for method in settings.methods for part in method.parts):
+    if any(method.holds_out or part.needs.splits_support for method in settings.methods for part in method.parts):
         yield f"Whatever was chosen or calibrated used {INNER_FOLDS} inner folds of the support set."
     if results.calibrated:
         how = "Platt's sigmoid" if results.target.is_binary else "one temperature and an offset for each class"
         yield f"We calibrated {some(results.calibrated, 8)} by {how}, deciding as if the classes were equally common."
     covariates = list(results.confounds["covariate"].dropna().unique())
     present = set(results.baselines["method"])
-    if baselines := [m for m in unasked(covariates, is_number, results.methods) if m.name in present]:
-        yield f"Baselines were: {'; '.join(method.description(is_number) for method in baselines)}."
+    if baselines := [m for m in unasked(covariates, target, results.methods) if m.name in present]:
+        yield f"Baselines were: {'; '.join(method.description(target) for method in baselines)}."
         yield from ["A missing covariate took the support set's median or commonest value."] * bool(covariates)
 
 
@@ -130,7 +135,7 @@ def _models(results: Results) -> Iterator[str]:
         prompt, texts = settings.prompt.for_classes(len(settings.labels)), [label.text for label in settings.labels]
         system, demo, query = (fill(each, **placeholders(texts)) for each in (prompt.system, prompt.demo, prompt.query))
         yield f"The system text was “{system}”"
-        if any(part.main_index for part in settings.parts):
+        if any(part.needs.main_index for part in settings.parts):
             yield f"An example was shown as “{demo}”, with the labels {listed(f'“{text}”' for text in texts)}."
         turn = f", in the {prompt.answer_turn}'s turn of any chat template" * (prompt.chat_template == "auto")
         yield f"The transcript to be scored was shown as “{query}”{turn}."

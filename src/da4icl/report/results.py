@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
 from da4icl.report.paper import published
-from da4icl.report.people import SYNTHETIC
+from da4icl.report.sections.people import SYNTHETIC
 from da4icl.report.wording import Titles
-from da4icl.settings import Settings
 from da4icl.target import Target, target_of
 
 MOST_FEATURED = 12
@@ -113,11 +113,8 @@ class Results:
 
     @cached_property
     def lead(self) -> str:
-        """The method that the study is about. It is known from the config, and never picked by its results."""
-        first = [name for pair in self.settings.comparisons[:1] for name in pair]
-        return next(
-            name for name in (*first, "recipe", "da4icl", self.settings.reference_method) if name in self.methods
-        )
+        """The name of the method that the study is about."""
+        return self.settings.lead_method
 
     @cached_property
     def featured(self) -> list[str]:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from da4icl.methods.abilities import Marked
 from da4icl.methods.base import Method
-from da4icl.report.table import BLANK
+from da4icl.report.render.table import BLANK
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -94,13 +95,12 @@ class Titles:
     def __init__(self, methods: Sequence[Method]) -> None:
         names = {method.name for method in methods}
         self._titles = {method.name: title for method in methods if (title := _title(method)) not in names}
-        for method in (method for method in methods if method.mark):
+        marked = [method for method in methods if isinstance(method, Marked)]
+        for method in marked:
             self._titles[method.name] = f"{self._titles.get(method.name, method.name)} ({method.mark})"
         known = "|".join(map(re.escape, sorted(self._titles, key=len, reverse=True))) or "(?!)"
         # Not in a longer name, in the paper's own row, or where it is marked or explained already.
-        kept = "|".join(
-            map(re.escape, ["(published)", *(f for m in methods if m.mark for f in (f"({m.mark})", m.caveat))])
-        )
+        kept = "|".join(map(re.escape, ["(published)", *(f for m in marked for f in (f"({m.mark})", m.caveat))]))
         self._names = re.compile(rf"(?<![\w-])(?:{known})(?![\w\[-]|(?<!\]) (?:{kept}))")
 
     def __call__(self, text: str) -> str:

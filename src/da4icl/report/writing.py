@@ -9,14 +9,16 @@ import matplotlib
 import pandas as pd
 
 from da4icl.files import write_json
-from da4icl.report import answer, confounds, formats
+from da4icl.methods.abilities import caveats_of
+from da4icl.report.contents import sections
 from da4icl.report.page import page, run_table
 from da4icl.report.protocol import paragraph
+from da4icl.report.render import formats
+from da4icl.report.render.saving import save, style_for
+from da4icl.report.render.table import Table
 from da4icl.report.results import Results
-from da4icl.report.saving import save, style_for
-from da4icl.report.sections import sections
-from da4icl.report.table import Table
-from da4icl.report.tables import diagnostics, results_tables
+from da4icl.report.sections import answer, confounds
+from da4icl.report.sections.metrics import diagnostics, results_tables
 
 FRAMES = "predictions metrics runs comparisons differences subgroups confounds added errors baselines overlap".split()
 TABLE_FORMATS = {"csv": formats.as_csv, "md": formats.as_markdown, "tex": formats.as_latex}
@@ -24,7 +26,7 @@ TABLE_FORMATS = {"csv": formats.as_csv, "md": formats.as_markdown, "tex": format
 
 def _noted(results: Results, frame: pd.DataFrame) -> pd.DataFrame:
     """With a column `note`, if the study or one of its methods has something that every output must say."""
-    caveats = {method.name: method.caveats for method in results.settings.methods if method.caveats}
+    caveats = {method.name: caveats_of(method) for method in results.settings.methods if caveats_of(method)}
     if caveats and (columns := [column for column in ("method", "reference", "best") if column in frame]):
         own = ([text for name in names for text in caveats.get(name, ())] for names in frame[columns].to_numpy())
         return frame.assign(note=[" ".join([*texts, *filter(None, [results.note])]) or None for texts in own])
@@ -64,7 +66,7 @@ def _summary(results: Results, confounded: Sequence[str], cautions: Sequence[str
 def _write_table(results: Results, table: Table, folder: Path) -> None:
     """Programs read the CSV, so there a method keeps its name in the config."""
     words = " ".join([table.title, *table.notes, *(cell.text for row in table.rows for cell in row)])
-    caveats = [caveat for method in results.settings.methods if method.name in words for caveat in method.caveats]
+    caveats = [caveat for method in results.settings.methods if method.name in words for caveat in caveats_of(method)]
     noted = replace(table, notes=[*table.notes, *caveats, *filter(None, [results.note])])
     for suffix, write in TABLE_FORMATS.items():
         text = write(noted if suffix == "csv" else noted.reworded(results.titled))

@@ -3,22 +3,23 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from da4icl.methods.base import Method, Part
-from da4icl.methods.tuning import combined as combined_scores
-from da4icl.pipeline import store
-from da4icl.pipeline.artifacts import Artifact, Facts, StrPath, fold_name
-from da4icl.pipeline.data import Data, Files
+from da4icl.methods.abilities import Part
+from da4icl.methods.base import Method
+from da4icl.methods.fitting.tuning import combined as combined_scores
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import Artifact, Facts, StrPath, fold_name
+from da4icl.pipeline.storage.job_inputs import Files, JobInputs
 
 
 def combine(
-    data: Data,
+    data: JobInputs,
     scores: Files,
     held_out: Files,
     methods: Sequence[tuple[Method, Sequence[Mapping[str, Sequence[Artifact]]]]],
     combined: StrPath,
 ) -> Facts:
     """Each method comes with the artifacts of each of its parts."""
-    files, found = store.ScoreFiles([*scores, *held_out]), {}
+    files, found = schemas.ScoreFiles([*scores, *held_out]), {}
     told: dict[str, Facts] = defaultdict(dict)
     for fold in data.tasks:
         task = data.task(fold)
@@ -28,5 +29,5 @@ def combine(
                 for part, origin in zip(method.parts, origins, strict=True)
             ]
             found[method.name, fold], told[method.name][fold_name(fold)] = combined_scores(task, method, parts)
-    store.write_scores(combined, found)
+    schemas.write_scores(combined, found)
     return {"methods": told}

@@ -6,7 +6,7 @@ from pathlib import Path
 from da4icl.engine.card import describe as read_card
 from da4icl.engine.lock import LockedModel
 from da4icl.files import replacing, write_json
-from da4icl.pipeline.artifacts import StrPath
+from da4icl.pipeline.storage.artifacts import StrPath
 
 
 def describe(model: LockedModel, chat_template: bool, answer_turn: str, card: StrPath, tokenizer: StrPath) -> None:

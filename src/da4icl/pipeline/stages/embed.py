@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from da4icl.engine.progress import between, shares
-from da4icl.methods import embedding
-from da4icl.pipeline import store
-from da4icl.pipeline.artifacts import Facts, StrPath
-from da4icl.pipeline.data import Data
+from da4icl.methods.prompting import embedding
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import Facts, StrPath
+from da4icl.pipeline.storage.job_inputs import JobInputs
 
 AT_ONCE = 256  # transcripts whose states, at every block, are in memory together
 
 
 def embed(
-    data: Data, support_phi: bool, query_phi: bool, with_states: bool, embeddings: StrPath, states: StrPath
+    data: JobInputs, support_phi: bool, query_phi: bool, with_states: bool, embeddings: StrPath, states: StrPath
 ) -> Facts:
     """It reads only what some method needs, so that the memo of an earlier run is enough."""
     task, model = data.task(), data.task().model
@@ -22,7 +22,7 @@ def embed(
     wanted = [each for each in (*wanted, *((t, query_phi, with_states) for t in task.queries)) if any(each[1:])]
     runs = [wanted[first : first + AT_ONCE] for first in range(0, len(wanted), AT_ONCE)]
     averaged, embedded = [t for t, _, has_states in wanted if has_states], []
-    with store.writing_states(states, averaged, model.prompter.card) as append:
+    with schemas.writing_states(states, averaged, model.prompter.card) as append:
         for run, span in shares(runs, list(map(len, runs))):
             passes = (each for asked in run for each in embedding.zero_shot_passes(model, *asked))
             with between(*span), model.engine.holding(passes):
@@ -32,5 +32,5 @@ def embed(
         vars(transcript) | {"n_tokens": transcript.length, "norm_sums": norm_sums, "n_normed": n_normed}
         for transcript, norm_sums, n_normed in embedded
     )
-    store.write_rows(embeddings, rows, store.EMBEDDINGS)
+    schemas.write_rows(embeddings, rows, schemas.EMBEDDINGS)
     return data.spent(Path(embeddings).parent)

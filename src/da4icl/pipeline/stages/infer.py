@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from da4icl.methods.decision import drawn_answer
 from da4icl.methods.task import ANY_SEED
-from da4icl.pipeline import store
-from da4icl.pipeline.artifacts import Artifact, StrPath
-from da4icl.target import target_of
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import Artifact, StrPath
+from da4icl.target import Verdict, target_of
 
 
 def infer(
@@ -20,16 +19,15 @@ def infer(
     predictions: StrPath,
 ) -> None:
     """Each method comes as its name, its temperature, the name that its scores go by, and their artifacts."""
-    texts = {(t.corpus, t.id): t.text for corpus in corpora for t in store.read_transcripts(corpus, labelled=False)}
+    texts = {(t.corpus, t.id): t.text for corpus in corpora for t in schemas.read_transcripts(corpus, labelled=False)}
     rows, target, answers = defaultdict(list), target_of(labels, quantity), []
     for file in scores:
         artifact = Artifact.holding(file)
-        for row in store.read_seeds(file, (seed, ANY_SEED)):
+        for row in schemas.read_seeds(file, (seed, ANY_SEED)):
             rows[artifact, row["method"]].append(row)
     for name, temperature, key, artifacts in methods:
         for row in (row for artifact in artifacts for row in rows[artifact, key]):
-            margin, answer, values = row["margin"], row["answer"], row["values"]
-            if answer is None and not quantity:
-                answer = drawn_answer(margin, values, temperature, seed, texts[row["corpus"], row["id"]])
-            answers.append(row | {"method": name, "seed": seed} | target.cells(margin, answer, values))
-    store.write_rows(predictions, answers, store.predictions_schema(target))
+            verdict = Verdict(row["margin"], row["answer"], row["values"])
+            answer = target.answer_for_seed(verdict, temperature, seed, texts[row["corpus"], row["id"]])
+            answers.append(row | {"method": name, "seed": seed} | target.cells(verdict.margin, answer, verdict.values))
+    schemas.write_rows(predictions, answers, schemas.predictions_schema(target))

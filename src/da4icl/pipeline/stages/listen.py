@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.engine.lock import LockedModel
-from da4icl.pipeline import store
-from da4icl.pipeline.artifacts import Facts, StrPath
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import Facts, StrPath
 from da4icl.settings import CorpusSettings, Label
 from da4icl.transcription.records import requests_of
 from da4icl.transcription.request import Request, check_recogniser
@@ -30,6 +30,6 @@ def listen(
     for corpus in corpora:
         if corpus.audio:
             check_recogniser(recognisers[corpus.name], corpus.audio)
-    store.write_values(requests, found, Requests)
+    schemas.write_values(requests, found, Requests)
     seconds = {name: sum(each.recording.seconds for each in own) for name, own in found.items()}
     return {"sizes": {"audio_seconds": seconds}}

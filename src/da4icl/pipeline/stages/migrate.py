@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from da4icl.pipeline.artifacts import Artifact, Facts
-from da4icl.pipeline.migration import adopt
+from da4icl.pipeline.storage.artifacts import Artifact, Facts
+from da4icl.pipeline.storage.migration import adopt
 
 
 def migrate(earlier: Sequence[Artifact]) -> Facts:

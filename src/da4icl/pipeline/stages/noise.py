@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from da4icl.methods.scoring import Question, margin_pass
-from da4icl.pipeline.artifacts import Facts, StrPath
-from da4icl.pipeline.data import Data
+from da4icl.methods.prompting.questions import Question, margin_pass
+from da4icl.pipeline.storage.artifacts import Facts, StrPath
+from da4icl.pipeline.storage.job_inputs import JobInputs
 
 PROMPTS, DEMOS = 8, 8
 
 
-def noise(data: Data, record: StrPath) -> Facts:
+def noise(data: JobInputs, record: StrPath) -> Facts:
     """Support transcripts stand in for queries, so that a new query costs no new measurement."""
     task = data.task()
     model, passes = task.model, []

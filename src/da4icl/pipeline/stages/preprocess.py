@@ -9,8 +9,8 @@ from da4icl.corpus.recordings import Heard
 from da4icl.corpus.rows import transcript_rows
 from da4icl.errors import StudyError
 from da4icl.hashing import digest
-from da4icl.pipeline import store
-from da4icl.pipeline.artifacts import Facts, StrPath
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import Facts, StrPath
 from da4icl.settings import CorpusSettings, Label
 from da4icl.transcription.records import worded
 
@@ -26,12 +26,12 @@ def preprocess(
     """`contents` is the digest of the corpus's files when the run was planned."""
     records, findings = read_corpus(corpus, labels, needs_labels)
     if corpus.audio:
-        words = {name: each for file in heard for name, each in store.read_values(file, dict[str, Heard]).items()}
+        words = {name: each for file in heard for name, each in schemas.read_values(file, dict[str, Heard]).items()}
         records = worded(corpus.name, records, corpus, words, findings, corrections.Corrections(corpus))
     checksums = input_checksums(corpus)
     if digest(checksums) != contents or any(record.waits for record in records):
         raise StudyError(f"{corpus.path} changed after this run was planned. Run the study again.")
-    store.write_rows(transcripts, transcript_rows(corpus.name, records), store.TRANSCRIPTS)
+    schemas.write_rows(transcripts, transcript_rows(corpus.name, records), schemas.TRANSCRIPTS)
     found = {"findings": vars(findings), "public": findings.public(), "excluded": findings.excluded()}
     recordings = {record.id: record.recording.checksum for record in records if record.recording}
     return {

@@ -2,16 +2,16 @@
 
 from da4icl.corpus import corrections
 from da4icl.corpus.record import RECORDING
-from da4icl.pipeline import history, store
-from da4icl.pipeline.artifacts import Artifact, StrPath
-from da4icl.pipeline.publish import replace_results
+from da4icl.pipeline.storage import history, schemas
+from da4icl.pipeline.storage.artifacts import Artifact, StrPath
+from da4icl.pipeline.storage.results_folder import replace_results
 
 
 def publish(report_record: StrPath) -> None:
     report = Artifact.holding(report_record)
     report.verify()
     for corpus in (each for each in report.parents()["preprocess"] if each.parents()):
-        rows = store.read_rows(corpus.folder / "transcripts.parquet")
+        rows = schemas.read_rows(corpus.folder / "transcripts.parquet")
         texts = {row["id"]: row["text"] for row in rows if row["read_from"] == RECORDING}
         corrections.write(corpus.facts["corpus"], texts, corpus.facts["recordings"])
     history.keep_earlier_release()

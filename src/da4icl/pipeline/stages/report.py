@@ -8,19 +8,19 @@ from typing import Any
 
 import pandas as pd
 
+from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
-from da4icl.pipeline.artifacts import FORMAT, Artifact, StrPath, checked
-from da4icl.pipeline.lineage import Lineage, Origins
-from da4icl.pipeline.store import read_texts
-from da4icl.pipeline.survey import Survey
+from da4icl.pipeline.plan.fingerprints import Fingerprints
+from da4icl.pipeline.storage.artifacts import FORMAT, Artifact, StrPath, checked
+from da4icl.pipeline.storage.lineage import Lineage, Origins
+from da4icl.pipeline.storage.schemas import read_texts
 from da4icl.report.results import Results
 from da4icl.report.writing import write_results
-from da4icl.settings import Settings
 
 PACKAGES = "python da4icl snakemake torch transformers tokenizers peft numpy scipy scikit-learn".split()
 
 
-def _models(settings: Settings, found: Survey, lineage: Lineage) -> list[dict[str, Any]]:
+def _models(settings: Settings, found: Fingerprints, lineage: Lineage) -> list[dict[str, Any]]:
     """Each language model that ran, the study's own first, with the methods that ran on it."""
     cards = {str(a.params["model"]): a for a in lineage.facts if a.stage == "describe"}
     noise = {str(a.params["setup"]["model"]): a.facts["noise"] for a in lineage.facts if a.stage == "noise"}
@@ -28,7 +28,9 @@ def _models(settings: Settings, found: Survey, lineage: Lineage) -> list[dict[st
     for locked in dict.fromkeys(found.models.values()):
         card = json.loads(cards[str(asdict(replace(locked, dtype="")))].file("card.json").read_bytes())
         users = [
-            m for m in settings.methods if any(p.uses_llm and found.models[p.model_key] == locked for p in m.parts)
+            m
+            for m in settings.methods
+            if any(p.needs.language_model and found.models[p.needs.model_key] == locked for p in m.parts)
         ]
         models.append(
             {"name": locked.name, "revision": locked.revision, "dtype": locked.dtype}
@@ -39,7 +41,7 @@ def _models(settings: Settings, found: Survey, lineage: Lineage) -> list[dict[st
     return models
 
 
-def _run_record(settings: Settings, found: Survey, lineage: Lineage) -> dict[str, Any]:
+def _run_record(settings: Settings, found: Fingerprints, lineage: Lineage) -> dict[str, Any]:
     models, recorded = _models(settings, found, lineage), lineage.facts.values()
     model = models[0] if models else {}
     return {
@@ -64,7 +66,7 @@ def report(
     overlap: StrPath,
     records: Sequence[StrPath],
     settings: Settings,
-    found: Survey,
+    found: Fingerprints,
     parts: Origins,
     scores: Mapping[str, Sequence[Artifact]],
     page: StrPath,

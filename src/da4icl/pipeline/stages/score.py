@@ -8,13 +8,13 @@ from pathlib import Path
 from da4icl.engine.progress import between, shares
 from da4icl.hashing import digest
 from da4icl.methods.base import Method
-from da4icl.methods.running import score_together
-from da4icl.pipeline import store
-from da4icl.pipeline.artifacts import Facts, StrPath, fold_name
-from da4icl.pipeline.data import Data
+from da4icl.methods.fitting.steps import score_together
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import Facts, StrPath, fold_name
+from da4icl.pipeline.storage.job_inputs import JobInputs
 
 
-def score(data: Data, methods: Sequence[Method], shard: tuple[int, int], scores: StrPath) -> Facts:
+def score(data: JobInputs, methods: Sequence[Method], shard: tuple[int, int], scores: StrPath) -> Facts:
     """`shard` is its number, and how many there are."""
     tasks, found = [data.task(fold) for fold in data.tasks], {}
     tasks = [replace(t, queries=[q for q in t.queries if int(digest(q.id), 16) % shard[1] == shard[0]]) for t in tasks]
@@ -24,5 +24,5 @@ def score(data: Data, methods: Sequence[Method], shard: tuple[int, int], scores:
             scored = score_together(task, [(data.chosen(m, fold), data.prepared(m, fold)) for m in methods], methods)
         for method, (own, facts) in zip(methods, scored, strict=True):
             found[method.key, fold], told[method.key][fold_name(fold)] = own, facts or {}
-    store.write_scores(scores, found)
+    schemas.write_scores(scores, found)
     return data.spent(Path(scores).parent) | {"methods": told}

@@ -9,8 +9,8 @@ from da4icl.corpus.measurements import with_further_columns
 from da4icl.evaluation.analysis import Analysis
 from da4icl.evaluation.tables import KEYS, study_tables
 from da4icl.files import replacing
-from da4icl.pipeline.artifacts import StrPath, checked
-from da4icl.pipeline.data import Data, Files
+from da4icl.pipeline.storage.artifacts import StrPath, checked
+from da4icl.pipeline.storage.job_inputs import Files, JobInputs
 
 
 def _read(files: Files) -> pd.DataFrame:
@@ -18,7 +18,7 @@ def _read(files: Files) -> pd.DataFrame:
 
 
 def statistics(
-    data: Data, answers: Files, overlapping: Files, analysis: Analysis, outputs: Mapping[str, StrPath]
+    data: JobInputs, answers: Files, overlapping: Files, analysis: Analysis, outputs: Mapping[str, StrPath]
 ) -> None:
     """`outputs` has a file for each table, by its name."""
     corpora = [*data.support, *data.queries]

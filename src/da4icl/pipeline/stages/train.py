@@ -4,12 +4,12 @@ from pathlib import Path
 
 from da4icl.engine.progress import between, shares
 from da4icl.methods.base import Method
-from da4icl.methods.running import fit
-from da4icl.pipeline.artifacts import Facts, StrPath
-from da4icl.pipeline.data import Data, fitted_folder
+from da4icl.methods.fitting.steps import fit
+from da4icl.pipeline.storage.artifacts import Facts, StrPath
+from da4icl.pipeline.storage.job_inputs import JobInputs, fitted_folder
 
 
-def train(data: Data, method: Method, record: StrPath) -> Facts:
+def train(data: JobInputs, method: Method, record: StrPath) -> Facts:
     """The method's files go beside the record: the whole support set's there, and each fold's in a folder."""
     folder = Path(record).parent
     for fold, span in shares(data.tasks):

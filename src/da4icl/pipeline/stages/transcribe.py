@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from da4icl.corpus.listing import file_checksum
 from da4icl.corpus.recordings import Heard
 from da4icl.errors import StudyError
-from da4icl.pipeline import store
-from da4icl.pipeline.artifacts import MEMO, Facts, StrPath
-from da4icl.pipeline.setup import Setup
+from da4icl.pipeline.job_settings import JobSettings
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import MEMO, Facts, StrPath
 from da4icl.transcription import running
 from da4icl.transcription.request import Request
 
 
 def transcribe(
-    requests: StrPath, setup: Setup, corpora: Sequence[str], shard: tuple[int, int], heard: StrPath
+    requests: StrPath, setup: JobSettings, corpora: Sequence[str], shard: tuple[int, int], heard: StrPath
 ) -> Facts:
     """`shard` is its number, and how many there are."""
-    every = store.read_values(requests, dict[str, list[Request]])
+    every = schemas.read_values(requests, dict[str, list[Request]])
     own = [request for name in corpora for request in every[name] if int(request.name, 16) % shard[1] == shard[0]]
     kept = running.Kept(MEMO, setup.start().model)
     known = kept.find(own)
@@ -24,7 +24,7 @@ def transcribe(
         if file_checksum(recording.path) != recording.checksum:
             raise StudyError(f"{recording.path} changed after this run was planned. Run the study again.")
     found = running.transcribe(setup.start(), own, kept)
-    store.write_values(heard, found, dict[str, Heard])
+    schemas.write_values(heard, found, dict[str, Heard])
     return {
         "transcribed": len(found) - len(known),
         "devices": sorted({each.device for each in found.values()}),

@@ -9,13 +9,13 @@ from typing import Any
 from da4icl.engine.progress import between, shares
 from da4icl.files import write_json
 from da4icl.methods.base import Method
-from da4icl.methods.tuning import best, choice_of, trials
-from da4icl.pipeline import store
-from da4icl.pipeline.artifacts import Facts, StrPath, fold_name
-from da4icl.pipeline.data import Data
+from da4icl.methods.fitting.tuning import best, choice_of, trials
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import Facts, StrPath, fold_name
+from da4icl.pipeline.storage.job_inputs import JobInputs
 
 
-def tune(data: Data, methods: Sequence[Method], held_out: StrPath, choices: StrPath) -> Facts:
+def tune(data: JobInputs, methods: Sequence[Method], held_out: StrPath, choices: StrPath) -> Facts:
     scores = {}
     chosen: dict[str, dict[str, Any]] = defaultdict(dict)
     for fold, span in shares(data.tasks):
@@ -29,6 +29,6 @@ def tune(data: Data, methods: Sequence[Method], held_out: StrPath, choices: StrP
                 "held_out": winner.quality._asdict(),
                 "curve": [choice_of(method, trial.method) | trial.quality._asdict() for trial in own],
             }
-    store.write_scores(held_out, scores)
+    schemas.write_scores(held_out, scores)
     write_json(Path(choices), chosen)
     return data.spent(Path(held_out).parent)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from da4icl.report.paper.published import RETRIEVALS
 from da4icl.report.paper.tables import ERROR_ROLES
-from da4icl.report.plotting import COLOURS, Plot, key, legend, majority_line, panels, short
+from da4icl.report.render.plotting import COLOURS, Plot, key, legend, majority_line, panels, short
 from da4icl.report.results import Results
 
 RETRIEVAL_NAMES = {"random": "random", "semantic": "semantic", "dcr": "DCR"}

@@ -8,7 +8,8 @@ import math
 from functools import cache
 from pathlib import Path
 
-from da4icl.settings import Settings
+from da4icl.config.study import Settings
+from da4icl.methods.abilities import paper_role
 
 OURS = "da4icl/dcr/dcr"
 RETRIEVALS = ("random", "semantic", "dcr")
@@ -20,7 +21,7 @@ def roles(settings: Settings) -> dict[str, str]:
     found: dict[str, str] = {}
     for method in settings.methods:
         is_usual = method.calibrate == settings.calibrate and settings.model_of(method) == settings.model
-        if is_usual and (role := method.paper_role(settings)):
+        if is_usual and (role := paper_role(method, settings)):
             found.setdefault(role, method.name)
     return found
 

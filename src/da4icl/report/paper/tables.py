@@ -6,8 +6,8 @@ from itertools import product
 
 from da4icl.evaluation.significance import seed_tests
 from da4icl.report.paper.published import CAVEAT, OURS, RETRIEVALS, published
+from da4icl.report.render.table import BLANK, Cell, Table, p_value, with_spread
 from da4icl.report.results import Results, View
-from da4icl.report.table import BLANK, Cell, Table, p_value, with_spread
 from da4icl.report.wording import METRIC_NAMES
 from da4icl.settings import MAJORITY
 
@@ -126,7 +126,7 @@ class _Paper:
             yield self._grid(6, "Anchoring under each retrieval", roles, metrics, notes, daggers)
 
     def supervised(self) -> Iterator[Table]:
-        imported = [method.name.casefold() for method in self.results.settings.methods if method.is_external]
+        imported = [method.name.casefold() for method in self.results.settings.methods if method.needs.predictions_file]
         roles = list(dict.fromkeys(["bert-cls", "bert-pool", "spz", "lora-cls", "lora-gen", "tfidf", *imported]))
         if OURS in self.roles and self._present(roles):
             title, metrics = (

@@ -1,0 +1,117 @@
+"""The steps from a task to its scores: embed, fit, prepare demos and vectors, score.
+
+The workflow's stages, inner folds, `predict` and the estimators all take them here.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from da4icl.engine.passes import Pass
+from da4icl.engine.progress import between, shares
+from da4icl.errors import StudyError
+from da4icl.methods.abilities import AsksModel, LearnsRetrieval
+from da4icl.methods.base import Method
+from da4icl.methods.prompting.embedding import embed, mean_norms, with_embeddings
+from da4icl.methods.prompting.index import build_index
+from da4icl.methods.prompting.vectors import extract_vectors
+from da4icl.methods.task import Chosen, Prepared, Scored, Task
+
+# Queries are scored in runs, so that memory does not grow with their number. Prefixes are shared within a run.
+RUN_TOKENS = 2**22  # in a run's prompts, unless that leaves it too few queries
+RUN_QUERIES = 256
+
+Ready = tuple[Method, Prepared]
+
+
+def embedded_for(task: Task, method: Method) -> Task:
+    """The task with the φ and the states that the method needs."""
+    needs = method.needs
+    return with_embeddings(task, needs.support_phi, needs.query_phi, needs.states)
+
+
+def fit(task: Task, method: Method, folder: Path) -> Prepared:
+    """Lets the method learn from the support set alone, if it learns anything."""
+    if not method.is_fitted:
+        return Prepared()
+    folder.mkdir(parents=True, exist_ok=True)
+    method.fit(replace(task, queries=[]), folder)
+    return Prepared(weights=folder)
+
+
+def learned_by(method: Method | None, fitted: Prepared) -> Any:
+    """What a method's `fit` kept for its retrieval, if that learns anything."""
+    return method.learned(fitted) if isinstance(method, LearnsRetrieval) else None
+
+
+def main_demos(task: Task, method: Method, fitted: Prepared) -> Chosen:
+    """The demos of an embedded task's queries."""
+    index = method.needs.main_index
+    return build_index(task, index, learned=learned_by(method, fitted)) if index else {}
+
+
+def prepare(task: Task, method: Method, known: Prepared) -> Prepared:
+    """The demos of an embedded task's queries, and their vectors. `known` was derived from the same support set."""
+    needs = method.needs
+    main = main_demos(task, method, known)
+    depend_on_queries = needs.sub_index is not None and needs.sub_index.exclude_main
+    if not needs.vectors or (known.vectors and not depend_on_queries):
+        return replace(known, main=main)
+    shown = {demo.id for demos in main.values() for demo in demos}
+    every_sub = build_index(task, needs.sub_index, main) if needs.sub_index else {}
+    sub = {slot: demos for slot, demos in every_sub.items() if slot.id in shown}
+    mu = known.vectors.mu if known.vectors else mean_norms(embed(task.model, task.support))
+    return replace(known, main=main, sub=sub, vectors=extract_vectors(task, sub, mu))
+
+
+def charging(task: Task, method: Method) -> AbstractContextManager[None]:
+    """Counts the passes that follow as this method's."""
+    return task.frozen.engine.charging(method.key) if task.frozen else nullcontext()
+
+
+def _passes(task: Task, methods: Iterable[Ready]) -> Iterator[Pass]:
+    for method, prepared in methods:
+        if isinstance(method, AsksModel):
+            yield from method.passes(task, prepared)
+
+
+def _runs(task: Task, methods: Sequence[Ready]) -> Iterator[Task]:
+    """The task, cut into runs of queries."""
+    first = replace(task, queries=task.queries[:1])
+    tokens = sum({run.key: len(run.tokens) for run in _passes(first, methods)}.values())
+    size = max(RUN_QUERIES, RUN_TOKENS // tokens if tokens else len(task.queries))
+    # With no query there is still one run, in which methods tell what they chose.
+    for start in range(0, len(task.queries) or 1, size):
+        yield replace(task, queries=task.queries[start : start + size])
+
+
+def _with_chosen_layer(task: Task, method: Method, payer: Method) -> Method:
+    if task.quantity and not method.estimates_numbers:
+        raise StudyError(f"{method.name} can only choose among classes. Choose another method.")
+    if not isinstance(method, AsksModel):
+        return method
+    with charging(task, payer), between(0, 0):
+        return method.with_chosen_layer(task)
+
+
+def score_together(task: Task, methods: Sequence[Ready], payers: Sequence[Method] = ()) -> list[Scored]:
+    """Each method's scores, with all their passes run as one tree. Their costs go to `payers`, if those are others."""
+    payers = payers or [method for method, _ in methods]
+    methods = [
+        (_with_chosen_layer(task, method, payer), prepared)
+        for (method, prepared), payer in zip(methods, payers, strict=True)
+    ]
+    is_tree = any(method.needs.group for method, _ in methods)
+    results = [Scored([]) for _ in methods]
+    for run, span in shares(list(_runs(task, methods))):
+        holding = run.model.engine.holding(_passes(run, methods)) if is_tree else nullcontext()
+        with between(*span), holding:
+            for number, (method, prepared) in enumerate(methods):
+                # Once the tree has run, the methods only pick up their values, and progress is at its end.
+                with charging(task, payers[number]), between(1 if is_tree else 0, 1):
+                    scores, facts = method.score(run, prepared)
+                results[number].scores.extend(scores)
+                results[number] = results[number]._replace(facts=facts)
+    return results

@@ -1,0 +1,1 @@
+"""What in-context methods share: their demos, task vectors, and questions to the model."""

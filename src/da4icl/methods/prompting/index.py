@@ -1,0 +1,197 @@
+"""Chooses the main demos of every query and the sub-demos of every support transcript, by any retrieval."""
+
+import re
+import runpy
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator
+
+from da4icl import retrieval
+from da4icl.errors import StudyError, suggest
+from da4icl.hashing import uniform
+from da4icl.methods.prompting import deltas
+from da4icl.methods.task import ANY_SEED, Chosen, Slot, Task
+from da4icl.retrieval import Demo, Pair, Transcript
+from da4icl.settings.defaults import Order
+from da4icl.settings.types import Count, Positive, Strict
+from da4icl.study_folder import in_study
+
+PSEUDO_QUERY = "pseudo_query"
+DCR_PAIRS = 4
+
+OwnRetrieval = Callable[[Transcript, Sequence[Transcript], int, int], Sequence[str]]
+
+
+class Request(NamedTuple):
+    """One choice of demos."""
+
+    centre: Transcript
+    support: list[Transcript]
+    labels: Sequence[str]
+    settings: "Index"
+    slot: Slot
+    learned: Any  # what the retrieval learned from the support set
+
+
+class Retriever(NamedTuple):
+    """A way to choose demos."""
+
+    choose: Callable[[Request], list[Pair]]
+    uses_embeddings: bool = True
+    is_drawn: bool = False  # anew for each seed
+    pairs: int | None = None  # where it always gives as many
+    learn: Callable[[Task], Any] | None = None  # an array, which its method keeps when it is fitted
+
+
+def _dcr(request: Request) -> list[Pair]:
+    return retrieval.dcr(request.centre, request.support, request.labels)
+
+
+def _random(request: Request) -> list[Pair]:
+    index, slot = request.settings, request.slot
+    purpose = f"demos {index.role} {slot.member}"
+    return retrieval.random(request.centre, request.support, request.labels, index.pairs, slot.seed, purpose)
+
+
+def _semantic(request: Request) -> list[Pair]:
+    return retrieval.semantic(request.centre, request.support, request.labels, request.settings.pairs)
+
+
+def _delta(request: Request) -> list[Pair]:
+    gains = deltas.gains(request.learned, request.centre, request.support, request.settings.neighbours)
+    return retrieval.by_gain(request.support, gains, request.labels, request.settings.pairs)
+
+
+RETRIEVALS = {
+    "dcr": Retriever(_dcr, pairs=DCR_PAIRS),
+    "random": Retriever(_random, uses_embeddings=False, is_drawn=True),
+    "semantic": Retriever(_semantic),
+    "delta": Retriever(_delta, learn=deltas.deltas),
+}
+BUILT_IN_RETRIEVAL = tuple(name for name, entry in RETRIEVALS.items() if not entry.learn)  # those open to any method
+
+
+def _valid_retrieval(names: Sequence[str], name: str) -> str:
+    if name not in names and not re.fullmatch(r".+\.py:\w+", name):
+        raise ValueError(f"'{name}' is not valid. {suggest(name, (*names, 'my_file.py:function'))}")
+    return name
+
+
+Retrieval = Annotated[str, AfterValidator(partial(_valid_retrieval, BUILT_IN_RETRIEVAL))]
+
+
+def retriever(name: str) -> Retriever:
+    """The retrieval of this name. A user's function is loaded when it is first asked."""
+    if _valid_retrieval(list(RETRIEVALS), name) in RETRIEVALS:
+        return RETRIEVALS[name]
+    return Retriever(partial(_ask_own, cache(partial(load_own, name))), is_drawn=True)
+
+
+class Index(Strict):
+    """All that decides a choice of demos."""
+
+    role: Literal["main", "sub"]
+    retrieval: Annotated[str, AfterValidator(partial(_valid_retrieval, list(RETRIEVALS)))]
+    pairs: Count
+    order: Order
+    seeds: Positive | None = None  # None: one choice serves every seed
+    members: Positive = 1
+    pseudo_query: bool = False
+    exclude_main: bool = False
+    neighbours: Count = 0
+
+    @property
+    def uses_embeddings(self) -> bool:
+        return retriever(self.retrieval).uses_embeddings
+
+    @property
+    def is_fitted(self) -> bool:
+        return retriever(self.retrieval).learn is not None
+
+    @property
+    def own_file(self) -> str | None:
+        """The file of the user's function, if that is the retrieval."""
+        return None if self.retrieval in RETRIEVALS else self.retrieval.rpartition(":")[0]
+
+
+def load_own(name: str) -> OwnRetrieval:
+    """The function that a retrieval such as my_file.py:function names."""
+    file, _, function_name = name.rpartition(":")
+    try:
+        names = runpy.run_path(str(in_study(file)))
+    except Exception as error:
+        raise StudyError(f"{file} cannot be loaded. Mend it:\n{traceback.format_exc(limit=-1)}") from error
+    function = names.get(function_name)
+    if not callable(function):
+        raise StudyError(f"{file} has no function '{function_name}'. {suggest(function_name, names)}")
+    return function
+
+
+def _ask_own(load: Callable[[], OwnRetrieval], request: Request) -> list[Pair]:
+    function = load()
+    centre, index = request.centre, request.settings
+    seed = request.slot.seed * index.members + request.slot.member
+    try:
+        ids = list(function(replace(centre, label=None, value=None), list(request.support), index.pairs, seed))
+    except Exception as error:
+        raise StudyError(f"{index.retrieval} failed. Mend it:\n{traceback.format_exc(limit=-1)}") from error
+    offered = {transcript.id for transcript in request.support}
+    if not ids or not all(isinstance(id_, str) and id_ in offered for id_ in ids) or len(set(ids)) < len(ids):
+        shown = [id_ if isinstance(id_, str) else type(id_).__name__ for id_ in ids]
+        raise StudyError(
+            f"{index.retrieval} gave {shown} for {centre.corpus}/{centre.id}. "
+            "It must return distinct ids of the support transcripts that it was given, and at least one."
+        )
+    return [(Demo(id_, "own"),) for id_ in ids]
+
+
+def _choose(task: Task, index: Index, how: Retriever, learned: Any, centre: Transcript, slot: Slot) -> tuple[Demo, ...]:
+    """One slot's demos in prompt order, and after them any pseudo-query."""
+    barred = {centre.id, *slot.excluded} if index.role == "sub" else set()
+    support = [transcript for transcript in task.support if transcript.id not in barred]
+    pairs = how.choose(Request(centre, support, task.labels, index, slot, learned)) if index.pairs else []
+    draw = partial(uniform, slot.seed, f"order {index.role} {slot.member}", centre.text)
+    demos = retrieval.arrange(pairs, index.order, draw)
+    if not index.pseudo_query:
+        return demos
+    others = {transcript.id for transcript in support} - {demo.id for demo in demos}
+    if not others:
+        raise StudyError("No support transcript is left for a pseudo-query. Add some, or use fewer pairs.")
+    pseudo_query = min(others, key=partial(uniform, slot.seed, PSEUDO_QUERY, centre.text))
+    return (*demos, Demo(pseudo_query, PSEUDO_QUERY))
+
+
+def exclusions(demos: Sequence[Demo]) -> tuple[str, ...]:
+    """A slot's `excluded`, for sub-demos that avoid these main demos."""
+    return tuple(sorted(demo.id for demo in demos))
+
+
+def _slots(task: Task, index: Index, main: Chosen) -> Iterator[tuple[Transcript, Slot]]:
+    """Each transcript that gets demos, once for each choice of them."""
+    seeds = range(index.seeds) if index.seeds else [ANY_SEED]
+    if index.exclude_main:
+        for query, demos in main.items():
+            query_seeds = [query.seed] if index.seeds and query.seed != ANY_SEED else seeds
+            for centre, seed in product(task.transcripts(demos), query_seeds):
+                yield centre, Slot(centre.corpus, centre.id, seed, excluded=exclusions(demos))
+    else:
+        centres = task.queries if index.role == "main" else task.support
+        for centre, seed, member in product(centres, seeds, range(index.members)):
+            yield centre, Slot(centre.corpus, centre.id, seed, member)
+
+
+def build_index(task: Task, index: Index, main: Chosen | None = None, learned: Any = None) -> Chosen:
+    """The demos of every query, or the sub-demos of every support transcript.
+
+    `main` is needed only for sub-demos that exclude the main demos. A retrieval that learns does so now, unless it is
+    given what it has `learned`.
+    """
+    how = retriever(index.retrieval)
+    if how.learn and learned is None:
+        learned = how.learn(task)
+    return {slot: _choose(task, index, how, learned, centre, slot) for centre, slot in _slots(task, index, main or {})}

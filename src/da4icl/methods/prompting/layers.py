@@ -1,0 +1,13 @@
+"""A method's setting `layer`, as a block of the model."""
+
+from da4icl.corpus.problems import Findings
+
+
+def block_of(layer: int | str, blocks: int) -> int:
+    """The number of the block that `layer` names, in a model of this many."""
+    return blocks - 1 if layer == "last" else int(layer)
+
+
+def check_layer(method: str, layer: int | str, blocks: int, findings: Findings) -> None:
+    if isinstance(layer, int) and layer >= blocks:
+        findings.errors.append(f"{method}: layer {layer} is too deep. The last block is {blocks - 1}.")

@@ -1,0 +1,118 @@
+"""Asks the frozen model for a label: from finished prompts to passes, and from what those read to scores."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from da4icl.corpus.words import spaced
+from da4icl.engine.passes import Edit, Floats, Generation, LabelLogits, Pass, TokenLogits, Tokens
+from da4icl.errors import StudyError
+from da4icl.hashing import uniform
+from da4icl.methods.task import NO_ANSWER, FrozenModel, Score
+from da4icl.retrieval import Transcript
+from da4icl.settings.defaults import Prompting
+from da4icl.target import Classes
+
+TOP_K = 50
+
+
+class Question(NamedTuple):
+    """One prompt about one query."""
+
+    query: Transcript
+    seed: int
+    tokens: Tokens
+    edits: tuple[Edit, ...] = ()
+    member: int = 0  # of an ensemble
+    zero_shot: bool = False
+
+
+def label_passes(model: FrozenModel, question: Question) -> list[Pass]:
+    """A pass for each place where the label texts part. All but their last few tokens are shared."""
+    alone = question.zero_shot and model.half_precision  # the very pass that gives φ
+    passes = []
+    for parting in model.prompter.partings:
+        tokens = np.append(question.tokens, parting.fed).astype(np.int32)
+        read = LabelLogits(*parting.tokens) if len(parting.tokens) == 2 else TokenLogits(parting.tokens)
+        passes.append(Pass(tokens, (read,), question.edits, alone))
+    return passes
+
+
+def margin_pass(model: FrozenModel, question: Question) -> Pass:
+    """The first of a question's label passes, which gives the label mass. With two classes it is the only one."""
+    return label_passes(model, question)[0]
+
+
+def class_scores(model: FrozenModel, readings: Sequence[Sequence[Floats]]) -> list[list[float]]:
+    """Each question's score for each class, from what its `label_passes` read."""
+    size = len(model.prompter.partings)
+    logits = [reading[:-1].tolist() for (reading,) in readings]  # the last number is the label mass
+    return [model.prompter.class_scores(logits[first : first + size]) for first in range(0, len(logits), size)]
+
+
+def _generation_pass(model: FrozenModel, question: Question, temperature: float) -> Pass:
+    prompter = model.prompter
+    if len(question.tokens) + prompter.answer_room > (prompter.card.context or math.inf):
+        raise StudyError(
+            f"The prompt for {question.query.corpus}/{question.query.id} leaves no room for an answer in the model's "
+            "context. Set or lower max_transcript_tokens, or use decode: margin."
+        )
+    purpose = f"generate {question.member}"
+    draws = tuple(uniform(question.seed, purpose, question.query.text, str(n)) for n in range(prompter.answer_room))
+    # Sampling stops at a whole label, unless it could still grow into another one.
+    are_nested = any(a.casefold().startswith(b.casefold()) for a, b in permutations(prompter.labels.values(), 2))
+    answers = () if are_nested else tuple(prompter.label_tokens.values())
+    read = Generation(draws, temperature, TOP_K, tuple(prompter.card.end_tokens), answers)
+    return Pass(question.tokens, (read,), question.edits)
+
+
+def read_answer(text: str, *labels: str) -> int:
+    """The answer for the label whose whole text comes first, in any case; of two that start together, the longer."""
+    text = spaced(text.replace("’", "'"))
+    mentions = []
+    for label, answer in zip(labels, Classes(labels).answers, strict=True):
+        if match := re.search(rf"(?<!\w){re.escape(spaced(label).strip())}(?!\w)", text, re.IGNORECASE):
+            mentions.append((match.start(), -len(label), answer))
+    *_, answer = min(mentions, default=(NO_ANSWER,))
+    return answer
+
+
+def passes_for(model: FrozenModel, questions: Sequence[Question], method: Prompting) -> list[Pass]:
+    """Every question's label passes, and then under `decode: generate` a pass for each that samples its answer."""
+    passes = [run for question in questions for run in label_passes(model, question)]
+    if method.decode == "generate":
+        passes += [_generation_pass(model, question, method.temperature) for question in questions]
+    return passes
+
+
+def ask(model: FrozenModel, questions: Sequence[Question], method: Prompting) -> list[Score]:
+    """A score for each question."""
+    passes = passes_for(model, questions, method)
+    readings = model.engine.run(passes)
+    size = len(model.prompter.partings)
+    logits, generations = readings[: size * len(questions)], readings[size * len(questions) :]
+    texts = [text.replace("’", "'") for text in model.prompter.labels.values()]
+    target = Classes(texts)
+    scores = []
+    for number, (question, values) in enumerate(zip(questions, class_scores(model, logits), strict=True)):
+        answer = None
+        if generations:
+            (sampled,) = generations[number]
+            answer = read_answer(model.prompter.decode(sampled.astype(int).tolist()), *texts)
+        (first_reading,) = logits[size * number]
+        verdict = target.verdict(values)._replace(answer=answer)
+        scores.append(
+            Score(
+                question.query.corpus,
+                question.query.id,
+                question.seed,
+                **verdict._asdict(),
+                label_mass=float(first_reading[-1]),
+                prompt=passes[size * number].key.hex(),
+            )
+        )
+    return scores

@@ -1,0 +1,80 @@
+"""The format of an exported method: JSON and plain arrays, so that opening one runs no code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+from safetensors.numpy import load_file, save
+
+from da4icl.engine.lock import LockedModel
+from da4icl.errors import StudyError
+from da4icl.files import write_json
+from da4icl.hashing import checksum
+from da4icl.methods.abilities import Arrays
+from da4icl.methods.base import Method
+from da4icl.methods.fitting.calibration import stored_fit
+from da4icl.methods.fitting.mixing import Mixing
+from da4icl.methods.registry import method_from
+from da4icl.pipeline.job_settings import JobSettings
+from da4icl.pipeline.storage.artifacts import sealed
+from da4icl.settings import Reading
+
+FORMAT = 2
+MANIFEST, WEIGHTS, CARD = "export.json", "weights.safetensors", "README.md"
+MIXING = "mixing"
+
+
+class Export(BaseModel):
+    da4icl: str  # the version that wrote it
+    method: dict[str, Any]
+    setups: list[JobSettings]  # for each part
+    calibration: dict[str, Any] | None
+    reading: Reading
+    recogniser: LockedModel | None
+    usual_words: tuple[float, float]
+    splits_characters: bool = False  # whether `usual_words` counts each Chinese character; format 1 counts clauses
+    is_typed: bool
+    is_synthetic: bool
+
+    @property
+    def fitted_method(self) -> Method:
+        return method_from(self.method)
+
+
+def of_part(arrays: Arrays, number: int) -> Arrays:
+    return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{number}/")}
+
+
+def mixing(export: Export, arrays: Arrays) -> Mixing:
+    fit = export.calibration
+    return Mixing(arrays[MIXING], stored_fit(fit) if fit else None)
+
+
+def write(folder: Path, export: Export, parts: list[Arrays], matrix: np.ndarray, card: str) -> None:
+    arrays = {f"{number}/{name}": array for number, own in enumerate(parts) for name, array in own.items()}
+    contiguous = {name: np.array(array, order="C") for name, array in (arrays | {MIXING: matrix}).items()}
+    (folder / WEIGHTS).write_bytes(save(contiguous))  # `save_file` would shut the user's group out
+    (folder / CARD).write_text(card, encoding="utf-8")
+    head = {"format_version": FORMAT, "weights_sha256": checksum(folder / WEIGHTS)}
+    write_json(folder / MANIFEST, sealed(head | export.model_dump(mode="json")))
+
+
+def read(folder: Path) -> tuple[Export, Arrays]:
+    again = "Copy the folder again, or export it again."
+    if not (folder / MANIFEST).is_file():
+        raise StudyError(f"{folder} has no {MANIFEST}. Give a folder that `da4icl export` wrote.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] > FORMAT:
+            raise StudyError(f"{folder} was written by a newer da4icl. Upgrade da4icl.")
+        export = Export.model_validate(manifest)
+        parts = export.fitted_method.parts
+        if manifest != sealed(manifest) or len(parts) != len(export.setups) or not all(p.is_portable for p in parts):
+            raise ValueError
+        if not (folder / WEIGHTS).is_file() or checksum(folder / WEIGHTS) != manifest["weights_sha256"]:
+            raise StudyError(f"{folder / WEIGHTS} is missing or damaged. {again}")
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise StudyError(f"{folder / MANIFEST} is damaged, or was edited. {again}") from None
+    return export, load_file(folder / WEIGHTS)

@@ -1,0 +1,199 @@
+"""Puts one run's results in `results/`, whole or not at all."""
+
+import json
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from da4icl.config.study import Settings
+from da4icl.corpus import corrections
+from da4icl.corpus.listing import file_checksum
+from da4icl.errors import StudyError, suggest
+from da4icl.files import keep_private, link, write_json
+from da4icl.pipeline.storage.artifacts import FORMAT, Artifact
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RESULTS = Path("results")
+SUMMARY = RESULTS / "summary.txt"
+RECEIPT = RESULTS / ".da4icl"  # the report that results/ is a copy of, and the checksums of its files
+DAMAGED_RUN = f"{RESULTS}/run.json is damaged. Run the study again, which restores it with no model work."
+_DATA = "predictions|transcripts|metrics|runs|comparisons|diagnostics|folds|overlap"
+_DATA += "|differences|subgroups|confounds|added|errors|baselines"
+FILES = rf"(?:report\.html|(?:summary|methods)\.txt|run\.json|(?:{_DATA})\.(?:csv|parquet)|(?:tables|figures)/[^/]+)"
+_NAMES = "corpus id method reference support_id participant covariate group baseline best".split()
+_NEW, _OLD = Path(".results-new"), Path(".results-old")
+
+
+def _receipt() -> tuple[str, dict[str, str]]:
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        receipt = json.loads(RECEIPT.read_bytes())
+        return str(receipt["report"]), dict(receipt["files"])
+    return "", {}
+
+
+def shown() -> Artifact:
+    return Artifact("report", _receipt()[0])
+
+
+def is_current(report: Artifact) -> bool:
+    name, files = _receipt()
+    return name == report.name and all(file_checksum(RESULTS / file) == written for file, written in files.items())
+
+
+def earlier_results() -> str:
+    return "\nThis run did not finish, so results/ still shows an earlier one." * SUMMARY.exists()
+
+
+def check_replaceable() -> None:
+    ours = RECEIPT.exists() or (SUMMARY.exists() and (RESULTS / "run.json").exists())
+    if RESULTS.is_symlink() or RESULTS.is_file() or (not ours and any(path.is_file() for path in RESULTS.rglob("*"))):
+        raise StudyError(
+            f"{RESULTS.absolute()} was not made by da4icl, which writes its own files there. Move it away."
+        )
+
+
+def check_inputs(settings: Settings) -> None:
+    """`results/folds.csv` may be the fold file, since a run writes the same folds back."""
+    named = [name for c in settings.corpora for name in (c.path, c.label_file, c.speaker_file)]
+    named += [c.audio.segments for c in settings.corpora if c.audio]
+    for corpus in settings.corpora if any(corpus.audio for corpus in settings.corpora) else ():
+        path, ours = Path(corpus.path).expanduser().resolve(), corrections.TRANSCRIBED.resolve()
+        if path.is_relative_to(ours) or ours.is_relative_to(path):
+            raise StudyError(
+                f"{corpus.path} is a corpus, and a run would write its transcriptions into it, as "
+                f"{corrections.TRANSCRIBED}/. Move the corpus to a folder of another name."
+            )
+    named += [settings.fold_file, *(name for part in settings.parts for name in part.needs.files)]
+    for name in filter(None, named):
+        path, root = Path(name).expanduser().resolve(), RESULTS.resolve()
+        inside = path.relative_to(root).as_posix() if path.is_relative_to(root) else ""
+        if re.fullmatch(rf"{FILES}|\.|tables|figures", inside) and (name, inside) != (settings.fold_file, "folds.csv"):
+            raise StudyError(
+                f"{name} is an input, and a run writes there. Copy it out of {RESULTS}/, and name the copy."
+            )
+
+
+def _add_text(report: Artifact, path: Path) -> None:
+    """So that the text lies only where it was read, and here."""
+    import pandas as pd
+
+    from da4icl.pipeline.storage.schemas import read_texts
+
+    rows, texts = pd.read_parquet(path), read_texts(report.parents()["preprocess"])
+    rows.insert(
+        list(rows).index("label") + 1, "text", [texts[key] for key in zip(rows["corpus"], rows["id"], strict=True)]
+    )
+    rows.to_parquet(path, index=False)
+
+
+def _carry_over_users_files() -> None:
+    """Where the receipt is lost, or is from an earlier release, our files are told by their names."""
+    ours = _receipt()[1]
+    for path in sorted(RESULTS.rglob("*")):
+        name = path.relative_to(RESULTS).as_posix()
+        if name in (*ours, RECEIPT.name) or (not ours and re.fullmatch(rf"{FILES}|\.stamp-\w+", name)):
+            continue
+        if path.is_dir() and (_NEW / name).is_dir():
+            continue
+        while (_NEW / name).exists():  # a user's file under a name that this run needs
+            name += ".yours"
+        if path.is_symlink():
+            (_NEW / name).symlink_to(path.readlink())
+        elif path.is_dir():
+            (_NEW / name).mkdir()
+        else:
+            link(path, _NEW / name)
+
+
+def replace_results(report: Artifact) -> None:
+    if _OLD.exists() and not any(RESULTS.glob("*")):  # an earlier run died between the two renames
+        shutil.rmtree(RESULTS, ignore_errors=True)
+        _OLD.rename(RESULTS)
+    for leftover in (_NEW, _OLD):
+        shutil.rmtree(leftover, ignore_errors=True)
+    names = list(report.record()["files"])
+    try:
+        _NEW.mkdir()
+        keep_private(_NEW)
+        (_NEW / ".gitignore").write_text("*\n")  # in case this process is killed
+        for name in names:
+            (_NEW / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(report.folder / name, _NEW / name)
+        _add_text(report, _NEW / "transcripts.parquet")
+        write_json(_NEW / RECEIPT.name, {"report": report.name, "files": {n: file_checksum(_NEW / n) for n in names}})
+        keep_private(_NEW)
+        (_NEW / ".gitignore").unlink()
+        _carry_over_users_files()
+        if RESULTS.exists():
+            RESULTS.rename(_OLD)
+        _NEW.rename(RESULTS)
+    finally:
+        if _OLD.exists() and not RESULTS.exists():
+            _OLD.rename(RESULTS)
+        for leftover in (_NEW, _OLD):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+class _Model(BaseModel):
+    name: str
+    methods: list[str]
+
+
+class _Run(BaseModel):
+    """As far as commands rely on it."""
+
+    format_version: Literal[1, 2]
+    config: dict[str, Any]
+    model: str | None
+    models: list[_Model]
+    note: str | None
+    input_checksums: dict[str, str]
+    scores: dict[str, Annotated[list[tuple[str, str]], Field(min_length=1)]]
+    parts: dict[str, list[dict[str, list[tuple[str, str]]]]] = {}
+
+
+def table_files(folder: Path = RESULTS) -> dict[str, Path]:
+    """The tables in a folder of results, by name: those at its top, and those of the report."""
+    shown = {name: path for path in folder.glob("tables/*.csv") for name in (path.stem, f"tables/{path.stem}")}
+    return shown | {path.stem: path for kind in ("csv", "parquet") for path in folder.glob(f"*.{kind}")}
+
+
+def read_table(name: str, folder: Path = RESULTS) -> "pd.DataFrame":
+    """As it was before it was written: names stay text, even NA, and lose the quote that guards a spreadsheet."""
+    import pandas as pd
+
+    files = table_files(folder)
+    path = files.get(name.removesuffix(".csv").removesuffix(".parquet"))
+    if path is None and name in _DATA.split("|"):
+        raise StudyError(f"{folder} has no table '{name}'. If a run should have made it, run the study again.")
+    if path is None:
+        names = sorted({file.stem for file in files.values()})
+        raise StudyError(f"{folder} has no table '{name}'. {suggest(name, names)}")
+    try:
+        if path.suffix == ".parquet":
+            return pd.read_parquet(path)
+        table = pd.read_csv(path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""])
+    except ValueError:
+        raise StudyError(f"{path} is damaged. Run the study again, which restores it with no model work.") from None
+    return table.replace(r"^'(?=\s*[=+@-])", "", regex=True)
+
+
+def last_run(folder: Path = RESULTS) -> dict[str, Any]:
+    """The record of the run that `results/` shows."""
+    path = folder / "run.json"
+    try:
+        run = dict(json.loads(path.read_bytes()))
+        if run["format_version"] > FORMAT:
+            raise StudyError(f"{path} was written by a newer da4icl. Upgrade da4icl.")
+        _Run.model_validate(run)
+    except OSError:
+        raise StudyError(f"There is no readable {path.absolute()}. Run the study first: `da4icl run`.") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise StudyError(DAMAGED_RUN.replace(f"{RESULTS}/", f"{folder}/")) from None
+    return run

@@ -1,0 +1,55 @@
+"""The contents of `run.json`: all that it takes to tell what a run was, and to find its artifacts again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
+
+ArtifactName = Sequence[str]  # its stage and its name
+
+
+class ModelRecord(TypedDict):
+    """A language model that ran."""
+
+    name: str
+    revision: str
+    dtype: str
+    quantize: str
+    precision: str  # the two before, in words
+    parameters: int
+    blocks: int
+    margin_noise: float | None  # in half precision, how far rounding moved a margin
+    methods: list[str]  # the names of those that ran on it
+
+
+class PinRecord(TypedDict):
+    """The fields of a `LockedModel`."""
+
+    name: str
+    revision: str
+    dtype: str
+    is_folder: bool
+    quantize: str
+
+
+class RunRecord(TypedDict):
+    """A run. In format 1 it lacks `quantize`, `recognisers` and `parts`."""
+
+    format_version: int
+    config: dict[str, Any]  # the settings, with every default written out
+    # Of the study's own language model, if it has one
+    model: str | None
+    revision: str | None
+    dtype: str | None
+    quantize: str | None
+    device: str | None
+    margin_noise: float | None
+    # Of all models
+    models: list[ModelRecord]
+    encoders: dict[str, PinRecord]  # by name
+    recognisers: dict[str, PinRecord]  # by corpus
+    versions: dict[str, str | None]  # by package
+    input_checksums: dict[str, str]  # by path
+    scores: Mapping[str, Sequence[ArtifactName]]  # by method, the artifacts of its final scores
+    parts: Mapping[str, Sequence[Mapping[str, Sequence[ArtifactName]]]]  # by method, each part's artifacts by stage
+    # The report adds these as it writes the file
+    note: NotRequired[str | None]  # what every output must say
+    findings: NotRequired[dict[str, list[str]]]
