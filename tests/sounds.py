@@ -25,11 +25,29 @@ def write(path, *channels, rate=RATE, codec=None, **options):
     values = np.array([np.pad(own, (0, size - len(own))) for own in channels], np.float32)
     with av.open(str(path), "w", **options) as container:
         stream = container.add_stream(codec or CODECS[path.suffix.lower()], rate=rate, layout=layout)
+        if codec == "wmav2":  # which has no default
+            stream.bit_rate = 32_000
         frame = av.AudioFrame.from_ndarray(values, format="fltp", layout=layout)
         frame.sample_rate, frame.pts = RATE, 0
         for each in (frame, None):
             container.mux(stream.encode(each))
     return path
+
+
+def write_video(path, *tracks, codec="aac"):
+    """Each track has pieces of sound by the second at which they start. The picture starts at 0."""
+    with av.open(str(path), "w") as container:
+        picture = container.add_stream("mpeg4", rate=2, width=16, height=16)
+        streams = [container.add_stream(codec, rate=RATE, layout="mono") for _ in tracks]
+        for frame in (av.VideoFrame.from_ndarray(np.zeros((24, 16), np.uint8), format="yuv420p"), None):
+            container.mux(picture.encode(frame))
+        for stream, pieces in zip(streams, tracks, strict=True):
+            for start, sound in pieces.items():
+                frame = av.AudioFrame.from_ndarray(sound[None], format="fltp", layout="mono")
+                frame.sample_rate, frame.pts = RATE, round(start * RATE)
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode(None))
+    return Path(path)
 
 
 def silence(seconds):

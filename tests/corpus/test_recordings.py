@@ -10,12 +10,13 @@ from sounds import said, write
 from studies import write_table
 
 from da4icl.commands.init import init_study
+from da4icl.corpus.loose import read_new, read_texts
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.sound import RATE, measure, samples
 from da4icl.corpus.speaker_times import SpeakerTimes
 from da4icl.errors import StudyError
-from da4icl.settings import load_settings, parse_settings
+from da4icl.settings import Reading, load_settings, parse_settings
 
 SOUND = said("the boy is on the stool and the water is spilling on the floor")
 
@@ -51,12 +52,10 @@ def test_whole_files_without_a_stated_length_are_read():
         assert measure(path)[0] == pytest.approx(len(SOUND) / RATE, abs=0.2)
 
 
-def test_a_mislabelled_file_is_refused_and_a_playlist_is_not_followed():
-    write("real.mp3", SOUND).rename("a.wav")
-    with pytest.raises(Unreadable, match=r"a\.wav: it holds MP3.*Rename it to end in \.mp3"):
-        measure(Path("a.wav"))
+def test_text_is_refused_and_a_playlist_is_not_followed():
     write("other.wav", SOUND)
-    for text in ("the boy takes a cookie\n" * 50, "ffconcat version 1.0\nfile other.wav\n"):
+    playlist = "#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\nother.wav\n#EXT-X-ENDLIST\n"
+    for text in ("the boy takes a cookie\n" * 50, "ffconcat version 1.0\nfile other.wav\n", playlist):
         Path("b.wav").write_text(text)
         with pytest.raises(Unreadable, match=r"b\.wav: .*not a WAV file"):
             measure(Path("b.wav"))
@@ -90,7 +89,10 @@ TURNS = (0, 1.5, "INV"), (1.5, 2.5, "PAR"), (5, 4, "PAR")
         ("a.csv", '"","speaker","begin","end"\r\n"1","INV",0,1500\r\n"2","PAR",1500,4000\r\n"3","PAR",5000,9e+03\r\n'),
         ("a.csv", "Speaker;Begin;End\nPAR;5000;9000\nINV;0;1500\nPAR;1500;4000\n"),
         ("a.csv", "Turns of a\n\nspeaker,begin,end\nINV,0,1500.000\nPAR,1500.000,4000\nPAR,5000,9000\n"),
+        ("a.csv", "speaker,begin,end\nINV,0,0:01.5\nPAR,00:00:01.500,0:04\nsil,0:04,0:05\nPAR,0:05,00:09\n"),
         ("a.rttm", rttm("whatever", *TURNS)),
+        ("a.rttm", rttm("visit 1 2 3", (0, 1.5, "Dr Lee"), *TURNS[1:])),
+        ("a.txt", "0.000000\t1.500000\tINV\n\\\t80.0\t900.0\n1,5\t4\tPAR\n4.2\t4.2\tknock\n5\t9\tPAR\n0\t9\ttask\n"),
         ("all.rttm", rttm("b", (0, 3, "PAR")) + rttm("a", *TURNS)),
         (
             "a.TextGrid",
@@ -113,6 +115,9 @@ def test_all_forms_of_segments_agree(name, text, encoding):
         ("a.csv", "speaker,begin,end\nPAR,1.5,8.2\n", "in milliseconds"),
         ("a.csv", 'speaker,begin,end\nPAR,0,900\nPAR,"1,200","5,000"\n', "'1,200' could be thousands"),
         ("a.csv", "speaker,begin,end\nPAR,900,100\n", r"a\.csv:2: .*backwards"),
+        ("a.csv", "speaker,begin,end\nPAR,2,0:05\n", "'2' has no unit"),
+        ("a.rttm", "SPEAKER a 1 0 2\n", r"a\.rttm:1: an RTTM line"),
+        ("a.TextGrid", grid(("PAR", [(2, 9, "a")]), ("INV", [(0, 2, "b")]), ("PAR", [(0, 2, "c")])), "several tiers"),
         ("a.csv", "who,from,to\nPAR,0,100\n", "needs the columns"),
         ("a.rttm", rttm("a", (0, 2, "SPEAKER_00")), "speakers are SPEAKER_00. Set `speaker`"),
         ("a.TextGrid", "hello", "not a readable TextGrid"),
@@ -124,6 +129,86 @@ def test_bad_segments_are_named(name, text, message):
     Path("times", name).write_text(text)
     with pytest.raises(Unreadable, match=message):
         SpeakerTimes(Path("times"), "auto").spans(Path("a.wav"), 9, None, Findings())
+
+
+EXAMINER_TIER = "INV", [(0, 1.5, "go")]
+PARTICIPANT_TIER = "PAR", [(1.5, 4, "a"), (5, 9, "b")]
+
+
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        *(
+            [
+                ("INV - words", [(0, 1.5, "go"), (1.5, 9, mark)]),
+                ("PAR - words", [(0, 1.5, mark), (1.5, 4, "sounding"), (4, 5, mark), (5, 9, "spn")]),
+            ]
+            for mark in ("sil", "silent", "SP", "<sil>", "[pause]", "<p:>", "#", "(.)")
+        ),
+        [("PAR", [(1.5, 4, "a")]), EXAMINER_TIER, ("PAR", [(5, 9, "b")])],
+        [("task", [(3, 6, "cookie")]), EXAMINER_TIER, PARTICIPANT_TIER],
+        [("Aufgabe", [(0, 9, "Bild")]), ("Maria", [(0, 1.5, "go")]), PARTICIPANT_TIER],
+        [("task", [(0, 9, "x")]), ("who", [(0, 1.5, "INV"), (1.5, 4, "PAR"), (4, 5, "sil")]), ("who", [(5, 9, "PAR")])],
+    ],
+)
+def test_only_peoples_speech_counts_in_a_text_grid(tiers):
+    Path("a.TextGrid").write_text(grid(*tiers))
+    spans = SpeakerTimes(Path("a.TextGrid"), "auto").spans(Path("a.wav"), 9, None, Findings())
+    assert spans == (((1.5, 4), (5, 9)), ((0, 1.5),))
+
+
+def test_silent_is_a_word_in_a_tier_of_words():
+    words = [(n / 2, n / 2 + 0.5, word) for n, word in enumerate("the house is very silent and warm sil now".split())]
+    Path("a.TextGrid").write_text(grid(("PAR", words)))
+    spans = SpeakerTimes(Path("a.TextGrid"), "auto").spans(Path("a.wav"), 9, None, Findings())
+    assert spans == (((0, 3.5), (4, 4.5)), ())
+
+
+@pytest.mark.parametrize("written", ["a visit", "a_visit"])
+def test_one_rttm_file_may_name_a_recording_with_a_space(written):
+    Path("all.rttm").write_text(rttm("a walk", (0, 3, "PAR")) + rttm(written, *TURNS))
+    spans, _ = SpeakerTimes(Path("all.rttm"), "auto").spans(Path("a visit.wav"), 9, None, Findings())
+    assert spans == ((1.5, 4), (5, 9))
+
+
+def test_audacitys_speakers_are_the_segments_of_the_recording_beside_them(monkeypatch):
+    for name in ("ad/a", "cn/b"):
+        write(f"c/{name}.wav", SOUND)
+        Path(f"c/{name}.txt").write_text("0.0\t1.5\tINV\n1.5\t4.0\tPAR\n")
+    assert "add `audio:" in read()[1].errors[0]
+    readings = [
+        read(audio={}),
+        read_texts([Path("c")], Reading(audio={}), audio_is_asked=False),
+        read_new([Path("c/ad/a.wav"), Path("c/cn/b.wav")], {}, Reading(audio={})),
+        as_init_reads(monkeypatch),
+    ]
+    for records, findings in readings:
+        assert [record.recording.spans for record in records] == [((1.5, 4),)] * 2
+        assert not findings.errors + findings.warnings + findings.left_out
+    assert load_settings().audio.segments
+
+
+def test_audacitys_speakers_are_never_read_as_speech():
+    write("c/ad/a.wav", SOUND)
+    Path("c/ad/a.txt").write_text("0.0\t1.5\ttester\n1.5\t4.0\tclient\n")
+    assert "Their speakers are client, tester. Set `speaker`" in read(audio={})[1].errors[0]
+    assert read(audio={}, speaker="client")[0][0].recording.spans == ((1.5, 4),)
+    assert "they say who speaks" in read_texts([Path("c/ad/a.txt")], Reading())[1].errors[0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "text"),
+    [
+        ("0\t2\tthe boy\n2\t4\ta cookie\n", "the boy a cookie"),
+        ("0\t0.2\tthe\n0.2\t0.7\tboy\n0.7\t1.1\tcame\n", "the boy came"),
+        ("0\t2\tINV: go on\n2\t4\tPAR: cookies\n", "cookies"),
+        ("0\t4\t男孩在拿饼干\n", "男孩在拿饼干"),
+    ],
+)
+def test_audacitys_words_are_a_transcript(labels, text):
+    write("c/ad/a.wav", SOUND)
+    Path("c/ad/a.txt").write_text(labels, encoding="utf-8")
+    assert [record.text for record in read(audio={})[0]] == [text]
 
 
 def test_recordings_are_read_only_with_audio_and_a_transcript_wins(monkeypatch):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from da4icl.corpus.annotations import has_speaker_labels
 from da4icl.corpus.decoding import read_text
 from da4icl.corpus.listing import CHAT, PLAIN, SEGMENTS, TABLES, files_under
 from da4icl.corpus.problems import Findings, Quoting, Unreadable
@@ -49,7 +50,10 @@ def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[
     named = {Path(name).expanduser().resolve() for name in (corpus.label_file, corpus.speaker_file) if name}
     segments = Path(corpus.audio.segments).expanduser().resolve() if corpus.audio and corpus.audio.segments else None
     files, elsewhere = list[Path](), list[Path]()
+    recorded = set()
     for path in files_under(root):
+        if path.suffix.lower() in MEDIA:
+            recorded.add(path.with_suffix(""))
         is_read = corpus.audio or path.suffix.lower() not in MEDIA
         if path.is_dir():
             findings.errors.append(f"{path}: this folder cannot be listed. Check its permissions.")
@@ -66,13 +70,18 @@ def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[
     tables, unused = [], []
     versions: dict[tuple[Path, str, tuple[str, ...]], list[Path]] = defaultdict(list)
     for path in files:
+        is_among_segments = bool(segments and path.resolve().is_relative_to(segments))
+        could_serve = is_among_segments or path.with_suffix("") in recorded
         if path.suffix.lower() in MEDIA:
             versions[path.parent, clean_id(path.name), MEDIA].append(path)
+        elif could_serve and has_speaker_labels(path, corpus.encoding, corpus.speaker):
+            if not corpus.audio:
+                unused.append(path)
         elif table := _as_table(path, corpus, findings):
             tables.append(table)
         elif path.suffix.lower() in formats and not _ABOUT.match(path.name) and not is_other_csv(path, corpus.encoding):
             versions[path.parent, clean_id(path.name), formats].append(path)
-        elif not (segments and path.suffix.lower() in SEGMENTS and path.resolve().is_relative_to(segments)):
+        elif not (is_among_segments and path.suffix.lower() in SEGMENTS):
             unused.append(path)
     if unused:
         names = some(path.relative_to(root) for path in unused)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from da4icl.corpus.annotations import has_speaker_labels
 from da4icl.corpus.folders import is_other_csv, sort_files
 from da4icl.corpus.listing import CHAT, PLAIN, SEGMENTS, TABLES
 from da4icl.corpus.measurements import read_further
@@ -22,13 +23,18 @@ class _Loose(Reader):
     def times_for(self, recording: Path) -> SpeakerTimes | None:
         """New recordings are seldom among a study's segments, so a file of theirs may lie beside them."""
         if not self.times or self.times.has(recording.name):
-            return self.times
+            return super().times_for(recording)
         for path in sorted(recording.parent.iterdir()):
             if path.stem == recording.stem and path.suffix.lower() in SEGMENTS:
                 return SpeakerTimes(path, self.corpus.encoding)
         if self.is_single:
             self.times.lend(recording.name)
-        return self.times
+        return super().times_for(recording)
+
+
+def _has_transcripts(folder: Path, corpus: CorpusSettings) -> bool:
+    paths, _ = sort_files(folder, corpus, Findings())
+    return not all(has_speaker_labels(path, corpus.encoding, corpus.speaker) for path in paths)
 
 
 def _read_paths(paths: Sequence[Path], reading: Reading, audio_is_asked: bool, joined: bool = False) -> Reader:
@@ -44,7 +50,7 @@ def _read_paths(paths: Sequence[Path], reading: Reading, audio_is_asked: bool, j
         reader.corpus = corpus
         try:
             if path.is_dir():
-                reader.corpus = corpus if audio_is_asked or not sort_files(path, deaf, Findings())[0] else deaf
+                reader.corpus = corpus if audio_is_asked or not _has_transcripts(path, deaf) else deaf
                 tables = reader.folder(path)
                 reader.join([table._replace(meanings=table.meanings - {"label"}) for table in tables] * joined, None)
             elif path.suffix.lower() in (CHAT, *PLAIN, *MEDIA) and not _is_table(path, reading):

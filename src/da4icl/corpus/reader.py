@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from da4icl.corpus import layouts, sound
+from da4icl.corpus.annotations import has_speaker_labels, speaker_labels_beside
 from da4icl.corpus.chat import read_chat
 from da4icl.corpus.cleaning import drop_phrases
 from da4icl.corpus.decoding import TRANSCRIPT_BYTES
@@ -69,6 +70,11 @@ class Reader:
 
     def file(self, path: Path) -> Record:
         reading = self.reading(clean_id(path.name))
+        if has_speaker_labels(path, reading.encoding, reading.speaker):
+            raise Unreadable(
+                f"{path}: these are Audacity's labels, and they say who speaks, not what is said. Put the file beside "
+                "its recording, under the same name, or name its folder in audio.segments (--segments)."
+            )
         if path.suffix.lower() not in MEDIA:
             return read_file(path, reading, self.findings)
         if not sound.can_decode():
@@ -86,6 +92,13 @@ class Reader:
             return None
 
     def times_for(self, recording: Path) -> SpeakerTimes | None:
+        """The segments of `audio.segments`; or if they lack this recording, Audacity's labels beside it."""
+        if self.times and self.times.has(recording.name):
+            return self.times
+        speaker = self.reading(clean_id(recording.name)).speaker
+        if labels := speaker_labels_beside(recording, self.corpus.encoding, speaker):
+            self.findings.notes.append(OneOf("Audacity's labels were used as segments: {cases}.", str(labels)))
+            return SpeakerTimes(labels, self.corpus.encoding)
         return self.times
 
     def refuse(self, id_: str, error: Unreadable) -> None:

@@ -8,7 +8,12 @@ from typing import NamedTuple
 
 from da4icl.corpus.problems import Findings, OneOf
 
-MEDIA = (".wav", ".flac", ".m4a", ".mp3", ".ogg", ".mp4", ".mov")  # where one id has several, the first is read
+# Where one id has several, the first is read.
+MEDIA = (
+    *(".wav", ".flac", ".m4a", ".mp3", ".ogg", ".mp4", ".mov"),
+    *(".aiff", ".aif", ".aifc", ".caf", ".opus", ".oga", ".aac", ".wma", ".mka", ".amr"),
+    *(".webm", ".mkv", ".m4v", ".avi", ".wmv", ".mpg", ".mpeg", ".mts", ".3gp", ".3gpp", ".3g2"),
+)
 _TRANSCRIPTS = (".cha", ".txt", ".json", ".srt", ".vtt", ".tsv", ".csv", ".docx")
 _EXTENSIONS = re.compile(
     "(?:" + "|".join(map(re.escape, (*MEDIA, *_TRANSCRIPTS))) + ")+$",

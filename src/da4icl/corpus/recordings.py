@@ -27,6 +27,8 @@ DOUBTS = {
     "no prompt": "There is no prompt for the language of {cases}, so fillers may be lost. Write one in `audio.prompt`.",
     "language": "The language does not sound like `audio.language` in {cases}, so the text may be a translation. "
     "Correct that setting, or set it to auto.",
+    "soft": "Speech that is much softer than the loudest sound was made louder in {cases}. It could be a voice in the "
+    "background. Listen to it, and correct the transcript.",
 }
 
 
@@ -38,6 +40,7 @@ class Heard(BaseModel):
     doubts: list[str] = []  # keys of DOUBTS
     device: str = ""
     versions: list[tuple[str, str]] = []
+    edition: int = 1  # of the way from a file to its speech
 
     def text(self, pauses: bool) -> str:
         # Whisper writes dots where a voice trails off, which would pass for a pause.
@@ -48,7 +51,8 @@ class Heard(BaseModel):
 def read_recording(
     path: Path, audio: AudioSettings, speaker: str | None, times: SpeakerTimes | None, findings: Findings
 ) -> Record:
-    seconds, channels = sound.measure(path)
+    seconds, channels, warnings = sound.examine(path)
+    findings.warnings += (OneOf(kind, str(path)) for kind in warnings)
     if audio.channel is not None and audio.channel >= channels:
         raise Unreadable(
             f"{path}: it has {channels} channel{'s' * (channels > 1)}, and audio.channel is {audio.channel}. "

@@ -29,7 +29,7 @@ class AudioSettings(Strict):
     channel: Annotated[Count, BeforeValidator(_side)] | None = None
     """The participant's channel: 0 or `left`, 1 or `right`, and so on."""
     segments: Name | None = None
-    """Who speaks when: a folder with a CSV, RTTM or TextGrid file for each recording, or one RTTM file."""
+    """Who speaks when: a folder with a CSV, RTTM, TextGrid or Audacity file for each recording, or one RTTM file."""
 
     @field_validator("language")
     @classmethod
