@@ -1,6 +1,7 @@
 """The real detector, and the real whisper-tiny."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,14 +13,17 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from da4icl.corpus.record import Recording
 from da4icl.corpus.sound import RATE
+from da4icl.corpus.spans import length, outside
+from da4icl.engine.loading import model_folder
 from da4icl.engine.lock import ModelLock
+from da4icl.errors import StudyError
 from da4icl.methods.task import Pretrained
 from da4icl.settings import AudioSettings, ModelSettings
 from da4icl.transcription.batches import transcriptions
 from da4icl.transcription.faults import echoes, without_loops
 from da4icl.transcription.prompts import PROMPTS
-from da4icl.transcription.request import Request
-from da4icl.transcription.voice import Window, windows
+from da4icl.transcription.request import Request, check_recogniser
+from da4icl.transcription.voice import Window, find_speech, windows
 from da4icl.transcription.whisper import Whisper, boundary
 
 TINY = "openai/whisper-tiny"
@@ -39,6 +43,73 @@ def test_silence_and_noise_never_reach_the_recogniser():
     noise, time = np.random.default_rng(0).normal(size=5 * RATE), np.arange(5 * RATE) / RATE
     for sound in (silence(5), 0.002 * noise, 0.2 * noise, 0.3 * np.sin(2 * np.pi * 50 * time)):
         assert not list(windows(recording(sound)))
+
+
+@needs_speech
+@pytest.mark.parametrize("decibels", [26, 40])
+def test_a_soft_voice_beside_a_loud_one_is_heard(whisper, decibels):
+    sound = np.append(clip("cold")[: 3 * RATE], 10 ** (-decibels / 20) * clip("acoustic")[RATE : 4 * RATE])
+    hiss = np.random.default_rng(0).normal(0, 1e-4, len(sound))
+    ((_, heard),) = transcriptions(whisper, [Request.of(recording(sound + hiss), AudioSettings())])
+    assert ("talking pretty fast" in heard.text(pauses=False), heard.doubts) == (True, ["soft"])
+
+
+@needs_speech
+def test_a_knock_hides_no_quiet_speech():
+    sound = clip("acoustic")[: 5 * RATE]
+    knocked = 0.005 * sound
+    knocked[3 * RATE : 3 * RATE + 200] = np.random.default_rng(0).uniform(-0.9, 0.9, 200)
+    usual, lifted = find_speech(recording(sound)), find_speech(recording(knocked))
+    assert (usual.is_plain, lifted.is_plain) == (True, False)
+    assert length(outside(usual.spans, lifted.spans)) < 0.3
+
+
+@needs_speech
+@pytest.mark.parametrize("level", [1e-4, 1e-2])
+def test_noise_beside_speech_is_not_lifted(level):
+    spoken = find_speech(
+        recording(np.append(clip("cold")[: 3 * RATE], np.random.default_rng(0).normal(0, level, 48000)))
+    )
+    assert (spoken.is_plain, spoken.spans[-1][1] < 3.3) == (True, True)
+
+
+@needs_speech
+def test_what_a_microphone_overhears_of_the_examiner_is_not_lifted():
+    participant, examiner = clip("cold")[: 3 * RATE], clip("acoustic")[3 * RATE : 6 * RATE]
+    path = write("a.wav", np.append(participant, 0.005 * examiner), np.append(0.005 * participant, examiner))
+    assert not find_speech(Recording(path, "", 0, channel=0)).is_lifted
+
+
+def test_a_teachers_alignment_heads_are_not_used(whisper, monkeypatch):
+    monkeypatch.setattr(whisper._config, "alignment_heads", [[1, 0], [25, 6]])
+    monkeypatch.setattr(whisper, "_generate", lambda states, opening: [whisper._opening("en", "the boy")[1:3]])
+    (words,) = whisper.words([Window(silence(2), [1.0], False)], torch.zeros(1, 1500, 384), "en", "")
+    assert (len(words.phrases), "".join(words.phrases)) == (2, " the boy")
+    assert {block for block, _ in whisper._heads()} == {2, 3}
+
+
+def test_a_recogniser_needs_its_tokenizer_in_either_form(whisper):
+    source = model_folder(ModelLock().pin(ModelSettings(name=TINY, device="cpu")), weights=True)
+    Path("copy").mkdir()
+    for path in source.iterdir():
+        if path.name != "tokenizer.json":
+            Path("copy", path.name).symlink_to(path)
+    model = ModelLock().pin(ModelSettings(name="copy", device="cpu"))
+    check_recogniser(model, AudioSettings())
+    opening = Whisper(Pretrained(model, "cpu", 1))._opening("en", PROMPTS["en"])
+    assert opening == whisper._opening("en", PROMPTS["en"])
+    Path("copy/vocab.json").unlink()
+    with pytest.raises(StudyError, match="has no tokenizer"):
+        check_recogniser(ModelLock().pin(ModelSettings(name="copy", device="cpu")), AudioSettings())
+
+
+def test_bfloat16_is_refused_on_a_card_without_it(monkeypatch, recogniser):
+    model = ModelLock().pin(ModelSettings(name=recogniser, device="cpu", dtype="bfloat16"))
+    monkeypatch.setattr("da4icl.engine.devices.pick_device", lambda wanted: torch.device("cuda"))
+    monkeypatch.setattr("da4icl.engine.devices.best_dtype", lambda device: "float16")
+    monkeypatch.setattr("da4icl.engine.devices.device_name", lambda device: "Tesla T4")
+    with pytest.raises(StudyError, match=r"Tesla T4 lacks.*audio\.dtype: float16"):
+        Whisper(Pretrained(model, "cuda", 1))
 
 
 def test_the_detector_leaves_torchs_threads():

@@ -11,8 +11,8 @@ from da4icl.engine import devices
 from da4icl.engine.memo import COMPUTING, installed
 from da4icl.errors import StudyError
 from da4icl.settings.audio import ANY_LANGUAGE
-from da4icl.transcription.request import Request
-from da4icl.transcription.voice import Window, windows
+from da4icl.transcription.request import EDITION, Request
+from da4icl.transcription.voice import Window, find_speech, packed
 from da4icl.transcription.whisper import Whisper, Words
 
 log = logging.getLogger(__name__)
@@ -70,6 +70,7 @@ def _in_halves(whisper: Whisper, batch: Sequence[tuple[_Open, Window]]) -> list[
 def transcriptions(whisper: Whisper, requests: Iterable[Request]) -> Iterator[tuple[Request, Heard]]:
     """Each as soon as its last window is done."""
     made = {
+        "edition": EDITION,
         "device": devices.device_name(whisper.device),
         "versions": sorted(installed(*COMPUTING, "av", "silero-vad")),
     }
@@ -78,7 +79,11 @@ def transcriptions(whisper: Whisper, requests: Iterable[Request]) -> Iterator[tu
     def every_window() -> Iterator[tuple[_Open, Window]]:
         for request in requests:
             waiting.append(own := _Open(request))
-            yield from ((own, window) for window in windows(request.recording))
+            spoken = find_speech(request.recording)
+            if spoken.is_lifted:
+                own.heard.doubts.append("soft")
+            yield from ((own, window) for window in packed(spoken))
+            del spoken  # before the next recording is decoded
 
     stream, size = every_window(), BATCH[whisper.device.type]
     ahead = list(islice(stream, 1))  # one window more than a batch, which shows whose recording is not finished

@@ -3,8 +3,10 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
 from da4icl.corpus.record import Recording
 from da4icl.engine.loading import model_folder
@@ -16,6 +18,9 @@ from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.transcription.prompts import PROMPTS
 
 VERSION = 1  # Raise it when a change to the code moves the words. Nothing else in the code makes them stale.
+# A transcription of an earlier edition was made without repairs and without the second look for soft speech. It holds
+# for a recording that needs neither.
+EDITION = 2
 ANY = "*"  # among the prompts' languages
 
 
@@ -45,21 +50,43 @@ def prompts_of(audio: AudioSettings) -> dict[str, str]:
     return {code: text for code, text in given.items() if audio.language in (code, ANY_LANGUAGE) or code == ANY}
 
 
+def _json_or_empty(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _tokenizer(folder: Path, name: str) -> Any:
+    """From either of the forms in which Transformers saves it."""
+    if (folder / "tokenizer.json").exists():
+        return Tokenizer.from_file(str(folder / "tokenizer.json"))
+    if (folder / "vocab.json").exists() and (folder / "merges.txt").exists():
+        return ByteLevelBPETokenizer(str(folder / "vocab.json"), str(folder / "merges.txt"))
+    raise StudyError(
+        f"audio.model: {name} has no tokenizer: neither tokenizer.json, nor vocab.json and merges.txt. Copy the "
+        "tokenizer's files from the Whisper model that it was trained from."
+    )
+
+
 def check_recogniser(model: LockedModel, audio: AudioSettings) -> None:
     """From its small files alone."""
     folder = model_folder(model, weights=False)
-    try:
-        shape, rules = (json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "generation_config"))
-    except (OSError, ValueError):
-        shape, rules = {}, {}
-    if shape.get("model_type") != "whisper" or not (folder / "tokenizer.json").exists():
+    shape = _json_or_empty(folder / "config.json")
+    if shape.get("model_type") != "whisper":
         raise StudyError(
             f"audio.model: {model.name} is not a Whisper model in Transformers' format. Take one such as "
             f"{AudioSettings().model}."
         )
+    if not (rules := _json_or_empty(folder / "generation_config.json")):
+        raise StudyError(
+            f"audio.model: {model.name} has no readable generation_config.json, which names its languages. Copy that "
+            "file from the Whisper model that it was trained from."
+        )
     known = [code.strip("<|>") for code in rules.get("lang_to_id", ()) if rules.get("is_multilingual", True)] or ["en"]
     if audio.language not in (*known, ANY_LANGUAGE):
         raise StudyError(f"audio.language: {model.name} lacks '{audio.language}'. {suggest(audio.language, known)}")
-    tokenizer, room = Tokenizer.from_file(str(folder / "tokenizer.json")), shape.get("max_target_positions", 448) // 2
+    tokenizer = _tokenizer(folder, model.name)
+    room = shape.get("max_target_positions", 448) // 2
     if (size := max((len(tokenizer.encode(text).ids) for text in prompts_of(audio).values()), default=0)) > room:
         raise StudyError(f"audio.prompt: it has {size} tokens, and {model.name} has room for {room}. Shorten it.")

@@ -14,7 +14,7 @@ from da4icl.hashing import digest
 from da4icl.methods.task import Pretrained
 from da4icl.settings import AudioSettings, ModelSettings, Reading
 from da4icl.transcription.records import requests_of, worded
-from da4icl.transcription.request import Request, check_recogniser
+from da4icl.transcription.request import EDITION, Request, check_recogniser
 
 
 class Kept:
@@ -23,23 +23,53 @@ class Kept:
     def __init__(self, memo: Path, model: LockedModel) -> None:
         self._folder = memo / "transcriptions" / digest(model.identity)
 
-    def find(self, requests: Sequence[Request]) -> dict[str, Heard]:
-        """By name. A damaged file counts as none."""
-        found: dict[str, Heard] = {}
+    def _path(self, request: Request) -> Path:
+        return self._folder / f"{request.name}.json"
+
+    def _stored(self, requests: Sequence[Request]) -> dict[str, Heard]:
+        """The transcriptions of any edition, by name. A damaged file counts as none."""
+        stored: dict[str, Heard] = {}
         for request in requests:
             with suppress(OSError, ValueError):
-                seal, _, body = (self._folder / f"{request.name}.json").read_text(encoding="utf-8").partition("\n")
-                found |= {request.name: Heard.model_validate_json(body)} if seal == digest(body) else {}
-        return found
+                seal, _, body = self._path(request).read_text(encoding="utf-8").partition("\n")
+                if seal == digest(body):
+                    stored[request.name] = Heard.model_validate_json(body)
+        return stored
+
+    def current(self, requests: Sequence[Request]) -> dict[str, Heard]:
+        """The transcriptions that are known to hold, by name."""
+        return {name: heard for name, heard in self._stored(requests).items() if heard.edition == EDITION}
+
+    def find(self, requests: Sequence[Request]) -> dict[str, Heard]:
+        """The transcriptions that a run is likely to use, by name. It decodes nothing and imports no torch.
+
+        An earlier edition's counts if it has words. One without may have missed soft speech.
+        """
+        stored = self._stored(requests)
+        return {name: heard for name, heard in stored.items() if heard.edition == EDITION or heard.text(pauses=False)}
+
+    def review(self, requests: Sequence[Request]) -> None:
+        """Keeps an earlier edition's transcription if Whisper would be given the same sound, and else removes it."""
+        stored = self._stored(requests)
+        for name, request in {request.name: request for request in requests}.items():
+            if name in stored and stored[name].edition < EDITION:
+                from da4icl.transcription.voice import find_speech
+
+                if find_speech(request.recording).is_plain:
+                    self.add(request, stored[name].model_copy(update={"edition": EDITION}))
+                else:
+                    self._path(request).unlink(missing_ok=True)
 
     def add(self, request: Request, heard: Heard) -> None:
-        with replacing(self._folder / f"{request.name}.json") as scratch:
+        with replacing(self._path(request)) as scratch:
             scratch.write_text(f"{digest(body := heard.model_dump_json())}\n{body}", encoding="utf-8")
 
 
 def transcribe(start: Pretrained, requests: Sequence[Request], kept: Kept | None = None) -> dict[str, Heard]:
-    """By name. If all are kept already, it imports no torch."""
-    found = kept.find(requests) if kept else {}
+    """The transcriptions, by name. If all are kept and current, it imports no torch."""
+    if kept:
+        kept.review(requests)
+    found = kept.current(requests) if kept else {}
     if missing := list({request.name: request for request in requests if request.name not in found}.values()):
         from da4icl.transcription.batches import transcriptions
         from da4icl.transcription.whisper import Whisper

@@ -12,18 +12,32 @@ import numpy as np
 import torch
 
 from da4icl.corpus.record import Recording, Spans
-from da4icl.corpus.sound import RATE, Samples, samples
-from da4icl.corpus.speaker_times import merged
+from da4icl.corpus.sound import RATE, Samples, read_sound
+from da4icl.corpus.spans import length, merged, outside, shifted
+from da4icl.transcription import levels
 
 WINDOW = 28.0  # seconds, of Whisper's 30
 PAUSE = 0.75  # the detector trims up to a quarter of a second from a silence, and those of a second must be found
 MARGIN = 0.2  # of sound that is kept on either side of speech, for its quiet edges
+MISSED = 0.3  # seconds of speech that only the second look finds, from which they are more than an edge or a breath
+FAINT = 3  # the gain from which speech is so soft that Whisper may pass over it
+UTTERANCE = 1.0  # seconds of faint speech, from which it is more than a voice trailing off
 
 
 class Window(NamedTuple):
     sound: Samples
     pauses: list[float]  # the seconds into it at which a pause was cut out
     follows_pause: bool
+
+
+class Speech(NamedTuple):
+    """The participant's sound, and when who speaks in it."""
+
+    sound: Samples
+    spans: Spans
+    others: Spans
+    is_lifted: bool  # soft speech was made louder
+    is_plain: bool  # nothing had to be repaired, moved in time or lifted
 
 
 @cache
@@ -55,25 +69,58 @@ def _cut(sound: Samples, start: float, end: float) -> Samples:
     return sound[max(round(start * RATE), 0) : round(end * RATE)]
 
 
-def _without_others(sound: Samples, recording: Recording) -> None:
+def _without_others(sound: Samples, participant: Spans, others: Spans) -> None:
     """Silences all but the participant's spans, whose margins are kept unless someone else speaks there."""
     is_kept = np.zeros(len(sound), bool)
-    own = recording.spans or ()
-    for spans, margin, value in ((own, MARGIN / 2, True), (recording.others, 0, False), (own, 0, True)):
+    for spans, margin, value in ((participant, MARGIN / 2, True), (others, 0, False), (participant, 0, True)):
         for start, end in spans:
             is_kept[max(round((start - margin) * RATE), 0) : round((end + margin) * RATE)] = value
     sound *= is_kept
 
 
-def windows(recording: Recording) -> Iterator[Window]:
-    sound, rest = samples(recording.path, recording.channel)
+def _soft_speech(sound: Samples, spans: Spans, gains: levels.Steps) -> Spans:
+    """A second look, at the sound with those gains: the speech that is faint, or that `spans` miss.
+
+    There is none unless some of it is long enough to be sure of, so an ordinary recording stays as it is.
+    """
+    with_margins = merged((start - MARGIN, end + MARGIN) for start, end in spans)
+    soft: list[tuple[float, float]] = []
+    is_sure = False
+    for start, end in speech(levels.amplified(sound, gains)):
+        gain = np.median(gains[int(start * levels.STEPS_A_SECOND) : int(end * levels.STEPS_A_SECOND) + 1])
+        is_missed = length(outside([(start, end)], with_margins)) >= MISSED
+        if is_missed or gain >= FAINT:
+            soft.append((start, end))
+            is_sure |= is_missed or end - start >= UTTERANCE
+    return tuple(soft) if is_sure else ()
+
+
+def find_speech(recording: Recording) -> Speech:
+    sound, rest, start, is_repaired = read_sound(recording.path, recording.channel)
+    others = shifted(recording.others, -start)
     if recording.spans is not None:
-        _without_others(sound, recording)
+        _without_others(sound, shifted(recording.spans, -start), others)
+        is_repaired |= start > 0
+    is_overheard = levels.louder_elsewhere(sound, rest)
     # Loudness differs with the recorder, and the detector misses quiet speech.
     if len(sound) and (peak := max(sound.max(), -sound.min())) > 1e-3:
         sound *= 0.9 / peak
-    others = merged([*recording.others, *(speech(rest) if len(rest) else ())])
-    spans, pieces, pauses, filled, follows_pause = speech(sound), list[Samples](), list[float](), 0.0, False
+    others = merged([*others, *(speech(rest) if len(rest) else ())])
+    spans = speech(sound)
+    gains = levels.gains(sound)
+    if soft := _soft_speech(sound, spans, np.where(is_overheard, 0, gains)):
+        sound = levels.amplified(sound, np.where(is_overheard, 1, gains))
+        spans = tuple(sorted([*spans, *outside(soft, spans)]))
+    return Speech(sound, spans, others, is_lifted=bool(soft), is_plain=not (soft or is_repaired))
+
+
+def packed(spoken: Speech) -> Iterator[Window]:
+    """The speech without its silences, in windows."""
+    sound, spans, others = spoken.sound, spoken.spans, spoken.others
+    pieces: list[Samples] = []
+    pauses: list[float] = []
+    filled = 0.0
+    follows_pause = False
     for number, (start, end) in enumerate(spans):
         before = spans[number - 1][1] if number else -np.inf
         after = spans[number + 1][0] if number + 1 < len(spans) else np.inf
@@ -90,3 +137,7 @@ def windows(recording: Recording) -> Iterator[Window]:
         filled += len(piece) / RATE
     if pieces:
         yield Window(np.concatenate(pieces), pauses, follows_pause)
+
+
+def windows(recording: Recording) -> Iterator[Window]:
+    return packed(find_speech(recording))

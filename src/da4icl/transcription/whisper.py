@@ -42,6 +42,11 @@ class Whisper:
     def __init__(self, start: Pretrained) -> None:
         quiet_transformers()
         locked, self.device = start.model, devices.pick_device(start.device)
+        if self.device.type == "cuda" and locked.dtype == "bfloat16" != devices.best_dtype(self.device):
+            raise StudyError(
+                f"The recogniser is locked to bfloat16, which {devices.device_name(self.device)} lacks. "
+                "Use a newer GPU, or set `audio.dtype: float16`."
+            )
         folder, threads = model_folder(locked, weights=True), devices.use_cpus(start.threads)
         log.info("Loading %s in %s on %s, with %d threads", locked.name, locked.dtype, self.device, threads)
         try:
@@ -97,10 +102,12 @@ class Whisper:
         return [row[: row.index(end)] if end in row else row for row in made[:, len(opening) :].tolist()]
 
     def _heads(self) -> list[tuple[int, int]]:
-        """Those that follow the sound in time; or if the model names none, all in its later blocks."""
+        """Those that follow the sound in time; or if the model names none of its own, all in its later blocks."""
         blocks, heads = self._model.config.decoder_layers, self._model.config.decoder_attention_heads
         later = [(block, head) for block in range(blocks // 2, blocks) for head in range(heads)]
-        return list(getattr(self._config, "alignment_heads", None) or later)
+        named = list(getattr(self._config, "alignment_heads", None) or ())
+        # A distilled model may still name its teacher's. Then even those that it has mean nothing.
+        return named if named and all(block < blocks and head < heads for block, head in named) else later
 
     def _attention(self, states: Tensor, opening: list[int], tokens: list[int], seconds: float) -> np.ndarray:
         """(tokens, states): where in the window each token was heard."""

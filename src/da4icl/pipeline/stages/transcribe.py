@@ -19,10 +19,12 @@ def transcribe(
     every = store.read_values(requests, dict[str, list[Request]])
     own = [request for name in corpora for request in every[name] if int(request.name, 16) % shard[1] == shard[0]]
     kept = running.Kept(MEMO, setup.start().model)
-    known = kept.find(own)
-    for recording in (request.recording for request in own if request.name not in known):
+    current = kept.current(own)
+    for recording in (request.recording for request in own if request.name not in current):
         if file_checksum(recording.path) != recording.checksum:
             raise StudyError(f"{recording.path} changed after this run was planned. Run the study again.")
+    kept.review(own)
+    known = kept.current(own)
     found = running.transcribe(setup.start(), own, kept)
     store.write_values(heard, found, dict[str, Heard])
     return {
