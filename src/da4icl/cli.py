@@ -27,7 +27,7 @@ app = typer.Typer(
 )
 
 
-Segments = Annotated[str | None, typer.Option(help="Who speaks when in recordings: CSV, RTTM, TextGrid or a folder.")]
+Segments = Annotated[str | None, typer.Option(help="Who speaks when: CSV, RTTM, TextGrid, Audacity labels, a folder.")]
 
 
 def _print_version(wanted: bool) -> None:
