@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from da4icl.cli import app
 from da4icl.config.loading import load_settings
 from da4icl.engine import devices, drivers, forward
-from da4icl.pipeline.plan.jobs import costs
+from da4icl.pipeline.plan import costs
 from da4icl.pipeline.preview import Preview
 from da4icl.pipeline.storage import doctor_cache
 

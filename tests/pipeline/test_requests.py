@@ -21,8 +21,8 @@ from studies import ROOT, SHORT_PROMPT, configure, make_study, plan_of, run_here
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.engine import devices
 from da4icl.engine.lock import LockedModel, ModelLock
+from da4icl.pipeline.plan import costs
 from da4icl.pipeline.plan.fingerprints import take_fingerprints
-from da4icl.pipeline.plan.jobs import costs
 from da4icl.pipeline.preview import Preview
 from da4icl.pipeline.workflow import Study
 from da4icl.prompt import ModelCard

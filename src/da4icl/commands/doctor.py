@@ -12,7 +12,7 @@ from da4icl.config.study import Settings
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
 from da4icl.pipeline.job import peak_memory
-from da4icl.pipeline.plan.jobs import costs
+from da4icl.pipeline.plan import costs
 from da4icl.pipeline.preview import Preview
 from da4icl.pipeline.storage import doctor_cache
 from da4icl.prompt import LOW_MASS, low_mass_warning

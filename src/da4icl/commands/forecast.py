@@ -7,7 +7,8 @@ from da4icl.engine.lock import LockedModel
 from da4icl.engine.quantizing import ways_to_shrink
 from da4icl.errors import StudyError
 from da4icl.pipeline.job_settings import JobSettings
-from da4icl.pipeline.plan.jobs import Plan, costs
+from da4icl.pipeline.plan import costs
+from da4icl.pipeline.plan.jobs import Plan
 from da4icl.pipeline.storage import doctor_cache
 
 START_SECONDS = 15  # of a model job

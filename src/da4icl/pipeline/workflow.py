@@ -17,9 +17,10 @@ from da4icl.files import print_any_character
 from da4icl.hashing import package_checksum
 from da4icl.pipeline import run_state
 from da4icl.pipeline.job_settings import JobSettings
+from da4icl.pipeline.plan import costs
 from da4icl.pipeline.plan.fingerprints import fetch, take_fingerprints
 from da4icl.pipeline.plan.gpu_request import RESOURCES, gpu_request
-from da4icl.pipeline.plan.jobs import Plan, costs
+from da4icl.pipeline.plan.jobs import Plan
 from da4icl.pipeline.plan.node import Node
 from da4icl.pipeline.storage import results_folder
 from da4icl.pipeline.storage.artifacts import ARTIFACTS, RECORD, Artifact, Damaged

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from da4icl.report.contents import answer, choices, cohort, confounds, curves, gamma, mistakes, overview, scale
 from da4icl.report.paper.figures import paper_figures
 from da4icl.report.paper.tables import cost_table, paper_tables
 from da4icl.report.render.plotting import Exhibit
 from da4icl.report.results import MOST_FEATURED, Results
+from da4icl.report.sections import answer, choices, cohort, confounds, curves, gamma, mistakes, overview, scale
 from da4icl.report.sections.metrics import comparison_tables, diagnostics_table, results_tables
 
 FIGURE_OF = {"table_6": "figure_5", "table_11": "figure_10"}
