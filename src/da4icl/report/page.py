@@ -12,9 +12,10 @@ import yaml
 from markupsafe import Markup, escape
 
 from da4icl.report import protocol
-from da4icl.report.contents import Section, answer
+from da4icl.report.contents import Section
 from da4icl.report.render.table import BLANK, Table
 from da4icl.report.results import Results
+from da4icl.report.sections import answer
 
 PAGE_LETTERS, NAME_LETTERS = 135, 30
 

@@ -10,13 +10,14 @@ import pandas as pd
 
 from da4icl.files import write_json
 from da4icl.methods.abilities import caveats_of
+from da4icl.report.contents import sections
 from da4icl.report.page import page, run_table
 from da4icl.report.protocol import paragraph
 from da4icl.report.render import formats
 from da4icl.report.render.saving import save, style_for
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
-from da4icl.report.sections import answer, confounds, sections
+from da4icl.report.sections import answer, confounds
 from da4icl.report.sections.metrics import diagnostics, results_tables
 
 FRAMES = "predictions metrics runs comparisons differences subgroups confounds added errors baselines overlap".split()
