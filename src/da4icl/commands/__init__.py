@@ -1,1 +1,1 @@
-"""One module a command."""
+"""A module for each command, and for the Python functions `load` and `predict`."""

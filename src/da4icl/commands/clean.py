@@ -20,13 +20,13 @@ STAGES = (
 
 
 def _shown_in_results() -> set[Artifact]:
-    """What `explain` and `predict` read, which differs from the plan's after a run with overrides."""
+    """The artifacts that `explain` and `predict` read, which differ from the plan's after a run with overrides."""
     reports = [report for report in (results_folder.shown(), *shown_in_format_1()) if report.is_done]
     return {*reports, *(artifact for report in reports for group in report.parents().values() for artifact in group)}
 
 
 def unused(plan: Plan, everything: bool) -> list[Path]:
-    """The memo and trained weights are hours of model time, so they count only with `everything`."""
+    """The folders that nothing uses. The memo and trained weights took hours, and count only with `everything`."""
     used = {*plan.nodes, *_shown_in_results()}
     folders = [
         folder
@@ -35,18 +35,24 @@ def unused(plan: Plan, everything: bool) -> list[Path]:
         for folder in sorted(Artifact(stage, "").folder.glob("*/"))
         if Artifact(stage, folder.name) not in used
     ]
-    return folders + [MEMO] * (everything and MEMO.exists())
+    if everything and MEMO.exists():
+        folders.append(MEMO)
+    return folders
 
 
 def clean(settings: Settings, everything: bool, delete: bool, history: bool = False) -> None:
-    folders, total = unused(Plan(settings, take_fingerprints(settings, ModelLock())), everything), 0
-    folders += [HISTORY] * (history and HISTORY.exists())
+    """Lists the unused folders with their sizes, and with `delete` deletes them."""
+    folders = unused(Plan(settings, take_fingerprints(settings, ModelLock())), everything)
+    if history and HISTORY.exists():
+        folders.append(HISTORY)
     if delete:
         ensure_idle()
+    total = 0
     for folder in folders:
-        total += (size := sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()))
+        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        total += size
         print(f"{size_of(size):>12}  {folder}")
         if delete:
             shutil.rmtree(folder)
-    found = f"{size_of(total)} in {len(folders)} folders"
-    print(f"Deleted {found}." if delete else f"{found}. Nothing was deleted; --yes deletes them.")
+    amount = f"{size_of(total)} in {len(folders)} folders"
+    print(f"Deleted {amount}." if delete else f"{amount}. Nothing was deleted; --yes deletes them.")

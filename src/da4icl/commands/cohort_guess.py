@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,7 +27,8 @@ from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.settings.columns import USUAL, column_key
 
 Table = Mapping[str, Sequence[str]]  # each column's cells, by its header
-MOST_CLASSES, LONGEST_LABEL = 10, 40
+MOST_CLASSES = 10
+LONGEST_LABEL = 40  # characters
 AD, HC = Settings().labels
 MCI = Label(name="MCI", text="Mild Cognitive Impairment")
 # Further spellings of the classes that the default prompt is about.
@@ -44,9 +45,11 @@ LIKELY = {
 
 
 @dataclass
-class Found:
+class CohortGuess:
+    """The settings that a cohort seems to need."""
+
     label_file: Path | None = None
-    columns: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)  # headers by meaning, where they are not the usual ones
     labels: dict[Label, int] = field(default_factory=dict)  # with their numbers of transcripts
     measured: list[str] = field(default_factory=list)  # such as age and mmse
     problems: int = 0
@@ -57,127 +60,175 @@ class Found:
         return not self.labels or any(label.text in (AD.text, MCI.text) for label in self.labels)
 
 
-def _cells(path: Path) -> Table:
-    with suppress(StudyError, ValueError):  # `check` names what is wrong with it
+def _read_table(path: Path) -> Table:
+    """A file's columns under its widest early row. It is empty if the file is no table; `check` says why."""
+    with suppress(StudyError, ValueError):
         rows = [cells for _, cells in read_cells(path, lambda cells: sum(map(bool, cells)) > 1, Findings(), "auto")]
         widths = [sum(map(bool, cells)) for cells in rows[:HEADER_WITHIN]]
         header, *body = rows[widths.index(max(widths)) :]
-        return {name: ["".join(cells[n : n + 1]) for cells in body] for n, name in enumerate(header) if name}
+        return {name: [cells[n] if n < len(cells) else "" for cells in body] for n, name in enumerate(header) if name}
     return {}
 
 
-def _class_of(value: str) -> Label | None:
+def _as_ids(names: Iterable[str]) -> set[str]:
+    return {clean_id(name).casefold() for name in names}
+
+
+def _usual_class(value: str) -> Label | None:
+    """The class of the default prompt that a value spells, if any."""
     key = label_key(value)
     return next((label for label, more in KNOWN.items() if key in label.spellings or re.fullmatch(more, key)), None)
 
 
-def _columns(table: Table, ids: set[str] | None) -> dict[str, str]:
-    """For each meaning that no usual name gives. `ids` are a folder's; with none, the table holds the texts."""
-    keys = {column_key(name): name for name in table}
-    usual = {meaning: keys[key] for meaning, names in USUAL.items() for key in names if key in keys}
-    found: dict[str, str] = {}
+def _guess_columns(table: Table, ids: set[str] | None) -> dict[str, str]:
+    """A header for each meaning that no usual name gives. `ids` are a folder's; with none, the table has the texts."""
+    headers = {column_key(name): name for name in table}
+    usual = {meaning: headers[key] for meaning, keys in USUAL.items() for key in keys if key in headers}
+    guesses: dict[str, str] = {}
 
-    def take(meaning: str, names: Iterable[str]) -> None:
-        free = (name for name in names if name not in (*usual.values(), *found.values()))
-        if meaning not in (*usual, *found) and (name := next(free, None)):
-            found[meaning] = name
+    def take(meaning: str, candidates: Iterable[str]) -> None:
+        """Gives a meaning that has no column yet the first of these that is free."""
+        free = [name for name in candidates if name not in (*usual.values(), *guesses.values())]
+        if free and meaning not in (*usual, *guesses):
+            guesses[meaning] = free[0]
 
     if ids is None:
         take("text", sorted(table, key=lambda name: -sum(map(len, table[name])))[:1])
         distinct = [name for name in table if len(set(table[name])) == len(table[name])]
         take("id", sorted(distinct, key=lambda name: not column_key(name).endswith("id")))
     else:
-        matches = {name: len(ids & {clean_id(cell).casefold() for cell in table[name]}) for name in table}
+        matches = {name: len(ids & _as_ids(table[name])) for name in table}
         take("id", sorted(filter(matches.get, table), key=lambda name: -matches[name]))
     for meaning, pattern in LIKELY.items():
-        take(meaning, (name for key, name in keys.items() if re.fullmatch(pattern, key)))
+        take(meaning, (name for key, name in headers.items() if re.fullmatch(pattern, key)))
     # Under any header, a column of the usual classes' names. Digits could be any code.
-    spelled = {name: {_class_of(cell) for cell in table[name] if not cell.isdecimal()} - {None} for name in table}
-    take("label", (name for name in table if len(spelled[name]) > 1))
-    return found
+    classes = {name: {_usual_class(cell) for cell in table[name] if not cell.isdecimal()} - {None} for name in table}
+    take("label", (name for name in table if len(classes[name]) > 1))
+    return guesses
 
 
-def _table_for(folder: Path, ids: set[str]) -> Path | None:
+def _find_table(folder: Path, ids: set[str]) -> Path | None:
     """A table of these ids: in the folder, or beside it and named after it."""
-    beside = [
-        path for path in sorted(folder.absolute().parent.iterdir()) if path.stem.casefold() == folder.name.casefold()
-    ]
+    neighbours = sorted(folder.absolute().parent.iterdir())
+    beside = [path for path in neighbours if path.stem.casefold() == folder.name.casefold()]
     for path in (*sorted(folder.iterdir()), *beside):
-        if path.is_file() and path.suffix.lower() in TABLES and path.suffix.lower() != ".txt":
-            table = _cells(path)
-            if any(len(ids & {clean_id(cell).casefold() for cell in cells}) > 1 for cells in table.values()):
-                return path
+        is_table = path.is_file() and path.suffix.lower() in TABLES and path.suffix.lower() != ".txt"
+        if is_table and any(len(ids & _as_ids(cells)) > 1 for cells in _read_table(path).values()):
+            return path
     return None
 
 
-def _folders(records: Sequence[Record]) -> list[str]:
-    """For each, its folder at the first level where they part."""
+def _class_folders(records: Sequence[Record]) -> list[str]:
+    """Each record's folder, at the first level where their folders part."""
     chains = [Path(record.place).parent.parts for record in records]
-    return list(next((level for level in zip(*chains, strict=False) if len(set(level)) > 1), [""] * len(records)))
+    for level in zip(*chains, strict=False):
+        if len(set(level)) > 1:
+            return list(level)
+    return [""] * len(records)
 
 
-def _labels(records: Sequence[Record]) -> dict[Label, int]:
-    folders = _folders(records)
-    claimed = [next((r.claims[source].value for source in SOURCES if source in r.claims), "") for r in records]
-    values = [value if value.casefold() not in MISSING else "" for value in (claimed if any(claimed) else folders)]
-    counts = Counter(map(label_key, filter(None, values)))
-    if not 1 < len(counts) <= MOST_CLASSES or max(map(len, counts)) > LONGEST_LABEL:
+def _label_values(records: Sequence[Record], folders: Sequence[str]) -> list[str]:
+    """Each record's label as it is written, or else its folder. It is empty where it is missing."""
+    claimed = []
+    for record in records:
+        claims = (record.claims[source].value for source in SOURCES if source in record.claims)
+        claimed.append(next(claims, ""))
+    return ["" if value.casefold() in MISSING else value for value in (claimed if any(claimed) else folders)]
+
+
+def _as_label(class_: Label | str, spellings: Sequence[str]) -> Label:
+    """A usual class or any other, with an alias for each spelling that it lacks."""
+    label = class_ if isinstance(class_, Label) else Label(name=spellings[0], text=spellings[0])
+    if class_ == MCI:
+        label = label.model_copy(update={"name": spellings[0]})
+    aliases = {label_key(spelling): spelling for spelling in spellings if label_key(spelling) not in label.spellings}
+    return label.model_copy(update={"aliases": (*label.aliases, *aliases.values())})
+
+
+def _guess_labels(records: Sequence[Record]) -> dict[Label, int]:
+    """The classes with their numbers of transcripts: AD and MCI first, and HC last."""
+    folders = _class_folders(records)
+    values = _label_values(records, folders)
+    keys = {label_key(value) for value in values if value}
+    if not 1 < len(keys) <= MOST_CLASSES or max(map(len, keys)) > LONGEST_LABEL:
         return {}
     # 0 and 1 are HC and AD only where there is no other code.
-    is_coded = any(key.isdecimal() for key in counts) and set(counts) != {"0", "1"}
+    is_coded = any(key.isdecimal() for key in keys) and keys != {"0", "1"}
+
     spellings: dict[Label | str, list[str]] = defaultdict(list)
-    classes = [value and ((not is_coded and _class_of(value)) or label_key(value)) for value in values]
-    for own, value in zip(classes, values, strict=True):
-        spellings[own].append(value)
-    pairs = {(own, folder) for own, folder in zip(classes, folders, strict=True) if own and folder}
-    if len(pairs) == len(dict(pairs)) == len({folder for _, folder in pairs}):  # a folder for each class
-        for own, folder in pairs:
-            spellings[own].append(folder)
-    labels, order = {}, [AD, MCI, *sorted(own for own in spellings if own and isinstance(own, str)), HC]
-    for own in (own for own in order if own in spellings):
-        first = spellings[own][0]
-        label = own if isinstance(own, Label) else Label(name=first, text=first)
-        label = label.model_copy(update={"name": first}) if own == MCI else label
-        more = {label_key(each): each for each in spellings[own] if label_key(each) not in label.spellings}
-        labels[label.model_copy(update={"aliases": (*label.aliases, *more.values())})] = classes.count(own)
+    places = set()
+    for value, folder in zip(values, folders, strict=True):
+        if value:
+            class_ = (None if is_coded else _usual_class(value)) or label_key(value)
+            spellings[class_].append(value)
+            if folder:
+                places.add((class_, folder))
+    counts = {class_: len(written) for class_, written in spellings.items()}
+    if len(places) == len(dict(places)) == len({folder for _, folder in places}):  # a folder for each class
+        for class_, folder in places:
+            spellings[class_].append(folder)
+
+    order: list[Label | str] = [AD, MCI, *sorted(class_ for class_ in spellings if isinstance(class_, str)), HC]
+    labels = {_as_label(class_, spellings[class_]): counts[class_] for class_ in order if class_ in counts}
     return labels if len(labels) > 1 else {}
 
 
-def _audio(cohort: Path, files: Sequence[Path], layout: layouts.Layout | None) -> dict[str, str] | None:
-    kinds = {path: path.suffix.lower() for path in files}
-    heard = {clean_id(path.name) for path in files if kinds[path] in MEDIA}
-    is_timed = {path: is_segment_file(path) for path in files if path.stem in heard}
-    if heard <= {clean_id(path.name) for path in files if kinds[path] in (CHAT, *PLAIN) and not is_timed.get(path)}:
+def _guess_audio(cohort: Path, files: Sequence[Path], layout: layouts.Layout | None) -> dict[str, str] | None:
+    """The setting `audio`, if some recording has no transcript."""
+    recorded = {clean_id(path.name) for path in files if path.suffix.lower() in MEDIA}
+    segments = [path for path in files if path.stem in recorded and is_segment_file(path)]
+    typed = {clean_id(path.name) for path in files if path.suffix.lower() in (CHAT, *PLAIN) and path not in segments}
+    if recorded <= typed:
         return None
+    audio = {"language": ANY_LANGUAGE if layout is layouts.TAUKADIAL else AudioSettings().language}
     # ADReSSo keeps its segments beside its folder of recordings.
-    beside = [path for path in files_under(cohort.parent / "segmentation") if path.stem in heard]
-    timed = [path.parent for path in is_timed if is_timed[path]] or [path.parent for path in beside]
-    language = ANY_LANGUAGE if layout is layouts.TAUKADIAL else AudioSettings().language
-    return {"language": language} | ({"segments": os.path.commonpath(timed)} if timed else {})
+    segments = segments or [path for path in files_under(cohort.parent / "segmentation") if path.stem in recorded]
+    if segments:
+        audio["segments"] = os.path.commonpath([path.parent for path in segments])
+    return audio
 
 
-def scout(cohort: Path, label_file: Path | None) -> Found:
+def _guess_tables(cohort: Path, files: Sequence[Path], label_file: Path | None) -> CohortGuess:
+    """The label file and the names of the columns."""
+    guess = CohortGuess(label_file)
+    if cohort.is_dir():
+        people = (named.person.casefold() for path in files if (named := layouts.named(path.name)))
+        ids = {*_as_ids(path.name for path in files), *people}
+        if ids and not label_file:
+            guess.label_file = _find_table(cohort, ids)
+    else:
+        table = _read_table(cohort)
+        guess.columns = _guess_columns(table, None)
+        ids = _as_ids(table.get(guess.columns.get("id", "id"), ()))
+    if guess.label_file is None:
+        return guess
+    table = _read_table(guess.label_file)
+    guess.columns = _guess_columns(table, ids) | guess.columns
+    if label_file:
+        return guess
+    if guess.label_file.parent == cohort:  # a table in the folder is read unasked
+        return CohortGuess(columns=guess.columns)
+    has_labels = not {*map(column_key, table), *guess.columns}.isdisjoint(USUAL["label"])
+    return guess if has_labels else CohortGuess()
+
+
+def guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
+    """Reads a table or a folder with the settings that it seems to need, and says what it found."""
     files = files_under(cohort) if cohort.is_dir() else []
-    ids = {clean_id(path.name).casefold() for path in files} if cohort.is_dir() else None
-    if layout := layouts.layout_of(files):
-        ids = {*(ids or ()), *(own.person.casefold() for path in files if (own := layouts.named(path.name)))}
-    found = Found(label_file or (_table_for(cohort, ids) if ids else None), audio=_audio(cohort, files, layout))
-    if ids is None:
-        found.columns = _columns(table := _cells(cohort), None)
-        ids = {clean_id(cell).casefold() for cell in table.get(found.columns.get("id", "id"), ())}
-    if found.label_file:
-        found.columns = _columns(_cells(found.label_file), ids) | found.columns
-        keys = {*map(column_key, _cells(found.label_file)), *found.columns}
-        # A table in the folder is read unasked, and one without labels cannot be a label file.
-        if not label_file and (found.label_file.parent == cohort or keys.isdisjoint(USUAL["label"])):
-            found.columns = found.columns if found.label_file.parent == cohort else {}
-            found.label_file = None
-    named = found.label_file and str(found.label_file)
-    corpus = CorpusSettings(name="cohort", path=str(cohort), label_file=named, columns=Columns(**found.columns))
-    corpus = corpus.model_copy(update={"audio": found.audio and AudioSettings.model_validate(found.audio)})
+    guess = _guess_tables(cohort, files, label_file)
+    audio = _guess_audio(cohort, files, layouts.layout_of(files))
+    corpus = CorpusSettings(
+        name="cohort",
+        path=str(cohort),
+        label_file=str(guess.label_file) if guess.label_file else None,
+        columns=Columns(**guess.columns),
+        audio=AudioSettings.model_validate(audio) if audio else None,
+    )
     records, findings = read_corpus(corpus, (AD, HC), needs_labels=False)
-    found.audio = found.audio if any(record.recording for record in records) or not records else None
-    found.labels, found.problems = _labels(records), len(findings.errors)
+    if not records or any(record.recording for record in records):
+        guess.audio = audio
+    guess.labels = _guess_labels(records)
+    guess.problems = len(findings.errors)
     known = {name for row in transcript_rows("", records, grouped=False) for name in measurements(row)}
-    found.measured = [name for name in ("age", "sex", "education", "mmse") if name in known]
-    return found
+    guess.measured = [name for name in ("age", "sex", "education", "mmse") if name in known]
+    return guess

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from da4icl.commands.runs import NO_RUN, Changes, changed_settings, told
+from da4icl.commands.runs import NO_RUN, Changes, change_lines, changed_settings
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.changes import KEYS, Side, answer_changes, common_queries, is_unchanged, metric_changes
-from da4icl.methods.abilities import caveats_of
 from da4icl.pipeline.storage.history import Run, runs
 from da4icl.pipeline.storage.results_folder import RESULTS
 from da4icl.report.render.formats import as_text
@@ -21,37 +20,46 @@ MOST_ANSWERS = 20  # for each method
 
 
 class Comparison(NamedTuple):
+    """What differs between an earlier run, A, and a later one, B."""
+
     a: Run
     b: Run
     settings: Changes
-    differences: pd.DataFrame
-    changed: pd.DataFrame
+    differences: pd.DataFrame  # of each method's metrics
+    changed: pd.DataFrame  # the queries whose answer is another
     notes: list[str]
     same: list[str]  # the methods whose every score and answer is as it was
 
 
-def _named(name: str, every: Sequence[Run]) -> Run:
+def _named_run(name: str, history: Sequence[Run]) -> Run:
+    """The run of this number, or else the results in this folder."""
+    for run in history:
+        if run.name == name:
+            return run
     path = Path(name).expanduser()
-    folders = (Run(folder, name) for folder in (path, path / RESULTS) if (folder / "run.json").is_file())
-    if found := next((run for run in every if run.name == name), None) or next(folders, None):
-        return found
-    numbers = f"This study's runs are {some((run.name for run in every), 20)}" if every else "There is no study here"
-    raise StudyError(f"'{name}' is neither a run's number nor a folder of results. {numbers}.")
+    for folder in (path, path / RESULTS):
+        if (folder / "run.json").is_file():
+            return Run(folder, name)
+    hint = f"This study's runs are {some((run.name for run in history), 20)}" if history else "There is no study here"
+    raise StudyError(f"'{name}' is neither a run's number nor a folder of results. {hint}.")
 
 
-def _pair(a: str | None, b: str | None) -> tuple[Run, Run]:
-    every = runs()
-    if not every and not (a and b):
+def _two_runs(first: str | None, second: str | None) -> tuple[Run, Run]:
+    history = runs()
+    if not history and not (first and second):
         raise StudyError(NO_RUN)
-    if not a and len(every) < 2:
+    if not first and len(history) < 2:
         raise StudyError("This study has one run. Change something first, as in `da4icl run --config gamma=0.5`.")
-    return _named(a, every) if a else every[-2], _named(b, every) if b else every[-1]
+    a = _named_run(first, history) if first else history[-2]
+    b = _named_run(second, history) if second else history[-1]
+    return a, b
 
 
-def _notes(a: Run, b: Run, sides: Sequence[Side], queries: pd.DataFrame) -> Iterator[str]:
-    names = [dict.fromkeys(side.predictions["method"]) for side in sides]
-    for letter, side, own, other in zip("AB", sides, names, names[::-1], strict=True):
-        if alone := [name for name in own if name not in other]:
+def _notes(a: Run, b: Run, before: Side, after: Side, queries: pd.DataFrame) -> Iterator[str]:
+    """What the comparison leaves out, and what else a reader of it should know."""
+    for letter, side, other in (("A", before, after), ("B", after, before)):
+        others = set(other.predictions["method"])
+        if alone := [name for name in side.predictions["method"].unique() if name not in others]:
             yield f"Only {letter} has {some(alone, 8)}."
         if lost := len(side.predictions.dropna(subset="label").drop_duplicates(KEYS)) - len(queries):
             yield f"Left out are the queries of {letter} that the other run lacks or relabels: {lost}."
@@ -60,39 +68,38 @@ def _notes(a: Run, b: Run, sides: Sequence[Side], queries: pd.DataFrame) -> Iter
         yield f"Queries that have another text in B than in A: {edited}."
     if overlapping := int(queries["overlap"].sum()):
         yield f"Queries that overlap B's support set, and are counted here: {overlapping}."
-    yield from dict.fromkeys(
-        caveat for run in (a, b) for method in run.settings.methods for caveat in caveats_of(method)
-    )
-    yield from dict.fromkeys(run.record["note"] for run in (a, b) if run.record["note"])
+    yield from dict.fromkeys([*a.caveats, *b.caveats])
+    yield from dict.fromkeys(run.note for run in (a, b) if run.note)
+
+
+def _aim(run: Run) -> str:
+    """What a run predicts, in words that do not depend on the order of its labels."""
+    return " or ".join(sorted(run.target.labels)) or run.target.column
 
 
 def compare(first: str | None = None, second: str | None = None) -> Comparison:
-    """Each is a run's number or a folder. By default the second is the last run, and the first the one before."""
-    a, b = _pair(first, second)
-    aims = [run.settings.quantity or " or ".join(sorted(run.settings.label_names)) for run in (a, b)]
-    if aims[0] != aims[1]:
-        raise StudyError(f"{a.name} predicts {aims[0]}, and {b.name} {aims[1]}. Choose two that predict the same.")
+    """Compares two runs, each given by its number or its folder. By default they are the last two."""
+    a, b = _two_runs(first, second)
+    if _aim(a) != _aim(b):
+        raise StudyError(f"{a.name} predicts {_aim(a)}, and {b.name} {_aim(b)}. Choose two that predict the same.")
     before, after = (Side(run.table("predictions"), run.target) for run in (a, b))
     if before.predictions[KEYS].drop_duplicates().merge(after.predictions[KEYS].drop_duplicates()).empty:
         raise StudyError(f"{a.name} and {b.name} have no query in common, by corpus and id. Choose two that do.")
     methods = [name for name in after.predictions["method"].unique() if name in set(before.predictions["method"])]
     queries = common_queries(before, after, b.people)
-    differences, notes = metric_changes(before, after, queries, methods), list(_notes(a, b, (before, after), queries))
-    same = [name for name in methods if is_unchanged(name, before, after)]
-    return Comparison(a, b, changed_settings(a, b), differences, answer_changes(before, after), notes, same)
+    return Comparison(
+        a,
+        b,
+        settings=changed_settings(a, b),
+        differences=metric_changes(before, after, queries, methods),
+        changed=answer_changes(before, after),
+        notes=list(_notes(a, b, before, after, queries)),
+        same=[name for name in methods if is_unchanged(name, before, after)],
+    )
 
 
-def _answer(value: Any) -> str:
-    return BLANK if pd.isna(value) else f"{value:.2f}" if isinstance(value, float) else str(value)
-
-
-def _lines(found: Comparison) -> Iterator[str]:
-    for letter, run in zip("AB", (found.a, found.b), strict=True):
-        yield f"{letter} is {'run ' * run.name.isdecimal()}{run.name}, of {run.finished:%Y-%m-%d %H:%M}."
-    yield "\nSettings that changed:" if found.settings else "\nNo setting changed."
-    yield from (f"  {line}" for line in told(found.settings, 200))
-    yield ""
-    for corpus, rows in found.differences.groupby("corpus", sort=False):
+def _difference_tables(comparison: Comparison) -> Iterator[Table]:
+    for corpus, rows in comparison.differences.groupby("corpus", sort=False):
         title = f"On {corpus}: {rows['n'].iloc[0]} transcripts of {rows['n_participants'].iloc[0]} participants"
         table = Table("", title, ["Method", "Metric", "A", "B", "B less A (95% interval)", "p, Holm"], left=2)
         table.notes.append(
@@ -100,28 +107,62 @@ def _lines(found: Comparison) -> Iterator[str]:
             "might. If you choose a setting by these figures, its score here is too high."
         )
         for row in rows.itertuples():
-            figures = (number(row.metric, value) for value in (row.a, row.b))
-            difference = number(row.metric, row.difference, "+") + " (the same scores)"
-            tested = (difference, BLANK) if row.method in found.same else (gap(row), p_value(row.p_holm))
-            table.add(row.method, heading(row.metric), *figures, *tested)
-        yield as_text(table)
-    what = "Estimates that moved most" if found.b.settings.quantity else "Who changed sides"
-    for method, rows in found.changed.groupby("method", sort=False):
-        table = Table("", f"{what}, under {method}: {len(rows)}", ["Corpus", "Id", "Truth", "A", "B"], left=5)
-        table.notes += [f"These are the first {MOST_ANSWERS}; --json lists all."] * (len(rows) > MOST_ANSWERS)
+            if row.method in comparison.same:
+                test = number(row.metric, row.difference, "+") + " (the same scores)", BLANK
+            else:
+                test = gap(row), p_value(row.p_holm)
+            table.add(row.method, heading(row.metric), number(row.metric, row.a), number(row.metric, row.b), *test)
+        yield table
+
+
+def _answer(value: Any) -> str:
+    if pd.isna(value):
+        return BLANK
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
+
+
+def _answer_tables(changed: pd.DataFrame, title: str) -> Iterator[Table]:
+    for method, rows in changed.groupby("method", sort=False):
+        table = Table("", f"{title}, under {method}: {len(rows)}", ["Corpus", "Id", "Truth", "A", "B"], left=5)
+        if len(rows) > MOST_ANSWERS:
+            table.notes.append(f"These are the first {MOST_ANSWERS}; --json lists all.")
         for row in rows.head(MOST_ANSWERS).itertuples():
             table.add(row.corpus, row.id, *map(_answer, (row.label, row.a, row.b)))
-        yield as_text(table)
-    yield from [
-        "No one changed sides." if not found.b.settings.quantity else "No estimate moved."
-    ] * found.changed.empty
-    yield from [f"The change had no effect at all on {some(found.same, 8)}."] * bool(found.same)
-    yield from found.notes
+        yield table
 
 
-def shown(found: Comparison, as_json: bool) -> str:
+def _lines(comparison: Comparison) -> Iterator[str]:
+    for letter, run in (("A", comparison.a), ("B", comparison.b)):
+        name = f"run {run.name}" if run.name.isdecimal() else run.name
+        yield f"{letter} is {name}, of {run.finished:%Y-%m-%d %H:%M}."
+    yield "\nSettings that changed:" if comparison.settings else "\nNo setting changed."
+    yield from (f"  {line}" for line in change_lines(comparison.settings, longest=200))
+    yield ""
+    yield from map(as_text, _difference_tables(comparison))
+    if comparison.b.target.labels:
+        title, nothing = "Who changed sides", "No one changed sides."
+    else:
+        title, nothing = "Estimates that moved most", "No estimate moved."
+    yield from map(as_text, _answer_tables(comparison.changed, title))
+    if comparison.changed.empty:
+        yield nothing
+    if comparison.same:
+        yield f"The change had no effect at all on {some(comparison.same, 8)}."
+    yield from comparison.notes
+
+
+def shown(comparison: Comparison, as_json: bool) -> str:
+    """What `da4icl compare` prints."""
     if not as_json:
-        return "\n".join(_lines(found))
-    frames = {name: json.loads(getattr(found, name).to_json(orient="records")) for name in ("differences", "changed")}
-    plain = {name: getattr(found, name) for name in ("settings", "notes", "same")}
-    return json.dumps({"a": found.a.name, "b": found.b.name} | plain | frames)
+        return "\n".join(_lines(comparison))
+    return json.dumps(
+        {
+            "a": comparison.a.name,
+            "b": comparison.b.name,
+            "settings": comparison.settings,
+            "notes": comparison.notes,
+            "same": comparison.same,
+            "differences": json.loads(comparison.differences.to_json(orient="records")),
+            "changed": json.loads(comparison.changed.to_json(orient="records")),
+        }
+    )

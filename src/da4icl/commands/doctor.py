@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from da4icl.config.study import Settings
 from da4icl.engine.lock import LockedModel
@@ -19,121 +19,152 @@ from da4icl.prompt import LOW_MASS, low_mass_warning
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
 
+if TYPE_CHECKING:
+    from da4icl.checks.trial import Trial
+
 FROM_JOB = Path("logs/doctor.json")  # the output of the rule `doctor`
 FIGURES = ("model", "device", "driver", "precision", "margin_error", "tokens_per_second", "peak_memory", "label_mass")
 
-Report = dict[str, Any]
+Report = dict[str, Any]  # what --json prints
 
 
 def _tolerance(locked: LockedModel, loaded: Any) -> float:
-    """In 16 bits a split prompt rounds differently, and in 8 the activations are quantised along with their pack."""
+    """How far a margin may lie from a plain forward pass's.
+
+    In 16 bits a split prompt rounds differently, and in 8 the activations are quantised along with their pack.
+    """
     if getattr(loaded, "is_loaded_in_8bit", False):
         return 2.0
     return 1e-3 if locked.dtype == "float32" and not getattr(loaded, "is_quantized", False) else 0.5
 
 
 def _support(preview: Preview) -> list[Transcript]:
-    """The classes in turn."""
+    """The labelled support transcripts, with the classes in turn."""
     settings = preview.settings
-    own = [Transcript(r["corpus"], r["id"], r["text"], r["label"]) for r in preview.rows]
-    if settings.quantity:  # the trial's demos need some label, and any will do
-        own = [replace(t, label=name) for t, name in zip(own, cycle(settings.label_names))]
-    classes = [[t for t in own if (t.corpus, t.label) == (settings.support, name)] for name in settings.label_names]
+    transcripts = [Transcript(row["corpus"], row["id"], row["text"], row["label"]) for row in preview.rows]
+    if not settings.prediction_target.labels:  # the trial's demos need some label, and any will do
+        transcripts = [replace(t, label=name) for t, name in zip(transcripts, cycle(settings.label_names))]
+    support = [transcript for transcript in transcripts if transcript.corpus == settings.support]
+    classes = [[t for t in support if t.label == name] for name in settings.label_names]
     return [transcript for turn in zip_longest(*classes) for transcript in turn if transcript]
 
 
+def _check_margins(trial: "Trial", locked: LockedModel, limit: float) -> None:
+    if not trial.margin_error <= limit:  # NaN too
+        remedy = "Set model.dtype to float32 and model.quantize to none, or take" if locked.rounds_coarsely else "Take"
+        raise StudyError(
+            f"Margins differ from a plain forward pass's by up to {trial.margin_error:.2g}, and {limit} "
+            f"is the limit in {locked.precision}. Do not use this setup. {remedy} another model or build of torch."
+        )
+
+
+def _trial_warnings(trial: "Trial", settings: Settings) -> Iterator[str]:
+    if trial.label_mass_with_demos < LOW_MASS:
+        yield low_mass_warning("prompts with demos", settings.prompt)
+    elif trial.label_mass_zero_shot < LOW_MASS:
+        yield low_mass_warning("zero-shot prompts", settings.prompt)
+    if not trial.attention:
+        yield "Prompts cannot share prefixes with this model here. That costs only time."
+
+
 def _examine_model(preview: Preview, key: str, locked: LockedModel, where: ModelSettings, report: Report) -> None:
-    """Fills in the report as it goes, so that a failure still shows what was learned."""
+    """Tries one model. It fills in the report as it goes, so that a failure still shows what was learned."""
     import torch
 
     from da4icl.checks.trial import try_model
     from da4icl.engine import devices, drivers
     from da4icl.engine.loading import load_model
 
-    card, prompter = drivers.nvidia_card(), preview.models[key].prompter
+    card = drivers.nvidia_card()
     report |= {"model": locked.name, "precision": locked.precision, "driver": (card and card.driver) or None}
     device = devices.pick_device(where.device)
     report |= {"device": devices.device_name(device), "torch": torch.__version__}
     if where.device == "auto" and (problem := drivers.unusable_card()):
         report["warnings"].append(f"{problem} Until then the model runs on the CPU.")
-    loaded = load_model(locked, where.device, where.threads, prompter.card.parameters)
-    support = [transcript for transcript in _support(preview) if not prompter.misfit([], transcript)]
-    longest = preview.inspection.sizes["models"][locked.name]["longest"]
-    trial = try_model(loaded, prompter, support or _support(preview), longest, locked.rounds_coarsely)
-    peak, mass = peak_memory(), min(trial.label_mass_zero_shot, trial.label_mass_with_demos)
-    report |= trial._asdict() | {"label_mass": mass, "peak_memory": peak.get("peak_gpu", peak["peak_ram"])}
-    report |= {"device_memory": devices.total_memory(device), "threads": torch.get_num_threads()}
 
-    if not trial.margin_error <= (limit := _tolerance(locked, loaded)):
-        remedy = "Set model.dtype to float32 and model.quantize to none, or take" if locked.rounds_coarsely else "Take"
-        raise StudyError(
-            f"Margins differ from a plain forward pass's by up to {trial.margin_error:.2g}, and {limit} "
-            f"is the limit in {locked.precision}. Do not use this setup. {remedy} another model or build of torch."
-        )
-    if mass < LOW_MASS:
-        whose = "zero-shot prompts" if trial.label_mass_with_demos >= LOW_MASS else "prompts with demos"
-        report["warnings"].append(low_mass_warning(whose, preview.settings.prompt))
-    if not trial.attention:
-        report["warnings"].append("Prompts cannot share prefixes with this model here. That costs only time.")
+    prompter = preview.models[key].prompter
+    loaded = load_model(locked, where.device, where.threads, prompter.card.parameters)
+    support = _support(preview)
+    fitting = [transcript for transcript in support if not prompter.misfit([], transcript)]
+    longest = preview.inspection.sizes["models"][locked.name]["longest"]
+    trial = try_model(loaded, prompter, fitting or support, longest, locked.rounds_coarsely)
+    peak = peak_memory()
+    report |= trial._asdict() | {
+        "label_mass": min(trial.label_mass_zero_shot, trial.label_mass_with_demos),
+        "peak_memory": peak.get("peak_gpu", peak["peak_ram"]),
+        "device_memory": devices.total_memory(device),
+        "threads": torch.get_num_threads(),
+    }
+
+    _check_margins(trial, locked, _tolerance(locked, loaded))
+    report["warnings"] += _trial_warnings(trial, preview.settings)
     if device.type == "cpu" and locked.dtype == "float32" and devices.cpu_has_bfloat16():
         report["notes"].append(
             "This CPU has bfloat16 instructions. `model: {dtype: bfloat16}` can run about 1.6 times as fast on such a "
             "CPU, and moves margins by some hundredths, which turns the answers of those near zero."
         )
-    facts = {name: report[name] for name in ("device", "device_memory", "tokens_per_second")}
-    doctor_cache.keep(doctor_cache.Measured(model=locked, in_slurm="SLURM_JOB_ID" in os.environ, **facts))
+    figures = {name: report[name] for name in ("device", "device_memory", "tokens_per_second")}
+    doctor_cache.keep(doctor_cache.Measured(model=locked, in_slurm="SLURM_JOB_ID" in os.environ, **figures))
 
 
-def _blank(problems: Sequence[str] = ()) -> Report:
+def _blank_report(problems: Sequence[str] = ()) -> Report:
     return {"ok": not problems} | dict.fromkeys(FIGURES) | {"problems": list(problems), "warnings": [], "notes": []}
 
 
 def examine(settings: Settings) -> Report:
     """The first model's report, with those of any others in `further_models`. `ok` is for all."""
-    preview, reports = Preview(settings), []
+    preview = Preview(settings)
     if not preview.plan or not _support(preview):
-        return _blank(preview.findings.errors or ["The support corpus has no labelled transcript to try."])
+        return _blank_report(preview.findings.errors or ["The support corpus has no labelled transcript to try."])
     places = {part.needs.model_key: settings.model_of(part) for part in settings.parts if part.needs.language_model}
+    reports = []
     for key, locked in preview.plan.found.models.items():
-        reports.append(report := _blank())
+        report = _blank_report()
         try:
             _examine_model(preview, key, locked, places[key], report)
         except StudyError as error:
             report |= {"ok": False, "problems": [str(error)]}
-    first, *further = reports or [_blank() | {"notes": ["No method of this study uses a language model."]}]
+        reports.append(report)
+    first, *further = reports or [_blank_report() | {"notes": ["No method of this study uses a language model."]}]
     if preview.findings.errors:
         first["warnings"].append("The study's input has problems that stop a run. `da4icl check` lists them.")
     return first | {"ok": all(report["ok"] for report in reports), "further_models": further}
 
 
 def examine_in_slurm(arguments: Sequence[str]) -> Report:
-    """As a job of the workflow, so that it gets the account, partition, card and environment of a run's jobs."""
+    """The same report from a job of the workflow, which gets the account, partition, card and environment of a run."""
     from da4icl.commands.run import run
 
     FROM_JOB.unlink(missing_ok=True)
     if not run([str(FROM_JOB), "--retries", "0", *arguments], slurm=True, verbose=False, summary=False):
-        return _blank(["The SLURM job did not finish; the cause is above. Its own log is in .snakemake/slurm_logs/."])
+        problem = "The SLURM job did not finish; the cause is above. Its own log is in .snakemake/slurm_logs/."
+        return _blank_report([problem])
     return dict(json.loads(FROM_JOB.read_bytes()))
 
 
+def _figures(report: Report) -> dict[str, str]:
+    """What a trial measured, in words."""
+    threads = f", on {report['threads']} threads" if report["device"] == "cpu" else ""
+    zero_shot, with_demos = report["label_mass_zero_shot"], report["label_mass_with_demos"]
+    return {
+        "margins": f"within {report['margin_error']:.1e} of a plain forward pass, anchored and sharing prefixes",
+        "speed": f"{report['tokens_per_second']:,.0f} tokens a second{threads}",
+        "peak memory": f"{costs.size_of(report['peak_memory'])} of {costs.size_of(report['device_memory'])}",
+        "label mass": f"{zero_shot:.2f} zero-shot, {with_demos:.2f} with demos",
+    }
+
+
 def _lines(report: Report) -> Iterator[str]:
-    rows = {"model": report["model"], "device": report["device"], "driver": report["driver"]}
-    rows |= {"torch": report.get("torch"), "precision": report["precision"]}
+    rows = {name: report.get(name) for name in ("model", "device", "driver", "torch", "precision")}
     if report["margin_error"] is not None:
-        rows |= {
-            "margins": f"within {report['margin_error']:.1e} of a plain forward pass, anchored and sharing prefixes",
-            "speed": f"{report['tokens_per_second']:,.0f} tokens a second"
-            + f", on {report['threads']} threads" * (report["device"] == "cpu"),
-            "peak memory": f"{costs.size_of(report['peak_memory'])} of {costs.size_of(report['device_memory'])}",
-            "label mass": "{label_mass_zero_shot:.2f} zero-shot, {label_mass_with_demos:.2f} with demos".format(
-                **report
-            ),
-        }
+        rows |= _figures(report)
     yield from (f"{name:<12} {value}" for name, value in rows.items() if value)
-    kinds = {"notes": "Note", "warnings": "Warning", "problems": "Problem"}
-    yield from (f"\n{kind}: {message}" for key, kind in kinds.items() for message in report[key])
+    for key, kind in {"notes": "Note", "warnings": "Warning", "problems": "Problem"}.items():
+        yield from (f"\n{kind}: {message}" for message in report[key])
 
 
 def as_text(report: Report) -> str:
-    parts = ("\n".join(_lines(each)).strip() for each in (report, *report.get("further_models", ())))
-    return "\n\n".join([*parts, "The model works here." if report["ok"] else "The model cannot be used here as it is."])
+    """What `da4icl doctor` prints."""
+    models = ["\n".join(_lines(of_model)).strip() for of_model in (report, *report.get("further_models", ()))]
+    verdict = "The model works here." if report["ok"] else "The model cannot be used here as it is."
+    return "\n\n".join([*models, verdict])

@@ -1,7 +1,7 @@
 """One query's demos, prompt and score, from the artifacts of the run that `results/` shows."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,112 +11,148 @@ from da4icl.methods.base import Method
 from da4icl.methods.fitting.fitted import Fitted
 from da4icl.methods.fitting.influence import influence
 from da4icl.methods.in_context import ANCHOR_MARK
-from da4icl.methods.task import ANY_SEED, Score, Task
-from da4icl.pipeline.storage.finished import StoredPart
+from da4icl.methods.task import Score, Task
+from da4icl.pipeline.storage.finished import Finished, StoredPart
 from da4icl.pipeline.storage.stored_run import finished
-from da4icl.retrieval import Transcript
 from da4icl.settings import UNREADABLE
 
+Explanation = dict[str, Any]  # what --json prints; its keys depend on the method and the target
+Query = tuple[str, str]  # a corpus and an id
 
-def _find(queries: list[Transcript], id_: str, corpus: str | None) -> Transcript:
-    corpora = list(dict.fromkeys(query.corpus for query in queries))
+
+def _find(queries: Collection[Query], id_: str, corpus: str | None) -> Query:
+    """The one query of this id, in this corpus if one is named."""
+    corpora = list(dict.fromkeys(name for name, _ in queries))
     if corpus not in (None, *corpora):
         raise StudyError(f"No evaluated corpus is named '{corpus}'. {suggest(corpus, corpora)}")
-    offered = [query for query in queries if corpus in (None, query.corpus)]
-    found = [query for query in offered if query.id == id_]
-    if not found:
-        raise StudyError(f"No query has the id '{id_}'. results/predictions.csv lists them, such as '{offered[0].id}'.")
-    if len(found) > 1:
-        raise StudyError(f"'{id_}' is in {' and '.join(query.corpus for query in found)}. Choose with --corpus.")
-    return found[0]
+    offered = [(name, other_id) for name, other_id in queries if corpus in (None, name)]
+    homes = [name for name, other_id in offered if other_id == id_]
+    if not homes:
+        _, example = offered[0]
+        raise StudyError(f"No query has the id '{id_}'. results/predictions.csv lists them, such as '{example}'.")
+    if len(homes) > 1:
+        raise StudyError(f"'{id_}' is in {' and '.join(homes)}. Choose with --corpus.")
+    return homes[0], id_
 
 
-def _row(scores: Iterable[Score], query: Transcript, seed: int) -> Score | None:
-    return next((s for s in scores if s[:2] == (query.corpus, query.id) and s.seed in (seed, ANY_SEED)), None)
+def _score_of(scores: Iterable[Score], query: Query, seed: int) -> Score | None:
+    return next((score for score in scores if score.query == query and score.is_for(seed)), None)
 
 
-def _fitted(part: StoredPart, fold: int | None, query: Transcript) -> Fitted:
+def _fitted_for(part: StoredPart, fold: int | None, query: Query) -> Fitted:
+    """A part as it was in this fold, with this one query."""
     fitted = part.fitted(fold)
-    own = [each for each in fitted.task.queries if (each.corpus, each.id) == (query.corpus, query.id)]
-    return fitted._replace(task=replace(fitted.task, queries=own))
+    queries = [transcript for transcript in fitted.task.queries if (transcript.corpus, transcript.id) == query]
+    return fitted._replace(task=replace(fitted.task, queries=queries))
 
 
-def _answers(method: Method, part: StoredPart, task: Task, score: Score, seed: int) -> dict[str, Any]:
+def _readings(score: Score) -> Explanation:
+    readings = {key: getattr(score, key) for key in ("margin", "label_mass", "probability", "threshold")}
+    return {key: None if math.isnan(value) else value for key, value in readings.items()}
+
+
+def _model(stored: Finished) -> Explanation:
+    """The method's language model. One that uses none shows the study's, and a blend over several shows none."""
+    run, method = stored.run, stored.method
+    used = [model for model in run["models"] if method.name in model["methods"]]
+    model: Mapping[str, Any] = {}
+    if len(used) == 1:
+        model = used[0]
+    elif not isinstance(method, Combines):
+        model = {**run, "name": run["model"]}
+    described = {"model": model.get("name"), "revision": model.get("revision"), "dtype": model.get("dtype")}
+    if model.get("quantize") not in (None, "none"):
+        described["quantize"] = model["quantize"]
+    return described
+
+
+def _note(stored: Finished) -> str | None:
+    return " ".join(filter(None, [*caveats_of(stored.method), stored.run.get("note")])) or None
+
+
+def _answers(method: Method, part: StoredPart, task: Task, score: Score, seed: int) -> Explanation:
     """The truth, if it is known, and this seed's answer as predictions.csv has it."""
+    target = task.target
     known = part.data.transcripts([*part.data.support, *part.data.queries], labelled=True)
-    truth = next((task.target.truth_of(t) for t in known if (t.corpus, t.id) == score[:2]), None)
-    answer = task.target.answer_for_seed(score, answer_temperature(method), seed, task.queries[0].text)
-    told = {"label": truth, "predicted": task.target.predicted(score.margin, answer, score.values)}
-    scores = {name: value for name, value in zip(task.labels, score.values, strict=False) if not math.isnan(value)}
-    return told | ({"target": task.quantity, "margin": None} if task.quantity else {"scores": scores} if scores else {})
+    truth = next((target.truth_of(t) for t in known if (t.corpus, t.id) == score.query), None)
+    answer = target.answer_for_seed(score, answer_temperature(method), seed, task.queries[0].text)
+    answers: Explanation = {"label": truth, "predicted": target.predicted(score.margin, answer, score.values)}
+    if not target.labels:
+        return answers | {"target": target.column, "margin": None}
+    scores = {name: value for name, value in zip(target.labels, score.values, strict=False) if not math.isnan(value)}
+    return answers | {"scores": scores} if scores else answers
+
+
+def _part_margins(method: Method, parts: Sequence[StoredPart], query: Query, seed: int) -> list[Explanation]:
+    margins = []
+    for part, stored_part in zip(method.parts, parts, strict=True):
+        if score := _score_of(stored_part.scores, query, seed):
+            margins.append({"method": part.name, "margin": score.margin})
+    return margins
 
 
 def explain(
     id_: str, corpus: str | None = None, name: str | None = None, seed: int = 0, with_influence: bool = False
-) -> dict[str, Any]:
+) -> Explanation:
+    """All that it takes to recompute one query's score by the method of this name, for one seed."""
     stored = finished(name, "explaining")
-    run, method, scores = stored.run, stored.method, stored.scores()
-    folds = {score[:2]: fold for fold, own in scores.items() for score in own}
-    query = _find([Transcript(*key, text="") for key in folds], id_, corpus)
-    fold = folds[query.corpus, query.id]
-    if not (score := _row(scores[fold], query, seed)):
+    method = stored.method
+    scores = stored.scores()
+    fold_of = {score.query: fold for fold, of_fold in scores.items() for score in of_fold}
+    query = _find(fold_of, id_, corpus)
+    fold = fold_of[query]
+    score = _score_of(scores[fold], query, seed)
+    if score is None:
         raise StudyError(f"{method.name} has no seed {seed}. Seeds count from 0.")
 
-    explained = {"corpus": query.corpus, "id": query.id, "method": method.name, "seed": seed, "fold": fold}
-    readings = {key: getattr(score, key) for key in ("margin", "label_mass", "probability", "threshold")}
-    explained |= {key: None if math.isnan(value) else value for key, value in readings.items()}
-    used = [model for model in run["models"] if method.name in model["methods"]]
-    # A method that uses no language model shows the study's, and a blend over several shows none.
-    model = used[0] if len(used) == 1 else {} if isinstance(method, Combines) else run | {"name": run["model"]}
-    explained |= {"model": model.get("name"), "revision": model.get("revision"), "dtype": model.get("dtype")}
-    explained |= {"quantize": model["quantize"]} if model.get("quantize") not in (None, "none") else {}
-    explained |= {
-        "note": " ".join([*caveats_of(method), *filter(None, [run["note"]])]) or None,
-        "labels": list(stored.settings.label_names),
-    }
-
     parts = stored.parts(fold)
-    fitted = [_fitted(part, fold, query) for part in parts]
-    scoring, task, prepared, _ = fitted[0]
-    explained |= _answers(method, parts[0], task, score, seed)
+    fitted = [_fitted_for(part, fold, query) for part in parts]
+    first = fitted[0]
+    explained: Explanation = {"corpus": score.corpus, "id": id_, "method": method.name, "seed": seed, "fold": fold}
+    explained |= _readings(score) | _model(stored)
+    explained |= {"note": _note(stored), "labels": list(stored.settings.label_names)}
+    explained |= _answers(method, parts[0], first.task, score, seed)
     if isinstance(method, Combines):
-        rows = zip(method.parts, (_row(part.scores, query, seed) for part in parts), strict=True)
-        explained["parts"] = [{"method": part.name, "margin": row.margin} for part, row in rows if row]
-    elif isinstance(scoring, AsksModel):
-        explained |= scoring.explain(task, prepared, task.queries[0], score)
+        explained["parts"] = _part_margins(method, parts, query, seed)
+    elif isinstance(first.method, AsksModel):
+        explained |= first.method.explain(first.task, first.prepared, first.task.queries[0], score)
     if with_influence:
-        is_read = explained["predicted"] != UNREADABLE
-        about: Any = explained["predicted"] if is_read else task.target.predicted(score.margin, None, score.values)
-        explained |= {"influence_on": about} | dict(influence(method, fitted, seed, about))
+        predicted = explained["predicted"]
+        if predicted == UNREADABLE:
+            predicted = first.task.target.predicted(score.margin, None, score.values)
+        explained |= {"influence_on": predicted, **influence(method, fitted, seed, predicted)}
     return explained
 
 
-def _how(explained: dict[str, Any]) -> Iterator[str]:
-    for demo in explained.get("demos", ()):
-        subs = f"  sub-demos: {', '.join(demo['sub_demos'])}" if demo["sub_demos"] else ""
-        yield f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{subs}".rstrip()
+def _how_it_was_scored(explained: Explanation) -> Iterator[str]:
     if "demos" in explained:
+        for demo in explained["demos"]:
+            sub_demos = f"  sub-demos: {', '.join(demo['sub_demos'])}" if demo["sub_demos"] else ""
+            yield f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{sub_demos}".rstrip()
         yield f"\nThe prompt, with {ANCHOR_MARK} after each anchor:\n\n{explained['prompt']}\n"
     elif "parts" in explained:
-        reading = (
-            "estimate {margin:.2f}" if "target" in explained else "margin {margin:+.4f}, before it is standardised"
-        )
-        yield from (("  {method}: " + reading).format(**part) for part in explained["parts"])
+        for part in explained["parts"]:
+            if "target" in explained:
+                yield f"  {part['method']}: estimate {part['margin']:.2f}"
+            else:
+                yield f"  {part['method']}: margin {part['margin']:+.4f}, before it is standardised"
     else:
         yield "This method's score does not come from a single prompt, so none is shown."
 
 
-def _outcome(explained: dict[str, Any]) -> Iterator[str]:
-    label, predicted, (positive, negative, *more) = explained["label"], explained["predicted"], explained["labels"]
+def _outcome(explained: Explanation) -> Iterator[str]:
+    label, predicted = explained["label"], explained["predicted"]
     if "target" in explained:
-        yield f"True {explained['target']} {'not known' if label is None else f'{label:g}'}, estimated {predicted:.2f}"
+        truth = "not known" if label is None else f"{label:g}"
+        yield f"True {explained['target']} {truth}, estimated {predicted:.2f}"
         return
+    positive, negative, *more = explained["labels"]
     yield f"True label {label or 'not known'}, predicted {predicted}"
     if "scores" in explained:
         yield "Scores: " + ", ".join(f"{name} {value:+.4f}" for name, value in explained["scores"].items())
         yield f"Margin {explained['margin']:.4f} (the best score less the next)"
     elif explained["margin"] is not None:
-        threshold = f"{explained['threshold']:+.4f}" if explained["threshold"] is not None else "0"
+        threshold = "0" if explained["threshold"] is None else f"{explained['threshold']:+.4f}"
         yield f"Margin {explained['margin']:+.4f} (above {threshold} favours {positive}, below {threshold} {negative})"
     if explained["probability"] is not None:
         yield f"Probability of {predicted if more else positive} {explained['probability']:.3f}"
@@ -124,18 +160,24 @@ def _outcome(explained: dict[str, Any]) -> Iterator[str]:
         yield f"Label mass {explained['label_mass']:.3f}"
 
 
-def _influences(explained: dict[str, Any]) -> Iterator[str]:
-    what = "the estimate" if "target" in explained else f"the lead of {explained['influence_on']}"
-    yield f"\nHow {what} changes when one thing is left out." + " Below 0, it spoke for that answer." * (
-        "target" not in explained
-    )
-    yield from ("  {influence:+.4f}  demo {id} ({label})".format(**demo) for demo in explained["demo_influence"])
-    yield from ("  {influence:+.4f}  {sentence}".format(**each) for each in explained["sentence_influence"])
+def _influences(explained: Explanation) -> Iterator[str]:
+    if "target" in explained:
+        yield "\nHow the estimate changes when one thing is left out."
+    else:
+        lead = f"the lead of {explained['influence_on']}"
+        yield f"\nHow {lead} changes when one thing is left out. Below 0, it spoke for that answer."
+    for demo in explained["demo_influence"]:
+        yield f"  {demo['influence']:+.4f}  demo {demo['id']} ({demo['label']})"
+    for sentence in explained["sentence_influence"]:
+        yield f"  {sentence['influence']:+.4f}  {sentence['sentence']}"
 
 
-def show(explained: dict[str, Any]) -> None:
-    fold = f", held out in fold {explained['fold']}" * (explained["fold"] is not None)
-    print("{corpus}/{id}, by {method}, seed {seed}".format(**explained) + fold, explained["note"] or "", sep="\n")
-    print(
-        *_how(explained), *_outcome(explained), *_influences(explained) if "influence_on" in explained else (), sep="\n"
-    )
+def show(explained: Explanation) -> None:
+    """Prints an explanation for a person."""
+    heading = "{corpus}/{id}, by {method}, seed {seed}".format(**explained)
+    if explained["fold"] is not None:
+        heading += f", held out in fold {explained['fold']}"
+    lines = [heading, explained["note"] or "", *_how_it_was_scored(explained), *_outcome(explained)]
+    if "influence_on" in explained:
+        lines += _influences(explained)
+    print(*lines, sep="\n")

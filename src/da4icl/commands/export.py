@@ -1,5 +1,7 @@
 """`da4icl export`: a fitted method in a folder of its own, without the transcripts that it was fitted on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +20,7 @@ from da4icl.pipeline.storage import exported, results_folder, schemas
 from da4icl.pipeline.storage.finished import Finished
 from da4icl.pipeline.storage.stored_run import finished, reading_of
 from da4icl.report.card import model_card
+from da4icl.settings import Reading
 
 
 def _why_not_portable(part: Method) -> str:
@@ -33,57 +36,77 @@ def _why_not_portable(part: Method) -> str:
 
 
 def _check(stored: Finished, folder: Path) -> None:
-    if refused := [part for part in stored.method.parts if not part.is_portable]:
-        part, able = refused[0], [m.name for m in stored.settings.methods if all(p.is_portable for p in m.parts)]
+    for part in stored.method.parts:
+        if part.is_portable:
+            continue
         kinds = " and ".join(name for name, (kind, _) in METHODS.items() if kind.is_portable)
+        able = [method.name for method in stored.settings.methods if all(part.is_portable for part in method.parts)]
+        remedy = f"Choose with --method: {some(able)}." if able else "Add one to the study, and run it."
         raise StudyError(
             f"{stored.method.name} cannot be exported: {part.name} {_why_not_portable(part)}. Only {kinds} and their "
-            "blends can. " + (f"Choose with --method: {some(able)}." if able else "Add one to the study, and run it.")
+            f"blends can. {remedy}"
         )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise StudyError(f"{folder} exists, and nothing was changed. Choose a new or empty folder.")
 
 
-def _anywhere(model: LockedModel | None) -> LockedModel | None:
-    return replace(model, name=str(Path(model.name).expanduser().absolute())) if model and model.is_folder else model
+def _with_absolute_path(model: LockedModel | None) -> LockedModel | None:
+    if model and model.is_folder:
+        return replace(model, name=str(Path(model.name).expanduser().absolute()))
+    return model
+
+
+def _without_study_files(reading: Reading) -> Reading:
+    """The reading settings without those that name the study's own files and ids."""
+    audio = reading.audio.model_copy(update={"segments": None}) if reading.audio else None
+    return reading.model_copy(update={"speaker_file": None, "audio": audio})
+
+
+@contextmanager
+def _new_folder(folder: Path) -> Iterator[Path]:
+    """Yields a scratch folder, which takes the place of `folder` once all is written."""
+    parent = folder.absolute().parent
+    parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".export-", dir=parent) as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        yield new
+        keep_private(new)
+        new.replace(folder)
 
 
 def export(folder: Path, name: str | None = None) -> list[str]:
-    """Gives lines for the user."""
+    """Writes the method of this name, or the study's default one, to the folder. Returns lines for the user."""
     folder = Path(folder).expanduser()
     stored = finished(name)
     _check(stored, folder)
-    parts, (reading, recogniser) = stored.parts(None), reading_of(stored)
+    method, note = stored.method, stored.run.get("note")
+    parts = stored.parts(None)
     fitted = [part.fitted(None) for part in parts]
-    task, mixing = fitted[0].task, mixing_of(fitted[0].task, stored.method, [part.held_out for part in fitted])
-    rows = [row for row in schemas.read_rows(parts[0].data.support[0]) if row["id"] in task.by_id]
-    # These name the study's own files and ids.
-    audio = reading.audio and reading.audio.model_copy(update={"segments": None})
-    made = exported.Export(
+    task = fitted[0].task
+    support = [row for row in schemas.read_rows(parts[0].data.support[0]) if row["id"] in task.by_id]
+    mixing = mixing_of(task, method, [part.held_out for part in fitted])
+    reading, recogniser = reading_of(stored)
+    setups = [part.data.setup for part in parts]
+    manifest = exported.Export(
         da4icl=__version__,
-        method=stored.method.model_dump(mode="json"),
-        setups=[part.data.setup.model_copy(update={"model": _anywhere(part.data.setup.model)}) for part in parts],
-        calibration=mixing.calibration and mixing.calibration._asdict(),
-        reading=reading.model_copy(update={"speaker_file": None, "audio": audio}),
-        recogniser=_anywhere(recogniser),
+        method=method.model_dump(mode="json"),
+        setups=[setup.model_copy(update={"model": _with_absolute_path(setup.model)}) for setup in setups],
+        calibration=mixing.calibration._asdict() if mixing.calibration else None,
+        reading=_without_study_files(reading),
+        recogniser=_with_absolute_path(recogniser),
         usual_words=novelty.usual_words(transcript.text for transcript in task.support),
         splits_characters=True,
-        is_typed=novelty.is_typed(rows),
-        is_synthetic=bool(stored.run["note"]),
+        is_typed=novelty.is_typed(support),
+        is_synthetic=bool(note),
     )
     arrays = [cast(Portable, part.method).portable(part.task, part.prepared) for part in fitted]
-    models = [setup.model for setup in made.setups if setup.model]
-    card = model_card(
-        stored.method, stored.settings, rows, results_folder.read_table("metrics"), models, stored.run["note"]
-    )
-    folder.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".export-", dir=folder.absolute().parent) as scratch:
-        (new := Path(scratch, "new")).mkdir()
-        exported.write(new, made, arrays, mixing.matrix, card)
-        keep_private(new)
-        new.replace(folder)
+    models = [setup.model for setup in manifest.setups if setup.model]
+    card = model_card(method, stored.settings, support, results_folder.read_table("metrics"), models, note)
+    with _new_folder(folder) as new:
+        exported.write(new, manifest, arrays, mixing.matrix, card)
     return [
-        f"Wrote {stored.method.name} to {folder}. Use it with `da4icl predict PATH --from {folder}`.",
+        f"Wrote {method.name} to {folder}. Use it with `da4icl predict PATH --from {folder}`.",
         f"Before you share it, read in {folder / exported.CARD} what can still be learned from it.",
         *(f"It needs the model in {model.name}, which is not copied." for model in models if model.is_folder),
     ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from da4icl.commands.new_transcripts import PathLike
+from da4icl.commands.predicting.new_transcripts import PathLike
 from da4icl.config.loading import parse_settings
 from da4icl.errors import StudyError
 from da4icl.pipeline.storage.finished import StoredPart
@@ -22,8 +22,11 @@ class Study:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.run = folder, last_run(folder / RESULTS)
-        self.predictions, self.metrics, self.transcripts = map(self.table, ("predictions", "metrics", "transcripts"))
+        self.folder = folder
+        self.run = last_run(folder / RESULTS)
+        self.predictions = self.table("predictions")
+        self.metrics = self.table("metrics")
+        self.transcripts = self.table("transcripts")
 
     def __repr__(self) -> str:
         return f"<da4icl study in {self.folder}: {', '.join(self.run['scores'])}>"
@@ -35,39 +38,43 @@ class Study:
         return read_table(name, self.folder / RESULTS)
 
     def _parts(self, with_folds: bool) -> Iterator[tuple[str, int | None, StoredPart]]:
+        """Each part of each method, with that method's name and the fold that was held out."""
         settings = parse_settings(self.run["config"])
+        folds = range(settings.folds) if with_folds and settings.folds else ()
         for method in settings.methods:
-            for fold in (None, *range((settings.folds or 0) * with_folds)):
-                yield from ((method.name, fold, part) for part in finished(method.name, run=self.run).parts(fold))
+            stored = finished(method.name, run=self.run)
+            for fold in (None, *folds):
+                yield from ((method.name, fold, part) for part in stored.parts(fold))
 
     @cached_property
     def embeddings(self) -> pd.DataFrame:
         """`model, corpus, id, n_tokens, embedding`: φ of each transcript for which a method needed it."""
+        rows = []
         with opened(self.folder):
-            read = {tuple(part.data.embeddings): part.data for *_, part in self._parts(with_folds=False)}
-            rows = [
-                (data.setup.model and data.setup.model.name, *whose, row.n_tokens, row.embedding)
-                for data in read.values()
-                for whose, row in data.embedded.items()
-            ]
+            by_files = {tuple(part.data.embeddings): part.data for _, _, part in self._parts(with_folds=False)}
+            for inputs in by_files.values():
+                model = inputs.setup.model.name if inputs.setup.model else None
+                rows += [(model, *query, row.n_tokens, row.embedding) for query, row in inputs.embedded.items()]
         table = pd.DataFrame(rows, columns=["model", "corpus", "id", "n_tokens", "embedding"])
         return table.drop_duplicates(["model", "corpus", "id"], ignore_index=True)
 
     @cached_property
     def demos(self) -> pd.DataFrame:
         """`method, fold, role, corpus, id, seed, member, position, criterion, demo_id`: each demo that was chosen."""
+        rows = []
         with opened(self.folder):
-            rows = [
-                (name, fold, index.role, *slot[:4], position, demo.criterion, demo.id)
-                for name, fold, part in self._parts(with_folds=True)
-                for index in part.method.needs.indexes
-                for slot, demos in part.data.demos(index, fold).items()
-                for position, demo in enumerate(demos)
-            ]
+            for name, fold, part in self._parts(with_folds=True):
+                for index in part.method.needs.indexes:
+                    for slot, demos in part.data.demos(index, fold).items():
+                        where = name, fold, index.role, slot.corpus, slot.id, slot.seed, slot.member
+                        rows += [(*where, position, demo.criterion, demo.id) for position, demo in enumerate(demos)]
         columns = "method fold role corpus id seed member position criterion demo_id".split()
         return pd.DataFrame(rows, columns=columns).astype({"fold": "Int32"})
 
 
 def load(study: PathLike = ".") -> Study:
-    """A study's last results, as `.predictions`, `.metrics`, `.transcripts`, `.embeddings` and `.demos`."""
+    """A study's last results, as `.predictions`, `.metrics`, `.transcripts`, `.embeddings` and `.demos`.
+
+    - `study`: the study's folder.
+    """
     return Study(Path(study).expanduser().absolute())

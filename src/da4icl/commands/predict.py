@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from da4icl.commands.new_transcripts import TYPED, New, PathLike, read_as
-from da4icl.commands.scorers import FromExport, FromStudy, Scorer
+from da4icl.commands.predicting.new_transcripts import TYPED, NewTranscripts, PathLike, read_transcripts
+from da4icl.commands.predicting.scorers import Doubts, FromExport, FromStudy, Scorer
 from da4icl.corpus.problems import Findings
-from da4icl.corpus.record import RECORDING
+from da4icl.corpus.record import RECORDING, Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.errors import StudyError
 from da4icl.methods.abilities import caveats_of
@@ -28,6 +28,22 @@ def _table(scores: Sequence[Score], target: Target) -> pd.DataFrame:
     return table[["id", "predicted", "margin", "probability", "threshold", "label_mass", *target.score_columns]]
 
 
+def _warnings(scorer: Scorer, records: Sequence[Record], doubts: Doubts) -> dict[str, str]:
+    """By id, all doubts about a transcript as one text."""
+    for record in records:
+        if record.read_from == RECORDING and scorer.is_typed:
+            doubts[record.id].append(TYPED)
+    return {id_: " ".join(dict.fromkeys(sentences)) for id_, sentences in doubts.items()}
+
+
+def _note(scorer: Scorer, records: Sequence[Record]) -> str:
+    """What every row must say."""
+    sentences = caveats_of(scorer.method)
+    if scorer.is_synthetic or any(record.synthetic for record in records):
+        sentences.append(SYNTHETIC)
+    return " ".join(sentences)
+
+
 def predict(
     paths: PathLike | Iterable[PathLike] = (),
     *,
@@ -42,13 +58,16 @@ def predict(
     """A row for each new transcript: `id, predicted, margin, probability, threshold, label_mass, method, warning`.
 
     With more than two classes there is also a `score_<label>` for each. For a number, `predicted` is the estimate.
-    `paths` are files, recordings, folders or tables, and `texts` gives further transcripts by id. All are read as the
-    support corpus was; `segments` says who speaks when in the recordings. `method` is by default the one named recipe,
-    else da4icl, else the study's first. `export` is a folder from `da4icl export`, to use in place of a study, and
-    `model` is where its model's folder lies now.
+    Bad input raises `StudyError`; doubts about a transcript are in `warning`, and are logged.
 
-    Bad input raises `StudyError`; doubts about a transcript are in `warning`, and are logged. With a list as
-    `problems`, a transcript that cannot be read or scored is named there instead, and the others are scored.
+    - `paths`: files, recordings, folders or tables. They are read as the support corpus was.
+    - `texts`: further transcripts, by id.
+    - `study`: the study's folder.
+    - `method`: by default the one named recipe, else da4icl, else the study's first.
+    - `problems`: a list. A transcript that cannot be read or scored is then named there, and the others are scored.
+    - `segments`: a file or folder that says who speaks when in the recordings.
+    - `export`: a folder from `da4icl export`, to use in place of a study.
+    - `model`: where that export's model folder lies now.
     """
     if model and not export:
         raise StudyError("--model says where an export's model lies, so it needs --from.")
@@ -62,22 +81,22 @@ def predict(
             raise StudyError(f"{error}\n{scorer.settings_come_from}") from None
 
     refuse = stop_on if problems is None else problems.extend
-
-    records, findings = read_as(
-        New(paths, texts, segments), scorer.reading, scorer.home, scorer.recogniser, scorer.where
-    )
-    (refuse if records else stop_on)(findings.errors)
+    new = NewTranscripts(paths, texts, segments)
+    records, findings = read_transcripts(new, scorer.reading, scorer.home, scorer.recogniser, scorer.where)
+    if not records:
+        stop_on(findings.errors)
+    refuse(findings.errors)
     rows = transcript_rows(scorer.new_corpus, records, grouped=False)
     with ONE_AT_A_TIME, opened(scorer.home):
         scores, doubts, remarks = scorer.score(rows, lambda misfits: refuse(misfits.values()))
     if not scores:
         stop_on(problems or ())
-    for record in records:
-        doubts[record.id] += [TYPED] * (record.read_from == RECORDING and scorer.is_typed)
 
-    warnings = {id_: " ".join(dict.fromkeys(sentences)) for id_, sentences in doubts.items()}
-    for message in (*findings.warnings, *findings.left_out, *remarks, *(f"{i}: {w}" for i, w in warnings.items() if w)):
+    warnings = _warnings(scorer, records, doubts)
+    by_transcript = [f"{id_}: {warning}" for id_, warning in warnings.items() if warning]
+    for message in (*findings.warnings, *findings.left_out, *remarks, *by_transcript):
         log.warning(message)
-    table, is_synthetic = _table(scores, scorer.target), scorer.is_synthetic or any(r.synthetic for r in records)
-    note = " ".join([*caveats_of(scorer.method), *[SYNTHETIC] * is_synthetic])
-    return table.assign(method=scorer.method.name, warning=table["id"].map(warnings), **{"note": note} if note else {})
+    table = _table(scores, scorer.target)
+    table = table.assign(method=scorer.method.name, warning=table["id"].map(warnings))
+    note = _note(scorer, records)
+    return table.assign(note=note) if note else table

@@ -1,93 +1,117 @@
 """`da4icl runs`: a study's earlier runs, and what differed from each to the next."""
 
 import json
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator
 from typing import Any
 
 from da4icl.errors import StudyError, some
-from da4icl.methods.abilities import caveats_of
 from da4icl.pipeline.storage.history import Run, runs
 from da4icl.report.wording import METRIC_NAMES, number
 
-MOST_SHOWN, LONGEST_VALUE = 8, 60
+MOST_SHOWN = 8  # changes, and methods
+LONGEST_VALUE = 60  # characters
 ABSENT = "(absent)"
 NO_RUN = "This study has no finished run yet. Run it first: `da4icl run`."
 
-Changes = dict[str, tuple[Any, Any]]
+Changes = dict[str, tuple[Any, Any]]  # by a setting's dotted path, its earlier and its later value
 
 
-def _flat(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and value and all(isinstance(each, dict) and "name" in each for each in value):
-        yield place, [each["name"] for each in value]
-        value = {each["name"]: each for each in value}
+def _flattened(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings by their dotted paths. The items of a list of methods, corpora or labels go by their names."""
+    if isinstance(value, list) and value and all(isinstance(item, dict) and "name" in item for item in value):
+        yield place, [item["name"] for item in value]
+        value = {item["name"]: item for item in value}
     if isinstance(value, dict):
-        for key, own in value.items():
-            yield from _flat(own, f"{place}.{key}".lstrip("."))
+        for key, inner in value.items():
+            yield from _flattened(inner, f"{place}.{key}".lstrip("."))
     else:
         yield place, value
 
 
-def _facts(run: Run) -> dict[str, Any]:
-    record = run.record
-    pinned = {f"pinned.{model['name']}": f"{model['revision'][:10]} {model['dtype']}" for model in record["models"]}
-    return dict(_flat(run.settings.model_dump(mode="json") | {"versions": record.get("versions", {})})) | pinned
+def _settings_of(run: Run) -> dict[str, Any]:
+    """A run's settings, versions and pinned models, by dotted path."""
+    nested = run.settings.model_dump(mode="json") | {"versions": run.record.get("versions", {})}
+    pins = {f"pinned.{model['name']}": f"{model['revision'][:10]} {model['dtype']}" for model in run.record["models"]}
+    return dict(_flattened(nested)) | pins
+
+
+def _is_implied(key: str, changes: Changes) -> bool:
+    """Whether a change only follows from another, and so is not worth listing."""
+    values = changes[key]
+    if key.startswith("versions."):  # of a package that only one of the runs used
+        return None in values or ABSENT in values
+    if not key.startswith(("methods.", "corpora.", "labels.")):
+        return False
+    follows_default = any(key.endswith(f".{other}") and changes[other] == values for other in changes)
+    return ABSENT in values or follows_default
 
 
 def changed_settings(a: Run, b: Run) -> Changes:
-    """A method or a corpus that only follows a changed default is not listed, nor are the settings of a new one."""
-    old, new = _facts(a), _facts(b)
-    found = {key: (old.get(key, ABSENT), new.get(key, ABSENT)) for key in old | new}
-    found = {key: pair for key, pair in found.items() if pair[0] != pair[1]}
-
-    def is_implied(key: str) -> bool:
-        if key.startswith("versions."):  # a package that only one of them used
-            return None in found[key] or ABSENT in found[key]
-        if not key.startswith(("methods.", "corpora.", "labels.")):
-            return False
-        return ABSENT in found[key] or any(key.endswith(f".{other}") and found[other] == found[key] for other in found)
-
-    changes = {key: pair for key, pair in found.items() if not is_implied(key)}
-    before, after = a.record["input_checksums"], b.record["input_checksums"]
-    if files := sorted(name for name in before | after if before.get(name) != after.get(name)):
+    """What differs from one run's settings and input files to another's."""
+    old, new = _settings_of(a), _settings_of(b)
+    pairs = {key: (old.get(key, ABSENT), new.get(key, ABSENT)) for key in old | new}
+    differing = {key: (before, after) for key, (before, after) in pairs.items() if before != after}
+    changes = {key: values for key, values in differing.items() if not _is_implied(key, differing)}
+    old_files, new_files = a.record["input_checksums"], b.record["input_checksums"]
+    if files := sorted(name for name in old_files | new_files if old_files.get(name) != new_files.get(name)):
         changes["input files"] = "as they were", f"{len(files)} added, removed or edited ({some(files, 3)})"
     return changes
 
 
-def told(changes: Mapping[str, tuple[Any, Any]], longest: int = LONGEST_VALUE) -> Iterator[str]:
-    for key, pair in changes.items():
-        texts = [value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in pair]
-        # Of two long values, the part where they begin to differ.
-        same = next((n for n, (x, y) in enumerate(zip(*texts, strict=False)) if x != y), min(map(len, texts)))
-        start = max(same - 20, 0) if max(map(len, texts)) > longest else 0
-        old, new = (
-            "..." * bool(start) + t[start : start + longest] + "..." * (len(t) > start + longest) for t in texts
-        )
-        yield f"{key}: {old} -> {new}"
+def _excerpt(text: str, start: int, length: int) -> str:
+    opening = "..." if start else ""
+    ending = "..." if len(text) > start + length else ""
+    return opening + text[start : start + length] + ending
+
+
+def change_lines(changes: Changes, longest: int = LONGEST_VALUE) -> Iterator[str]:
+    """A line for each change. Of two long values it shows the part where they begin to differ."""
+    for key, values in changes.items():
+        old, new = (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
+        shared = len(os.path.commonprefix([old, new]))  # noqa: RUF071 (these are texts, and no paths)
+        start = max(shared - 20, 0) if max(len(old), len(new)) > longest else 0
+        yield f"{key}: {_excerpt(old, start, longest)} -> {_excerpt(new, start, longest)}"
 
 
 def _headlines(run: Run) -> Iterator[str]:
-    metrics, names = run.table("metrics"), [method.name for method in run.settings.methods]
-    metric = "rmse" if run.settings.quantity else "balanced_accuracy"
+    """For each corpus, the methods' main metric."""
+    metrics = run.table("metrics")
+    metric = run.target.main_metrics[0]
+    names = [method.name for method in run.settings.methods]
     rows = metrics[(metrics["subset"] == "all") & (metrics["metric"] == metric) & metrics["method"].isin(names)]
-    for corpus, own in rows.groupby("corpus", sort=False):
-        figures = some((f"{row.method} {number(metric, row.mean)}" for row in own.itertuples()), MOST_SHOWN)
+    for corpus, of_corpus in rows.groupby("corpus", sort=False):
+        figures = some((f"{row.method} {number(metric, row.mean)}" for row in of_corpus.itertuples()), MOST_SHOWN)
         yield f"{METRIC_NAMES[metric]} on {corpus}: {figures}"
 
 
+def _details(run: Run, before: Run | None) -> Iterator[str]:
+    """The lines under a run's heading."""
+    if before:
+        changes = list(change_lines(changed_settings(before, run)))
+        yield from changes[:MOST_SHOWN] or ["the same settings"]
+        if len(changes) > MOST_SHOWN:
+            yield f"and {len(changes) - MOST_SHOWN} more changes"
+    yield from _headlines(run)
+    yield from run.caveats
+    if run.note:
+        yield run.note
+
+
 def listing() -> str:
-    if not (every := runs()):
+    """What `da4icl runs` prints."""
+    history = runs()
+    if not history:
         raise StudyError(NO_RUN)
-    lines: list[str] = []
-    before: Run | None = None
-    for run in every:
+    lines = []
+    before = None
+    for run in history:
         try:
-            changes = list(told(changed_settings(before, run))) if before else []
-            more = [f"and {len(changes) - MOST_SHOWN} more changes"] * (len(changes) > MOST_SHOWN)
-            caveats = [caveat for method in run.settings.methods for caveat in caveats_of(method)]
-            own = [*changes[:MOST_SHOWN], *more, *["the same settings"] * bool(before and not changes)]
-            own += [*_headlines(run), *caveats, *filter(None, [run.record["note"]])]
-            lines += [f"Run {run.name}, {run.finished:%Y-%m-%d %H:%M}" + " (in results/)" * (run is every[-1])]
-            lines, before = [*lines, *(f"  {line}" for line in own)], run
+            details = [f"  {line}" for line in _details(run, before)]
         except (StudyError, OSError, TypeError, ValueError):  # the last two, for cells of another kind
             lines.append(f"Run {run.name}: {run.folder} is damaged. You can delete it.")
+            continue
+        where = " (in results/)" if run is history[-1] else ""
+        lines += [f"Run {run.name}, {run.finished:%Y-%m-%d %H:%M}{where}", *details]
+        before = run
     return "\n".join([*lines, "", "`da4icl compare A B` sets two side by side; with no numbers, the last two."])

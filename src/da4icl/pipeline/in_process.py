@@ -30,7 +30,7 @@ _engines: WeakValueDictionary[tuple[Pretrained, Path], Engine] = WeakValueDictio
 
 @cache
 def _scratch() -> TemporaryDirectory[str]:
-    """It goes when the process ends."""
+    """A folder for a memo that lasts as long as the process."""
     return TemporaryDirectory(prefix="da4icl-")
 
 
@@ -45,15 +45,21 @@ def _engine(start: Pretrained, memo: Path) -> Engine:
 
 
 def prompter_of(setup: JobSettings) -> Prompter:
-    """It loads no weights."""
+    """The prompter for these settings' language model. It loads no weights."""
     prompt = setup.prompt or PromptSettings()
     card, tokenizer = _described(setup.start().model, prompt.chat_template == "auto", prompt.answer_turn)
     return setup.prompter(card, Tokenizer.from_str(tokenizer))
 
 
 def with_model(task: Task, setup: JobSettings, memo: Path | None = None) -> Task:
-    """Without `memo`, passes are kept for as long as the process lives."""
-    memo, prompter = memo or Path(_scratch().name), prompter_of(setup) if setup.prompt else None
-    start = setup.start(prompter.card.parameters if prompter else 0) if setup.model else None
-    frozen = FrozenModel(prompter, _engine(start, memo), start.model.rounds_coarsely) if prompter and start else None
-    return replace(task, frozen=frozen, pretrained=start, cache=Cache(memo))
+    """The task with its model, whose passes are kept in `memo` or else for as long as the process lives."""
+    memo = memo or Path(_scratch().name)
+    task = replace(task, frozen=None, pretrained=None, cache=Cache(memo))
+    if setup.model is None:
+        return task
+    if setup.prompt is None:  # an encoder, which its method loads itself
+        return replace(task, pretrained=setup.start())
+    prompter = prompter_of(setup)
+    start = setup.start(prompter.card.parameters)
+    frozen = FrozenModel(prompter, _engine(start, memo), start.model.rounds_coarsely)
+    return replace(task, frozen=frozen, pretrained=start)

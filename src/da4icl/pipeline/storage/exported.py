@@ -22,21 +22,25 @@ from da4icl.pipeline.storage.artifacts import sealed
 from da4icl.settings import Reading
 
 FORMAT = 2
-MANIFEST, WEIGHTS, CARD = "export.json", "weights.safetensors", "README.md"
-MIXING = "mixing"
+MANIFEST = "export.json"
+WEIGHTS = "weights.safetensors"
+CARD = "README.md"
+MIXING = "mixing"  # among the arrays, beside each part's
 
 
 class Export(BaseModel):
+    """The manifest: all of an export but its arrays."""
+
     da4icl: str  # the version that wrote it
     method: dict[str, Any]
     setups: list[JobSettings]  # for each part
     calibration: dict[str, Any] | None
     reading: Reading
     recogniser: LockedModel | None
-    usual_words: tuple[float, float]
+    usual_words: tuple[float, float]  # the lengths between which most support transcripts lie
     splits_characters: bool = False  # whether `usual_words` counts each Chinese character; format 1 counts clauses
-    is_typed: bool
-    is_synthetic: bool
+    is_typed: bool  # no support transcript came from a recording
+    is_synthetic: bool  # the support set was the bundled example
 
     @property
     def fitted_method(self) -> Method:
@@ -44,6 +48,7 @@ class Export(BaseModel):
 
 
 def of_part(arrays: Arrays, number: int) -> Arrays:
+    """The arrays of the part with this number."""
     return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{number}/")}
 
 
@@ -53,7 +58,7 @@ def mixing(export: Export, arrays: Arrays) -> Mixing:
 
 
 def write(folder: Path, export: Export, parts: list[Arrays], matrix: np.ndarray, card: str) -> None:
-    arrays = {f"{number}/{name}": array for number, own in enumerate(parts) for name, array in own.items()}
+    arrays = {f"{number}/{name}": array for number, part in enumerate(parts) for name, array in part.items()}
     contiguous = {name: np.array(array, order="C") for name, array in (arrays | {MIXING: matrix}).items()}
     (folder / WEIGHTS).write_bytes(save(contiguous))  # `save_file` would shut the user's group out
     (folder / CARD).write_text(card, encoding="utf-8")
@@ -62,6 +67,7 @@ def write(folder: Path, export: Export, parts: list[Arrays], matrix: np.ndarray,
 
 
 def read(folder: Path) -> tuple[Export, Arrays]:
+    """An export in any format up to today's, once it is seen to be whole."""
     again = "Copy the folder again, or export it again."
     if not (folder / MANIFEST).is_file():
         raise StudyError(f"{folder} has no {MANIFEST}. Give a folder that `da4icl export` wrote.")
@@ -71,7 +77,8 @@ def read(folder: Path) -> tuple[Export, Arrays]:
             raise StudyError(f"{folder} was written by a newer da4icl. Upgrade da4icl.")
         export = Export.model_validate(manifest)
         parts = export.fitted_method.parts
-        if manifest != sealed(manifest) or len(parts) != len(export.setups) or not all(p.is_portable for p in parts):
+        is_usable = len(parts) == len(export.setups) and all(part.is_portable for part in parts)
+        if manifest != sealed(manifest) or not is_usable:
             raise ValueError
         if not (folder / WEIGHTS).is_file() or checksum(folder / WEIGHTS) != manifest["weights_sha256"]:
             raise StudyError(f"{folder / WEIGHTS} is missing or damaged. {again}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from da4icl.config.study import Settings
 from da4icl.methods.abilities import is_combined
@@ -12,6 +12,7 @@ from da4icl.methods.task import Score
 from da4icl.pipeline.storage.artifacts import Artifact
 from da4icl.pipeline.storage.job_inputs import JobInputs
 from da4icl.pipeline.storage.schemas import HELD_OUT, SCORE_FILE, ScoreFiles
+from da4icl.report.run_record import RunRecord
 
 
 class StoredPart(NamedTuple):
@@ -31,7 +32,7 @@ def _files(artifacts: Sequence[Sequence[str]], name: str) -> ScoreFiles:
 
 @dataclass
 class Finished:
-    run: dict[str, Any]
+    run: RunRecord
     settings: Settings
     method: Method
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -16,12 +15,14 @@ from da4icl.corpus.overlap import Entry, groups
 from da4icl.errors import StudyError, some
 from da4icl.files import keep_private
 from da4icl.hashing import checksum, digest
+from da4icl.methods.abilities import caveats_of
 from da4icl.pipeline.storage.artifacts import HISTORY
 from da4icl.pipeline.storage.results_folder import RESULTS, last_run, read_table
-from da4icl.target import Target, target_of
+from da4icl.report.run_record import RunRecord
+from da4icl.target import Target
 
 COPIED = ("run.json", "predictions.parquet", "metrics.csv")
-# Those that `runs` and `compare` read.
+# The columns that `runs` and `compare` read.
 COLUMNS = {
     "metrics": "corpus subset method metric mean",
     "predictions": "corpus id method seed label predicted margin",
@@ -35,10 +36,10 @@ class Run:
     """A folder of the history, or of results."""
 
     folder: Path
-    name: str
+    name: str  # its number, or the folder as the user gave it
 
     @cached_property
-    def record(self) -> dict[str, Any]:
+    def record(self) -> RunRecord:
         return last_run(self.folder)
 
     @cached_property
@@ -47,15 +48,28 @@ class Run:
 
     @property
     def target(self) -> Target:
-        return target_of(self.settings.label_names, self.settings.quantity)
+        return self.settings.prediction_target
+
+    @property
+    def caveats(self) -> list[str]:
+        """What every output must say of the run's methods."""
+        return [caveat for method in self.settings.methods for caveat in caveats_of(method)]
+
+    @property
+    def note(self) -> str | None:
+        """What every output must say of the run's data."""
+        return self.record.get("note")
 
     @property
     def finished(self) -> datetime:
         return datetime.fromtimestamp((self.folder / "run.json").stat().st_mtime).astimezone()
 
     def table(self, name: str) -> pd.DataFrame:
+        """One of the run's tables, with the columns that commands read."""
         table = read_table(name, self.folder)
-        needed = [*COLUMNS[name].split(), *(self.target.score_columns if name == "predictions" else ())]
+        needed = COLUMNS[name].split()
+        if name == "predictions":
+            needed += self.target.score_columns
         if lacking := [column for column in needed if column not in table]:
             raise StudyError(f"{self.folder} is damaged: its {name} lack the columns {some(lacking)}. Use another run.")
         return table
@@ -66,12 +80,13 @@ class Run:
         if not (self.folder / "transcripts.parquet").exists():
             return self.table("people")
         rows = self.table("transcripts").assign(named_participant=False)
-        for _, own in rows.groupby("corpus"):
-            rows.loc[own.index, "group"] = groups(list(map(Entry.of, own.to_dict("records"))))
+        for _, corpus in rows.groupby("corpus"):
+            rows.loc[corpus.index, "group"] = groups(list(map(Entry.of, corpus.to_dict("records"))))
         return rows.assign(text=rows["text"].map(digest))[["corpus", "id", "participant", "group", "overlap", "text"]]
 
     def is_same(self, other: "Run") -> bool:
-        files = [(self.folder / name, other.folder / name) for name in COPIED[:2]]
+        """Whether two runs have the same record and predictions."""
+        files = [(self.folder / name, other.folder / name) for name in ("run.json", "predictions.parquet")]
         return all(a.is_file() and b.is_file() and checksum(a) == checksum(b) for a, b in files)
 
 
@@ -80,28 +95,41 @@ def _kept() -> list[Run]:
     return [Run(HISTORY / str(number), str(number)) for number in numbers]
 
 
-def runs() -> list[Run]:
-    """The oldest first. What `results/` shows is the last, even if an earlier release made it."""
-    kept = _kept()
+def _unkept(kept: list[Run]) -> Run | None:
+    """The run that `results/` shows, unless it is the last of the history already."""
     shown = Run(RESULTS, str(int(kept[-1].name) + 1 if kept else 1))
-    return kept + [shown] * ((RESULTS / "run.json").exists() and not (kept and kept[-1].is_same(shown)))
+    if not (RESULTS / "run.json").exists() or (kept and kept[-1].is_same(shown)):
+        return None
+    return shown
+
+
+def runs() -> list[Run]:
+    """All runs, the oldest first. What `results/` shows is the last, even if an earlier release made it."""
+    kept = _kept()
+    shown = _unkept(kept)
+    return [*kept, shown] if shown else kept
 
 
 def keep() -> None:
-    """Adds what `results/` shows, unless it is the last already."""
-    for run in (run for run in runs() if run.folder == RESULTS):
-        scratch = HISTORY / ".new"
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(parents=True)
-        run.people.to_parquet(scratch / "people.parquet", index=False)
-        for name in COPIED:
-            shutil.copy2(RESULTS / name, scratch / name)
-        keep_private(HISTORY)
-        scratch.rename(HISTORY / run.name)
+    """Adds what `results/` shows to the history, unless it is the last already."""
+    run = _unkept(_kept())
+    if run is None:
+        return
+    scratch = HISTORY / ".new"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    run.people.to_parquet(scratch / "people.parquet", index=False)
+    for name in COPIED:
+        shutil.copy2(RESULTS / name, scratch / name)
+    keep_private(HISTORY)
+    scratch.rename(HISTORY / run.name)
 
 
 def keep_earlier_release() -> None:
-    """Before `results/` is replaced. Ours were kept when they were made, and may have been edited since."""
+    """Keeps the results of a release that had no history, before they are replaced.
+
+    Later results were kept when they were made, and may have been edited since.
+    """
     if not HISTORY.exists():
         with suppress(StudyError, OSError, KeyError):
             keep()

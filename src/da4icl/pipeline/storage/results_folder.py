@@ -3,9 +3,10 @@
 import json
 import re
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -15,6 +16,8 @@ from da4icl.corpus.listing import file_checksum
 from da4icl.errors import StudyError, suggest
 from da4icl.files import keep_private, link, write_json
 from da4icl.pipeline.storage.artifacts import FORMAT, Artifact
+from da4icl.report.run_record import RunRecord
+from da4icl.settings import CorpusSettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,80 +29,111 @@ DAMAGED_RUN = f"{RESULTS}/run.json is damaged. Run the study again, which restor
 _DATA = "predictions|transcripts|metrics|runs|comparisons|diagnostics|folds|overlap"
 _DATA += "|differences|subgroups|confounds|added|errors|baselines"
 FILES = rf"(?:report\.html|(?:summary|methods)\.txt|run\.json|(?:{_DATA})\.(?:csv|parquet)|(?:tables|figures)/[^/]+)"
+# These columns are text, whatever they look like.
 _NAMES = "corpus id method reference support_id participant covariate group baseline best".split()
-_NEW, _OLD = Path(".results-new"), Path(".results-old")
+_NEW = Path(".results-new")
+_OLD = Path(".results-old")
 
 
-def _receipt() -> tuple[str, dict[str, str]]:
+class _Receipt(NamedTuple):
+    report: str = ""  # the name of its artifact
+    files: Mapping[str, str] = {}  # the checksum of each file that was written
+
+
+def _receipt() -> _Receipt:
+    """What was last put into `results/`. It is empty if that is not known."""
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         receipt = json.loads(RECEIPT.read_bytes())
-        return str(receipt["report"]), dict(receipt["files"])
-    return "", {}
+        return _Receipt(str(receipt["report"]), dict(receipt["files"]))
+    return _Receipt()
 
 
 def shown() -> Artifact:
-    return Artifact("report", _receipt()[0])
+    """The report that `results/` is a copy of."""
+    return Artifact("report", _receipt().report)
 
 
 def is_current(report: Artifact) -> bool:
+    """Whether `results/` shows this report, with no file missing or edited."""
     name, files = _receipt()
     return name == report.name and all(file_checksum(RESULTS / file) == written for file, written in files.items())
 
 
 def earlier_results() -> str:
-    return "\nThis run did not finish, so results/ still shows an earlier one." * SUMMARY.exists()
+    """What to add to the message of a run that failed."""
+    return "\nThis run did not finish, so results/ still shows an earlier one." if SUMMARY.exists() else ""
 
 
 def check_replaceable() -> None:
-    ours = RECEIPT.exists() or (SUMMARY.exists() and (RESULTS / "run.json").exists())
-    if RESULTS.is_symlink() or RESULTS.is_file() or (not ours and any(path.is_file() for path in RESULTS.rglob("*"))):
+    """Refuses a `results` that is someone else's."""
+    is_ours = RECEIPT.exists() or (SUMMARY.exists() and (RESULTS / "run.json").exists())
+    is_in_use = not is_ours and any(path.is_file() for path in RESULTS.rglob("*"))
+    if RESULTS.is_symlink() or RESULTS.is_file() or is_in_use:
         raise StudyError(
             f"{RESULTS.absolute()} was not made by da4icl, which writes its own files there. Move it away."
         )
 
 
+def _check_apart_from_transcriptions(corpus: CorpusSettings) -> None:
+    path = Path(corpus.path).expanduser().resolve()
+    transcribed = corrections.TRANSCRIBED.resolve()
+    if path.is_relative_to(transcribed) or transcribed.is_relative_to(path):
+        raise StudyError(
+            f"{corpus.path} is a corpus, and a run would write its transcriptions into it, as "
+            f"{corrections.TRANSCRIBED}/. Move the corpus to a folder of another name."
+        )
+
+
+def _input_names(settings: Settings) -> list[str]:
+    """The paths of all files and folders that the config names."""
+    names = [name for corpus in settings.corpora for name in (corpus.path, corpus.label_file, corpus.speaker_file)]
+    names += [corpus.audio.segments for corpus in settings.corpora if corpus.audio]
+    names += [settings.fold_file, *(name for part in settings.parts for name in part.needs.files)]
+    return [name for name in names if name]
+
+
 def check_inputs(settings: Settings) -> None:
-    """`results/folds.csv` may be the fold file, since a run writes the same folds back."""
-    named = [name for c in settings.corpora for name in (c.path, c.label_file, c.speaker_file)]
-    named += [c.audio.segments for c in settings.corpora if c.audio]
-    for corpus in settings.corpora if any(corpus.audio for corpus in settings.corpora) else ():
-        path, ours = Path(corpus.path).expanduser().resolve(), corrections.TRANSCRIBED.resolve()
-        if path.is_relative_to(ours) or ours.is_relative_to(path):
-            raise StudyError(
-                f"{corpus.path} is a corpus, and a run would write its transcriptions into it, as "
-                f"{corrections.TRANSCRIBED}/. Move the corpus to a folder of another name."
-            )
-    named += [settings.fold_file, *(name for part in settings.parts for name in part.needs.files)]
-    for name in filter(None, named):
-        path, root = Path(name).expanduser().resolve(), RESULTS.resolve()
+    """Refuses an input that lies where a run writes."""
+    if any(corpus.audio for corpus in settings.corpora):
+        for corpus in settings.corpora:
+            _check_apart_from_transcriptions(corpus)
+    root = RESULTS.resolve()
+    for name in _input_names(settings):
+        path = Path(name).expanduser().resolve()
         inside = path.relative_to(root).as_posix() if path.is_relative_to(root) else ""
-        if re.fullmatch(rf"{FILES}|\.|tables|figures", inside) and (name, inside) != (settings.fold_file, "folds.csv"):
+        if name == settings.fold_file and inside == "folds.csv":  # a run writes the same folds back
+            continue
+        if re.fullmatch(rf"{FILES}|\.|tables|figures", inside):
             raise StudyError(
                 f"{name} is an input, and a run writes there. Copy it out of {RESULTS}/, and name the copy."
             )
 
 
 def _add_text(report: Artifact, path: Path) -> None:
-    """So that the text lies only where it was read, and here."""
+    """Adds their text to the transcripts' table. A report has none, so that it lies only where it was read and here."""
     import pandas as pd
 
     from da4icl.pipeline.storage.schemas import read_texts
 
-    rows, texts = pd.read_parquet(path), read_texts(report.parents()["preprocess"])
-    rows.insert(
-        list(rows).index("label") + 1, "text", [texts[key] for key in zip(rows["corpus"], rows["id"], strict=True)]
-    )
+    texts = read_texts(report.parents()["preprocess"])
+    rows = pd.read_parquet(path)
+    column = [texts[query] for query in zip(rows["corpus"], rows["id"], strict=True)]
+    rows.insert(list(rows).index("label") + 1, "text", column)
     rows.to_parquet(path, index=False)
 
 
+def _is_ours(name: str, written: Mapping[str, str]) -> bool:
+    """Whether a run wrote this file of `results/`. With no receipt, as from an earlier release, its name tells."""
+    if name == RECEIPT.name:
+        return True
+    return name in written if written else bool(re.fullmatch(rf"{FILES}|\.stamp-\w+", name))
+
+
 def _carry_over_users_files() -> None:
-    """Where the receipt is lost, or is from an earlier release, our files are told by their names."""
-    ours = _receipt()[1]
+    written = _receipt().files
     for path in sorted(RESULTS.rglob("*")):
         name = path.relative_to(RESULTS).as_posix()
-        if name in (*ours, RECEIPT.name) or (not ours and re.fullmatch(rf"{FILES}|\.stamp-\w+", name)):
-            continue
-        if path.is_dir() and (_NEW / name).is_dir():
+        if _is_ours(name, written) or (path.is_dir() and (_NEW / name).is_dir()):
             continue
         while (_NEW / name).exists():  # a user's file under a name that this run needs
             name += ".yours"
@@ -112,6 +146,7 @@ def _carry_over_users_files() -> None:
 
 
 def replace_results(report: Artifact) -> None:
+    """Makes `results/` a copy of the report, and keeps any files of the user's that lie there."""
     if _OLD.exists() and not any(RESULTS.glob("*")):  # an earlier run died between the two renames
         shutil.rmtree(RESULTS, ignore_errors=True)
         _OLD.rename(RESULTS)
@@ -126,7 +161,8 @@ def replace_results(report: Artifact) -> None:
             (_NEW / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(report.folder / name, _NEW / name)
         _add_text(report, _NEW / "transcripts.parquet")
-        write_json(_NEW / RECEIPT.name, {"report": report.name, "files": {n: file_checksum(_NEW / n) for n in names}})
+        receipt = _Receipt(report.name, {name: file_checksum(_NEW / name) for name in names})
+        write_json(_NEW / RECEIPT.name, receipt._asdict())
         keep_private(_NEW)
         (_NEW / ".gitignore").unlink()
         _carry_over_users_files()
@@ -146,7 +182,7 @@ class _Model(BaseModel):
 
 
 class _Run(BaseModel):
-    """As far as commands rely on it."""
+    """What run.json must have for the commands to use it."""
 
     format_version: Literal[1, 2]
     config: dict[str, Any]
@@ -165,7 +201,7 @@ def table_files(folder: Path = RESULTS) -> dict[str, Path]:
 
 
 def read_table(name: str, folder: Path = RESULTS) -> "pd.DataFrame":
-    """As it was before it was written: names stay text, even NA, and lose the quote that guards a spreadsheet."""
+    """A table as it was before it was written: names stay text, even NA, and lose the quote for spreadsheets."""
     import pandas as pd
 
     files = table_files(folder)
@@ -184,11 +220,11 @@ def read_table(name: str, folder: Path = RESULTS) -> "pd.DataFrame":
     return table.replace(r"^'(?=\s*[=+@-])", "", regex=True)
 
 
-def last_run(folder: Path = RESULTS) -> dict[str, Any]:
+def last_run(folder: Path = RESULTS) -> RunRecord:
     """The record of the run that `results/` shows."""
     path = folder / "run.json"
     try:
-        run = dict(json.loads(path.read_bytes()))
+        run: RunRecord = json.loads(path.read_bytes())
         if run["format_version"] > FORMAT:
             raise StudyError(f"{path} was written by a newer da4icl. Upgrade da4icl.")
         _Run.model_validate(run)

@@ -23,30 +23,38 @@ TYPED = (
 )
 
 
-class New(NamedTuple):
+class NewTranscripts(NamedTuple):
+    """What the caller of `predict` gives it to score."""
+
     paths: PathLike | Iterable[PathLike]
-    texts: Mapping[str, str] | None
+    texts: Mapping[str, str] | None  # by id
     segments: PathLike | None
 
 
 def _within(home: Path, name: str | None) -> str | None:
-    return name and str(home / Path(name).expanduser())
+    return str(home / Path(name).expanduser()) if name else None
 
 
-def read_as(
-    new: New, reading: Reading, home: Path, recogniser: LockedModel | None, where: ModelSettings
+def read_transcripts(
+    new: NewTranscripts, reading: Reading, home: Path, recogniser: LockedModel | None, where: ModelSettings
 ) -> tuple[list[Record], Findings]:
-    """The paths in `reading` start from `home`. Where it has no `audio`, a recording gets the defaults."""
+    """Reads the new transcripts, and transcribes the recordings among them.
+
+    The paths in `reading` start from `home`. Where it has no `audio`, a recording gets the defaults.
+    """
     if not isinstance(new.texts, Mapping | None):
         raise StudyError('texts should give each text by its id, as in {"p1": "the boy takes a cookie"}')
-    audio, is_asked = reading.audio or AudioSettings(language=ANY_LANGUAGE), bool(reading.audio)
+    audio_is_asked = reading.audio is not None
+    audio = reading.audio or AudioSettings(language=ANY_LANGUAGE)
     audio = audio.model_copy(update={"segments": str(new.segments) if new.segments else _within(home, audio.segments)})
     reading = reading.model_copy(update={"speaker_file": _within(home, reading.speaker_file), "audio": audio})
-    read_speakers(reading, findings := Findings())
+    findings = Findings()
+    read_speakers(reading, findings)
     findings.stop_on_errors()
 
-    paths = [new.paths] if isinstance(new.paths, str | os.PathLike) else new.paths
-    records, findings = read_new([Path(path).expanduser() for path in paths], new.texts or {}, reading, is_asked)
+    names = [new.paths] if isinstance(new.paths, str | os.PathLike) else new.paths
+    paths = [Path(name).expanduser() for name in names]
+    records, findings = read_new(paths, new.texts or {}, reading, audio_is_asked)
     if any(record.waits for record in records):
         with ONE_AT_A_TIME, opened(home):
             records = transcribed(records, reading, findings, recogniser, where)

@@ -1,0 +1,1 @@
+"""What `predict` is made of: reading new transcripts, and the study or export that scores them."""

@@ -1,0 +1,184 @@
+"""What `predict` scores with: a study's last run, or an exported method."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from da4icl.checks import novelty
+from da4icl.commands.predicting.new_transcripts import PathLike
+from da4icl.corpus.listing import file_checksum
+from da4icl.corpus.overlap import Entry
+from da4icl.corpus.speech import filler_warnings
+from da4icl.corpus.words import count_words
+from da4icl.engine.lock import LockedModel, ModelLock
+from da4icl.errors import StudyError
+from da4icl.methods.base import Method
+from da4icl.methods.baselines import shared_covariates
+from da4icl.methods.fitting.fitted import Fitted, Predictions, Refuse, final_scores, predict
+from da4icl.methods.fitting.mixing import FromArrays
+from da4icl.methods.fitting.rows import as_transcript
+from da4icl.methods.task import Prepared, Score, Task
+from da4icl.pipeline.in_process import with_model
+from da4icl.pipeline.storage import exported, schemas
+from da4icl.pipeline.storage.stored_run import finished, reading_of
+from da4icl.retrieval import Transcript
+from da4icl.settings import ModelSettings, Reading
+from da4icl.study_folder import in_study, opened
+from da4icl.target import Target
+
+RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
+NO_BETTER = "{} did no better than chance on held-out support transcripts, so this means little."
+
+Rows = Sequence[Mapping[str, Any]]
+Doubts = dict[str, list[str]]  # by id, sentences on what makes a transcript's score doubtful
+
+
+class Outcome(NamedTuple):
+    scores: list[Score]
+    doubts: Doubts
+    remarks: list[str]  # on the transcripts as a whole
+
+
+class Scorer:
+    """A fitted method, with all that it takes to read new transcripts as its support set was read."""
+
+    method: Method
+    target: Target
+    reading: Reading
+    recogniser: LockedModel | None
+    is_synthetic: bool  # its support set was the bundled example
+    is_typed: bool  # no support transcript came from a recording
+    settings_come_from: str  # a sentence for someone whose files cannot be read
+    home = Path()  # where its relative paths start
+    where = ModelSettings()  # the device and threads
+    new_corpus = "new"  # the name that the new transcripts go by
+
+    def score(self, rows: Rows, refuse: Refuse) -> Outcome:
+        """Scores the new transcripts. It is called with `home` opened as the study's folder."""
+        raise NotImplementedError
+
+    def _add_doubts(self, doubts: Doubts, predictions: Predictions) -> None:
+        """Adds to each transcript's doubts those that scoring it has shown."""
+        for id_, limits in predictions.cuts.items():
+            doubts[id_] += [f"It was cut to {limit} tokens." for limit in limits]
+        if predictions.calibration and predictions.calibration.slope == 0:
+            for sentences in doubts.values():
+                sentences.append(NO_BETTER.format(self.method.name))
+
+
+class FromStudy(Scorer):
+    """A method of the run that a study's `results/` shows."""
+
+    settings_come_from = "predict uses the settings of the last run: if you change one, `da4icl run` first."
+
+    def __init__(self, study: Path, name: str | None) -> None:
+        if not study.is_dir():
+            raise StudyError(f"{study}: no such folder. Give the folder that holds the study's config.yaml.")
+        with opened(study):
+            self._stored = stored = finished(name)
+        self.method = stored.method
+        if any(part.needs.predictions_file for part in self.method.parts):
+            raise StudyError(
+                f"{self.method.name} rests on imported predictions, so it cannot score new text. Choose another method."
+            )
+        self.home = study
+        self.where = stored.settings.model
+        self.target = stored.settings.prediction_target
+        self.is_synthetic = bool(stored.run.get("note"))
+        self.reading, self.recogniser = reading_of(stored)
+        if stored.settings.support == self.new_corpus:
+            self.new_corpus = "further"
+
+    def _check_files(self) -> None:
+        """Refuses a user's file that is no longer the one that the run used."""
+        for part in self.method.parts:
+            for file in part.needs.files:
+                if file_checksum(in_study(file)) != self._stored.run["input_checksums"].get(file):
+                    raise StudyError(f"{file} changed after the last run. Run the study again.")
+
+    def _note_missing_covariates(self, task: Task, queries: Sequence[Transcript], doubts: Doubts) -> None:
+        wanted = [name for part in self.method.parts for name in part.needs.covariates]
+        for name in shared_covariates(wanted, task.support):
+            for query in queries:
+                if name not in query.covariates:
+                    doubts[query.id].append(f"It has no {name}, which the method uses.")
+
+    def _compare_fillers(self, support: Sequence[Entry], rows: Rows) -> list[str]:
+        texts = [row["text"] for row in rows]
+        if sum(map(count_words, texts)) < RATE_WORDS:
+            return []
+        known = [entry.text for entry in support]
+        return filler_warnings({self._stored.settings.support: known, "the new transcripts": texts})
+
+    def score(self, rows: Rows, refuse: Refuse) -> Outcome:
+        self._check_files()
+        parts = self._stored.parts(None)
+        task = replace(parts[0].data.task(), frozen=None)
+        support_rows = schemas.read_rows(parts[0].data.support[0])
+        self.is_typed = novelty.is_typed(support_rows)
+        support = [Entry.of(row) for row in support_rows if row["id"] in task.by_id]
+        queries = [as_transcript(row, task.quantity, labelled=False) for row in rows]
+
+        doubts = novelty.doubts(support, list(map(Entry.of, rows)))
+        self._note_missing_covariates(task, queries, doubts)
+        fitted = (parts.pop(0).fitted(None) for _ in self.method.parts)  # each goes, with its model, once it has scored
+        predictions = predict(fitted, queries, refuse, partial(final_scores, task, self.method))
+        self._add_doubts(doubts, predictions)
+        return Outcome(predictions.scores, doubts, self._compare_fillers(support, rows))
+
+
+def _located(model: LockedModel, elsewhere: PathLike | None) -> LockedModel:
+    """An export's model on this machine. One from a folder must be there again, or `elsewhere`, with the same files."""
+    if not model.is_folder:
+        if elsewhere:
+            raise StudyError(f"This export takes {model.name} from the hub or from HF_HOME. Leave --model out.")
+        return model
+    folder = Path(elsewhere or model.name).expanduser()
+    if not folder.is_dir() or ModelLock().pin_revision(ModelSettings(name=str(folder))).revision != model.revision:
+        raise StudyError(
+            f"{folder} does not hold the model that this method was fitted with. Give its folder with --model."
+        )
+    return replace(model, name=str(folder))
+
+
+class FromExport(Scorer):
+    """The method in a folder that `da4icl export` wrote."""
+
+    settings_come_from = "An export reads new files as its study did."
+
+    def __init__(self, folder: Path, name: str | None, model: PathLike | None) -> None:
+        export, self._arrays = exported.read(folder)
+        self._export = export
+        self.method = export.fitted_method
+        if name not in (None, self.method.name):
+            raise StudyError(f"{folder} holds {self.method.name} alone. Leave --method out.")
+        self._job_settings = [
+            setup.model_copy(update={"model": _located(setup.model, model)}) if setup.model else setup
+            for setup in export.setups
+        ]
+        self.target = export.setups[0].task([], []).target
+        self.reading = export.reading
+        self.recogniser = export.recogniser
+        self.is_synthetic = export.is_synthetic
+        self.is_typed = export.is_typed
+
+    def _fitted_parts(self) -> Iterator[Fitted]:
+        for number, (part, setup) in enumerate(zip(self.method.parts, self._job_settings, strict=True)):
+            arrays = exported.of_part(self._arrays, number)
+            stand_in = FromArrays(name=part.name, use=part.use, part=part, arrays=arrays)
+            yield Fitted(stand_in, with_model(setup.task([], []), setup), Prepared(), held_out=[])
+
+    def score(self, rows: Rows, refuse: Refuse) -> Outcome:
+        export = self._export
+        queries = [as_transcript(row, None, labelled=False) for row in rows]
+        doubts = {
+            query.id: list(novelty.plain_doubts(query.text, *export.usual_words, export.splits_characters))
+            for query in queries
+        }
+        parts = list(self._fitted_parts())
+        mixing = exported.mixing(export, self._arrays)
+        predictions = predict(parts, queries, refuse, partial(mixing.scores, parts[0].task))
+        self._add_doubts(doubts, predictions)
+        return Outcome(predictions.scores, doubts, [])
