@@ -15,12 +15,14 @@ from pathlib import Path
 def keep_private(path: Path, within: bool = True) -> None:
     """Takes all access away from others, from a file or from all in a folder. The group's stays as it was made."""
     with suppress(OSError):  # gone meanwhile, or a colleague's
-        if (mode := path.stat().st_mode) & stat.S_IRWXO:
+        mode = path.stat().st_mode
+        if mode & stat.S_IRWXO:
             path.chmod(stat.S_IMODE(mode) & ~stat.S_IRWXO)
     with suppress(OSError):
-        for child in path.iterdir() if within and path.is_dir() else ():
-            if not child.is_symlink():
-                keep_private(child)
+        if within and path.is_dir():
+            for child in path.iterdir():
+                if not child.is_symlink():
+                    keep_private(child)
 
 
 @contextmanager
@@ -50,11 +52,12 @@ def link(source: Path, path: Path) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Writes a value as indented JSON, whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
 
 
 def print_any_character() -> None:
-    """A cluster's locale is often ASCII, where printing ± or an accent would be an error."""
+    """Makes the standard output UTF-8. A cluster's locale is often ASCII, where ± or an accent would be an error."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

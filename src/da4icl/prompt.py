@@ -5,10 +5,10 @@ arrow, and a demo has the same tokens in every prompt. Only the chat template's 
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -20,16 +20,17 @@ from da4icl.retrieval import Transcript
 from da4icl.settings import PromptSettings, fill
 from da4icl.settings.study import OF_TWO
 
-LOW_MASS = 0.5
+LOW_MASS = 0.5  # a median probability of the labels below this is worth a warning
 
 
 def low_mass_warning(whose: str, templates: PromptSettings) -> str:
-    is_open = templates.answer_turn == "user" and templates.chat_template == "auto"
-    return (
-        f"The median label mass is below {LOW_MASS}, so the model would rather write neither label, for {whose}."
-        + " An instruction-tuned model may want to end the user's turn: try `prompt: {answer_turn: assistant}`."
-        * is_open
-    )
+    """The warning that the model would rather write no label. `whose` names the prompts for which that holds."""
+    warning = f"The median label mass is below {LOW_MASS}, so the model would rather write neither label, for {whose}."
+    if templates.answer_turn == "user" and templates.chat_template == "auto":
+        warning += (
+            " An instruction-tuned model may want to end the user's turn: try `prompt: {answer_turn: assistant}`."
+        )
+    return warning
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class ModelCard:
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
+    """A prompt's token ids, and the positions at which its demos are anchored."""
+
     tokens: NDArray[np.int32]  # ends on the last arrow
     anchors: tuple[int, ...]  # for each demo, the last token of its arrow
 
@@ -69,14 +72,26 @@ class Parting(NamedTuple):
     classes: tuple[tuple[int, ...], ...]  # for each of those, the numbers of the labels that go on with it
 
 
+def _shared_start(sequences: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    """The tokens with which all these sequences begin."""
+    shared = []
+    for first, *others in zip(*sequences, strict=False):
+        if any(token != first for token in others):
+            break
+        shared.append(first)
+    return tuple(shared)
+
+
 def _partings(answers: Mapping[int, tuple[int, ...]]) -> Iterator[Parting]:
-    fed = tuple(own[0] for own in takewhile(lambda own: len(set(own)) == 1, zip(*answers.values(), strict=False)))
+    """Every place where some of these answers part, the earliest first. Their keys are the numbers of their labels."""
+    fed = _shared_start(answers.values())
     if len(fed) == min(map(len, answers.values())):
         raise StudyError("The model's tokenizer cannot tell two label texts apart. Change labels[].text.")
-    following = {number: tokens[len(fed)] for number, tokens in answers.items()}
-    branches = {token: tuple(n for n in answers if following[n] == token) for token in following.values()}
-    yield Parting(fed, tuple(branches), tuple(branches.values()))
-    for numbers in branches.values():
+    labels_by_token: dict[int, list[int]] = {}
+    for number, tokens in answers.items():
+        labels_by_token.setdefault(tokens[len(fed)], []).append(number)
+    yield Parting(fed, tuple(labels_by_token), tuple(map(tuple, labels_by_token.values())))
+    for numbers in labels_by_token.values():
         if len(numbers) > 1:
             yield from _partings({number: answers[number] for number in numbers})
 
@@ -94,6 +109,8 @@ def _turns(query: str) -> tuple[str, str]:
 
 
 class Prompter:
+    """Builds the prompts of one model, from a study's templates and labels."""
+
     def __init__(
         self,
         card: ModelCard,
@@ -103,46 +120,57 @@ class Prompter:
         max_transcript_tokens: int | None = None,
     ) -> None:
         """`labels` gives each label's text by its name, the positive class first."""
-        self.card, self.labels, self.limit = card, labels, max_transcript_tokens
-        self._tokenizer, self.answers_in_own_turn = tokenizer, templates.answer_turn == "assistant"
-        tokenizer.encode_special_tokens = True
+        self.card = card
+        self.labels = labels
+        self.limit = max_transcript_tokens
+        self.answers_in_own_turn = templates.answer_turn == "assistant"
+        self._tokenizer = tokenizer
+        tokenizer.encode_special_tokens = True  # a text that spells a control token gets ordinary ones
         self.encode = cache(self._encode)
         self.cut = cache(self._cut)
 
-        self._names, templates = placeholders(list(labels.values())), templates.for_classes(len(labels))
-        before, after = templates.demo.split("{label}")
-        self._demo, self._query = before.rstrip(), templates.query.rstrip()
+        templates = templates.for_classes(len(labels))
+        self._names = placeholders(list(labels.values()))
+        before_label, after_label = templates.demo.split("{label}")
+        self._demo = before_label.rstrip()
+        self._query = templates.query.rstrip()
         self._asking, self._answering = _turns(self._query)
-        gap = before[len(self._demo) :]
         self.head = self.head_for(fill(templates.system.strip(), **self._names))
+
+        gap = before_label[len(self._demo) :]  # after the arrow; it belongs to the label's first token
+        ending = fill(after_label.rstrip(), **self._names) + "\n"
         self.label_tokens = {name: self.encode(gap + text) for name, text in labels.items()}
-        ending = fill(after.rstrip(), **self._names) + "\n"
         self._answers = {name: self.encode(gap + text + ending) for name, text in labels.items()}
 
         self.partings = list(_partings(dict(enumerate(self._answers.values()))))
         self.shared = self.partings[0].fed  # fed before the margin is read
-        self.deciding = tuple(tokens[len(self.shared)] for tokens in self._answers.values())
+        self.deciding = tuple(tokens[len(self.shared)] for tokens in self._answers.values())  # each label's next token
         self.answer_room = max(map(len, self._answers.values())) + 3  # tokens that a sampled answer may take
 
     def class_scores(self, logits: Sequence[Sequence[float]]) -> list[float]:
-        """From each parting's logits. Labels that share a token divide its probability where they part."""
+        """Each label's score, from each parting's logits. Labels that share a token divide its probability later."""
         scores = [0.0] * len(self.labels)
-        for number, (parting, given) in enumerate(zip(self.partings, logits, strict=True)):
-            own = np.array(given, float)
-            for classes, logit in zip(parting.classes, own - np.logaddexp.reduce(own) * (number > 0), strict=True):
-                for each in classes:
-                    scores[each] += float(logit)
+        for number, (parting, parting_logits) in enumerate(zip(self.partings, logits, strict=True)):
+            token_scores = np.array(parting_logits, float)
+            if number > 0:
+                token_scores -= np.logaddexp.reduce(token_scores)
+            for label_numbers, token_score in zip(parting.classes, token_scores, strict=True):
+                for label_number in label_numbers:
+                    scores[label_number] += float(token_score)
         return scores
 
     def _encode(self, text: str) -> tuple[int, ...]:
         return tuple(self._tokenizer.encode(text).ids)
 
     def _cut(self, text: str) -> str:
+        """A text without the tokens beyond `max_transcript_tokens`."""
         if self.limit is None or self.length(text) <= self.limit:
             return text
-        return text[: self._tokenizer.encode(text).offsets[self.limit][0]].rstrip()
+        end, _ = self._tokenizer.encode(text).offsets[self.limit]  # where the first token too many starts
+        return text[:end].rstrip()
 
     def decode(self, tokens: Sequence[int]) -> str:
+        """The text of some tokens, control tokens included."""
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=False))
 
     def length(self, text: str) -> int:
@@ -150,22 +178,34 @@ class Prompter:
         return len(self.encode(text))
 
     def head_for(self, system: str) -> tuple[int, ...]:
-        """All that comes before the first demo."""
+        """The tokens that come before the first demo, with this system text."""
         return (*self.card.opening, *self.encode(self.card.system_indent + system), *self.card.middle)
 
     def _to_arrow(self, template: str, text: str, first: bool) -> tuple[int, ...]:
-        return self.encode(self.card.user_indent * first + fill(template, text=self.cut(text), **self._names))
+        """The tokens of a transcript in a template that ends on its arrow. The first follows the chat template."""
+        indent = self.card.user_indent if first else ""
+        return self.encode(indent + fill(template, text=self.cut(text), **self._names))
+
+    def _last_piece(self, text: str, as_demo: bool, first: bool) -> tuple[int, ...]:
+        """The tokens of the transcript whose label the model is to give."""
+        if as_demo:
+            return self._to_arrow(self._demo, text, first)
+        if not (self.answers_in_own_turn and self.card.turn):
+            return self._to_arrow(self._query, text, first)
+        answering = self.encode(self.card.answer_indent + fill(self._answering, **self._names))
+        return (*self._to_arrow(self._asking, text, first), *self.card.turn, *answering)
 
     def _pieces(self, demos: Sequence[Transcript], last: Transcript, as_demo: bool) -> list[tuple[int, ...]]:
+        """The head; each demo up to its arrow, and then its answer; and the last transcript."""
         pieces = [self.head]
         for number, demo in enumerate(demos):
-            pieces += [self._to_arrow(self._demo, demo.text, number == 0), self._answers[str(demo.label)]]
-        if as_demo or not (self.answers_in_own_turn and self.card.turn):
-            return [*pieces, self._to_arrow(self._demo if as_demo else self._query, last.text, not demos)]
-        answering = self.encode(self.card.answer_indent + fill(self._answering, **self._names))
-        return [*pieces, (*self._to_arrow(self._asking, last.text, not demos), *self.card.turn, *answering)]
+            pieces.append(self._to_arrow(self._demo, demo.text, first=number == 0))
+            pieces.append(self._answers[str(demo.label)])
+        pieces.append(self._last_piece(last.text, as_demo, first=not demos))
+        return pieces
 
     def size(self, demos: Sequence[Transcript], last: Transcript, as_demo: bool = False) -> int:
+        """The number of tokens in the prompt that `build` would give."""
         return sum(map(len, self._pieces(demos, last, as_demo)))
 
     def room_after(self, generate: bool) -> int:
@@ -184,10 +224,12 @@ class Prompter:
         if self.card.context is None or size <= self.card.context:
             return None
         longest = sorted([*demos, last], key=lambda transcript: -self.length(transcript.text))
-        names = some((f"{t.corpus}/{t.id} ({self.length(t.text):,} tokens)" for t in longest), most=3)
+        names = [
+            f"{transcript.corpus}/{transcript.id} ({self.length(transcript.text):,} tokens)" for transcript in longest
+        ]
         return (
             f"The prompt for {last.corpus}/{last.id} takes {size:,} tokens and the model's context holds "
-            f"{self.card.context:,}. Its longest transcripts: {names}. "
+            f"{self.card.context:,}. Its longest transcripts: {some(names, most=3)}. "
             "Set or lower max_transcript_tokens, or use a model with a longer context."
         )
 
@@ -198,4 +240,5 @@ class Prompter:
         pieces = self._pieces(demos, last, as_demo)
         ends = list(accumulate(map(len, pieces)))
         tokens = np.array([token for piece in pieces for token in piece], np.int32)
-        return Prompt(tokens, tuple(end - 1 for end in ends[1:-1:2]))
+        arrow_ends = ends[1:-1:2]  # between the head and the last transcript, every other piece is an answer
+        return Prompt(tokens, tuple(end - 1 for end in arrow_ends))

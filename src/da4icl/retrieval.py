@@ -31,11 +31,13 @@ class Transcript:
 
     @property
     def is_known(self) -> bool:
-        """Whether it has what is predicted."""
+        """Whether the transcript has the label or the number that is predicted."""
         return self.label is not None or self.value is not None
 
 
 class Demo(NamedTuple):
+    """A support transcript that a prompt shows, and the criterion that chose it."""
+
     id: str
     criterion: str
 
@@ -44,7 +46,10 @@ Pair = tuple[Demo, ...]  # one demo of each class, the positive class first
 
 
 def cosines(centre: Transcript, support: Sequence[Transcript]) -> NDArray[np.float64]:
-    """In float64, since they crowd near 1; and row by row, so that equal embeddings tie exactly."""
+    """The cosine between the centre's φ and that of each support transcript.
+
+    In float64, since they crowd near 1; and row by row, so that equal embeddings tie exactly.
+    """
     phi = np.array([transcript.embedding for transcript in support], np.float64)
     phi_centre = np.array(centre.embedding, np.float64)
     return (phi * phi_centre).sum(1) / np.sqrt((phi * phi).sum(1) * (phi_centre * phi_centre).sum())
@@ -65,9 +70,9 @@ def _best_pairs(
     for criterion, costs in rounds:
         pair = []
         for members in free.values():
-            _, name, best = min((costs[i], support[i].id, i) for i in members)
+            _, _, best = min((costs[i], support[i].id, i) for i in members)
             members.remove(best)
-            pair.append(Demo(name, criterion))
+            pair.append(Demo(support[best].id, criterion))
         pairs.append(tuple(pair))
     return pairs
 
@@ -80,16 +85,19 @@ def dcr(centre: Transcript, support: Sequence[Transcript], labels: Sequence[str]
 
 
 def semantic(centre: Transcript, support: Sequence[Transcript], labels: Sequence[str], pairs: int) -> list[Pair]:
+    """The pairs whose φ is most like the centre's."""
     return _best_pairs(support, labels, [("similar", -cosines(centre, support))] * pairs)
 
 
 def by_gain(support: Sequence[Transcript], gains: NDArray[np.float64], labels: Sequence[str], pairs: int) -> list[Pair]:
+    """The pairs with the highest gains, of which each support transcript has one."""
     return _best_pairs(support, labels, [("gain", -gains)] * pairs)
 
 
 def random(
     centre: Transcript, support: Sequence[Transcript], labels: Sequence[str], pairs: int, seed: int, purpose: str
 ) -> list[Pair]:
+    """Random pairs, which depend only on the seed, the purpose, the centre's text and the support's ids."""
     draws = np.array([uniform(seed, purpose, centre.text, transcript.id) for transcript in support])
     return _best_pairs(support, labels, [("random", draws)] * pairs)
 

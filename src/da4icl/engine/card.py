@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
@@ -16,6 +15,7 @@ from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
 from da4icl.prompt import ModelCard
 
+# These stand for the texts while a chat template is rendered, so that its own parts can be cut out around them.
 SYSTEM, USER, ANSWER = "DA4ICLSYSTEMTEXT", "DA4ICLUSERTEXT", "DA4ICLANSWERTEXT"
 NO_THINKING: dict[str, Any] = {"enable_thinking": False, "thinking": False}  # templates differ in the name
 TEMPLATE_DATE = datetime(2024, 7, 26)  # Llama 3.1's own default
@@ -24,10 +24,28 @@ _DATE_CODES = "".join(f" | replace('%{code}', '{TEMPLATE_DATE.strftime('%' + cod
 FIXED_CLOCK = "{%- macro strftime_now(format) -%}{{ format | replace('%-', '%')" + _DATE_CODES + " }}{%- endmacro -%}"
 TEKKEN = "tekken.json"
 WITH_TOKENIZER_JSON = "A copy of the model that has tokenizer.json and tokenizer_config.json works as model.name."
+# For each part of a tokenizer that may put a space before a text: its setting for that, and the value that is off.
+_LEADING_SPACE_SWITCHES = {
+    "Metaspace": ("prepend_scheme", "never"),
+    "Prepend": ("prepend", ""),
+    "ByteLevel": ("add_prefix_space", False),
+}
+
+_Messages = list[dict[str, str]]
 
 
-def _render(tokenizer: Any, messages: list[dict[str, str]], **options: Any) -> str:
-    template, date = FIXED_CLOCK + tokenizer.get_chat_template(), TEMPLATE_DATE.strftime("%d %b %Y")
+class _Frame(NamedTuple):
+    """What a chat template puts around the texts of a prompt."""
+
+    before_system: str
+    before_user: str
+    before_answer: str  # empty where the answer stands in the user's turn
+
+
+def _render(tokenizer: Any, messages: _Messages, **options: Any) -> str:
+    """Messages in the chat template, on a fixed date. The text is empty if the template refuses them."""
+    template = FIXED_CLOCK + tokenizer.get_chat_template()
+    date = TEMPLATE_DATE.strftime("%d %b %Y")
     try:
         return str(
             tokenizer.apply_chat_template(messages, tokenize=False, chat_template=template, date_string=date, **options)
@@ -36,76 +54,104 @@ def _render(tokenizer: Any, messages: list[dict[str, str]], **options: Any) -> s
         return ""
 
 
-def _turn(tokenizer: Any, messages: list[dict[str, str]]) -> str:
-    """From the end of the user's text to where the assistant's answer begins, past any thinking."""
-    opened = _render(tokenizer, messages, add_generation_prompt=True, **NO_THINKING).partition(USER)[2]
-    whole = _render(tokenizer, [*messages, {"role": "assistant", "content": ANSWER}], **NO_THINKING)
-    answered = found[1] if (found := re.search(f"{USER}(.*){ANSWER}", whole, re.DOTALL)) else ""
+def _assistant_turn(tokenizer: Any, messages: _Messages) -> str:
+    """The template's text from the end of the user's to where the assistant's answer begins, past any thinking."""
+    _, _, open_turn = _render(tokenizer, messages, add_generation_prompt=True, **NO_THINKING).partition(USER)
+    dialogue = _render(tokenizer, [*messages, {"role": "assistant", "content": ANSWER}], **NO_THINKING)
+    match = re.search(f"{USER}(?P<turn>.*){ANSWER}", dialogue, re.DOTALL)
+    answered_turn = match["turn"] if match else ""
     # One template closes its thoughts only in the first form; another names its final channel only in the second.
-    if turn := opened if opened.startswith(answered) and not opened.rstrip().endswith("<think>") else answered:
-        return turn
-    raise StudyError("The model's chat template has no turn for the assistant. Set prompt.answer_turn to user.")
+    open_turn_is_whole = open_turn.startswith(answered_turn) and not open_turn.rstrip().endswith("<think>")
+    turn = open_turn if open_turn_is_whole else answered_turn
+    if not turn:
+        raise StudyError("The model's chat template has no turn for the assistant. Set prompt.answer_turn to user.")
+    return turn
 
 
-def _frame(tokenizer: Any, answer_turn: str) -> tuple[str, str, str]:
-    """What the chat template puts before the system text, before the user's text, and before an assistant's answer."""
-    with_system = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": USER}]
-    answers = answer_turn == "assistant"
-    for messages in (with_system, [{"role": "user", "content": f"{SYSTEM}\n\n{USER}"}]):
-        text = _render(tokenizer, messages, **NO_THINKING if answers else {})
-        if found := re.match(f"(.*){SYSTEM}(.*?){USER}", text, re.DOTALL):
-            return found[1], found[2], _turn(tokenizer, messages) if answers else ""
+def _chat_frame(tokenizer: Any, answer_turn: str) -> _Frame:
+    """The frame of the chat template. Where that has no system turn, the system text leads the user's."""
+    with_system_turn = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": USER}]
+    without_system_turn = [{"role": "user", "content": f"{SYSTEM}\n\n{USER}"}]
+    assistant_answers = answer_turn == "assistant"
+    options = NO_THINKING if assistant_answers else {}
+    for messages in (with_system_turn, without_system_turn):
+        text = _render(tokenizer, messages, **options)
+        if match := re.match(f"(.*){SYSTEM}(.*?){USER}", text, re.DOTALL):
+            before_system, before_user = match.groups()
+            return _Frame(before_system, before_user, _assistant_turn(tokenizer, messages) if assistant_answers else "")
     raise StudyError("The model's chat template takes no plain user message. Set prompt.chat_template to none.")
 
 
+def _split_indent(text: str) -> tuple[str, str]:
+    """A text without the spaces at its end, and those spaces, which belong to the next word's token."""
+    body = text.rstrip(" ")
+    return body, text[len(body) :]
+
+
 def _end_tokens(folder: Path, config: Any, tokenizer: Any) -> list[int]:
-    """Each of four places may name some that the others lack."""
+    """The tokens that end an answer. Each of four places may name some that the others lack."""
     from transformers import GenerationConfig
 
     sources = [tokenizer, config, config.get_text_config()]
-    sources += [GenerationConfig.from_pretrained(folder)] if (folder / "generation_config.json").exists() else []
-    named: Iterator[Any] = (getattr(source, "eos_token_id", None) for source in sources)
-    return sorted({token for ends in named if ends is not None for token in (ends if type(ends) is list else [ends])})
+    if (folder / "generation_config.json").exists():
+        sources.append(GenerationConfig.from_pretrained(folder))
+    tokens: set[int] = set()
+    for source in sources:
+        token_or_tokens = getattr(source, "eos_token_id", None)
+        if isinstance(token_or_tokens, list):
+            tokens.update(token_or_tokens)
+        elif token_or_tokens is not None:
+            tokens.add(token_or_tokens)
+    return sorted(tokens)
 
 
 def _cache_width(config: Any) -> int:
-    """The mean over the blocks, whose heads may differ."""
-    from da4icl.engine.needs import block_configs
+    """The numbers that a block caches for each token: the mean over the blocks, whose heads may differ."""
+    from da4icl.engine.layers import block_configs
 
     widths = []
     for block in block_configs(config):
         heads = getattr(block, "num_attention_heads", 1)
+        key_heads = getattr(block, "num_key_value_heads", None) or heads
         head_width = getattr(block, "head_dim", None) or block.hidden_size // heads
-        widths.append(2 * (getattr(block, "num_key_value_heads", None) or heads) * head_width)
+        widths.append(2 * key_heads * head_width)
     return int(sum(widths) // len(widths))
 
 
 def _drop_leading_space(part: Any) -> bool:
-    """Stops a tokenizer from putting a space before each text, since prompts are tokenised in pieces."""
+    """Stops a part of a tokenizer's JSON from putting a space before each text, and says whether it did so."""
     if isinstance(part, list):
-        return any([_drop_leading_space(item) for item in part])  # noqa: C419 (every item must be visited)
+        had_space = [_drop_leading_space(item) for item in part]  # a list, since every item must be visited
+        return any(had_space)
     if not isinstance(part, dict):
         return False
-    switches = {
-        "Metaspace": ("prepend_scheme", "never"),
-        "Prepend": ("prepend", ""),
-        "ByteLevel": ("add_prefix_space", False),
-    }
-    if part.get("type") not in switches:
+    if part.get("type") not in _LEADING_SPACE_SWITCHES:
         return _drop_leading_space(list(part.values()))
-    name, off = switches[part["type"]]
-    was_on, part[name] = part.get(name) != off, off
-    return bool(was_on)
+    setting, off = _LEADING_SPACE_SWITCHES[part["type"]]
+    was_on = bool(part.get(setting) != off)
+    part[setting] = off
+    return was_on
+
+
+def _tokenizer_for_pieces(spec: dict[str, Any]) -> tuple[Tokenizer, bool]:
+    """A tokenizer that adds nothing to a piece of a prompt, and whether the model's own puts a space before a text."""
+    spec |= {"truncation": None, "padding": None, "post_processor": None}
+    has_leading_space = _drop_leading_space([spec["normalizer"], spec["pre_tokenizer"]])
+    for token in spec["added_tokens"]:
+        # Some control tokens, such as <think>, are not flagged, and a transcript could then spell them.
+        if re.fullmatch(r"<.+>|\[.+\]", token["content"]):
+            token["special"] = True
+    return Tokenizer.from_str(json.dumps(spec)), has_leading_space
 
 
 def _from_tekken(model: LockedModel, file: Path, chat_template: bool) -> Any:
-    """Mistral's own format, converted. AutoTokenizer would leave out its first token and its chat template."""
+    """A tokenizer from Mistral's own format. AutoTokenizer would leave out its first token and its chat template."""
     try:
         from transformers.integrations.mistral import convert_tekken_tokenizer
 
         tokenizer = convert_tekken_tokenizer(str(file))
     except (ImportError, ValueError, KeyError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause, _, _ = str(error).strip().partition("\n")
         raise StudyError(
             f"Transformers cannot convert the {TEKKEN} of {model.name} ({type(error).__name__}: {cause}). "
             f"Run `pip install --upgrade transformers mistral-common`. {WITH_TOKENIZER_JSON}"
@@ -119,8 +165,8 @@ def _from_tekken(model: LockedModel, file: Path, chat_template: bool) -> Any:
     return tokenizer
 
 
-def _tokenizer(model: LockedModel, folder: Path, config: Any, chat_template: bool) -> Any:
-    """One of the `tokenizers` library, also where Transformers would rather take mistral-common's."""
+def _load_tokenizer(model: LockedModel, folder: Path, config: Any, chat_template: bool) -> Any:
+    """The model's tokenizer on the `tokenizers` library, also where Transformers would rather take mistral-common's."""
     from transformers import AutoTokenizer
 
     if not any((folder / name).exists() for name in ("tokenizer.json", "tokenizer_config.json")):
@@ -144,59 +190,58 @@ def describe(model: LockedModel, chat_template: bool, answer_turn: str = "user")
     """The model's card, and its tokenizer as JSON for the `tokenizers` library."""
     from transformers import AutoConfig
 
-    from da4icl.engine.needs import needs_of
+    from da4icl.engine.attention.needs import needs_of
 
     quiet_transformers()
     folder = model_folder(model, weights=False)
     try:
-        whole_config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        config = whole_config.get_text_config()
-        (parameters, linear, experts), cache_width = parameter_counts(whole_config), _cache_width(config)
-        needs = needs_of(without_weights(whole_config))
-        tokenizer = _tokenizer(model, folder, whole_config, chat_template)
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        text_config = config.get_text_config()
+        counts = parameter_counts(config)
+        cache_width = _cache_width(text_config)
+        needs = needs_of(without_weights(config))
+        tokenizer = _load_tokenizer(model, folder, config, chat_template)
         spec = json.loads(tokenizer.backend_tokenizer.to_str())
-        end_tokens = _end_tokens(folder, whole_config, tokenizer)
+        end_tokens = _end_tokens(folder, config, tokenizer)
     except (OSError, ValueError, AttributeError, RuntimeError, KeyError, ImportError) as error:
         raise StudyError(
             f"Transformers cannot use {model.name} as a decoder with a fast tokenizer: {str(error).splitlines()[0]} "
             "Set model.name to a causal language model with its tokenizer."
         ) from None
-    quantizing.check_usable(model, whole_config)
+    quantizing.check_usable(model, config)
     if len(spec["model"]["vocab"]) <= len(spec["added_tokens"]):
         raise StudyError(f"{model.name} has no tokenizer files. Save the tokenizer beside the weights.")
+    piece_tokenizer, has_leading_space = _tokenizer_for_pieces(spec)
 
-    spec |= {"truncation": None, "padding": None, "post_processor": None}
-    leading_space = _drop_leading_space([spec["normalizer"], spec["pre_tokenizer"]])
-    for token in spec["added_tokens"]:
-        # Some control tokens, such as <think>, are not flagged, and a transcript could then spell them.
-        token["special"] |= bool(re.fullmatch(r"<.+>|\[.+\]", token["content"]))
-    pieces = Tokenizer.from_str(json.dumps(spec))
-
-    bos = tokenizer.bos_token_id
     if chat_template and tokenizer.chat_template:
-        before, between, turn = _frame(tokenizer, answer_turn)
-        opening = tokenizer.encode(before.rstrip(" "), add_special_tokens=False)
+        frame = _chat_frame(tokenizer, answer_turn)
+        opening_text, system_indent = _split_indent(frame.before_system)
+        opening = tokenizer.encode(opening_text, add_special_tokens=False)
     else:
-        before, between, turn = " " if leading_space else "", "\n", ""
+        frame = _Frame(before_system="", before_user="\n", before_answer="")
+        system_indent = " " if has_leading_space else ""
+        bos = tokenizer.bos_token_id
         opening = [bos] if tokenizer.encode("a")[:1] == [bos] else []
+    middle_text, user_indent = _split_indent(frame.before_user)
+    turn_text, answer_indent = _split_indent(frame.before_answer)
 
     card = ModelCard(
-        blocks=config.num_hidden_layers,
-        width=config.hidden_size,
+        blocks=text_config.num_hidden_layers,
+        width=text_config.hidden_size,
         cache_width=cache_width,
-        context=getattr(config, "max_position_embeddings", None),
-        parameters=parameters,
+        context=getattr(text_config, "max_position_embeddings", None),
+        parameters=counts.total,
         opening=opening,
-        system_indent=before[len(before.rstrip(" ")) :],
-        middle=pieces.encode(between.rstrip(" ")).ids,
-        user_indent=between[len(between.rstrip(" ")) :],
+        system_indent=system_indent,
+        middle=piece_tokenizer.encode(middle_text).ids,
+        user_indent=user_indent,
         end_tokens=end_tokens,
-        turn=pieces.encode(turn.rstrip(" ")).ids,
-        answer_indent=turn[len(turn.rstrip(" ")) :],
-        linear_parameters=linear,
-        expert_parameters=experts,
-        stored_bits=quantizing.stored_bits(whole_config),
+        turn=piece_tokenizer.encode(turn_text).ids,
+        answer_indent=answer_indent,
+        linear_parameters=counts.linear,
+        expert_parameters=counts.experts,
+        stored_bits=quantizing.stored_bits(config),
         suits_flash=needs.suits_flash,
         dense_heads=needs.dense_heads,
     )
-    return card, pieces.to_str()
+    return card, piece_tokenizer.to_str()

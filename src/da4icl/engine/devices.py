@@ -17,6 +17,9 @@ from da4icl.errors import StudyError
 log = logging.getLogger(__name__)
 
 OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_STATUS_ALLOC_FAILED")  # the last is cuBLAS's and cuDNN's
+# Parameters of glibc's `mallopt`.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 @cache
@@ -24,14 +27,24 @@ def _warn_once(message: str) -> None:
     log.warning(message)
 
 
+def _check_for_unusable_card(wanted: str) -> None:
+    """Raises if torch cannot use a card that was asked for. Where the CPU may stand in for it, it only warns."""
+    problem = drivers.unusable_card()
+    if not problem:
+        return
+    if wanted != "auto" or drivers.slurm_gave_a_card():
+        raise StudyError(f"{problem} To run on the CPU all the same, set model.device to cpu.")
+    _warn_once(f"{problem} The model runs on the CPU, which is far slower; `model.device: cpu` ends this warning.")
+
+
 def pick_device(wanted: str) -> torch.device:
-    if wanted not in ("cpu", "mps") and (problem := drivers.unusable_card()):
-        if wanted != "auto" or drivers.slurm_gave_a_card():
-            raise StudyError(f"{problem} To run on the CPU all the same, set model.device to cpu.")
-        _warn_once(f"{problem} The model runs on the CPU, which is far slower; `model.device: cpu` ends this warning.")
-    present = {"cuda": drivers.has_usable_cuda(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    device = torch.device(next(kind for kind in present if present[kind]) if wanted == "auto" else wanted)
-    if not present[device.type] or (device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()):
+    """The device that `model.device` names, or for `auto` the fastest that is here."""
+    if wanted not in ("cpu", "mps"):
+        _check_for_unusable_card(wanted)
+    is_present = {"cuda": drivers.has_usable_cuda(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    fastest = next(kind for kind in is_present if is_present[kind])
+    device = torch.device(fastest if wanted == "auto" else wanted)
+    if not is_present[device.type] or (device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()):
         raise StudyError(
             f"model.device is {wanted}, but torch {torch.__version__} finds no such device here. "
             "Run on a machine that has one, install a torch build for it, or set model.device to auto."
@@ -40,13 +53,16 @@ def pick_device(wanted: str) -> torch.device:
 
 
 def best_dtype(device: torch.device) -> str:
+    """The precision that `model.dtype: auto` stands for on a device."""
     if device.type == "cuda":
         # Older cards emulate bfloat16, many times slower.
-        return "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bfloat16" if major >= 8 else "float16"
     return "float16" if device.type == "mps" else "float32"
 
 
 def lacks_bfloat16(device: torch.device) -> bool:
+    """Whether the device is a card from before Ampere."""
     return device.type == "cuda" and best_dtype(device) != "bfloat16"
 
 
@@ -66,24 +82,25 @@ def overflow_advice(net: torch.nn.Module, otherwise: str) -> str:
 
 
 def allowed_cpus(most: int | None) -> int:
-    """What affinity and cgroups really allow."""
-    allowed = min(joblib.cpu_count(), psutil.cpu_count(logical=False) or joblib.cpu_count())
-    return int(min(allowed, most or allowed))
+    """The number of cores that affinity and cgroups really allow, up to `most`."""
+    logical = joblib.cpu_count()
+    physical = psutil.cpu_count(logical=False) or logical
+    allowed = int(min(logical, physical))
+    return min(allowed, most) if most else allowed
 
 
 def use_cpus(most: int | None) -> int:
-    """Snakemake sets OMP_NUM_THREADS from --cores, and a model job takes more."""
+    """Gives torch the allowed cores, and returns their number. Snakemake's --cores would leave a model job fewer."""
     torch.set_num_threads(allowed_cpus(most))
     return torch.get_num_threads()
 
 
 def keep_freed_memory() -> None:
-    """glibc returns each freed tensor to the system, and faulting it in again costs a tenth of a CPU pass."""
+    """Stops glibc from returning each freed tensor to the system: faulting it in again costs a tenth of a CPU pass."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**28)
-        libc.mallopt(mmap_threshold, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**28)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
 
 
 def cards(device: torch.device) -> list[int]:
@@ -92,7 +109,10 @@ def cards(device: torch.device) -> list[int]:
 
 
 def total_memory(device: torch.device) -> int:
-    """It opens a context on no card: each would take half a gigabyte there, and fail on one that is busy."""
+    """The bytes that a device has, over all its cards.
+
+    It opens a context on no card: each would take half a gigabyte there, and fail on one that is busy.
+    """
     if device.type == "cuda":
         return sum(torch.cuda.get_device_properties(card).total_memory for card in cards(device))
     return torch.mps.recommended_max_memory() if device.type == "mps" else psutil.virtual_memory().total
@@ -111,11 +131,12 @@ def free_memory(device: torch.device) -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error says that memory ran out, in the words of any device or library."""
     return isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in OUT_OF_MEMORY)
 
 
 def attention_for_any_length() -> AbstractContextManager[None]:
-    """From Hopper on, torch prefers cuDNN's attention, which plans anew for each length of prompt."""
+    """Keeps torch from cuDNN's attention, which it prefers from Hopper on, and which plans anew for each length."""
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
@@ -124,4 +145,5 @@ def cpu_has_bfloat16() -> bool:
 
 
 def device_name(device: torch.device) -> str:
+    """The kind of device, with a card's make, for logs and records."""
     return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type

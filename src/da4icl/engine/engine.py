@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,11 +15,11 @@ import numpy as np
 from da4icl.engine.memo import COMPUTING, Cache, Memo, installed
 from da4icl.engine.passes import Floats, Pass, Read
 from da4icl.engine.progress import Progress
-from da4icl.engine.tree import walk
+from da4icl.engine.tree import size_of, walk
 from da4icl.hashing import digest
 
 if TYPE_CHECKING:
-    from da4icl.engine.runner import Runner
+    from da4icl.engine.running.runner import Runner
 
 # Names the engine's arithmetic, and so the memo. Give it any new value when a change moves the numbers that are read.
 VERSION = ("928fbde3001fae057c16", "737435aa389acec9ca9e04712bf60c49274716eac2af82fcab18f5a2c04b15ac")
@@ -30,13 +31,18 @@ NETWORK_LOCK = RLock()
 
 def _merge(passes: Iterable[Pass]) -> list[Pass]:
     """One pass for each distinct prompt, with every read that is asked of it."""
-    merged: dict[bytes, tuple[Pass, dict[bytes, Read]]] = {}
+    prompts: dict[bytes, Pass] = {}
+    reads: dict[bytes, dict[bytes, Read]] = defaultdict(dict)
     for run in passes:
-        merged.setdefault(run.key, (run, {}))[1].update({run.read_key(read): read for read in run.reads})
-    return [replace(run, reads=tuple(reads.values())) for run, reads in merged.values()]
+        prompts.setdefault(run.key, run)
+        for read in run.reads:
+            reads[run.key][run.read_key(read)] = read
+    return [replace(run, reads=tuple(reads[key].values())) for key, run in prompts.items()]
 
 
 class Engine:
+    """Gives the values of passes on one frozen model, and counts what they cost."""
+
     def __init__(self, load: Callable[[], Any], identity: object, memo: Path | Cache) -> None:
         """`load` gives the Transformers model. `identity` is all that decides its weights and precision."""
         self._load = load
@@ -44,12 +50,14 @@ class Engine:
         self._model: Any = None
         self._runner: Runner | None = None
         self._held: dict[bytes, Floats] = {}
-        self.memo = (memo if isinstance(memo, Cache) else Cache(memo)).memo(digest([identity, VERSION]))
+        cache = memo if isinstance(memo, Cache) else Cache(memo)
+        self.memo = cache.memo(digest([identity, VERSION]))
         self.costs_cold: dict[bytes, int] = {}  # by key, the tokens that each pass would cost with an empty memo
-        self.accounts = {"": self.costs_cold}
+        self.accounts = {"": self.costs_cold}  # the same, for each account that was charged
 
     @property
     def tokens_cold(self) -> int:
+        """The tokens that the passes so far would have cost with an empty memo."""
         return sum(self.costs_cold.values())
 
     @property
@@ -65,7 +73,8 @@ class Engine:
     def run(self, passes: Sequence[Pass]) -> list[list[Floats]]:
         """For each pass, the values of its reads."""
         distinct = _merge(passes)
-        self.costs_cold |= {s.run.key: s.size for s in walk(run for run in distinct if run.key not in self.costs_cold)}
+        for step in walk(run for run in distinct if run.key not in self.costs_cold):
+            self.costs_cold[step.run.key] = step.size
         known = self._answer(distinct)
         return [[known[run.read_key(read)] for read in run.reads] for run in passes]
 
@@ -80,12 +89,13 @@ class Engine:
 
     @contextmanager
     def charging(self, account: str) -> Iterator[None]:
-        """Counts costs apart, as if nothing else ran."""
-        before, self.costs_cold = self.costs_cold, self.accounts.setdefault(account, {})
+        """Counts the costs of the passes within on an account of their own, as if nothing else ran."""
+        outer_costs = self.costs_cold
+        self.costs_cold = self.accounts.setdefault(account, {})
         try:
             yield
         finally:
-            self.costs_cold = before
+            self.costs_cold = outer_costs
 
     @contextmanager
     def lending(self) -> Iterator[Any]:
@@ -99,53 +109,62 @@ class Engine:
         return self._model
 
     def _answer(self, distinct: Sequence[Pass]) -> dict[bytes, Floats]:
-        wanted = {run.read_key(read) for run in distinct for read in run.reads}
-        known = {key: self._held[key] for key in wanted & self._held.keys()}
-        known |= self.memo.find(wanted - known.keys())
-        missing = [
-            replace(run, reads=reads)
-            for run in distinct
-            if (reads := tuple(read for read in run.reads if run.read_key(read) not in known))
-        ]
-        if missing:
+        """The value of every read by its key: from those that are held, else from the memo, else from the model."""
+        keys = {run.read_key(read) for run in distinct for read in run.reads}
+        known = {key: self._held[key] for key in keys & self._held.keys()}
+        known |= self.memo.find(keys - known.keys())
+        unanswered = []
+        for run in distinct:
+            missing_reads = tuple(read for read in run.reads if run.read_key(read) not in known)
+            if missing_reads:
+                unanswered.append(replace(run, reads=missing_reads))
+        if unanswered:
             with NETWORK_LOCK:
-                self._compute(missing, known)
+                self._compute(unanswered, known)
         return known
 
-    def _start(self, sample: Pass) -> Runner:
-        from da4icl.engine.devices import device_name, keep_freed_memory
-        from da4icl.engine.runner import Runner
-
-        runner = Runner(self._loaded_model())
-        keep_freed_memory()
-        self.memo.device = device_name(runner.model.device)
-        for kernel in runner.kernels if runner.reuse else ():
-            runner.use(kernel)
-            # The verdict holds for one kernel, on one kind of device, under one version of the libraries.
-            where = kernel.__name__, self.memo.device, sorted(installed(*COMPUTING))
-            key = digest([REUSE_CHECK.hex(), where])[:16].encode()
-            exact = Memo(self.memo.folder).find({key}).get(key)
-            if exact is None:
-                exact = np.array([runner.reuse_is_exact(sample)], np.float32)
-                self.memo.add(key, exact)
-            if exact[0]:
-                return runner
-        if runner.reuse:
-            runner.stop_reusing("a reused pass did not match a cache-free one")
-        return runner
-
     def _compute(self, passes: Sequence[Pass], known: dict[bytes, Floats]) -> None:
+        """Runs passes on the model, and adds the values of their reads to `known` and to the memo."""
         if self._runner is None:
-            self._runner = self._start(min(passes, key=lambda run: len(run.tokens)))
+            self._runner = self._start_runner(min(passes, key=lambda run: len(run.tokens)))
         steps = walk(passes, self._runner.reuse)
-        progress = Progress(sum(step.size for step in steps), "tokens")
+        progress = Progress(size_of(steps), "tokens")
         try:
-            for planned, (step, values) in zip(steps, self._runner.run(steps), strict=True):
+            # A step may run with less reuse than was planned. Progress counts the plan, so that it ends at its total.
+            for planned_step, (step, values) in zip(steps, self._runner.run(steps), strict=True):
                 for read, value in zip(step.run.reads, values, strict=True):
                     key = step.run.read_key(read)
                     known[key] = value
                     self.memo.add(key, value)
                 self.memo.flush_if_due()
-                progress.advance(planned.size)
+                progress.advance(planned_step.size)
         finally:
             self.memo.flush()
+
+    def _start_runner(self, sample: Pass) -> Runner:
+        """A runner with the fastest kernel that reuses a prefix of the sample exactly, or else with no reuse."""
+        from da4icl.engine.devices import device_name, keep_freed_memory
+        from da4icl.engine.running.runner import Runner
+
+        runner = Runner(self._loaded_model())
+        keep_freed_memory()
+        self.memo.device = device_name(runner.model.device)
+        if not runner.reuse:
+            return runner
+        for kernel in runner.kernels:
+            runner.use(kernel)
+            if self._reuse_is_exact(runner, sample):
+                return runner
+        runner.stop_reusing("a reused pass did not match a cache-free one")
+        return runner
+
+    def _reuse_is_exact(self, runner: Runner, sample: Pass) -> bool:
+        """The runner's verdict on its kernel, from the memo if an earlier job has reached one."""
+        # The verdict holds for one kernel, on one kind of device, under one version of the libraries.
+        conditions = runner.kernel.__name__, self.memo.device, sorted(installed(*COMPUTING))
+        key = digest([REUSE_CHECK.hex(), conditions])[:16].encode()
+        verdict = Memo(self.memo.folder).find({key}).get(key)
+        if verdict is None:
+            verdict = np.array([runner.reuse_is_exact(sample)], np.float32)
+            self.memo.add(key, verdict)
+        return bool(verdict[0])

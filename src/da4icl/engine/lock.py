@@ -23,6 +23,8 @@ MODEL_FILES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".ti
 
 @dataclass(frozen=True)
 class LockedModel:
+    """A model with its exact weights and the precision in which it runs."""
+
     name: str
     revision: str  # a commit, or the digest of a folder's files
     dtype: str
@@ -31,33 +33,41 @@ class LockedModel:
 
     @property
     def identity(self) -> list[str]:
-        """All that decides its weights and their precision."""
-        return [self.revision, self.dtype, *[self.quantize] * (self.quantize != "none")]
+        """All that decides the model's weights and their precision."""
+        if self.quantize == "none":
+            return [self.revision, self.dtype]
+        return [self.revision, self.dtype, self.quantize]
 
     @property
     def precision(self) -> str:
-        return " and ".join(self.identity[1:])
+        """The dtype and any quantisation, in words for a message."""
+        return self.dtype if self.quantize == "none" else f"{self.dtype} and {self.quantize}"
 
     @property
     def rounds_coarsely(self) -> bool:
-        """So that the way a prompt is split or packed moves its margin."""
+        """Whether rounding is so coarse that the way a prompt is split or packed moves its margin."""
         return self.dtype != "float32" or self.quantize == "8bit"
 
 
 class _File(BaseModel):
+    """The schema of one of a folder's files in the lock."""
+
     sha256: str
-    stat: list[int]
+    stat: list[int]  # its size and both its times, when the checksum was taken
 
 
 class _Entry(BaseModel):
+    """The schema of a model's entry in the lock."""
+
     revision: str = ""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     files: dict[str, _File] = {}
-    also: dict[str, "_Entry"] = {}
+    also: dict[str, "_Entry"] = {}  # the dtypes of methods that run the model in other ways
 
 
 @contextmanager
 def hub_errors(name: str) -> Iterator[None]:
+    """Turns any failure to get this model from the hub into an error that says what to do."""
     from huggingface_hub import errors
 
     try:
@@ -83,6 +93,7 @@ def hub_errors(name: str) -> Iterator[None]:
 
 
 def _commit(name: str, revision: str) -> str:
+    """The commit that a branch or a tag on the hub stands for."""
     from huggingface_hub import hf_hub_download
 
     with hub_errors(name):
@@ -91,7 +102,7 @@ def _commit(name: str, revision: str) -> str:
 
 @cache
 def _checksum(path: Path, *stat: int) -> str:
-    """Where no lock is saved, as for an estimator, a model's gigabytes are still read only once."""
+    """A file's checksum. Where no lock is saved, as for an estimator, a model's gigabytes are still read only once."""
     return checksum(path)
 
 
@@ -102,11 +113,12 @@ def _folder_files(folder: Path, known: dict[str, Any]) -> dict[str, Any]:
     files = {}
     for path in sorted(folder.iterdir()):
         if path.suffix in MODEL_FILES and path.is_file() and not path.name.startswith("."):
-            stat, before = path.stat(), known.get(path.name, {})
+            stat = path.stat()
             state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-            files[path.name] = (
-                before if before.get("stat") == state else {"sha256": _checksum(path.absolute(), *state), "stat": state}
-            )
+            record = known.get(path.name, {})
+            if record.get("stat") != state:
+                record = {"sha256": _checksum(path.absolute(), *state), "stat": state}
+            files[path.name] = record
     return files
 
 
@@ -114,11 +126,14 @@ def _folder_revision(files: dict[str, Any]) -> str:
     return digest({name: file["sha256"] for name, file in files.items()})
 
 
-def _dtype(model: ModelSettings, cluster: bool) -> str:
+def _choose_dtype(model: ModelSettings, cluster: bool) -> str:
+    """The dtype that the settings name, or for `auto` the best on the device that will run the model."""
     if model.dtype != "auto":
         return model.dtype
-    if cluster or model.device == "cpu":
-        return "float32" if model.device == "cpu" else "bfloat16"
+    if model.device == "cpu":
+        return "float32"
+    if cluster:
+        return "bfloat16"
     from da4icl.engine.devices import best_dtype, pick_device
 
     try:
@@ -127,27 +142,36 @@ def _dtype(model: ModelSettings, cluster: bool) -> str:
         return "float16" if model.device == "mps" else "bfloat16"
 
 
+def _read_entries(file: Path) -> dict[str, Any]:
+    """The entries of a lock file, by model. They are checked against `_Entry`, and kept as they were written."""
+    if not file.exists():
+        return {}
+    try:
+        lock = json.loads(file.read_bytes())
+        if lock["format"] > FORMAT:
+            raise StudyError(f"{file} was written by a newer da4icl. Upgrade da4icl.")
+        TypeAdapter(dict[str, _Entry]).validate_python(lock["models"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise StudyError(f"{file} is damaged. Restore it, or delete it to pin the models anew.") from None
+    return lock["models"]
+
+
 class ModelLock:
-    """Pins stay when the config moves to another model, so that going back finds the same commit."""
+    """The study's `model.lock`. Pins stay when the config names another model, so going back finds them again."""
 
     def __init__(self) -> None:
-        self._file = file = in_study(LOCK)
-        try:
-            stored: Any = json.loads(file.read_bytes()) if file.exists() else {"format": FORMAT, "models": {}}
-            if stored["format"] > FORMAT:
-                raise StudyError(f"{file} was written by a newer da4icl. Upgrade da4icl.")
-            TypeAdapter(dict[str, _Entry]).validate_python(stored["models"])
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise StudyError(f"{file} is damaged. Restore it, or delete it to pin the models anew.") from None
-        self._models: dict[str, Any] = stored["models"]
-        self._saved = digest(self._models)
-        self._first_requests: dict[int, object] = {}
+        self._file = in_study(LOCK)
+        self._models = _read_entries(self._file)
+        self._saved_digest = digest(self._models)
+        self._first_requests: dict[int, object] = {}  # by the id of an entry, the first way in which it was asked for
 
     def _entry(self, model: ModelSettings, is_folder: bool) -> Any:
-        return self._models.setdefault(model.name if is_folder else f"{model.name}@{model.revision}", {})
+        """A model's entry, which is new and empty if the lock has none."""
+        name = model.name if is_folder else f"{model.name}@{model.revision}"
+        return self._models.setdefault(name, {})
 
     def pin_revision(self, model: ModelSettings, update: bool = False) -> LockedModel:
-        """Enough to download the model. Its dtype is left for the first run to choose."""
+        """Pins enough to download the model, anew with `update`. Its dtype is left for the first run to choose."""
         folder = in_study(model.name)
         is_folder = folder.is_dir()
         entry = self._entry(model, is_folder)
@@ -159,23 +183,28 @@ class ModelLock:
         return LockedModel(model.name, entry["revision"], "", is_folder)
 
     def pin(self, model: ModelSettings, cluster: bool = False) -> LockedModel:
-        """With `cluster`, this machine's hardware says nothing about the jobs'."""
+        """Pins a model's revision and dtype. With `cluster`, this machine's hardware says nothing about the jobs'."""
         locked = self.pin_revision(model)
         entry = self._entry(model, locked.is_folder)
-        request = {"device": model.device, "dtype": model.dtype} | model.model_dump(
-            include={"quantize"}, exclude_defaults=True
-        )
-        if self._first_requests.setdefault(id(entry), request) != request:  # a method runs it in another way
-            entry = entry.setdefault("also", {}).setdefault(" ".join(request.values()), {})
-        if entry.get("chosen_for") != request or "dtype" not in entry or (cluster and not entry.get("cluster")):
-            entry |= {"dtype": _dtype(model, cluster), "chosen_for": request, "cluster": cluster}
+        request = {"device": model.device, "dtype": model.dtype}
+        request |= model.model_dump(include={"quantize"}, exclude_defaults=True)
+        first_request = self._first_requests.setdefault(id(entry), request)
+        if request != first_request:  # a method runs the model in another way
+            other_ways = entry.setdefault("also", {})
+            entry = other_ways.setdefault(" ".join(request.values()), {})
+        is_chosen = "dtype" in entry and entry.get("chosen_for") == request
+        is_new_to_cluster = cluster and not entry.get("cluster")
+        if not is_chosen or is_new_to_cluster:
+            entry |= {"dtype": _choose_dtype(model, cluster), "chosen_for": request, "cluster": cluster}
         return replace(locked, dtype=entry["dtype"], quantize=model.quantize)
 
     def save(self) -> None:
-        if digest(self._models) != self._saved:
+        """Writes the lock, if a pin has changed."""
+        if digest(self._models) != self._saved_digest:
             write_json(self._file, {"format": FORMAT, "models": self._models})
 
     def checked_folder(self, model: LockedModel) -> Path:
+        """The folder of a local model, whose files must still be those that were pinned."""
         folder = in_study(model.name)
         files = _folder_files(folder, self._models.get(model.name, {}).get("files", {}))
         if _folder_revision(files) != model.revision:

@@ -11,13 +11,13 @@ import logging
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Sequence, Set
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,17 +30,19 @@ log = logging.getLogger(__name__)
 FLUSH_SECONDS = 30
 FLUSH_BYTES = 64 * 2**20
 KEY = np.dtype("V16")
-COMPUTING = ("torch", "transformers")
+VALUE_BYTES = 4  # of a float32
+COMPUTING = ("torch", "transformers")  # the packages whose versions are recorded with every value
 
 Versions = set[tuple[str, str]]  # of a package and its version
 
 
 def installed(*packages: str) -> Versions:
-    found = set()
+    """The versions of those of these packages that are installed."""
+    versions = set()
     for package in packages:
         with suppress(PackageNotFoundError):
-            found.add((package, version(package)))
-    return found
+            versions.add((package, version(package)))
+    return versions
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,12 @@ class Cache:
     is_optional: bool = False
 
     def memo(self, name: str, *packages: str) -> "Memo":
+        """The memo in a subfolder, whose values these further packages help to compute."""
         memo = Memo(self.folder / name)
-        memo.devices, memo.versions, memo.packages = self.devices, self.versions, (*COMPUTING, *packages)
+        # The sets are shared, so that the cache learns what computed the values of all its memos.
+        memo.devices = self.devices
+        memo.versions = self.versions
+        memo.packages = (*COMPUTING, *packages)
         memo.is_optional = self.is_optional
         return memo
 
@@ -63,24 +69,66 @@ def _checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def _archive(values: Mapping[bytes, Floats], device: str, versions: Versions) -> bytes:
+    """The bytes of a shard."""
+    buffer = io.BytesIO()
+    np.savez(
+        buffer,
+        keys=np.frombuffer(b"".join(values), KEY),
+        ends=np.cumsum([len(value) for value in values.values()]),
+        values=np.concatenate(list(values.values()), dtype=np.float32),
+        device=device,
+        versions=json.dumps(sorted(versions)),
+    )
+    return buffer.getvalue()
+
+
+class _Contents(NamedTuple):
+    """Where a shard's values lie, and what computed them."""
+
+    offset: int  # of the first value in the file, in bytes
+    bounds: NDArray[np.int64]  # value n is the numbers from bounds[n] to bounds[n + 1]
+    device: str
+    versions: dict[str, str]
+
+
 @dataclass(frozen=True, eq=False)
 class _Shard:
     path: Path
 
+    def read_keys(self) -> list[bytes]:
+        with self.path.open("rb") as file, np.load(file) as archive:
+            return archive["keys"].tolist()
+
     @cached_property
-    def contents(self) -> tuple[int, NDArray[np.int64], str, dict[str, str]]:
-        """Where its values begin, where each does among them, its device and its versions. It is read whole once."""
+    def contents(self) -> _Contents:
+        """The shard's table of contents. The file is read whole this once, to verify its checksum."""
         data = self.path.read_bytes()
-        if _checksum(data) != self.path.stem.rpartition("-")[2]:
+        *_, checksum = self.path.stem.rpartition("-")
+        if _checksum(data) != checksum:
             raise ValueError("wrong checksum")
         with np.load(io.BytesIO(data)) as archive:
-            bounds, stored = np.append(0, archive["ends"]), archive.zip.getinfo("values.npy")
-            end = data.index(np.lib.format.MAGIC_PREFIX, stored.header_offset) + stored.file_size
-            recorded = dict(json.loads(str(archive.get("versions", "[]"))))
-            return end - 4 * int(bounds[-1]), bounds, str(archive["device"]), recorded
+            bounds = np.append(0, archive["ends"])
+            member = archive.zip.getinfo("values.npy")
+            end = data.index(np.lib.format.MAGIC_PREFIX, member.header_offset) + member.file_size
+            versions = dict(json.loads(str(archive.get("versions", "[]"))))
+            return _Contents(end - VALUE_BYTES * int(bounds[-1]), bounds, str(archive["device"]), versions)
+
+    def read_values(self, numbers: Mapping[bytes, int]) -> dict[bytes, Floats]:
+        """The values of some keys, given each one's number in the shard."""
+        offset, bounds, _, _ = self.contents
+        values = {}
+        with self.path.open("rb") as file:
+            for key, number in numbers.items():
+                size = bounds[number + 1] - bounds[number]
+                file.seek(offset + VALUE_BYTES * bounds[number])
+                values[key] = np.frombuffer(file.read(VALUE_BYTES * size), np.float32, size).copy()
+        return values
 
 
 class Memo:
+    """Flat float32 arrays under keys of 16 bytes, in a folder of shards."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.device = ""  # what computes the values now being added
@@ -88,85 +136,89 @@ class Memo:
         self.packages: tuple[str, ...] = COMPUTING  # likewise, the software
         self.versions: Versions = set()
         self.is_optional = False  # if it cannot be written, the work goes on
-        self._places: dict[bytes, tuple[_Shard, int]] = {}
-        self._listed: set[str] = set()
+        self._places: dict[bytes, tuple[_Shard, int]] = {}  # each key's shard, and its number there
+        self._listed: set[str] = set()  # names of shards
         self._damaged: set[str] = set()
         self._pending: dict[bytes, Floats] = {}
-        self._bytes = 0
-        self._flushed = time.monotonic()
+        self._pending_bytes = 0
+        self._flushed_at = time.monotonic()
 
     def find(self, wanted: Set[bytes]) -> dict[bytes, Floats]:
         """The values that are there. Of two for one key the earlier wins, so a value never changes once it is used."""
-        names = {entry.name for entry in self.folder.glob("*.npz")} if wanted else set()
-        for name in sorted(names - self._listed):
-            self._listed.add(name)
-            self._attempt(self._list, _Shard(self.folder / name))
-        places = defaultdict(list)
+        if not wanted:
+            return {}
+        self._list_new_shards()
+        numbers_by_shard: dict[_Shard, dict[bytes, int]] = defaultdict(dict)
         for key in wanted:
             if key in self._places:
-                places[self._places[key][0]].append((key, self._places[key][1]))
-        found: dict[bytes, Floats] = {}
-        for shard, own in places.items():
-            if (values := self._attempt(self._read, shard, own)) is None:
-                # Another shard may have what this one lost.
-                self._places, self._listed = {}, set(self._damaged)
+                shard, number = self._places[key]
+                numbers_by_shard[shard][key] = number
+        values: dict[bytes, Floats] = {}
+        for shard, numbers in numbers_by_shard.items():
+            with self._noting_damage(shard):
+                self._note_origin(shard.contents)
+                values |= shard.read_values(numbers)
+            if shard.path.name in self._damaged:
+                # Another shard may have what this one lost, so all the others are listed anew.
+                self._places = {}
+                self._listed = set(self._damaged)
                 return self.find(wanted)
-            found |= values
-        return found
+        return values
 
-    def _attempt(self, step: Callable[..., Any], shard: _Shard, *more: Any) -> Any:
+    def _list_new_shards(self) -> None:
+        names = {path.name for path in self.folder.glob("*.npz")}
+        for name in sorted(names - self._listed):
+            self._listed.add(name)
+            shard = _Shard(self.folder / name)
+            with self._noting_damage(shard):
+                for number, key in enumerate(shard.read_keys()):
+                    self._places.setdefault(key, (shard, number))
+
+    @contextmanager
+    def _noting_damage(self, shard: _Shard) -> Iterator[None]:
+        """Turns a failure to read a shard into a warning, and remembers the shard as damaged."""
         try:
-            return step(shard, *more)
+            yield
         except MemoryError:
             raise
         except Exception:  # a damaged archive can fail in many ways, and all have one remedy
             log.warning("%s is damaged, so its passes run again. You can delete it.", shard.path)
             self._damaged.add(shard.path.name)
-            return None
 
-    def _list(self, shard: _Shard) -> None:
-        with shard.path.open("rb") as file, np.load(file) as archive:
-            for number, key in enumerate(archive["keys"].tolist()):
-                self._places.setdefault(key, (shard, number))
-
-    def _read(self, shard: _Shard, wanted: Sequence[tuple[bytes, int]]) -> dict[bytes, Floats]:
-        offset, bounds, device, recorded = shard.contents
-        self.devices |= {device} - {""}
-        self.versions |= {(package, recorded.get(package, "unrecorded")) for package in {*recorded, *COMPUTING}}
-        with shard.path.open("rb") as file:
-
-            def value(number: int) -> Floats:
-                file.seek(offset + 4 * bounds[number])
-                size = bounds[number + 1] - bounds[number]
-                return np.frombuffer(file.read(4 * size), np.float32, size).copy()
-
-            return {key: value(number) for key, number in wanted}
+    def _note_origin(self, contents: _Contents) -> None:
+        """Adds what computed a shard to `devices` and `versions`."""
+        if contents.device:
+            self.devices.add(contents.device)
+        for package in {*contents.versions, *COMPUTING}:
+            self.versions.add((package, contents.versions.get(package, "unrecorded")))
 
     def add(self, key: bytes, value: Floats) -> None:
-        """`key` has 16 bytes, and `value` is flat."""
+        """Holds a value for the next flush. `key` has 16 bytes, and `value` is flat."""
         self._pending[key] = value
-        self._bytes += value.nbytes
+        self._pending_bytes += value.nbytes
 
     def flush_if_due(self) -> None:
-        if self._bytes > FLUSH_BYTES or time.monotonic() - self._flushed > FLUSH_SECONDS:
+        """Flushes once the added values are large, or have waited long."""
+        if self._pending_bytes > FLUSH_BYTES or time.monotonic() - self._flushed_at > FLUSH_SECONDS:
             self.flush()
 
     def flush(self) -> None:
-        pending, self._pending, self._bytes, self._flushed = self._pending, {}, 0, time.monotonic()
+        """Writes the values that were added since the last flush, as one shard."""
+        pending = self._pending
+        self._pending = {}
+        self._pending_bytes = 0
+        self._flushed_at = time.monotonic()
         if not pending:
             return
-        buffer, versions = io.BytesIO(), installed(*self.packages)
-        self.devices |= {self.device} - {""}
+        versions = installed(*self.packages)
         self.versions |= versions
-        np.savez(
-            buffer,
-            keys=np.frombuffer(b"".join(pending), KEY),
-            ends=np.cumsum([len(value) for value in pending.values()]),
-            values=np.concatenate(list(pending.values()), dtype=np.float32),
-            device=self.device,
-            versions=json.dumps(sorted(versions)),
-        )
-        data = buffer.getvalue()
+        if self.device:
+            self.devices.add(self.device)
+        data = _archive(pending, self.device, versions)
         name = f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}-{_checksum(data)}.npz"
-        with suppress(*[OSError] * self.is_optional), replacing(self.folder / name) as scratch:
-            scratch.write_bytes(data)
+        try:
+            with replacing(self.folder / name) as scratch:
+                scratch.write_bytes(data)
+        except OSError:
+            if not self.is_optional:
+                raise

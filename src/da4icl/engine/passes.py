@@ -14,7 +14,7 @@ from da4icl.hashing import function_digest
 Floats = NDArray[np.float32]
 Tokens = NDArray[np.int32]
 
-# The edits as they were when keys did not yet name their code. While one is unchanged, its keys stay as they were.
+# While an edit's code has this digest, its keys hold its name instead, as those in stored memos do.
 _FIRST_EDITS = {
     "project": "8933e18844f6048f053c",
     "add": "b575fee5bc0b622371c7",
@@ -24,6 +24,7 @@ _FIRST_EDITS = {
 
 
 def _hash(*parts: bytes) -> bytes:
+    """16 bytes. Each part goes in with its length, so that no two ways to split the same bytes agree."""
     hasher = hashlib.blake2b(digest_size=16)
     for part in parts:
         hasher.update(len(part).to_bytes(8))
@@ -42,13 +43,16 @@ class Change:
 
     @cached_property
     def key(self) -> bytes:
+        """A hash of the change's numbers and of its function's code."""
         arrays = (b"" if array is None else array.astype(np.float32).tobytes() for array in (self.vector, self.mu))
         code = function_digest(anchoring.EDITS[self.how])
-        how = self.how if _FIRST_EDITS.get(self.how) == code else code
-        return _hash(repr((how, self.strength)).encode(), *arrays)
+        function = self.how if _FIRST_EDITS.get(self.how) == code else code
+        return _hash(repr((function, self.strength)).encode(), *arrays)
 
 
 class Edit(NamedTuple):
+    """A change to the state of the token at one position."""
+
     position: int
     change: Change
     mu_span: int = 0  # if set, μ is the mean norm of this many leading tokens of the pass itself
@@ -66,7 +70,7 @@ class LabelLogits(NamedTuple):
 
 
 class TokenLogits(NamedTuple):
-    """The same for more than two tokens."""
+    """Gives any number of tokens' logits at the last position, and their summed probability."""
 
     tokens: tuple[int, ...]
 
@@ -103,6 +107,7 @@ class Generation(NamedTuple):
     answers: tuple[tuple[int, ...], ...]
 
 
+# A read's `repr` is part of its memo key, so the names of these classes and of their fields are fixed.
 Read = LabelLogits | TokenLogits | FinalState | BlockStates | NormSums | MeanStates | Generation
 
 
@@ -117,14 +122,16 @@ class Pass:
 
     @property
     def shares_prefix(self) -> bool:
+        """Whether the pass may take its leading tokens from another, and lend its own."""
         # A μ taken from the whole prompt makes early states depend on later tokens.
         return not self.alone and not any(edit.mu_span for edit in self.edits)
 
     @cached_property
     def key(self) -> bytes:
-        """Equal for passes that put the model in the same state, whatever they read."""
+        """A hash that is equal for passes that put the model in the same state, whatever they read."""
         edits = (f"{edit.position},{edit.mu_span}".encode() + edit.change.key for edit in self.edits)
         return _hash(self.tokens.astype(np.int32).tobytes(), bytes([self.alone]), *edits)
 
     def read_key(self, read: Read) -> bytes:
+        """The 16 bytes under which the memo keeps a read of this pass."""
         return _hash(self.key, repr(read).encode())

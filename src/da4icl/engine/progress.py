@@ -29,26 +29,38 @@ def between(start: float, end: float) -> Iterator[None]:
 
 
 def shares(items: Sequence[Item], sizes: Sequence[float] | None = None) -> Iterator[tuple[Item, tuple[float, float]]]:
-    """Each item with its start and end, for `between`."""
+    """Each item with the start and end of its share of the work, for `between`. Shares are equal by default."""
     ends = list(accumulate(sizes or [1] * len(items), initial=0))
-    return zip(items, pairwise(end / (ends[-1] or 1) for end in ends), strict=True)
+    total = ends[-1] or 1
+    return zip(items, pairwise(end / total for end in ends), strict=True)
 
 
 class Progress:
+    """Counts the work at hand, and logs how far that brings the whole job."""
+
     def __init__(self, total: int, unit: str) -> None:
-        self.total, self.unit, self.done = total, unit, 0
-        self._started = self._shown = time.monotonic()
+        self.total = total
+        self.unit = unit
+        self.done = 0
+        self._started_at = time.monotonic()
+        self._shown_at = self._started_at
 
     def advance(self, amount: int = 1) -> None:
+        """Counts some more units as done."""
         self.done = min(self.done + amount, self.total)
-        now, (first, last) = time.monotonic(), _span.get()
-        if not (own := (last - first) * self.done / self.total):
+        now = time.monotonic()
+        first, last = _span.get()
+        gain = (last - first) * self.done / self.total  # the part of the whole job that was done since the start
+        if not gain:
             return
-        left = round((now - self._started) * (1 - first - own) / own)
-        is_due = self.done == self.total or now - self._shown >= EVERY_SECONDS
-        self._shown = now if is_due else self._shown
+        fraction = first + gain
+        seconds_left = round((now - self._started_at) * (1 - first - gain) / gain)
+        is_due = self.done == self.total or now - self._shown_at >= EVERY_SECONDS
+        if is_due:
+            self._shown_at = now
+        time_left = timedelta(seconds=seconds_left)
         log.log(
             logging.INFO if is_due else logging.DEBUG,
-            f"{self.done:,} of {self.total:,} {self.unit}; the job is at {first + own:.0%}, {timedelta(0, left)} left",
-            extra={"progress": (first + own, left)},
+            f"{self.done:,} of {self.total:,} {self.unit}; the job is at {fraction:.0%}, {time_left} left",
+            extra={"progress": (fraction, seconds_left)},
         )

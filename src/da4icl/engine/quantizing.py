@@ -1,13 +1,17 @@
 """Weights in 8 or 4 bits: those that `model.quantize` asks for, and those that a checkpoint comes with."""
 
+from __future__ import annotations
+
 import logging
 import sys
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
+
+if TYPE_CHECKING:
+    from da4icl.engine.lock import LockedModel
 
 BITS = {"8bit": 8, "4bit": 4}
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
@@ -22,21 +26,29 @@ def stored_format(config: Any) -> dict[str, Any]:
 
 
 def stored_bits(config: Any) -> int | None:
-    """Of a quantised checkpoint's weights in memory. Where its format does not say, the fewest that are usual."""
+    """The bits of a quantised checkpoint's weights in memory. If its format does not say, the fewest usual."""
     stored = stored_format(config)
     if not stored or stored.get("quant_method") in WIDENED:
         return None
-    groups = [(group.get("weights") or {}).get("num_bits") for group in (stored.get("config_groups") or {}).values()]
-    is_bytes = stored.get("load_in_8bit") or "8" in str(stored.get("quant_method"))
-    return int(stored.get("bits") or max(filter(None, groups), default=8 if is_bytes else 4))
+    if stored.get("bits"):
+        return int(stored["bits"])
+    group_bits = []
+    for group in (stored.get("config_groups") or {}).values():
+        weights = group.get("weights") or {}
+        if weights.get("num_bits"):
+            group_bits.append(weights["num_bits"])
+    if group_bits:
+        return int(max(group_bits))
+    return 8 if stored.get("load_in_8bit") or "8" in str(stored.get("quant_method")) else 4
 
 
 def weight_bytes(model: LockedModel, parameters: int, linear: int, experts: int, stored: int | None) -> int:
-    """`linear` and `experts` count the blocks' matrices. bitsandbytes leaves a mixture's experts as they are."""
-    bits, small = (stored, linear + experts) if stored else (BITS.get(model.quantize), linear)
-    return round(
-        (parameters - small) * BYTES[model.dtype] + small * ((bits + SCALE_BITS) / 8 if bits else BYTES[model.dtype])
-    )
+    """The memory that a model's weights take. `linear` and `experts` count the parameters of the blocks' matrices."""
+    bits = stored or BITS.get(model.quantize)
+    if not bits:
+        return parameters * BYTES[model.dtype]
+    quantized = linear + experts if stored else linear  # bitsandbytes leaves a mixture's experts as they are
+    return round((parameters - quantized) * BYTES[model.dtype] + quantized * ((bits + SCALE_BITS) / 8))
 
 
 def ways_to_shrink(dtype: str, is_quantized: bool) -> str:
@@ -46,19 +58,25 @@ def ways_to_shrink(dtype: str, is_quantized: bool) -> str:
 
 
 def import_bitsandbytes() -> None:
-    """Where it is installed. On some CPUs its import would fetch a kernel from the hub and run it."""
-    if "bitsandbytes" not in sys.modules and find_spec("bitsandbytes"):
-        logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
-        before, sys.modules["kernels"] = sys.modules.get("kernels"), None  # type: ignore[assignment]
-        try:
-            import_module("bitsandbytes")
-        finally:
-            del sys.modules["kernels"]
-            sys.modules.update({"kernels": before} if before else {})
+    """Imports bitsandbytes where it is installed, with the package `kernels` hidden from it.
+
+    On some CPUs its import would otherwise fetch a kernel from the hub and run it.
+    """
+    if "bitsandbytes" in sys.modules or not find_spec("bitsandbytes"):
+        return
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    hub_kernels = sys.modules.get("kernels")
+    sys.modules["kernels"] = None  # type: ignore[assignment]
+    try:
+        import_module("bitsandbytes")
+    finally:
+        del sys.modules["kernels"]
+        if hub_kernels:
+            sys.modules["kernels"] = hub_kernels
 
 
 def check_usable(model: LockedModel, config: Any) -> None:
-    """Needs no weights and no GPU."""
+    """Raises if the model's quantisation cannot be loaded here. It needs no weights and no GPU."""
     stored = stored_format(config)
     if model.quantize != "none" and stored:
         raise StudyError(f"{model.name} comes quantised. Set model.quantize to none, or name the 16-bit checkpoint.")
@@ -84,24 +102,28 @@ def check_usable(model: LockedModel, config: Any) -> None:
 
 
 def loading_options(model: LockedModel, config: Any) -> dict[str, Any]:
-    """For `from_pretrained`."""
+    """The options of `from_pretrained` that give the weights their locked precision."""
     import torch
     from transformers import BitsAndBytesConfig
 
     check_usable(model, config)
-    if (stored := stored_format(config)).get("quant_method") in WIDENED:
+    stored = stored_format(config)
+    if stored.get("quant_method") in WIDENED:
         stored["dequantize"] = True
         return {"config": config}
     if model.quantize == "none":
         return {}
     import_bitsandbytes()
-    four = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": getattr(torch, model.dtype)}
-    chosen = {"load_in_8bit": True} if model.quantize == "8bit" else {"load_in_4bit": True} | four
-    return {"quantization_config": BitsAndBytesConfig(**chosen)}
+    if model.quantize == "8bit":
+        quantization = BitsAndBytesConfig(load_in_8bit=True)
+    else:
+        dtype = getattr(torch, model.dtype)
+        quantization = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+    return {"quantization_config": quantization}
 
 
 def keep_dtype(loaded: Any) -> None:
-    """On some CPUs bitsandbytes would repack 4-bit weights to compute in bfloat16, whatever the lock says."""
+    """Stops bitsandbytes from repacking 4-bit weights to compute in bfloat16, as it would on some CPUs."""
     for module in loaded.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False

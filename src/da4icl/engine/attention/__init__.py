@@ -1,0 +1,1 @@
+"""Attention over a tree of prompts that share prefixes, in one forward call."""

@@ -1,0 +1,58 @@
+"""The layers of a Transformers model that the engine reaches into: its decoder blocks and its output layer."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from da4icl.errors import StudyError
+
+AT_ONCE = 8192  # rows of the output layer that are widened together
+
+
+def decoder_blocks(model: Any) -> torch.nn.ModuleList:
+    """The model's blocks, in order, whatever its family calls them."""
+    count = model.config.get_text_config().num_hidden_layers
+    for module in model.get_decoder().modules():
+        if isinstance(module, torch.nn.ModuleList) and len(module) == count:
+            return module
+    raise StudyError(f"Found no list of {count} decoder blocks in {type(model).__name__}. Choose another model.")
+
+
+def block_configs(config: Any) -> list[Any]:
+    """Each block's config where they differ, and else the one that they share."""
+    if getattr(config, "is_heterogeneous", False):
+        return [config.per_layer_config[number] for number in range(config.num_hidden_layers)]
+    return [config]
+
+
+def block_states(output: Any) -> Tensor:
+    """The states in a block's output, (batch, tokens, width). Some blocks return a tensor, and others a tuple."""
+    return output if torch.is_tensor(output) else output[0]
+
+
+def float32_logits(model: Any, tokens: Sequence[int] | None = None) -> AbstractContextManager[Any]:
+    """While it is open, the logits of these tokens, or of all, are computed in float32.
+
+    In bfloat16 those near 20 would lie 0.125 apart. The model then applies its own soft cap or scale to them.
+    """
+
+    def widen(head: Any, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        states = inputs[0]
+        weight = getattr(head, "weight", output.new_empty(0))
+        if weight.shape != (output.shape[-1], states.shape[-1]) or weight.element_size() < 2:
+            raise StudyError("This model's output layer is quantised. Choose a checkpoint that leaves it in 16 bits.")
+        logits = output.float()
+        if weight.dtype == torch.float32:
+            return logits
+        states = states.float().to(weight.device)
+        token_ids = torch.arange(len(weight)) if tokens is None else torch.tensor(tokens, dtype=torch.long)
+        for rows in token_ids.to(weight.device).split(AT_ONCE):
+            bias = None if head.bias is None else head.bias[rows].float()
+            exact = torch.nn.functional.linear(states, weight[rows].float(), bias)
+            logits[..., rows.to(logits.device)] = exact.to(logits.device)
+        return logits
+
+    return model.get_output_embeddings().register_forward_hook(widen)

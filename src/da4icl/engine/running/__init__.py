@@ -1,0 +1,1 @@
+"""Takes passes through a loaded model. Its modules import torch."""

@@ -1,0 +1,239 @@
+"""One call of a stock Transformers model, with hooks that edit and read its states."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from da4icl import anchoring
+from da4icl.engine.attention import hook
+from da4icl.engine.devices import attention_for_any_length, overflow_advice
+from da4icl.engine.layers import block_states, decoder_blocks, float32_logits
+from da4icl.engine.passes import (
+    BlockStates,
+    Edit,
+    FinalState,
+    Floats,
+    Generation,
+    LabelLogits,
+    MeanStates,
+    NormSums,
+    Read,
+    TokenLogits,
+)
+from da4icl.engine.tree import Step
+from da4icl.errors import StudyError
+
+
+class _Edits(NamedTuple):
+    """Edits of one kind, stacked so that each block applies them at once."""
+
+    how: str
+    mu_span: int
+    rows: Tensor  # (edits,)
+    strength: Tensor  # (blocks, edits, 1)
+    mu: Tensor  # (blocks, edits, 1)
+    vectors: Tensor | None  # (blocks, edits, width)
+
+    @classmethod
+    def stack(cls, edits: Sequence[Edit], blocks: int, device: torch.device) -> "_Edits":
+        """Stacks edits whose positions count in the packed sequence."""
+
+        def by_block(arrays: Sequence[Any]) -> Tensor:
+            columns = [np.asarray(array, np.float32).reshape(len(array), -1) for array in arrays]
+            return torch.from_numpy(np.stack(columns, axis=1)).to(device).expand(blocks, -1, -1)
+
+        first = edits[0]
+        changes = [edit.change for edit in edits]
+        return cls(
+            how=first.change.how,
+            mu_span=first.mu_span,
+            rows=torch.tensor([edit.position for edit in edits], device=device),
+            strength=by_block([change.strength for change in changes]),
+            mu=by_block([np.ones(blocks) if change.mu is None else change.mu for change in changes]),
+            vectors=None if first.change.vector is None else by_block([change.vector for change in changes]),
+        )
+
+    def apply(self, states: Tensor, block: int) -> None:
+        """Edits a block's states, (tokens, width), in place."""
+        device = states.device
+        rows = self.rows.to(device)
+        h = states[rows].float()
+        v = h if self.vectors is None else self.vectors[block].to(device)
+        mu = states[: self.mu_span].float().norm(dim=-1).mean() if self.mu_span else self.mu[block].to(device)
+        states[rows] = anchoring.EDITS[self.how](h, v, mu, self.strength[block].to(device)).to(states.dtype)
+
+
+def _places(items: Iterable[Hashable]) -> dict[Any, int]:
+    """Numbers the distinct items, in the order in which they first come."""
+    return {item: place for place, item in enumerate(dict.fromkeys(items))}
+
+
+class Forward:
+    """Runs a pack of steps through the model. With no tree it is a plain, cache-free pass of one whole prompt.
+
+    Reads of one kind fill one table, so the operations on the device do not grow with the steps, reads or edits.
+    """
+
+    def __init__(self, model: Any, steps: Sequence[Step], tree: hook.Tree | None) -> None:
+        self._steps = steps
+        self._device = model.device
+        self._blocks = decoder_blocks(model)
+        self._ends = list(accumulate(step.size for step in steps))  # where each step ends in the packed sequence
+        self._last_tokens = torch.tensor(self._ends, device=self._device) - 1
+        self._edits = self._stack_edits()
+        self._plan_reads()
+        self._blocks_called: list[int] = []
+        self._rows: dict[str, list[Tensor]] = defaultdict(list)  # for each table, what each block gave
+
+        logits = self._call(model, tree)  # (steps, vocabulary)
+        self._tables = _to_host(self._make_tables(logits), model)
+
+    def read(self, index: int, read: Read) -> Floats:
+        """A read of the step at this index, flat. That of a generation is the best tokens' logits, and then those."""
+        tables = self._tables
+        match read:
+            case LabelLogits() | TokenLogits():
+                columns = [self._label_columns[token] for token in read.tokens]
+                return np.append(tables["logits"][index, columns], tables["probabilities"][index, columns].sum())
+            case FinalState():
+                return tables["final"][0, index].copy()
+            case BlockStates():
+                rows = [self._block_rows[block] for block in read.blocks]
+                return tables["states"][rows, index].flatten()
+            case NormSums():
+                first, end = self._span(index, read.start)
+                return tables["norms"][:, first:end].sum(-1)
+            case MeanStates():
+                column = self._span_columns[self._span(index, read.start)]
+                return tables["means"][:, column].flatten()
+            case Generation():
+                return np.concatenate([tables[name][index, : read.top_k] for name in ("best logits", "best tokens")])
+
+    def _span(self, index: int, start: int) -> tuple[int, int]:
+        """Where a step's tokens from `start` on lie in the packed sequence."""
+        end = self._ends[index]
+        return end - len(self._steps[index].run.tokens) + start, end
+
+    def _stack_edits(self) -> list[_Edits]:
+        edits_by_kind = defaultdict(list)
+        for index, step in enumerate(self._steps):
+            for position, change, mu_span in step.run.edits:
+                if position >= step.start:  # an earlier one is already in the cached keys and values
+                    row, _ = self._span(index, position)
+                    shape = None if change.vector is None else np.shape(change.vector)
+                    edits_by_kind[change.how, mu_span, shape].append(Edit(row, change, mu_span))
+        return [_Edits.stack(edits, len(self._blocks), self._device) for edits in edits_by_kind.values()]
+
+    def _plan_reads(self) -> None:
+        """Works out which tables the steps' reads need, and where in them each read will lie."""
+        reads: dict[type, list[Any]] = defaultdict(list)
+        spans = []
+        for index, step in enumerate(self._steps):
+            for read in step.run.reads:
+                reads[type(read)].append(read)
+                if isinstance(read, MeanStates):
+                    spans.append(self._span(index, read.start))
+        logit_reads = reads[LabelLogits] + reads[TokenLogits]
+        self._label_columns = _places(token for read in logit_reads for token in read.tokens)
+        self._block_rows = _places(sorted(block for read in reads[BlockStates] for block in read.blocks))
+        self._span_columns = _places(spans)
+        self._averaging = self._averaging_matrix()
+        self._reads_norms = bool(reads[NormSums])
+        self._reads_final_states = bool(reads[FinalState])
+        self._top_k: int | None = max((read.top_k for read in reads[Generation]), default=None)
+
+    def _averaging_matrix(self) -> Tensor:
+        """The (spans, tokens) weights whose product with a block's states is the mean of each span."""
+        weights = np.zeros((len(self._span_columns), self._ends[-1]), np.float32)
+        for (first, end), row in self._span_columns.items():
+            weights[row, first:end] = 1 / (end - first)
+        return torch.from_numpy(weights).to(self._device)
+
+    def _call(self, model: Any, tree: hook.Tree | None) -> Tensor:
+        """Runs the model under the hooks, and gives the logits at each step's last token."""
+        tokens = np.concatenate([step.run.tokens[step.start :] for step in self._steps])
+        arguments: dict[str, Any] = {"input_ids": torch.tensor(tokens, dtype=torch.long, device=self._device)[None]}
+        with ExitStack() as stack:
+            for number, block in enumerate(self._blocks):
+                stack.enter_context(block.register_forward_hook(partial(self._after_block, number)))
+            stack.enter_context(model.get_output_embeddings().register_forward_pre_hook(self._before_head))
+            stack.enter_context(float32_logits(model, list(self._label_columns)))
+            stack.enter_context(attention_for_any_length())
+            if tree is not None:
+                arguments["position_ids"] = torch.as_tensor(tree.layout.positions, device=self._device)[None]
+                arguments["prefix_tree"] = tree
+                config = model.config.get_text_config()
+                stack.callback(setattr, config, "_attn_implementation", config._attn_implementation)
+                config._attn_implementation = hook.NAME
+            logits = model(**arguments, use_cache=False).logits[0]
+
+        if self._blocks_called != list(range(len(self._blocks))) or len(logits) != len(self._steps):
+            raise StudyError(
+                f"{type(model).__name__} does not call each block and its output layer once, so edits would be lost. "
+                "Choose another model."
+            )
+        if tree is not None and tree.calls != len(self._blocks):
+            raise hook.NoReuse("its blocks do not each attend once")
+        return logits.float()
+
+    def _after_block(self, block: int, module: torch.nn.Module, inputs: Any, output: Any) -> None:
+        """Edits a block's states, and then takes from them what is read."""
+        batch = block_states(output)
+        if batch.shape[:-1] != (1, self._ends[-1]):
+            raise StudyError(f"{type(module).__name__} does not give one state a token. Choose another model.")
+        states = batch[0]  # (tokens, width)
+        # In place, so that it holds whether the block returns a tensor or a tuple.
+        for edits in self._edits:
+            edits.apply(states, block)
+        self._blocks_called.append(block)
+        if block in self._block_rows:
+            self._rows["states"].append(states[self._last_tokens.to(states.device)].float())
+        if self._reads_norms or self._span_columns:
+            states = states.float()
+        if self._reads_norms:
+            self._rows["norms"].append(states.norm(dim=-1))
+        if self._span_columns:
+            self._rows["means"].append(self._averaging.to(states.device) @ states)
+
+    def _before_head(self, head: torch.nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
+        """Lets only each step's last token through to the output layer."""
+        batch = inputs[0]
+        final_states = batch[:, self._last_tokens.to(batch.device)]
+        self._rows["final"].append(final_states[0].float())
+        return (final_states,)
+
+    def _make_tables(self, logits: Tensor) -> dict[str, Tensor]:
+        tables = {name: torch.stack([row.to(self._device) for row in rows]) for name, rows in self._rows.items()}
+        if not self._reads_final_states:
+            del tables["final"]
+        if self._label_columns:
+            label_tokens = torch.tensor(list(self._label_columns), device=logits.device)
+            tables["logits"] = logits[:, label_tokens]
+            tables["probabilities"] = logits.softmax(-1)[:, label_tokens]
+        if self._top_k is not None:
+            best = logits.topk(min(self._top_k, logits.shape[1]))
+            tables["best logits"] = best.values
+            tables["best tokens"] = best.indices.float()
+        return tables
+
+
+def _to_host(tables: dict[str, Tensor], model: Any) -> dict[str, Floats]:
+    """The tables as arrays, in one copy, which is the only time in a call that the host waits for the device."""
+    flat = torch.cat([table.flatten().to(model.device) for table in tables.values()]).cpu().numpy()
+    if not np.isfinite(flat).all():
+        dtype = str(model.dtype).removeprefix("torch.")
+        advice = overflow_advice(model, "Lower gamma if this method anchors.")
+        raise StudyError(f"The model's states overflowed in {dtype}. {advice}")
+    arrays = {}
+    start = 0
+    for name, table in tables.items():
+        arrays[name] = flat[start : start + table.numel()].reshape(table.shape)
+        start += table.numel()
+    return arrays
