@@ -2,26 +2,57 @@
 
 import tempfile
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from meter import Meter
+from meter import Meter, Phase
 from plain import PlainLoop
 from workload import GAMMA, LABELS, Workload
 
 from da4icl.engine.engine import Engine
-from da4icl.engine.forward import decoder_blocks
+from da4icl.engine.layers import decoder_blocks
 from da4icl.methods.anchored import Anchored
 from da4icl.methods.embedding import embed, mean_norms
 from da4icl.methods.index import build_index
 from da4icl.methods.running import score_together
 from da4icl.methods.task import FrozenModel, Prepared, Task
 from da4icl.methods.vectors import extract_vectors
+from da4icl.retrieval import Transcript
+
+ORDERS = ("listed", "far_first")  # of the demos
+REPEATS = 3  # of each matrix product that is timed
 
 
-def plain_loop(model: Any, work: Workload, meter: Meter, sample: int) -> dict[str, Any]:
+@dataclass
+class Result:
+    """What a contender hands back. Each fills the fields that concern it."""
+
+    margins: dict[str, dict[str, float]] = field(default_factory=dict)  # by the order of the demos, and the query's id
+    unbatched_margins: dict[str, float] = field(default_factory=dict)  # of a plain loop that otherwise has batches
+    paper_tokens: int = 0  # what the paper's protocol would take for the whole workload
+    rates: list[float] = field(default_factory=list)  # FLOP/s of matrix products, in each round
+    phases: dict[str, Phase] = field(default_factory=dict)
+
+    def cost(self, phases: tuple[str, ...] = ("embed", "vectors", "score")) -> Phase:
+        """The cost of some phases together; by default, of the whole job."""
+        return Phase.total([self.phases[name] for name in phases])
+
+
+def _paper_tokens_a_seed(loop: PlainLoop, queries: list[Transcript]) -> int:
+    """The tokens of the paper's protocol, which for each query runs its prompt and that of each of its demos."""
+    demo_tokens = {
+        demo.id: loop.prompter.size(loop.demos(demo, "listed"), demo, as_demo=True) for demo in loop.support.values()
+    }
+    tokens = 0
+    for query in queries:
+        demos = loop.demos(query, "listed")
+        tokens += loop.prompter.size(demos, query) + sum(demo_tokens[demo.id] for demo in demos)
+    return tokens
+
+
+def plain_loop(model: Any, work: Workload, meter: Meter, sample: int) -> Result:
     """(b), each distinct prompt once; then (a), the paper's nine passes a query, on a sample in the other order."""
     loop = PlainLoop(model, work, work.batch_tokens)
     with meter.phase("embed"):
@@ -31,65 +62,72 @@ def plain_loop(model: Any, work: Workload, meter: Meter, sample: int) -> dict[st
         vectors = loop.vectors(list(loop.support.values()), "listed")
     with meter.phase("score"):
         listed = loop.margins(queries, "listed", vectors)
+
     loop.batch_tokens = 0
     unbatched = loop.margins(queries, "listed", vectors) if work.batch_tokens else {}
     far_first = {}
     with meter.phase("paper sample"):
         for query in queries[:sample]:
-            far_first |= loop.margins([query], "far_first", loop.vectors(loop.demos(query, "far_first"), "far_first"))
-    size = {id_: loop.prompter.size(loop.demos(t, "listed"), t, as_demo=True) for id_, t in loop.support.items()}
-    shown = [(query, loop.demos(query, "listed")) for query in queries]
-    a_seed = sum(loop.prompter.size(demos, query) + sum(size[demo.id] for demo in demos) for query, demos in shown)
-    return {"listed": listed, "far_first": far_first, "unbatched": unbatched, "paper_tokens": a_seed * work.seeds}
+            demo_vectors = loop.vectors(loop.demos(query, "far_first"), "far_first")
+            far_first |= loop.margins([query], "far_first", demo_vectors)
+    return Result(
+        margins={"listed": listed, "far_first": far_first},
+        unbatched_margins=unbatched,
+        paper_tokens=_paper_tokens_a_seed(loop, queries) * work.seeds,
+    )
 
 
-def engine(model: Any, work: Workload, meter: Meter, order: str) -> dict[str, Any]:
+def engine(model: Any, work: Workload, meter: Meter, order: str) -> Result:
     """(c), from a cold memo. A tenth of the queries is also scored by itself, to show how cost grows."""
     method = Anchored(name="da4icl", use="da4icl", order=order, seeds=work.seeds, gamma=GAMMA)
     with tempfile.TemporaryDirectory() as memo:
 
-        def cold(name: str) -> FrozenModel:
+        def with_cold_memo(name: str) -> FrozenModel:
             return FrozenModel(work.prompter(), Engine(lambda: model, name, Path(memo)), work.model.rounds_coarsely)
 
-        frozen = cold("whole")
+        frozen = with_cold_memo("whole")
         with meter.phase("embed"):
-            support, queries = embed(frozen, work.support), embed(frozen, work.queries)
-            task = Task(LABELS, [e.transcript for e in support], [e.transcript for e in queries], frozen)
+            support = embed(frozen, work.support)
+            queries = embed(frozen, work.queries)
+            task = Task(LABELS, [row.transcript for row in support], [row.transcript for row in queries], frozen)
         with meter.phase("vectors"):
-            sub = build_index(task, method.sub_index)
-            prepared = Prepared(
-                build_index(task, method.main_index), sub, extract_vectors(task, sub, mean_norms(support))
-            )
+            sub_index = build_index(task, method.sub_index)
+            main_index = build_index(task, method.main_index)
+            prepared = Prepared(main_index, sub_index, extract_vectors(task, sub_index, mean_norms(support)))
         if order == "listed":
-            tenth = replace(task, queries=task.queries[::10], frozen=cold("tenth"))
+            tenth = replace(task, queries=task.queries[::10], frozen=with_cold_memo("tenth"))
             embed(tenth.model, work.support[:1])  # the model's first job checks prefix reuse; keep that out
             with meter.phase("tenth"):
                 score_together(tenth, [(method, prepared)])
         with meter.phase("score"):
-            scores = score_together(task, [(method, prepared)])[0].scores
-    return {order: {score.id: score.margin for score in scores}}
+            (outcome,) = score_together(task, [(method, prepared)])
+    return Result(margins={order: {score.id: score.margin for score in outcome.scores}})
+
+
+def _product_rate(model: Any, meter: Meter, shapes: Counter[tuple[int, ...]], rows: int) -> float:
+    """FLOP/s of multiplying this many rows by weights of these shapes, each as often as it is counted."""
+    seconds = 0.0
+    flops = 0.0
+    for (outputs, inputs), count in shapes.items():
+        states = torch.randn(rows, inputs, device=model.device, dtype=model.dtype)
+        weight = torch.randn(outputs, inputs, device=model.device, dtype=model.dtype)
+        product = torch.mm(states, weight.T)
+        began = meter.now()
+        for _ in range(REPEATS):
+            torch.mm(states, weight.T, out=product)
+        seconds += count * (meter.now() - began)
+        flops += count * REPEATS * 2 * rows * inputs * outputs
+    return flops / seconds
 
 
 @torch.inference_mode()
-def matrix_products(model: Any, work: Workload, meter: Meter, rounds: int) -> dict[str, Any]:
-    """(d): FLOP/s of one block's linear layers alone, at each of several numbers of rows, once a round."""
+def matrix_products(model: Any, work: Workload, meter: Meter, rounds: int) -> Result:
+    """(d): FLOP/s of one block's linear layers alone, at the best of several numbers of rows, once a round."""
     block = decoder_blocks(model)[0]
     shapes = Counter(tuple(layer.weight.shape) for layer in block.modules() if isinstance(layer, torch.nn.Linear))
-    like = {"device": model.device, "dtype": model.dtype}
+    row_counts = (512, 2048) if model.device.type == "cpu" else (2048, 8192)
     rates = []
     for _ in range(rounds):
-        best = 0.0
-        for rows in (512, 2048) if model.device.type == "cpu" else (2048, 8192):
-            seconds = flops = 0.0
-            for (outputs, inputs), count in shapes.items():
-                x, weight = torch.randn(rows, inputs, **like), torch.randn(outputs, inputs, **like)
-                out = torch.mm(x, weight.T)
-                began = meter.now()
-                for _ in range(3):
-                    torch.mm(x, weight.T, out=out)
-                seconds += count * (meter.now() - began)
-                flops += count * 3 * 2 * rows * inputs * outputs
-            best = max(best, flops / seconds)
-        rates.append(best)
+        rates.append(max(_product_rate(model, meter, shapes, rows) for rows in row_counts))
         meter.pause()
-    return {"rates": rates}
+    return Result(rates=rates)

@@ -12,20 +12,28 @@ from pathlib import Path
 import torch
 
 ROOT = Path(__file__).parents[1]
-FULL = ["--model", "random-8b", "--size", "full"]
-TINY = ["--model", "random-tiny", "--blocks", "4", "--size", "quick", "--batch-tokens", "4096"]
+FULL_OPTIONS = ["--size", "full"]
+TINY_OPTIONS = ["--blocks", "4", "--size", "quick", "--batch-tokens", "4096"]
+
+
+def succeeds(*arguments: str) -> bool:
+    """Runs Python with these arguments, offline and on this clone's source."""
+    python_path = os.pathsep.join(filter(None, [str(ROOT / "src"), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": python_path, "HF_HUB_OFFLINE": "1"}
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment, check=False).returncode == 0
 
 
 def main() -> None:
-    paths = os.pathsep.join(filter(None, [str(ROOT / "src"), os.environ.get("PYTHONPATH")]))
-    env, started = os.environ | {"PYTHONPATH": paths, "HF_HUB_OFFLINE": "1"}, time.monotonic()
-    shape = FULL if torch.cuda.is_available() else TINY
-    print(f"{'A' if shape is FULL else 'No'} CUDA card is usable here: the benchmark takes {shape[1]}.", flush=True)
-    commands = [["-m", "pytest", "-q", "tests/gpu"], ["benchmarks/speed.py", *shape, *sys.argv[1:]]]
+    started = time.monotonic()
+    has_card = torch.cuda.is_available()
+    model, options = ("random-8b", FULL_OPTIONS) if has_card else ("random-tiny", TINY_OPTIONS)
+    print(f"{'A' if has_card else 'No'} CUDA card is usable here: the benchmark takes {model}.", flush=True)
+    tests_pass = succeeds("-m", "pytest", "-q", "tests/gpu")
     # The benchmark runs after a failed test too, since a turn on a GPU is hard to come by.
-    codes = [subprocess.run([sys.executable, *words], cwd=ROOT, env=env, check=False).returncode for words in commands]
-    print(f"{'Failed' if any(codes) else 'Passed'} in {time.monotonic() - started:.0f} s.")
-    sys.exit(int(any(codes)))
+    benchmark_passes = succeeds("benchmarks/speed.py", "--model", model, *options, *sys.argv[1:])
+    all_pass = tests_pass and benchmark_passes
+    print(f"{'Passed' if all_pass else 'Failed'} in {time.monotonic() - started:.0f} s.")
+    sys.exit(0 if all_pass else 1)
 
 
 if __name__ == "__main__":

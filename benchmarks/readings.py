@@ -28,19 +28,69 @@ from da4icl.settings import Settings, load_settings
 PRECISIONS = [("float32", "none"), ("bfloat16", "none"), ("float32", "8bit"), ("float32", "4bit")]
 
 
-def scores(settings: Settings, pairs: list[int], most: int) -> list[list[Score]]:
-    """For each number of pairs of demos."""
-    records, _ = read_corpus(next(c for c in settings.corpora if c.name == settings.support), settings.labels)
-    classes = [[r for r in records if r.label == name] for name in settings.label_names]
-    support = [Transcript("support", r.id, r.text, r.label) for pair in zip(*classes, strict=False) for r in pair]
+def _settings(model_name: str | None, *entries: str) -> Settings:
+    """The study's settings under these overrides, and with another model if one is named."""
+    if model_name:
+        entries += (f"model={{name: {model_name}}}",)
+    return load_settings(overrides([], list(entries)))
+
+
+def _support(settings: Settings) -> list[Transcript]:
+    """The study's support set, the classes taken in turn."""
+    corpus = next(corpus for corpus in settings.corpora if corpus.name == settings.support)
+    records, _ = read_corpus(corpus, settings.labels)
+    classes = [[record for record in records if record.label == name] for name in settings.label_names]
+    in_turn = [record for pair in zip(*classes, strict=False) for record in pair]
+    return [Transcript("support", record.id, record.text, record.label) for record in in_turn]
+
+
+def scores(settings: Settings, pair_counts: list[int], most: int) -> list[list[Score]]:
+    """For each number of pairs of demos, the scores of at most `most` transcripts that are never demos."""
+    support = _support(settings)
+    queries = support[2 * max(pair_counts) :][:most]
     locked = ModelLock().pin(settings.model)
     card, tokenizer = describe(locked, settings.prompt.chat_template == "auto", settings.prompt.answer_turn)
     prompter = Setup.on(settings, locked, settings.model).prompter(card, Tokenizer.from_str(tokenizer))
+    load = cache(partial(load_model, locked, settings.model.device, None, card.parameters))
+    all_scores = []
     with tempfile.TemporaryDirectory() as memo:
-        load = cache(partial(load_model, locked, settings.model.device, None, card.parameters))
-        model, queries = FrozenModel(prompter, Engine(load, "", Path(memo))), support[2 * max(pairs) :][:most]
-        asked = [[Question(q, 0, prompter.build(support[: 2 * n], q).tokens) for q in queries] for n in pairs]
-        return [ask(model, questions, Settings()) for questions in asked]
+        model = FrozenModel(prompter, Engine(load, "", Path(memo)))
+        for pairs in pair_counts:
+            demos = support[: 2 * pairs]
+            questions = [Question(query, 0, prompter.build(demos, query).tokens) for query in queries]
+            all_scores.append(ask(model, questions, Settings()))
+    return all_scores
+
+
+def compare_turns(options: argparse.Namespace) -> None:
+    """Prints the label mass with the answer in the user's turn, and in the assistant's."""
+    for turn in ("user", "assistant"):
+        settings = _settings(options.model, f"prompt={{answer_turn: {turn}}}")
+        zero_shot, with_demos = scores(settings, [0, options.pairs], options.most)
+        print(
+            f"{turn}: of {len(zero_shot)}, median label mass {median(score.label_mass for score in zero_shot):.2f} "
+            f"zero-shot, {median(score.label_mass for score in with_demos):.2f} with demos",
+            flush=True,
+        )
+
+
+def compare_precisions(options: argparse.Namespace) -> None:
+    """Prints how far each precision moves the margins from those of the first."""
+    settings = _settings(options.model)
+    exact_margins = None
+    for dtype, quantize in PRECISIONS:
+        model = settings.model.model_copy(update={"dtype": dtype, "quantize": quantize})
+        (with_demos,) = scores(settings.model_copy(update={"model": model}), [options.pairs], options.most)
+        margins = np.array([score.margin for score in with_demos])
+        if exact_margins is None:
+            exact_margins = margins
+        shifts = abs(margins - exact_margins)
+        sign_changes = ((margins > 0) != (exact_margins > 0)).sum()
+        print(
+            f"{dtype}, {quantize}: median size {np.median(abs(margins)):.2f}, moved by {np.median(shifts):.3f} "
+            f"(at most {shifts.max():.3f}); {sign_changes} of {len(margins)} changed sign",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -50,31 +100,10 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=4)
     parser.add_argument("--most", type=int, default=40, help="transcripts that are scored")
     options = parser.parse_args()
-
-    def under(*entries: str) -> Settings:
-        return load_settings(overrides([], [*entries, *[f"model={{name: {options.model}}}"] * bool(options.model)]))
-
     if options.what == "turns":
-        for turn in ("user", "assistant"):
-            found = scores(under(f"prompt={{answer_turn: {turn}}}"), [0, options.pairs], options.most)
-            zero, more = (median(score.label_mass for score in own) for own in found)
-            print(
-                f"{turn}: of {len(found[0])}, median label mass {zero:.2f} zero-shot, {more:.2f} with demos", flush=True
-            )
-        return
-    exact = None
-    for dtype, quantize in PRECISIONS:
-        settings = under()
-        model = settings.model.model_copy(update={"dtype": dtype, "quantize": quantize})
-        (found,) = scores(settings.model_copy(update={"model": model}), [options.pairs], options.most)
-        margins = np.array([score.margin for score in found])
-        exact = margins if exact is None else exact
-        moved, flipped = abs(margins - exact), ((margins > 0) != (exact > 0)).sum()
-        print(
-            f"{dtype}, {quantize}: median size {np.median(abs(margins)):.2f}, moved by {np.median(moved):.3f} "
-            f"(at most {moved.max():.3f}); {flipped} of {len(margins)} changed sign",
-            flush=True,
-        )
+        compare_turns(options)
+    else:
+        compare_precisions(options)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """The texts and the model that every contender of the benchmark gets."""
 
+import argparse
 import csv
 import random
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
@@ -19,83 +21,127 @@ from da4icl.prompt import ModelCard, Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings, Settings
 
-RANDOM_8B, RANDOM_TINY = "random-8b", "random-tiny"
-# The vocabulary, the width, that of the feed-forward layer, the heads, and those with keys.
-SHAPES = {RANDOM_8B: (128256, 4096, 14336, 32, 8), RANDOM_TINY: (1024, 64, 128, 4, 2)}
+
+class Shape(NamedTuple):
+    """The sizes of a Llama with random weights."""
+
+    vocabulary: int
+    width: int
+    feed_forward_width: int
+    heads: int
+    key_heads: int
+
+
+RANDOM_8B = "random-8b"
+RANDOM_TINY = "random-tiny"
+SHAPES = {RANDOM_8B: Shape(128256, 4096, 14336, 32, 8), RANDOM_TINY: Shape(1024, 64, 128, 4, 2)}
 BATCH_TOKENS = 16384  # of the plain loop on a GPU
 LABELS = ("AD", "HC")
 GAMMA = (1.0, 0.2, 0.2, 1.0)
 
 
+def _random_texts(corpus: str, count: int) -> list[Transcript]:
+    """Random words at the length of real texts, the classes taken in turn."""
+    draw = random.Random(corpus)
+    texts = [" ".join(draw.choices("abcdefghijklmnop", k=draw.randint(60, 160))) for _ in range(count)]
+    return [Transcript(corpus, str(number), text, LABELS[number % 2]) for number, text in enumerate(texts)]
+
+
 def _texts(corpus: str, path: Path | None, count: int) -> list[Transcript]:
-    """The first `count` rows, the classes taken in turn; with no file, random words at the length of real texts."""
+    """The first `count` rows of a file, the classes taken in turn; with no file, random words."""
     if path is None:
-        draw = random.Random(corpus)
-        texts = [" ".join(draw.choices("abcdefghijklmnop", k=draw.randint(60, 160))) for _ in range(count)]
-        return [Transcript(corpus, str(n), text, LABELS[n % 2]) for n, text in enumerate(texts)]
+        return _random_texts(corpus, count)
     with path.open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
-    names = sorted({row["label"] for row in rows})
-    ranked = [
-        (rank, Transcript(corpus, row["id"], normalise(row["text"]), label))
-        for name, label in zip(names, LABELS, strict=True)
-        for rank, row in enumerate(row for row in rows if row["label"] == name)
-    ]
-    return [transcript for _, transcript in sorted(ranked, key=lambda pair: pair[0])][:count]
+    classes = []
+    for name, label in zip(sorted({row["label"] for row in rows}), LABELS, strict=True):
+        members = [row for row in rows if row["label"] == name]
+        classes.append([Transcript(corpus, row["id"], normalise(row["text"]), label) for row in members])
+    in_turn = [transcript for pair in zip_longest(*classes) for transcript in pair if transcript is not None]
+    return in_turn[:count]
 
 
-def _llama(name: str, blocks: int) -> LlamaConfig:
-    vocabulary, width, inner, heads, key_heads = SHAPES[name]
+def _llama(shape: Shape, blocks: int) -> LlamaConfig:
     return LlamaConfig(
-        vocab_size=vocabulary,
-        hidden_size=width,
-        intermediate_size=inner,
+        vocab_size=shape.vocabulary,
+        hidden_size=shape.width,
+        intermediate_size=shape.feed_forward_width,
         num_hidden_layers=blocks,
-        num_attention_heads=heads,
-        num_key_value_heads=key_heads,
+        num_attention_heads=shape.heads,
+        num_key_value_heads=shape.key_heads,
         max_position_embeddings=131072,
     )
 
 
+def _random_card(shape: Shape, blocks: int) -> ModelCard:
+    """As much of a card as prompts need."""
+    return ModelCard(
+        blocks=blocks,
+        width=shape.width,
+        cache_width=0,
+        context=None,
+        parameters=0,
+        opening=[0],
+        system_indent="",
+        middle=[],
+        user_indent="",
+        end_tokens=[],
+    )
+
+
+def _word_tokenizer(transcripts: list[Transcript]) -> str:
+    """A tokenizer, as JSON, with a token for each word of these transcripts and of the default prompt."""
+    tokenizer = Tokenizer(models.WordLevel(unk_token="?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    texts = [transcript.text for transcript in transcripts] + [str(Settings().model_dump())]
+    tokenizer.train_from_iterator(texts, trainers.WordLevelTrainer(special_tokens=["?"], show_progress=False))
+    return tokenizer.to_str()
+
+
 @dataclass
 class Workload:
+    """The texts, and all that a contender's process needs to load the model."""
+
     support: list[Transcript]
     queries: list[Transcript]
     model: LockedModel
     card: ModelCard
-    tokenizer: str
+    tokenizer: str  # as JSON
     device: str
     seeds: int
     batch_tokens: int  # 0 is one prompt at a time
 
     @classmethod
-    def of(cls, options: Any, n_support: int, n_queries: int) -> "Workload":
-        support, queries = _texts("support", options.support, n_support), _texts("queries", options.queries, n_queries)
+    def of(cls, options: argparse.Namespace, n_support: int, n_queries: int) -> "Workload":
+        """The workload that the options of speed.py describe."""
+        support = _texts("support", options.support, n_support)
+        queries = _texts("queries", options.queries, n_queries)
         device = devices.pick_device(options.device)
         dtype = devices.best_dtype(device) if options.dtype == "auto" else options.dtype
-        batch = BATCH_TOKENS * (device.type != "cpu") if options.batch_tokens is None else options.batch_tokens
-        if options.model not in SHAPES:
+        batch_tokens = options.batch_tokens
+        if batch_tokens is None:
+            batch_tokens = 0 if device.type == "cpu" else BATCH_TOKENS
+        if options.model in SHAPES:
+            model = LockedModel(options.model, "", dtype, is_folder=False)
+            card = _random_card(SHAPES[options.model], options.blocks)
+            tokenizer = _word_tokenizer(support + queries)
+        else:
             model = ModelLock().pin(ModelSettings(name=options.model, dtype=dtype))
             card, tokenizer = describe(model, chat_template=True)
-            return cls(support, queries, model, card, tokenizer, str(device), options.seeds, batch)
-        words = Tokenizer(models.WordLevel(unk_token="?"))
-        words.pre_tokenizer = pre_tokenizers.Whitespace()
-        texts = [t.text for t in support + queries] + [str(Settings().model_dump())]
-        words.train_from_iterator(texts, trainers.WordLevelTrainer(special_tokens=["?"], show_progress=False))
-        card = ModelCard(options.blocks, SHAPES[options.model][1], 0, None, 0, [0], "", [], "", [])
-        model = LockedModel(options.model, "", dtype, is_folder=False)
-        return cls(support, queries, model, card, words.to_str(), str(device), options.seeds, batch)
+        return cls(support, queries, model, card, tokenizer, str(device), options.seeds, batch_tokens)
 
     def prompter(self) -> Prompter:
+        """A prompter with the default templates and labels."""
         defaults = Settings()
         labels = {label.name: label.text for label in defaults.labels}
         return Prompter(self.card, Tokenizer.from_str(self.tokenizer), defaults.prompt, labels)
 
     def load(self) -> Any:
+        """The Transformers model. Random weights are the same in every process."""
         if self.model.name not in SHAPES:
             return load_model(self.model, self.device, None, self.card.parameters)
         devices.use_cpus(None)
         torch.manual_seed(0)
+        config = _llama(SHAPES[self.model.name], self.card.blocks)
         with torch.device(self.device):
-            dtype = getattr(torch, self.model.dtype)
-            return AutoModelForCausalLM.from_config(_llama(self.model.name, self.card.blocks), dtype=dtype).eval()
+            return AutoModelForCausalLM.from_config(config, dtype=getattr(torch, self.model.dtype)).eval()
