@@ -14,11 +14,11 @@ from workload import GAMMA, LABELS, Workload
 from da4icl.engine.engine import Engine
 from da4icl.engine.layers import decoder_blocks
 from da4icl.methods.anchored import Anchored
-from da4icl.methods.embedding import embed, mean_norms
-from da4icl.methods.index import build_index
-from da4icl.methods.running import score_together
+from da4icl.methods.fitting.steps import score_together
+from da4icl.methods.prompting.embedding import embed, mean_norms
+from da4icl.methods.prompting.index import build_index
+from da4icl.methods.prompting.vectors import extract_vectors
 from da4icl.methods.task import FrozenModel, Prepared, Task
-from da4icl.methods.vectors import extract_vectors
 from da4icl.retrieval import Transcript
 
 ORDERS = ("listed", "far_first")  # of the demos

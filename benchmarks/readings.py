@@ -14,16 +14,17 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from da4icl.commands.check import overrides
+from da4icl.config.loading import load_settings
+from da4icl.config.study import Settings
 from da4icl.corpus.reader import read_corpus
 from da4icl.engine.card import describe
 from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
-from da4icl.methods.scoring import Question, ask
+from da4icl.methods.prompting.questions import Question, ask
 from da4icl.methods.task import FrozenModel, Score
-from da4icl.pipeline.setup import Setup
+from da4icl.pipeline.job_settings import JobSettings
 from da4icl.retrieval import Transcript
-from da4icl.settings import Settings, load_settings
 
 PRECISIONS = [("float32", "none"), ("bfloat16", "none"), ("float32", "8bit"), ("float32", "4bit")]
 
@@ -50,7 +51,7 @@ def scores(settings: Settings, pair_counts: list[int], most: int) -> list[list[S
     queries = support[2 * max(pair_counts) :][:most]
     locked = ModelLock().pin(settings.model)
     card, tokenizer = describe(locked, settings.prompt.chat_template == "auto", settings.prompt.answer_turn)
-    prompter = Setup.on(settings, locked, settings.model).prompter(card, Tokenizer.from_str(tokenizer))
+    prompter = JobSettings.on(settings, locked, settings.model).prompter(card, Tokenizer.from_str(tokenizer))
     load = cache(partial(load_model, locked, settings.model.device, None, card.parameters))
     all_scores = []
     with tempfile.TemporaryDirectory() as memo:

@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 from da4icl.cli import app
 from da4icl.config.loading import load_settings
-from da4icl.engine import devices, drivers, forward
+from da4icl.engine import devices, drivers
+from da4icl.engine.running import forward
 from da4icl.pipeline.plan import costs
 from da4icl.pipeline.preview import Preview
 from da4icl.pipeline.storage import doctor_cache

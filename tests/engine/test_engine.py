@@ -15,11 +15,13 @@ from studies import counting_tokens
 from trees import CHANGES, LOGITS, a_pass, assert_reads_as_alone, passes, plain_run, sampled
 
 from da4icl.anchoring import gamma_by_block
-from da4icl.engine import kernels, memo, runner
+from da4icl.engine import memo
+from da4icl.engine.attention import kernels
 from da4icl.engine.engine import Engine
 from da4icl.engine.memo import Memo
 from da4icl.engine.passes import Edit, FinalState, Generation, Pass
-from da4icl.engine.runner import Runner
+from da4icl.engine.running import runner
+from da4icl.engine.running.runner import Runner
 from da4icl.engine.tree import walk
 from da4icl.errors import StudyError
 from da4icl.methods import in_context

@@ -15,10 +15,10 @@ from reference import Reference
 from torch.utils._python_dispatch import TorchDispatchMode
 from trees import LOGITS, a_pass, assert_reads_as_alone, passes, plain_run, sampled
 
-from da4icl.engine import kernels
-from da4icl.engine.branches import Branch, PathCache
+from da4icl.engine.attention import kernels
+from da4icl.engine.attention.branches import Branch, PathCache
 from da4icl.engine.passes import BlockStates, FinalState, Generation, MeanStates, NormSums
-from da4icl.engine.runner import Runner
+from da4icl.engine.running.runner import Runner
 from da4icl.engine.tree import walk
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

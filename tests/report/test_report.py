@@ -27,7 +27,7 @@ from studies import (
 )
 
 from da4icl.commands.init import init_study
-from da4icl.engine import kernels
+from da4icl.engine.attention import kernels
 from da4icl.report.render import saving
 from da4icl.report.render.formats import as_latex, as_markdown
 from da4icl.report.render.table import Cell, Table

@@ -13,7 +13,7 @@ import numpy as np
 from da4icl.anchoring import gamma_by_block
 from da4icl.engine.engine import Engine
 from da4icl.engine.passes import BlockStates, Change, Edit, LabelLogits, Pass
-from da4icl.engine.plain import plain_margin
+from da4icl.engine.running.plain import plain_margin
 from da4icl.methods.prompting.embedding import embed, mean_norms
 from da4icl.methods.prompting.questions import Question, margin_pass
 from da4icl.methods.task import FrozenModel

@@ -32,7 +32,7 @@ def _targets(model: Any) -> list[str] | None:
     import torch
     from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as DEFAULTS
 
-    from da4icl.engine.forward import decoder_blocks
+    from da4icl.engine.layers import decoder_blocks
 
     in_blocks = set(decoder_blocks(model).modules())  # and so not in an image encoder
     linear = [name for name, part in model.named_modules() if isinstance(part, torch.nn.Linear) and part in in_blocks]
@@ -107,7 +107,7 @@ class Adapted:
             yield -self.log_likelihoods(transcript, str(transcript.label)).mean() / len(batch)
 
     def values(self, query: Transcript) -> Sequence[float]:
-        from da4icl.engine.head import float32_logits
+        from da4icl.engine.layers import float32_logits
 
         with float32_logits(self.net, self._method.deciding_tokens(self.prompter)):
             return self._method.class_scores(self, query)
