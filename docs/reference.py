@@ -22,20 +22,29 @@ from da4icl.settings import Anchoring, Columns, Reading
 
 PAGE = Path(__file__).with_name("reference.md")
 LONGEST_DEFAULT = 60
+ESTIMATOR_METHODS = ("fit", "predict", "decision_function", "predict_proba", "set_params")
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
+def _in_usage(argument: Any) -> str:
+    """An argument as a command's heading shows it."""
+    word = argument.metavar or argument.name.upper()
+    if argument.nargs < 0 and not argument.metavar:
+        word += "..."
+    return word if argument.required else f"[{word}]"
+
+
 def commands() -> Iterator[str]:
     for name, command in typer.main.get_command(app).commands.items():
-        arguments = [each for each in command.params if each.param_type_name == "argument"]
-        words = (a.metavar or a.name.upper() + "..." * (a.nargs < 0) for a in arguments)
-        usage = [word if a.required else f"[{word}]" for a, word in zip(arguments, words, strict=True)]
-        rows = [(f"`{each.opts[0]}`", each.help) for each in command.params if each not in arguments]
-        yield from (f"### `{' '.join(['da4icl', name, *usage])}`", command.help)
-        yield from [_table(["Option", "Meaning"], rows)] * bool(rows)
+        arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
+        options = [parameter for parameter in command.params if parameter not in arguments]
+        yield f"### `{' '.join(['da4icl', name, *map(_in_usage, arguments)])}`"
+        yield command.help
+        if options:
+            yield _table(["Option", "Meaning"], [(f"`{option.opts[0]}`", option.help) for option in options])
 
 
 def _meaning(kind: type, name: str) -> str:
@@ -57,11 +66,14 @@ def _group(annotation: Any) -> type[BaseModel] | None:
 def _row(kind: type[BaseModel], name: str, place: str = "", **preset: Any) -> tuple[str, str, str]:
     field = kind.model_fields[name]
     annotation = get_args(field.annotation)[0] if get_origin(field.annotation) is Annotated else field.annotation
-    choices = ", ".join(f"`{each}`" for each in get_args(annotation)) if get_origin(annotation) is Literal else ""
+    meaning = _meaning(kind, name)
+    if get_origin(annotation) is Literal:
+        choices = ", ".join(f"`{choice}`" for choice in get_args(annotation))
+        meaning += f" One of {choices}."
     default = None if field.is_required() else to_jsonable_python(preset.get(name, field.default))
     text = yaml.safe_dump([default], default_flow_style=True, width=2**20).strip()[1:-1]
     is_plain = not field.is_required() and not isinstance(default, dict) and len(text) <= LONGEST_DEFAULT
-    return f"`{place}{name}`", f"`{text}`" * is_plain, _meaning(kind, name) + f" One of {choices}." * bool(choices)
+    return f"`{place}{name}`", f"`{text}`" if is_plain else "", meaning
 
 
 def _rows(kind: type[BaseModel], names: Iterable[str], place: str = "") -> Iterator[tuple[str, str, str]]:
@@ -69,9 +81,9 @@ def _rows(kind: type[BaseModel], names: Iterable[str], place: str = "") -> Itera
         yield _row(kind, name, place, methods=DEFAULT_METHODS)
         if name != "methods" and (group := _group(kind.model_fields[name].annotation)):
             inherited = Reading.model_fields if issubclass(group, Reading) else ()
-            own = [key for key in group.model_fields if key not in inherited]
+            keys = [key for key in group.model_fields if key not in inherited]
             is_list = get_origin(kind.model_fields[name].annotation) is tuple
-            yield from _rows(group, own, f"{place}{name}{'[]' * is_list}.")
+            yield from _rows(group, keys, f"{place}{name}[]." if is_list else f"{place}{name}.")
 
 
 def settings() -> Iterator[str]:
@@ -89,7 +101,7 @@ def methods() -> Iterator[str]:
     for use, (kind, preset) in METHODS.items():
         for name in (name for name in kind.model_fields if name not in Anchoring.model_fields):
             users.setdefault(_row(kind, name, **preset), []).append(f"`{use}`")
-    rows = ((*row, "all" if len(own) == len(METHODS) else ", ".join(own)) for row, own in sorted(users.items()))
+    rows = ((*row, "all" if len(uses) == len(METHODS) else ", ".join(uses)) for row, uses in sorted(users.items()))
     yield _table(["Setting", "Default", "Meaning", "Of"], rows)
 
 
@@ -102,20 +114,20 @@ def python() -> Iterator[str]:
     for name in sorted(set(da4icl._PUBLIC) - {"SNAKEFILE"}):
         thing = getattr(da4icl, name)
         is_error = inspect.isclass(thing) and issubclass(thing, Exception)
-        yield from (f"### `da4icl.{name}`", *([] if is_error else [_call(name, thing)]), inspect.getdoc(thing))
-        steps = [
-            step
-            for step in ("fit", "predict", "decision_function", "predict_proba", "set_params")
-            if hasattr(thing, step)
-        ]
-        rows = [(_call(step, getattr(thing, step)), inspect.getdoc(getattr(thing, step))) for step in steps]
-        yield from [_table(["Method", "Meaning"], rows)] * bool(rows)
+        yield f"### `da4icl.{name}`"
+        if not is_error:
+            yield _call(name, thing)
+        yield inspect.getdoc(thing)
+        steps = {step: getattr(thing, step) for step in ESTIMATOR_METHODS if hasattr(thing, step)}
+        if steps:
+            rows = [(_call(step, function), inspect.getdoc(function)) for step, function in steps.items()]
+            yield _table(["Method", "Meaning"], rows)
 
 
 def page() -> str:
-    def filled(found: re.Match[str]) -> str:
-        part = {"commands": commands, "settings": settings, "methods": methods, "python": python}[found[1]]
-        return "\n\n".join([f"<!-- generated: {found[1]} -->", *part(), "<!-- end -->"])
+    def filled(marker: re.Match[str]) -> str:
+        part = {"commands": commands, "settings": settings, "methods": methods, "python": python}[marker[1]]
+        return "\n\n".join([f"<!-- generated: {marker[1]} -->", *part(), "<!-- end -->"])
 
     return re.sub(r"(?s)<!-- generated: (\w+) -->.*?<!-- end -->", filled, PAGE.read_text(encoding="utf-8"))
 

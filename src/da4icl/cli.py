@@ -56,15 +56,21 @@ def init(
     """Make a study folder."""
     from da4icl.commands.init import Kind, init_study
 
-    if example + paper + (cohort is not None) > 1:
+    asked: dict[Kind, bool] = {"example": example, "paper": paper, "cohort": cohort is not None}
+    kinds = [kind for kind, is_asked in asked.items() if is_asked]
+    if len(kinds) > 1:
         raise StudyError("Choose one of --example, --paper and --cohort.")
     if label_file and not cohort:
         raise StudyError("--label-file describes a cohort. Give that with --cohort.")
-    kind: Kind = "example" if example else "paper" if paper else "cohort" if cohort else "study"
-    for line in init_study(folder, kind, cohort, label_file):
+    for line in init_study(folder, kinds[0] if kinds else "study", cohort, label_file):
         print(line)
-    first = "" if example else "fill in config.yaml, " * (cohort is None) + "`da4icl check`, then "
-    print(f"Made {folder}. In that folder: {first}`da4icl run`.")
+    if example:
+        next_steps = "`da4icl run`"
+    elif cohort:
+        next_steps = "`da4icl check`, then `da4icl run`"
+    else:
+        next_steps = "fill in config.yaml, `da4icl check`, then `da4icl run`"
+    print(f"Made {folder}. In that folder: {next_steps}.")
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -91,7 +97,8 @@ def check(
 
     if context.args and not config:
         raise StudyError(f"`da4icl check` does not take '{context.args[0]}'. Give settings after --config.")
-    report, can_run = check_study(load_settings(overrides(configfile or [], [*(config or []), *context.args])))
+    entries = [*(config or []), *context.args]
+    report, can_run = check_study(load_settings(overrides(configfile or [], entries)))
     print(report)
     raise typer.Exit(0 if can_run else 1)
 
@@ -151,10 +158,10 @@ def text(
     """Print the cleaned text of files, recordings, folders or tables, a line a transcript."""
     from da4icl.commands.text import print_texts
 
-    given = {"speaker": speaker, "speaker_file": speaker_file, "gem": gem, "pauses": pauses, "encoding": encoding}
+    options = {"speaker": speaker, "speaker_file": speaker_file, "gem": gem, "pauses": pauses, "encoding": encoding}
     audio = {"model": asr, "language": language, "channel": channel, "segments": segments}
     try:
-        reading = Reading.model_validate(given | {"audio": audio})
+        reading = Reading.model_validate(options | {"audio": audio})
     except ValidationError as error:
         raise StudyError("\n".join(complaints(error))) from None
     print_texts(files, reading)

@@ -13,7 +13,8 @@ from da4icl.prompt import Prompter
 class HasOwnPrompts(Protocol):
     """A method that gives the model something other than demos and a query."""
 
-    def longest_prompt(self, task: Task, prompter: Prompter) -> int: ...
+    def longest_prompt(self, task: Task, prompter: Prompter) -> int:
+        """The tokens of the longest prompt that the method builds."""
 
 
 def _longest_with_demos(task: Task, prompter: Prompter, index: Index) -> int:
@@ -31,12 +32,14 @@ def _longest_with_demos(task: Task, prompter: Prompter, index: Index) -> int:
     for_being_first = max(prompter.demo_size(demo, first=True) - prompter.demo_size(demo) for demo in demos)
     # Sub-demos come before a support transcript. Held-out scores and pseudo-queries put one after main demos too.
     is_sub = index.role == "sub"
-    lasts = task.support if is_sub else task.everyone
-    with_one_demo = max(prompter.size(demos[:1], last, as_demo=is_sub) for last in lasts)
-    return with_one_demo - prompter.demo_size(demos[0], first=True) + sum(sizes) + for_being_first
+    may_stand_last = task.support if is_sub else task.everyone
+    with_one_demo = max(prompter.size(demos[:1], last, as_demo=is_sub) for last in may_stand_last)
+    around_the_demos = with_one_demo - prompter.demo_size(demos[0], first=True)
+    return around_the_demos + sum(sizes) + for_being_first
 
 
 def _bounds(task: Task, prompter: Prompter, parts: Iterable[Method]) -> Iterator[int]:
+    """The most tokens of each kind of prompt that the methods build."""
     zero_shot = max(prompter.size([], transcript) for transcript in task.everyone)
     with_demos: dict[Index, int] = {}  # the methods of a sweep share their indexes
     for part in parts:

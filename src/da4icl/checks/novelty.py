@@ -17,62 +17,73 @@ STRANGE_WORDS = 0.25  # how far the share of unseen words may lie above that of 
 
 
 def words_of(text: str, splits_characters: bool = True) -> list[str]:
+    """The words of a text. In a script without spaces each character is one, unless `splits_characters` is off."""
     return re.findall(r"\w[\w']*", spaced(text) if splits_characters else text)
 
 
 def usual_words(texts: Iterable[str]) -> tuple[float, float]:
-    """Percentiles, so that one odd support transcript does not excuse every other."""
+    """The range of most texts' word counts. Percentiles, so that one odd text does not excuse every other."""
     short, long = np.percentile([len(words_of(text)) for text in texts], [5, 95])
     return float(short), float(long)
 
 
 def is_typed(rows: Iterable[Mapping[str, Any]]) -> bool:
+    """Whether all these transcripts were read from text, and none from a recording."""
     return all(row.get("read_from", TEXT) == TEXT for row in rows)
 
 
 def plain_doubts(text: str, short: float, long: float, splits_characters: bool = True) -> Iterator[str]:
-    """Those that need no support transcript."""
-    if not short / 2 <= (count := len(words_of(text, splits_characters))) <= 2 * long:
-        yield (
-            f"It is far {'shorter' if count < short else 'longer'} than the support set: {count} "
-            f"word{'s' * (count != 1)}, where most have {short:.0f} to {long:.0f}."
-        )
+    """The doubts about a text that need only the usual range of word counts, which is all that an export holds."""
+    count = len(words_of(text, splits_characters))
+    if not short / 2 <= count <= 2 * long:
+        direction = "shorter" if count < short else "longer"
+        words = "1 word" if count == 1 else f"{count} words"
+        yield f"It is far {direction} than the support set: {words}, where most have {short:.0f} to {long:.0f}."
     if EXAMINER.search(text):
         yield "It seems to hold the examiner's words. Mark speakers with prefixes (INV:, PAR:)."
 
 
-class _Usual:
+class _UsualText:
+    """The length and the vocabulary of the support transcripts."""
+
     def __init__(self, support: Sequence[Entry]) -> None:
         texts = [words_of(entry.text) for entry in support]
         self.short, self.long = usual_words(entry.text for entry in support)
-        self.used_by = Counter(word for words in texts for word in set(words))
-        self.unseen = np.percentile([self._unseen(words, by_itself=1) for words in texts], 95)
+        self.texts_with = Counter(word for words in texts for word in set(words))
+        self.unseen_share = np.percentile([self._unseen_share(words, in_support=True) for words in texts], 95)
 
-    def _unseen(self, words: Sequence[str], by_itself: int = 0) -> float:
-        return sum(self.used_by[word] == by_itself for word in words) / max(len(words), 1)
+    def _unseen_share(self, words: Sequence[str], in_support: bool = False) -> float:
+        """The share of a text's words that no other support transcript has."""
+        own_use = 1 if in_support else 0
+        return sum(self.texts_with[word] == own_use for word in words) / max(len(words), 1)
 
     def doubts(self, text: str) -> Iterator[str]:
         yield from plain_doubts(text, self.short, self.long)
-        if (unseen := self._unseen(words_of(text))) > self.unseen + STRANGE_WORDS:
+        unseen = self._unseen_share(words_of(text))
+        if unseen > self.unseen_share + STRANGE_WORDS:
             yield f"{unseen:.0%} of its words are in no support transcript. It may be of another task or language."
 
 
-def doubts(support: Sequence[Entry], new: Sequence[Entry]) -> dict[str, list[str]]:
-    """Sentences for each new transcript, by id."""
-    usual = _Usual(support)
-    found = {entry.id: list(usual.doubts(entry.text)) for entry in new}
-    # One sentence a transcript; a copy says more than another visit.
-    overlapping = {pair.id: pair for pair in sorted(find_overlap(support, new), key=lambda pair: pair.similarity or 0)}
-    for pair in overlapping.values():
-        how = "nearly the text of" if pair.reason == "text" else "by the same person as"
-        found[pair.id].append(f"It is {how} {pair.support_id} in the support set, whose label the method has seen.")
+def _doubts_about_people(support: Sequence[Entry], new: Sequence[Entry]) -> dict[str, str]:
+    """By id, a sentence for each new transcript whose speaker the support set may hold."""
+    sentences = {}
     # An id such as 001-2 names a person only within one corpus, which the new transcripts may well continue.
-    visited = {label_key(e.participant): e.id for e in support if e.participant != e.id}
+    visits = {label_key(entry.participant): entry.id for entry in support if entry.participant != entry.id}
     for entry in new:
-        if (
-            entry.id not in overlapping
-            and entry.participant != entry.id
-            and (other := visited.get(label_key(entry.participant)))
-        ):
-            found[entry.id].append(f"By its id it may be by the same person as {other} in the support set.")
-    return found
+        other = visits.get(label_key(entry.participant))
+        if other and entry.participant != entry.id:
+            sentences[entry.id] = f"By its id it may be by the same person as {other} in the support set."
+    # What says more comes later and stays: a named person, and then a copy of the text.
+    for pair in sorted(find_overlap(support, new), key=lambda pair: pair.similarity or 0):
+        how = "nearly the text of" if pair.reason == "text" else "by the same person as"
+        sentences[pair.id] = f"It is {how} {pair.support_id} in the support set, whose label the method has seen."
+    return sentences
+
+
+def doubts(support: Sequence[Entry], new: Sequence[Entry]) -> dict[str, list[str]]:
+    """By id, the sentences that say why each new transcript's score is doubtful."""
+    usual = _UsualText(support)
+    sentences = {entry.id: list(usual.doubts(entry.text)) for entry in new}
+    for id_, sentence in _doubts_about_people(support, new).items():
+        sentences[id_].append(sentence)
+    return sentences

@@ -9,62 +9,75 @@ from da4icl.errors import some
 from da4icl.methods.task import Task
 from da4icl.settings import label_key
 
-Rows = Sequence[Mapping[str, Any]]  # of store.TRANSCRIPTS
-UNEVEN_RATIO, UNEVEN_GAP = 2, 5
+Rows = Sequence[Mapping[str, Any]]  # of transcripts.parquet
+# Folds are uneven when the largest is over twice the smallest, and has at least five transcripts more.
+UNEVEN_RATIO = 2
+UNEVEN_GAP = 5
 
 
 def unnamed(name: str, support: Rows) -> Iterator[str]:
-    """Folds keep a person together only as far as the corpus says who is who."""
-    if unknown := [row["id"] for row in support if not row["named_participant"] and row["participant"] == row["id"]]:
-        yield (
-            f"{name}: {len(unknown)} transcripts name no participant, so the folds treat each as a different person"
-            + f": {some(unknown)}" * (len(unknown) < len(support))
-            + ". If anyone has several, the scores are too high. Give a `participant` column, for a folder in "
-            "its label file, or name yours with `columns: {participant: ...}`."
-        )
+    """Warns of transcripts with no participant: folds keep a person together only if the corpus says who is who."""
+    ids = [row["id"] for row in support if not row["named_participant"] and row["participant"] == row["id"]]
+    if not ids:
+        return
+    which = f": {some(ids)}" if len(ids) < len(support) else ""
+    yield (
+        f"{name}: {len(ids)} transcripts name no participant, so the folds treat each as a different person{which}. "
+        "If anyone has several, the scores are too high. Give a `participant` column, for a folder in "
+        "its label file, or name yours with `columns: {participant: ...}`."
+    )
 
 
 def near_copies(name: str, rows: Rows, has_folds: bool) -> Iterator[str]:
-    people = defaultdict(set)
+    """Warns of participants who count as one person, since their texts are nearly the same."""
+    participants_by_group = defaultdict(set)
     for row in rows:
-        people[row["group"]].add(label_key(row["participant"]))
-    if joined := [row for row in rows if len(people[row["group"]]) > 1]:
-        count = len({row["group"] for row in joined})
-        yield (
-            f"{name}: {len(joined)} transcripts are near-copies of another participant's, or by someone who has one. "
-            f"They count as {count} {'person' if count == 1 else 'people'} in intervals and tests"
-            + ", and each stays in one fold with its copies" * has_folds
-            + f": {some(row['id'] for row in joined)}."
-        )
+        participants_by_group[row["group"]].add(label_key(row["participant"]))
+    joined = [row for row in rows if len(participants_by_group[row["group"]]) > 1]
+    if not joined:
+        return
+    count = len({row["group"] for row in joined})
+    people = "1 person" if count == 1 else f"{count} people"
+    in_folds = ", and each stays in one fold with its copies" if has_folds else ""
+    yield (
+        f"{name}: {len(joined)} transcripts are near-copies of another participant's, or by someone who has one. "
+        f"They count as {people} in intervals and tests{in_folds}: {some(row['id'] for row in joined)}."
+    )
 
 
 def uneven_folds(name: str, folds: Sequence[Task], kind: str) -> Iterator[str]:
+    """Warns of folds that differ much in size, and names the person who makes them so."""
     sizes = sorted((len(fold.queries) for fold in folds), reverse=True)
-    if sizes and sizes[0] > UNEVEN_RATIO * sizes[-1] and sizes[0] - sizes[-1] >= UNEVEN_GAP:
-        groups = defaultdict(list)
-        for transcript in (transcript for fold in folds for transcript in fold.queries):
-            groups[transcript.group].append(transcript.id)
-        largest = max(groups.values(), key=len)
-        yield (
-            f"{name}: the {kind} are uneven, with {some(sizes, 20)} transcripts. The largest is scored from a small "
-            "support set, and weighs the most."
-            + f" One person has {len(largest)} ({some(largest, 3)}): check the `participant` column, or keep fewer."
-            * (len(largest) > sum(sizes) / len(sizes))
-        )
+    if not sizes or sizes[0] <= UNEVEN_RATIO * sizes[-1] or sizes[0] - sizes[-1] < UNEVEN_GAP:
+        return
+    warning = (
+        f"{name}: the {kind} are uneven, with {some(sizes, 20)} transcripts. The largest is scored from a small "
+        "support set, and weighs the most."
+    )
+    ids_by_person = defaultdict(list)
+    for fold in folds:
+        for transcript in fold.queries:
+            ids_by_person[transcript.group].append(transcript.id)
+    most = max(ids_by_person.values(), key=len)
+    if len(most) > sum(sizes) / len(sizes):
+        warning += f" One person has {len(most)} ({some(most, 3)}): check the `participant` column, or keep fewer."
+    yield warning
+
+
+def _numbered(rows: Rows) -> Rows:
+    """The transcripts whose participant was taken from an id such as 001-2."""
+    return [row for row in rows if not row["named_participant"] and row["participant"] != row["id"]]
 
 
 def same_numbers(support: Rows, queries: Rows, overlap: Sequence[Overlap]) -> Iterator[str]:
-    """An id such as 001-2 names a person only within one corpus, but two corpora may be parts of one."""
-
-    def numbered(rows: Rows) -> Rows:
-        return [row for row in rows if not row["named_participant"] and row["participant"] != row["id"]]
-
-    known, flagged = {label_key(row["participant"]): row for row in numbered(support)}, {pair[:2] for pair in overlap}
-    pairs = [
-        f"{row['corpus']}/{row['id']} and {other['corpus']}/{other['id']}"
-        for row in numbered(queries)
-        if (other := known.get(label_key(row["participant"]))) and (row["corpus"], row["id"]) not in flagged
-    ]
+    """Warns of queries with a support transcript's number. Two corpora may be parts of one, or count apart."""
+    support_by_number = {label_key(row["participant"]): row for row in _numbered(support)}
+    flagged = {(pair.corpus, pair.id) for pair in overlap}
+    pairs = []
+    for query in _numbered(queries):
+        other = support_by_number.get(label_key(query["participant"]))
+        if other and (query["corpus"], query["id"]) not in flagged:
+            pairs.append(f"{query['corpus']}/{query['id']} and {other['corpus']}/{other['id']}")
     if pairs:
         yield (
             f"By their ids, {len(pairs)} queries may be by a participant of the support set: {some(pairs, 3)}. They "

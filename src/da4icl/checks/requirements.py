@@ -17,8 +17,9 @@ UNEVEN = 0.8  # the rarest class's size, against an even share
 
 
 def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[str]:
-    """`splits` is how many times over the method's support set is split into inner folds."""
-    counts, needed = Counter(transcript.label for transcript in task.support), method.needs.least_per_class
+    """How a support set is too small for a method, which splits it into inner folds `splits` times over."""
+    counts = Counter(transcript.label for transcript in task.support)
+    needed = method.needs.least_per_class
     if short := [label for label in task.labels if counts[label] < needed]:
         yield (
             f"too few support transcripts labelled {short[0]}{where}: {counts[short[0]]}, and {method.name} needs "
@@ -37,8 +38,15 @@ def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[st
             )
 
 
+def _too_few_in_any(tasks: Sequence[Task], method: Method, splits: int) -> Iterator[str]:
+    whole, *folds = tasks
+    yield from _too_few(whole, method, splits, "")
+    for number, fold in enumerate(folds):
+        yield from _too_few(fold, method, splits, f" with fold {number} held out")
+
+
 def check_support(tasks: Sequence[Task], methods: Sequence[Method], corpus: str, findings: Findings) -> None:
-    """`tasks` are the whole study's and then each outer fold's."""
+    """The support set must be large enough for each method. `tasks` are the whole study's, then each fold's."""
     counts = [sum(transcript.label == label for transcript in tasks[0].support) for label in tasks[0].labels]
     is_uneven = bool(counts) and min(counts) < UNEVEN * sum(counts) / len(counts)
     for method in methods:
@@ -48,18 +56,13 @@ def check_support(tasks: Sequence[Task], methods: Sequence[Method], corpus: str,
                 "the commoner one. Set `calibrate: true` on it."
             )
         for part in method.parts:
-            splits = method.holds_out + part.needs.splits_support
-            problems = (
-                problem
-                for number, task in enumerate(tasks)
-                for problem in _too_few(task, part, splits, f" with fold {number - 1} held out" * (number > 0))
-            )
-            if problem := next(problems, None):
+            splits = int(method.holds_out) + int(part.needs.splits_support)
+            if problem := next(_too_few_in_any(tasks, part, splits), None):
                 findings.errors.append(f"{corpus}: {problem}")
 
 
 def check_files(task: Task, method: Method, findings: Findings) -> None:
-    """The queries of `task` are all that get a prediction, under cross-validation too."""
+    """A method's own files must suit the task, whose queries are all that get a prediction, with folds too."""
     for part in method.parts:
         try:
             part.check(task, method.holds_out, findings)
@@ -68,10 +71,10 @@ def check_files(task: Task, method: Method, findings: Findings) -> None:
 
 
 def check_prompt(prompt: PromptSettings, labels: Sequence[Label], findings: Findings) -> None:
-    usual = Settings()
-    if prompt.system == usual.prompt.system and not any(
-        a.spellings & b.spellings for a in labels for b in usual.labels
-    ):
+    """Warns if the labels are of another task than the default prompt asks about."""
+    default = Settings()
+    is_about_dementia = any(label.spellings & usual.spellings for label in labels for usual in default.labels)
+    if prompt.system == default.prompt.system and not is_about_dementia:
         findings.warnings.append(
             f"The labels are {' and '.join(label.name for label in labels)}, but the prompt is still the one about "
             "dementia and the Cookie Theft picture. If this is another task, set `prompt`."
@@ -79,10 +82,13 @@ def check_prompt(prompt: PromptSettings, labels: Sequence[Label], findings: Find
 
 
 def check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:
+    """Each transcript must fit the model's context. Those that `max_transcript_tokens` cuts get a warning."""
     everyone = task.everyone
-    if prompter.limit and (cut := [t for t in everyone if prompter.length(t.text) > prompter.limit]):
-        names = some(f"{t.corpus}/{t.id}" for t in cut)
-        findings.warnings.append(
-            f"{len(cut)} of {len(everyone)} transcripts are cut to {prompter.limit} tokens: {names}."
-        )
-    findings.errors += filter(None, (prompter.misfit([], transcript) for transcript in everyone))
+    limit = prompter.limit
+    cut = [transcript for transcript in everyone if limit and prompter.length(transcript.text) > limit]
+    if cut:
+        names = some(f"{transcript.corpus}/{transcript.id}" for transcript in cut)
+        findings.warnings.append(f"{len(cut)} of {len(everyone)} transcripts are cut to {limit} tokens: {names}.")
+    for transcript in everyone:
+        if problem := prompter.misfit([], transcript):
+            findings.errors.append(problem)

@@ -23,60 +23,92 @@ from da4icl.settings.defaults import PAPER_GAMMA
 
 QUERIES = 3
 # A GPU can afford the study's real sizes in seconds. A CPU gets less, so that the answer still comes soon.
-DEMOS, TIMED_TOKENS = {True: 8, False: 4}, {True: 32_768, False: 1_500}
+GPU_DEMOS = 8
+CPU_DEMOS = 4
+GPU_TIMED_TOKENS = 32_768
+CPU_TIMED_TOKENS = 1_500
 
 
 class Trial(NamedTuple):
-    margin_error: float
+    """What trying a model showed."""
+
+    margin_error: float  # the largest gap between the engine's margin and that of a plain forward pass
     tokens_per_second: float
     label_mass_zero_shot: float
     label_mass_with_demos: float
     attention: str | None  # the kernel that shares prefixes, if any does
 
 
-def _fitting(prompter: Prompter, demos: Sequence[Transcript], query: Transcript) -> list[Transcript]:
+def _demos_that_fit(prompter: Prompter, demos: Sequence[Transcript], query: Transcript) -> list[Transcript]:
     kept = list(demos)
     while kept and prompter.misfit(kept, query):
         kept.pop()
     return kept
 
 
-def _anchored(model: FrozenModel, demos: Sequence[Transcript], queries: Sequence[Transcript]) -> Iterator[Pass]:
-    """A demo's vector is from its zero-shot pass, which costs a ninth of a real one and edits as much."""
-    prompter, blocks = model.prompter, model.prompter.card.blocks
-    read, mu = BlockStates(tuple(range(blocks))), mean_norms(embed(model, queries))
-    states = model.engine.run([Pass(prompter.build([], demo).tokens, (read,)) for demo in demos])
-    changes = [Change("project", gamma_by_block(PAPER_GAMMA, blocks), v.reshape(blocks, -1), mu) for (v,) in states]
+def _anchored_passes(model: FrozenModel, demos: Sequence[Transcript], queries: Sequence[Transcript]) -> Iterator[Pass]:
+    """A pass for each query. A demo's vector is from its zero-shot pass, which costs a ninth and edits as much."""
+    prompter = model.prompter
+    blocks = prompter.card.blocks
+    gamma = gamma_by_block(PAPER_GAMMA, blocks)
+    mu = mean_norms(embed(model, queries))
+    every_block = BlockStates(tuple(range(blocks)))
+    states = model.engine.run([Pass(prompter.build([], demo).tokens, (every_block,)) for demo in demos])
+    changes = [Change("project", gamma, vector.reshape(blocks, -1), mu) for (vector,) in states]
     for query in queries:
-        prompt = prompter.build(_fitting(prompter, demos, query), query)
-        yield margin_pass(model, Question(query, 0, prompt.tokens, tuple(map(Edit, prompt.anchors, changes))))
+        prompt = prompter.build(_demos_that_fit(prompter, demos, query), query)
+        edits = tuple(map(Edit, prompt.anchors, changes))
+        yield margin_pass(model, Question(query, 0, prompt.tokens, edits))
 
 
-def _rate(model: FrozenModel, usual: Pass, longest: int, total: int) -> float:
-    """On prompts that share nothing, the first as long as `longest`. Which tokens they hold costs nothing."""
-    sizes, draw = [longest, *[len(usual.tokens)] * (total // len(usual.tokens))], np.random.default_rng(0)
-    passes = [Pass(draw.choice(usual.tokens, size), usual.reads) for size in sizes]
-    before, started = model.engine.tokens, time.perf_counter()
+def _zero_shot_pass(model: FrozenModel, query: Transcript) -> Pass:
+    return margin_pass(model, Question(query, 0, model.prompter.build([], query).tokens, zero_shot=True))
+
+
+def _tokens_per_second(model: FrozenModel, usual: Pass, longest: int, total: int) -> float:
+    """The rate on prompts that share nothing, the first as long as `longest`. Which tokens they hold is no matter."""
+    sizes = [longest, *[len(usual.tokens)] * (total // len(usual.tokens))]
+    random = np.random.default_rng(0)
+    passes = [Pass(random.choice(usual.tokens, size), usual.reads) for size in sizes]
+    tokens_before = model.engine.tokens
+    started = time.perf_counter()
     model.engine.run(passes)
-    return (model.engine.tokens - before) / (time.perf_counter() - started)
+    return (model.engine.tokens - tokens_before) / (time.perf_counter() - started)
 
 
 def try_model(loaded: Any, prompter: Prompter, support: Sequence[Transcript], longest: int, coarse: bool) -> Trial:
-    """`support` has the classes in turn, and `longest` is the tokens of the study's longest prompt."""
+    """Tries a model on `support`, which has the classes in turn. `longest` is the study's longest prompt in tokens."""
     on_gpu = loaded.device.type != "cpu"
     queries = support[-QUERIES:]
-    demos = list(islice(support[:-QUERIES] or support, DEMOS[on_gpu]))
+    demos = list(islice(support[:-QUERIES] or support, GPU_DEMOS if on_gpu else CPU_DEMOS))
     # Prompts that are longer than the study's could fail where it would not. One demo stays, to be anchored.
     while len(demos) > 1 and max(prompter.size(demos, query) for query in queries) > longest:
         demos.pop()
+
     with TemporaryDirectory() as memo:
         model = FrozenModel(prompter, Engine(lambda: loaded, "", Path(memo)), coarse)
-        anchored = list(_anchored(model, demos, queries))
+        anchored = list(_anchored_passes(model, demos, queries))
+        zero_shot = [_zero_shot_pass(model, query) for query in queries]
         unedited = [Pass(run.tokens, run.reads) for run in anchored]
-        zero_shot = [margin_pass(model, Question(q, 0, prompter.build([], q).tokens, zero_shot=True)) for q in queries]
-        values = [value for (value,) in model.engine.run([*anchored, *zero_shot, *unedited])]
-        expected = [plain_margin(loaded, run, LabelLogits(*prompter.partings[0].tokens[:2])) for run in anchored]
-        error = max(abs(float(value[0] - value[1]) - plain) for value, plain in zip(values, expected, strict=False))
-        zero, more = (median(float(value[-1]) for value in values[n * len(queries) :][: len(queries)]) for n in (1, 2))
-        first = min(longest, prompter.card.context or longest) if on_gpu else len(anchored[0].tokens)
-        return Trial(error, _rate(model, anchored[0], first, TIMED_TOKENS[on_gpu]), zero, more, model.engine.attention)
+        # In one call, so that they share prefixes as a study's passes do. A read is the labels' logits, then the mass.
+        reads = [read for (read,) in model.engine.run([*anchored, *zero_shot, *unedited])]
+        count = len(queries)
+        anchored_reads, zero_shot_reads, unedited_reads = reads[:count], reads[count:-count], reads[-count:]
+
+        first_two_labels = LabelLogits(*prompter.partings[0].tokens[:2])
+        margin_error = max(
+            abs(float(read[0] - read[1]) - plain_margin(loaded, run, first_two_labels))
+            for read, run in zip(anchored_reads, anchored, strict=True)
+        )
+        if on_gpu:
+            first_size = min(longest, prompter.card.context or longest)
+            rate = _tokens_per_second(model, anchored[0], first_size, GPU_TIMED_TOKENS)
+        else:
+            rate = _tokens_per_second(model, anchored[0], len(anchored[0].tokens), CPU_TIMED_TOKENS)
+        return Trial(
+            margin_error=margin_error,
+            tokens_per_second=rate,
+            label_mass_zero_shot=median(float(read[-1]) for read in zero_shot_reads),
+            label_mass_with_demos=median(float(read[-1]) for read in unedited_reads),
+            attention=model.engine.attention,
+        )

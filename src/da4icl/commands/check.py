@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from da4icl.commands.forecast import forecast
-from da4icl.config.loading import read_yaml
 from da4icl.config.study import Settings
+from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.measurements import with_further_columns
 from da4icl.corpus.overlap import Overlap
 from da4icl.corpus.problems import Findings

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal
 
 import yaml
 
-from da4icl.config.loading import CONFIG, FOUND
+from da4icl.config.loading import CONFIG
+from da4icl.config.yaml_file import FOUND
 from da4icl.errors import StudyError
 from da4icl.hashing import PACKAGE
 from da4icl.settings import AudioSettings, Label, fill

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from da4icl.config.method_entries import read_methods, unsuited
 from da4icl.config.study import Settings
+from da4icl.config.yaml_file import read_yaml
 from da4icl.errors import StudyError, suggest
 from da4icl.methods.base import Method
 from da4icl.settings.columns import USUAL, Columns
@@ -17,24 +17,27 @@ from da4icl.settings.study import CorpusSettings, Reading
 from da4icl.settings.types import complaints
 
 CONFIG = Path("config.yaml")
-MOST_VALUES = 100_000
-FOUND = "# found by init"  # marks a guess, which a later key of the same name replaces
 DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-zero"]
 
 
 def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[str]:
+    """A line for each bad name in `reference` and `comparisons`."""
     names = [method.name for method in methods]
     if settings.reference not in (None, *names):
         yield f"reference: no method is named '{settings.reference}'. {suggest(settings.reference, names)}"
     names += [COVARIATES, LENGTH, settings.prediction_target.baseline]
+    earlier_pairs = []
     for number, pair in enumerate(settings.comparisons):
-        for name in (name for name in pair if name not in names):
-            yield f"comparisons[{number}]: no method is named '{name}'. {suggest(name, names)}"
-        if pair[0] == pair[1] or set(pair) in map(set, settings.comparisons[:number]):
+        for name in pair:
+            if name not in names:
+                yield f"comparisons[{number}]: no method is named '{name}'. {suggest(name, names)}"
+        if pair[0] == pair[1] or set(pair) in earlier_pairs:
             yield f"comparisons[{number}]: it repeats a name, or an earlier pair. Remove it."
+        earlier_pairs.append(set(pair))
 
 
 def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]:
+    """The methods that the config's entries stand for, and a line for each problem."""
     defaults = {key: getattr(settings, key) for key in Anchoring.model_fields}
     defaults["covariates"] = settings.covariate_names
     methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of)
@@ -43,19 +46,28 @@ def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]
     return methods, problems or [*_unknown_names(settings, methods), *unsuited(methods, settings)]
 
 
-def _completed(corpus: CorpusSettings, settings: Settings) -> CorpusSettings:
-    """With the study's reading settings where it has none, and a column for each covariate and for the target."""
-    own = {key: getattr(corpus if key in corpus.model_fields_set else settings, key) for key in Reading.model_fields}
-    if settings.audio and corpus.audio:  # a corpus that names its channel keeps the study's language
-        own["audio"] = settings.audio.model_copy(update=corpus.audio.model_dump(exclude_unset=True))
-    further = dict.fromkeys(filter(None, [*settings.covariate_names, settings.quantity]))
-    headers = {key: header for key, header in own["columns"] if header}
+def _completed_columns(columns: Columns, settings: Settings) -> Columns:
+    """The columns, with a key for each covariate and for the target."""
+    measured = dict.fromkeys(name for name in (*settings.covariate_names, settings.quantity) if name)
+    headers = {key: header for key, header in columns if header}
     # A corpus may spell a key otherwise than the study does.
-    named = {settings.meaning_of(key): header for key, header in headers.items() if key not in USUAL} | headers
-    return corpus.model_copy(update=own | {"columns": Columns.model_validate(further | named)})
+    as_the_study_spells = {settings.meaning_of(key): header for key, header in headers.items() if key not in USUAL}
+    return Columns.model_validate(measured | as_the_study_spells | headers)
+
+
+def _completed(corpus: CorpusSettings, settings: Settings) -> CorpusSettings:
+    """The corpus, with the study's reading settings where it has none of its own."""
+    reading = {}
+    for key in Reading.model_fields:
+        reading[key] = getattr(corpus if key in corpus.model_fields_set else settings, key)
+    if settings.audio and corpus.audio:  # a corpus that names its channel keeps the study's language
+        reading["audio"] = settings.audio.model_copy(update=corpus.audio.model_dump(exclude_unset=True))
+    reading["columns"] = _completed_columns(reading["columns"], settings)
+    return corpus.model_copy(update=reading)
 
 
 def parse_settings(config: Mapping[str, Any], source: str = str(CONFIG)) -> Settings:
+    """Checks a config and fills in its defaults. An error names `source`, and every bad value."""
     try:
         settings = Settings.model_validate({key: value for key, value in config.items() if key != "methods"})
     except ValidationError as error:
@@ -69,60 +81,14 @@ def parse_settings(config: Mapping[str, Any], source: str = str(CONFIG)) -> Sett
     return settings.model_copy(update={"methods": tuple(methods), "corpora": corpora, "calibrate": calibrate})
 
 
-def _count(node: yaml.Node, most: int) -> int:
-    """Its values with every alias written out, as far as the limit."""
-    total, inner = 1, [] if isinstance(node, yaml.ScalarNode) else node.value
-    for child in (each for item in inner for each in (item if isinstance(item, tuple) else [item])):
-        if (total := total + _count(child, most - total)) > most:
-            break
-    return total
-
-
-class _NoRepeats(yaml.SafeLoader):
-    """YAML lets the later of two equal keys win in silence. Two blocks of one name, such as `prompt`, are joined."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._found = {number for number, line in enumerate(stream) if FOUND.encode() in line}
-        stream.seek(0)
-        super().__init__(stream)
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        if _count(node, MOST_VALUES) > MOST_VALUES:
-            raise ValueError(f"its aliases come to over {MOST_VALUES:,} values")
-        return super().construct_document(node)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        pairs: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-        for key, value in node.value:
-            if (name := str(key.value)) in pairs:
-                if all(isinstance(each, yaml.MappingNode) for each in (pairs[name][1], value)):
-                    value = yaml.MappingNode(value.tag, pairs[name][1].value + value.value)
-                elif pairs[name][0].start_mark.line not in self._found:
-                    raise yaml.MarkedYAMLError(problem=f"the key '{name}' stands twice", problem_mark=key.start_mark)
-            pairs[name] = key, value
-        return super().construct_mapping(yaml.MappingNode(node.tag, list(pairs.values())), deep)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            config = yaml.load(file, _NoRepeats) or {}
-    except yaml.YAMLError as error:
-        raise StudyError(f"{path} is not valid YAML in UTF-8: {error}") from None
-    except RecursionError:
-        raise StudyError(f"{path} is nested too deeply, or an alias holds itself. Mend its brackets.") from None
-    except ValueError as error:
-        raise StudyError(
-            f"{path} has a value that cannot be read: {str(error).partition(':')[0][:80]}. Mend it."
-        ) from None
-    if not isinstance(config, dict):
-        raise StudyError(f"{path} should hold `key: value` lines.")
-    return config
-
-
-def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    nested = {k: _merged(base[k], v) for k, v in over.items() if isinstance(v, dict) and isinstance(base.get(k), dict)}
-    return {**base, **over, **nested}
+def _merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in overrides.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merged(base[key], value)
+        else:
+            merged[key] = value
+    return merged
 
 
 def load_settings(overrides: Mapping[str, Any] | None = None) -> Settings:
@@ -130,4 +96,5 @@ def load_settings(overrides: Mapping[str, Any] | None = None) -> Settings:
     if not CONFIG.exists() and not overrides:
         raise StudyError(f"There is no {CONFIG} in {Path.cwd()}. Go to a study, or make one with `da4icl init DIR`.")
     config = read_yaml(CONFIG) if CONFIG.exists() else {}
-    return parse_settings(_merged(config, overrides or {}), f"{CONFIG} or its overrides" if overrides else str(CONFIG))
+    source = f"{CONFIG} or its overrides" if overrides else str(CONFIG)
+    return parse_settings(_merged(config, overrides or {}), source)

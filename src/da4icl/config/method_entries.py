@@ -16,36 +16,44 @@ from da4icl.settings import MAJORITY, ModelSettings
 from da4icl.settings.types import MOST, complaints
 
 
+def _checked_sweep(sweep: Any, written: dict[str, Any], place: str) -> dict[str, list[Any]]:
+    """An entry's `sweep`: the values of each setting, none of which the entry may also set."""
+    if not isinstance(sweep, dict) or not all(isinstance(values, list) and values for values in sweep.values()):
+        raise ValueError(f"{place}.sweep: give each setting a list of values, as in {{pairs: [1, 2]}}.")
+    if clash := sweep.keys() & {"name", "use", *written}:
+        raise ValueError(f"{place}.sweep: {', '.join(sorted(clash))} cannot be swept here. Remove it from one place.")
+    count = math.prod(len(values) for values in sweep.values())
+    if count > MOST:
+        raise ValueError(f"{place}.sweep: it has {count:,} variants, and the limit is {MOST:,}. Sweep fewer values.")
+    return sweep
+
+
 def expand(entry: Any, defaults: dict[str, Any], place: str) -> list[Method]:
     """The methods that one entry of `methods` stands for: one, or one for each point of its sweep."""
-    given = dict(entry) if isinstance(entry, dict) else {"use": entry}
-    use = str(given.setdefault("use", given.get("name", "")))
+    written = dict(entry) if isinstance(entry, dict) else {"use": entry}
+    use = str(written.setdefault("use", written.get("name", "")))
     if use not in METHODS:
         raise ValueError(f"{place}: '{use}' is not a method; a variant names one with `use`. {suggest(use, METHODS)}")
     kind, preset = METHODS[use]
-    sweep = given.pop("sweep", {})
-    if not isinstance(sweep, dict) or not all(isinstance(values, list) and values for values in sweep.values()):
-        raise ValueError(f"{place}.sweep: give each setting a list of values, as in {{pairs: [1, 2]}}.")
-    if clash := sweep.keys() & {"name", "use", *given}:
-        raise ValueError(f"{place}.sweep: {', '.join(sorted(clash))} cannot be swept here. Remove it from one place.")
-    if (count := math.prod(map(len, sweep.values()))) > MOST:
-        raise ValueError(f"{place}.sweep: it has {count:,} variants, and the limit is {MOST:,}. Sweep fewer values.")
-
+    sweep = _checked_sweep(written.pop("sweep", {}), written, place)
     inherited = {key: value for key, value in defaults.items() if key in kind.model_fields}
+
     methods = []
     for point in product(*sweep.values()):
-        own = given | dict(zip(sweep, point, strict=True))
+        entered = written | dict(zip(sweep, point, strict=True))
         try:
-            method = kind.model_validate({"name": use} | inherited | preset | own)
+            method = kind.model_validate({"name": use} | inherited | preset | entered)
         except ValidationError as error:
             raise ValueError("\n".join(complaints(error, place))) from None
-        try:
-            if isinstance(method, ChecksEntry):
-                method = method.as_entered(own, preset, is_renamed=method.name != use or bool(sweep))
-        except ValueError as error:
-            raise ValueError(f"{place}{error}") from None
-        suffix = ",".join(f"{key}={shown(getattr(method, key))}" for key in sweep)
-        methods.append(method.model_copy(update={"name": f"{method.name}[{suffix}]"}) if sweep else method)
+        if isinstance(method, ChecksEntry):
+            try:
+                method = method.as_entered(entered, preset, is_renamed=method.name != use or bool(sweep))
+            except ValueError as error:
+                raise ValueError(f"{place}{error}") from None
+        if sweep:
+            swept = ",".join(f"{key}={shown(getattr(method, key))}" for key in sweep)
+            method = method.model_copy(update={"name": f"{method.name}[{swept}]"})
+        methods.append(method)
     return methods
 
 
@@ -53,7 +61,8 @@ def _rewritten(entry: Any, key: str, rewrite: Callable[[Any], Any]) -> Any:
     """The entry with one setting rewritten, whether it is given or swept."""
     if not isinstance(entry, dict):
         return entry
-    entry, sweep = dict(entry), entry.get("sweep")
+    entry = dict(entry)
+    sweep = entry.get("sweep")
     if key in entry:
         entry[key] = rewrite(entry[key])
     if isinstance(sweep, dict) and isinstance(sweep.get(key), list):
@@ -61,12 +70,15 @@ def _rewritten(entry: Any, key: str, rewrite: Callable[[Any], Any]) -> Any:
     return entry
 
 
-def _wraps(entry: Any) -> bool:
+def _is_blend(entry: Any) -> bool:
+    """Whether an entry is of a method that combines others."""
     use = str(entry.get("use", entry.get("name")) if isinstance(entry, dict) else entry)
     return use in METHODS and issubclass(METHODS[use][0], Combines)
 
 
-class _Reader:
+class _EntryReader:
+    """Reads entries in turn, and keeps the methods that a blend may name."""
+
     def __init__(self, model: ModelSettings, meaning_of: Callable[[str], str]) -> None:
         self.model = model
         self.meaning_of = meaning_of
@@ -76,9 +88,9 @@ class _Reader:
     def read(self, entry: Any, place: str, defaults: dict[str, Any]) -> list[Method]:
         entry = _rewritten(entry, "model", self.model.under)
         entry = _rewritten(entry, "covariates", self._meanings)
-        if _wraps(entry) and isinstance(entry, dict):
-            own = defaults | {"seeds": entry.get("seeds", defaults["seeds"])}
-            entry = _rewritten(entry, "of", lambda parts: self._parts(parts, f"{place}.of", own))
+        if _is_blend(entry) and isinstance(entry, dict):
+            for_parts = defaults | {"seeds": entry.get("seeds", defaults["seeds"])}
+            entry = _rewritten(entry, "of", lambda parts: self._parts(parts, f"{place}.of", for_parts))
         methods = expand(entry, defaults, place)
         self.count += len(methods)
         if self.count > MOST:
@@ -86,19 +98,20 @@ class _Reader:
         return methods
 
     def _meanings(self, columns: Any) -> Any:
-        """Anything but a list is left for validation to refuse."""
+        """A method's covariates as the study names them. Anything but a list is left for validation to refuse."""
         if not isinstance(columns, list | tuple):
             return columns
         return list(dict.fromkeys(self.meaning_of(str(column)) for column in columns))
 
     def _parts(self, entries: Any, place: str, defaults: dict[str, Any]) -> list[Method]:
+        """The methods that a blend's `of` stands for."""
         if not isinstance(entries, list | tuple):
             raise ValueError(f"{place}: should be a list, such as [probe, tfidf].")
         parts = []
         for number, entry in enumerate(entries):
             if isinstance(entry, str) and entry in self.named:
                 parts.append(self.named[entry])
-            elif _wraps(entry):
+            elif _is_blend(entry):
                 raise ValueError(f"{place}: a blend cannot hold a blend. List that one's parts instead.")
             elif isinstance(entry, str) and entry not in METHODS:
                 valid = suggest(entry, dict.fromkeys([*self.named, *METHODS]))
@@ -114,18 +127,21 @@ def read_methods(
     """The methods in the config's order, and a line for each problem."""
     if not isinstance(entries, list | tuple) or not entries:
         return [], ["methods: should be a list, such as [da4icl, icl-dcr]."]
-    reader, found, problems = _Reader(model, meaning_of), dict[int, list[Method]](), list[str]()
+    reader = _EntryReader(model, meaning_of)
+    by_entry: dict[int, list[Method]] = {}
+    problems: list[str] = []
     # Blends come last, since they may name any other entry.
-    for number, entry in sorted(enumerate(entries), key=lambda pair: _wraps(pair[1])):
+    for number, entry in sorted(enumerate(entries), key=lambda pair: _is_blend(pair[1])):
         try:
-            found[number] = reader.read(entry, f"methods[{number}]", defaults)
+            by_entry[number] = reader.read(entry, f"methods[{number}]", defaults)
         except OverflowError:
             return [], [f"methods: there are over {MOST:,}, which is the limit. Split them over several studies."]
         except ValueError as error:
             problems += str(error).splitlines()
         else:
-            reader.named |= {} if _wraps(entry) else {method.name: method for method in found[number]}
-    methods = [method for number in sorted(found) for method in found[number]]
+            if not _is_blend(entry):
+                reader.named |= {method.name: method for method in by_entry[number]}
+    methods = [method for number in sorted(by_entry) for method in by_entry[number]]
     names = [method.name for method in methods]
     problems += [f"methods: the name '{name}' is taken. Give each variant its own." for name in repeated(names)]
     if MAJORITY in names:
@@ -136,7 +152,8 @@ def read_methods(
 def unsuited(methods: Sequence[Method], settings: Settings) -> Iterator[str]:
     """A line for each method that cannot serve this study."""
     parts = [part for method in methods for part in method.parts]
-    if settings.quantity and (refused := dict.fromkeys(part.name for part in parts if not part.estimates_numbers)):
+    refused = dict.fromkeys(part.name for part in parts if not part.estimates_numbers)
+    if settings.quantity and refused:
         able = [name for name, (kind, _) in METHODS.items() if kind.estimates_numbers]
         yield (
             f"methods: {some(refused, 8)} can only choose among classes, and target is {settings.quantity}. "

@@ -8,7 +8,7 @@ from pydantic import Field, SerializeAsAny, ValidationError, field_validator, mo
 
 from da4icl.errors import repeated, suggest
 from da4icl.methods.base import Method
-from da4icl.settings.columns import NOT_MEASURED, USUAL
+from da4icl.settings.columns import NOT_MEASURED, USUAL, Columns
 from da4icl.settings.defaults import Anchoring
 from da4icl.settings.model import ModelSettings
 from da4icl.settings.study import (
@@ -36,6 +36,8 @@ Purpose = Literal["new text", "explaining", "reference"]
 
 
 class Settings(Anchoring, Reading):
+    """Everything that a study's `config.yaml` can say."""
+
     model: ModelSettings = ModelSettings()
     """The language model."""
     labels: tuple[Label, ...] = (
@@ -90,25 +92,27 @@ class Settings(Anchoring, Reading):
 
     @model_validator(mode="before")
     @classmethod
-    def _only_corpus_is_the_support(cls, given: Any) -> Any:
-        match given:
+    def _only_corpus_is_the_support(cls, config: Any) -> Any:
+        match config:
             case {"corpora": [{"name": name}]}:
-                return {"support": name} | given
-        return given
+                return {"support": name} | config
+        return config
 
     @model_validator(mode="before")
     @classmethod
-    def _without_ignored_classes(cls, given: Any) -> Any:
+    def _without_ignored_classes(cls, config: Any) -> Any:
         """A class whose name is in `ignore_labels` goes, with all its spellings, if two are left."""
-        match given:
+        match config:
             case {"labels": [_, _, _, *_] as entries, "ignore_labels": [*ignored]}:
                 with suppress(ValidationError):  # which the field reports, with its place
-                    labels, names = list(map(Label.model_validate, entries)), {label_key(str(name)) for name in ignored}
-                    gone = [label for label in labels if label_key(label.name) in names]
-                    if len(kept := [label for label in labels if label not in gone]) > 1:
+                    labels = [Label.model_validate(entry) for entry in entries]
+                    ignored_keys = {label_key(str(name)) for name in ignored}
+                    gone = [label for label in labels if label_key(label.name) in ignored_keys]
+                    kept = [label for label in labels if label not in gone]
+                    if len(kept) > 1:
                         spellings = [spelling for label in gone for spelling in (label.text, *label.aliases)]
-                        return given | {"labels": kept, "ignore_labels": [*ignored, *spellings]}
-        return given
+                        return config | {"labels": kept, "ignore_labels": [*ignored, *spellings]}
+        return config
 
     @model_validator(mode="after")
     def _corpora(self) -> Self:
@@ -125,59 +129,78 @@ class Settings(Anchoring, Reading):
 
     @field_validator("comparisons", mode="before")
     @classmethod
-    def _pairs(cls, given: Any) -> Any:
-        if not (isinstance(given, list | tuple) and all(isinstance(p, list | tuple) and len(p) == 2 for p in given)):
+    def _pairs(cls, pairs: Any) -> Any:
+        def is_pair(entry: Any) -> bool:
+            return isinstance(entry, list | tuple) and len(entry) == 2
+
+        if not isinstance(pairs, list | tuple) or not all(map(is_pair, pairs)):
             raise ValueError("should be a list of pairs of methods, such as [[da4icl, icl-dcr]].")
-        return given
+        return pairs
 
     @model_validator(mode="after")
     def _prompt_suits_the_labels(self) -> Self:
-        for key, template in self.prompt.for_classes(len(self.labels)) if len(self.labels) > 2 else ():
-            if found := [name for name in PLACEHOLDER.findall(template) if name in OF_TWO]:
+        if len(self.labels) == 2:
+            return self
+        for key, template in self.prompt.for_classes(len(self.labels)):
+            if of_two := [name for name in PLACEHOLDER.findall(template) if name in OF_TWO]:
                 raise ValueError(
-                    f"prompt.{key}: {{{found[0]}}} needs two labels, and there are {len(self.labels)}. "
+                    f"prompt.{key}: {{{of_two[0]}}} needs two labels, and there are {len(self.labels)}. "
                     "Write {labels}, which lists them all."
                 )
         return self
 
     @model_validator(mode="after")
-    def _columns_are_used(self) -> Self:
-        for key, names in {"covariates": self.covariate_names, "target": filter(None, [self.quantity])}.items():
+    def _measurements_are_measured(self) -> Self:
+        for key, names in {"covariates": self.covariate_names, "target": [self.quantity]}.items():
             if refused := [name for name in names if name in NOT_MEASURED]:
                 raise ValueError(
                     f"{key}: '{refused[0]}' is not a measurement here. Name another column; or if yours is so called, "
                     "give it a name of your own in `columns`."
                 )
-        for place, own in (
-            {"": self.columns} | {f"corpora[{n}].": c.columns for n, c in enumerate(self.corpora)}
-        ).items():
-            used = (*self.covariate_names, self.quantity)
-            if unknown := [key for key, _ in own if key not in USUAL and self.meaning_of(key) not in used]:
+        return self
+
+    @model_validator(mode="after")
+    def _columns_are_used(self) -> Self:
+        used = (*self.covariate_names, self.quantity)
+        by_place = {"columns": self.columns}
+        by_place |= {f"corpora[{number}].columns": corpus.columns for number, corpus in enumerate(self.corpora)}
+        for place, columns in by_place.items():
+            if unknown := [key for key, _ in columns if key not in USUAL and self.meaning_of(key) not in used]:
                 raise ValueError(
-                    f"{place}columns: unknown key '{unknown[0]}'. {suggest(unknown[0], USUAL)} "
+                    f"{place}: unknown key '{unknown[0]}'. {suggest(unknown[0], USUAL)} "
                     "A key of your own must also stand in `covariates` or `target`."
                 )
         return self
 
+    def _support_columns(self) -> Columns:
+        for corpus in self.corpora:
+            if corpus.name == self.support and "columns" in corpus.model_fields_set:
+                return corpus.columns
+        return self.columns
+
     def meaning_of(self, column: str) -> str:
         """The one name of a column, however the config spells it: that of its first mention as target or covariate."""
-        support = next((c for c in self.corpora if c.name == self.support and "columns" in c.model_fields_set), self)
-        columns = support.columns
+        columns = self._support_columns()
         meaning = columns.meaning_of(column)
-        mentioned = map(columns.meaning_of, (self.target, *self.covariates))
-        return next((name for name in mentioned if columns.header_of(name) == columns.header_of(meaning)), meaning)
+        for mentioned in map(columns.meaning_of, (self.target, *self.covariates)):
+            if columns.header_of(mentioned) == columns.header_of(meaning):
+                return mentioned
+        return meaning
 
     @property
     def quantity(self) -> str | None:
         """The number that is predicted in place of the label."""
-        return None if (meaning := self.meaning_of(self.target)) == "label" else meaning
+        meaning = self.meaning_of(self.target)
+        return None if meaning == "label" else meaning
 
     @property
     def covariate_names(self) -> tuple[str, ...]:
+        """The covariates, each once and by its one name."""
         return tuple(dict.fromkeys(map(self.meaning_of, self.covariates)))
 
     @property
     def label_names(self) -> tuple[str, ...]:
+        """The names of the classes, in the config's order."""
         return tuple(label.name for label in self.labels)
 
     @property

@@ -11,11 +11,13 @@ from da4icl.settings.types import Count, Name, Strict
 ANY_LANGUAGE = "auto"
 
 
-def _side(given: Any) -> Any:
-    return {"left": 0, "right": 1}.get(given, given) if isinstance(given, str) else given
+def _channel_number(channel: Any) -> Any:
+    return {"left": 0, "right": 1}.get(channel, channel) if isinstance(channel, str) else channel
 
 
 class AudioSettings(Strict):
+    """The config's `audio`: the recogniser, and which speech in a recording is the participant's."""
+
     model: Name = "openai/whisper-small"
     """A Whisper model: a name on the Hugging Face Hub, or a folder."""
     revision: Name = "main"
@@ -26,7 +28,7 @@ class AudioSettings(Strict):
     """Its code, such as `en`, `es`, `pt` or `zh`. `auto` tells it for each recording."""
     prompt: str | dict[str, str] | None = None
     """A text with fillers that sets the style, or one for each language. By default ours; empty is none."""
-    channel: Annotated[Count, BeforeValidator(_side)] | None = None
+    channel: Annotated[Count, BeforeValidator(_channel_number)] | None = None
     """The participant's channel: 0 or `left`, 1 or `right`, and so on."""
     segments: Name | None = None
     """Who speaks when: a folder with a CSV, RTTM, TextGrid or Audacity file for each recording, or one RTTM file."""
@@ -34,11 +36,14 @@ class AudioSettings(Strict):
     @field_validator("language")
     @classmethod
     def _code(cls, language: str) -> str:
-        if not (found := re.fullmatch(rf"({ANY_LANGUAGE}|[a-z]{{2,3}})(?:[-_]\w+)?", language.lower())):
+        """The language without its region: pt-BR is pt."""
+        match = re.fullmatch(rf"({ANY_LANGUAGE}|[a-z]{{2,3}})(?:[-_]\w+)?", language.lower())
+        if not match:
             raise ValueError(f"'{language}' is not a language's code. Give one such as en, es, pt or zh, or auto.")
-        return found[1]
+        return match[1]
 
     def recogniser(self, where: ModelSettings) -> ModelSettings:
-        """It runs where the study's model does."""
-        own = {"name": self.model, "revision": self.revision, "dtype": self.dtype}
-        return ModelSettings.model_validate(own | {"device": where.device, "threads": where.threads})
+        """The Whisper model's settings. It runs on the device of `where`, which is the study's model."""
+        return ModelSettings(
+            name=self.model, revision=self.revision, dtype=self.dtype, device=where.device, threads=where.threads
+        )

@@ -28,6 +28,7 @@ NOT_MEASURED = (
 
 
 def column_key(name: str) -> str:
+    """A header without its case, spaces and punctuation, by which headers are matched."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
@@ -49,18 +50,27 @@ class Columns(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        return nulls_from_text(given, set(given)) if isinstance(given, dict) else given
+    def _known_keys(cls, columns: Any) -> Any:
+        """Any key passes here. The study's settings know which further ones are used."""
+        return nulls_from_text(columns, set(columns)) if isinstance(columns, dict) else columns
 
     def names(self) -> dict[str, Sequence[str]]:
-        """By meaning. A name from the config comes first; the usual ones still serve the corpus's other tables."""
-        return {meaning: (*filter(None, [own]), *USUAL.get(meaning, [meaning])) for meaning, own in self}
+        """Each meaning's headers. That from the config comes first; the usual ones still serve other tables."""
+        names: dict[str, Sequence[str]] = {}
+        for meaning, header in self:
+            usual = USUAL.get(meaning, (meaning,))
+            names[meaning] = (header, *usual) if header else usual
+        return names
 
     def meaning_of(self, name: str) -> str:
-        """A column may be called by its meaning or by its header. An unknown one means itself."""
-        known, key = self.names(), column_key(name)
-        by_header = (meaning for meaning, names in known.items() if key in map(column_key, names))
-        return name if name in known else next(by_header, name)
+        """What a column means, which may be called by its meaning or by its header. An unknown one means itself."""
+        known = self.names()
+        if name in known:
+            return name
+        for meaning, headers in known.items():
+            if column_key(name) in map(column_key, headers):
+                return meaning
+        return name
 
     def header_of(self, meaning: str) -> str:
         """The key of the header that is looked for first. Meanings that share it are one column."""

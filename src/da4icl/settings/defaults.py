@@ -8,61 +8,73 @@ from pydantic import BeforeValidator, Field
 
 from da4icl.settings.types import MOST, Count, Number, Positive, Strict
 
+# The baselines that a study gets unasked.
 MAJORITY = "majority-class"
-COVARIATES, LENGTH, MEAN = "covariates", "length", "mean"  # the baselines that a study gets unasked
+COVARIATES = "covariates"
+LENGTH = "length"
+MEAN = "mean"
+
 INNER_FOLDS = 5
 PAPER_GAMMA = (1.0, 0.2, 0.2, 1.0)
 GAMMA_CANDIDATES = (0.0, 0.2, 0.5, PAPER_GAMMA)
 
 
-def as_gamma(given: Any) -> float | tuple[float, ...]:
-    values = given if isinstance(given, list | tuple) else [given]
+def as_gamma(value: Any) -> float | tuple[float, ...]:
+    """A γ from the config: one number, or one for each band of depth."""
+    is_list = isinstance(value, list | tuple)
+    entries = value if is_list else [value]
     try:
-        bands = tuple(math.nan if isinstance(value, bool) else float(value) for value in values)
+        bands = tuple(math.nan if isinstance(entry, bool) else float(entry) for entry in entries)
     except (TypeError, ValueError, OverflowError):
         bands = ()
     if not bands or not all(map(math.isfinite, bands)):
-        raise ValueError(f"should be a number or a list of numbers, not {given!r}.")
-    return bands if values is given else bands[0]
+        raise ValueError(f"should be a number or a list of numbers, not {value!r}.")
+    return bands if is_list else bands[0]
 
 
-def _gamma_or_auto(given: Any) -> float | tuple[float, ...] | str:
+def _gamma_or_auto(value: Any) -> float | tuple[float, ...] | str:
     try:
-        return given if given == "auto" else as_gamma(given)
+        return value if value == "auto" else as_gamma(value)
     except ValueError:
-        raise ValueError(f"should be a number or a list of numbers, or auto, not {given!r}.") from None
+        raise ValueError(f"should be a number or a list of numbers, or auto, not {value!r}.") from None
 
 
-def _layer(given: Any) -> int | str:
-    if given in ("last", "auto"):
-        return str(given)
-    if not str(given).isdecimal():
-        raise ValueError(f"should be last, auto or a block's number from 0, not {given!r}.")
-    return int(given)
+def _layer(value: Any) -> int | str:
+    if value in ("last", "auto"):
+        return str(value)
+    if not str(value).isdecimal():
+        raise ValueError(f"should be last, auto or a block's number from 0, not {value!r}.")
+    return int(value)
 
 
-def _blocks(given: Any) -> str:
-    """In one spelling, so that equal settings have equal keys."""
-    parts = [
-        " ".join(part.split())
-        for each in (given if isinstance(given, list) else [given])
-        for part in str(each).split(",")
-    ]
+def _blocks(value: Any) -> str:
+    """The setting `blocks` in one spelling, so that equal settings have equal keys."""
+    entries = value if isinstance(value, list) else [value]
+    parts = [" ".join(part.split()) for entry in entries for part in str(entry).split(",")]
     if not parts or not all(re.fullmatch(r"all|(first|last) [1-9]\d{0,3}|\d{1,4}(-\d{1,4})?", part) for part in parts):
-        raise ValueError(f"should be all, or blocks such as 0-7, first 8, last 8 or [0-3, 12], not {given!r}.")
-    if backwards := [part for part in parts if "-" in part and int(part.split("-")[0]) > int(part.split("-")[1])]:
-        raise ValueError(f"{backwards[0]} runs backwards. Give the lower block first.")
+        raise ValueError(f"should be all, or blocks such as 0-7, first 8, last 8 or [0-3, 12], not {value!r}.")
+    for part in parts:
+        first, dash, last = part.partition("-")
+        if dash and int(first) > int(last):
+            raise ValueError(f"{part} runs backwards. Give the lower block first.")
     return ",".join(parts)
 
 
+def _block_range(part: str, depth: int) -> range:
+    match part.split():
+        case ["all"]:
+            return range(depth)
+        case ["first", count]:
+            return range(int(count))
+        case ["last", count]:
+            return range(depth - int(count), depth)
+    first, _, last = part.partition("-")
+    return range(int(first), int(last or first) + 1)
+
+
 def named_blocks(blocks: str, depth: int) -> set[int]:
-    """The numbers that the setting stands for. They may lie outside a model of this depth."""
-    found: set[int] = set()
-    for part in blocks.split(","):
-        numbers = list(map(int, re.findall(r"\d+", part))) or [depth]
-        first, last = (depth - numbers[0], depth - 1) if part.startswith(("last", "all")) else (numbers[0], numbers[-1])
-        found |= set(range(last) if part.startswith("first") else range(first, last + 1))
-    return found
+    """The numbers that the setting `blocks` stands for. They may lie outside a model of this depth."""
+    return {block for part in blocks.split(",") for block in _block_range(part, depth)}
 
 
 Gamma = Annotated[float | tuple[float, ...], BeforeValidator(as_gamma)]
@@ -71,16 +83,22 @@ Order = Literal["listed", "far_first", "shuffled"]
 
 
 class Seeds(Strict):
+    """The settings of a method that may draw at random."""
+
     seeds: Annotated[Positive, Field(le=MOST)] = 10
     """How often random choices are drawn anew. Seeds count from 0."""
 
 
 class Deciding(Seeds):
+    """The settings of a method that turns a score into an answer."""
+
     calibrate: bool = False
     """Fits a threshold and a probability on held-out support scores."""
 
 
 class Prompting(Deciding):
+    """The settings of a method that asks a language model, with demos."""
+
     pairs: Annotated[Count, Field(le=MOST)] = 4
     """Demos of each class, for random and semantic retrieval. DCR always gives four."""
     order: Order = "listed"
@@ -92,6 +110,8 @@ class Prompting(Deciding):
 
 
 class Anchoring(Prompting):
+    """The settings of a method that also edits its demos' states."""
+
     gamma: Annotated[float | tuple[float, ...] | Literal["auto"], BeforeValidator(_gamma_or_auto)] = PAPER_GAMMA
     """The strength of anchoring: a number, a list for equal bands of depth, or `auto`."""
     gamma_candidates: Annotated[tuple[Gamma, ...], Field(max_length=MOST)] = GAMMA_CANDIDATES

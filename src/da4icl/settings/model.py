@@ -10,6 +10,8 @@ from da4icl.settings.types import Name, OrNone, Positive, Strict
 
 
 class ModelSettings(Strict):
+    """The config's `model`, or a method's."""
+
     name: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """A name on the Hugging Face Hub, or a folder."""
     revision: Name = "main"
@@ -32,21 +34,28 @@ class ModelSettings(Strict):
 
     @property
     def key(self) -> str:
-        """Equal for settings that the lock pins alike."""
-        return f"{self.name}@{self.revision} {self.dtype} {self.device}" + f" {self.quantize}" * (
-            self.quantize != "none"
-        )
+        """A text that is equal for settings that the lock pins alike."""
+        key = f"{self.name}@{self.revision} {self.dtype} {self.device}"
+        return key if self.quantize == "none" else f"{key} {self.quantize}"
 
     @property
     def short_name(self) -> str:
-        name = self.name.rstrip("/").rpartition("/")[2] + f"@{self.revision}" * (self.revision != "main")
-        return name + f"-{self.quantize}" * (self.quantize != "none")
+        """The model as a table shows it: without its owner or its parent folders."""
+        name = self.name.rstrip("/").rpartition("/")[2]
+        if self.revision != "main":
+            name += f"@{self.revision}"
+        if self.quantize != "none":
+            name += f"-{self.quantize}"
+        return name
 
     def under(self, override: Any) -> Any:
-        """These settings beneath a method's `model`, a name or a mapping. A revision belongs to its model alone."""
+        """These settings beneath a method's `model`, a name or a mapping. Anything else is left for validation."""
         if override in (None, "null", "none", "None"):
             return None
-        own = {"name": override} if isinstance(override, str) else override
-        if not isinstance(own, dict):
-            return own
-        return self.model_dump(exclude={"revision"} if own.get("name", self.name) != self.name else None) | own
+        changes = {"name": override} if isinstance(override, str) else override
+        if not isinstance(changes, dict):
+            return changes
+        inherited = self.model_dump()
+        if changes.get("name", self.name) != self.name:
+            del inherited["revision"]  # which belongs to its model alone
+        return inherited | changes

@@ -15,16 +15,18 @@ OF_TWO = ("positive", "negative")  # the placeholders that need exactly two labe
 
 
 def fill(template: str, **values: str) -> str:
-    """One sweep over the template, so that braces inside the values stay text."""
-    return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
+    """Fills a template's placeholders in one sweep, so that braces inside the values stay text."""
+    return PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), template)
 
 
 def label_key(value: str) -> str:
-    """Labels and participants match whatever their case and spacing, and `1.0` is `1`."""
+    """The form in which labels and participants are matched: without case and spaces, and `1.0` as `1`."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", "".join(value.split()).casefold())
 
 
 class Label(Strict):
+    """One class."""
+
     name: Name
     """As the results show it."""
     text: Name
@@ -34,15 +36,20 @@ class Label(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _text_from_name(cls, given: Any) -> Any:
-        return {"text": given["name"]} | given if isinstance(given, dict) and "name" in given else given
+    def _text_from_name(cls, entry: Any) -> Any:
+        if isinstance(entry, dict) and "name" in entry:
+            return {"text": entry["name"]} | entry
+        return entry
 
     @property
     def spellings(self) -> set[str]:
+        """The key of each way to write the label."""
         return {label_key(spelling) for spelling in (self.name, self.text, *self.aliases)}
 
 
 class PromptSettings(Strict):
+    """The config's `prompt`: the texts that a prompt is made of."""
+
     system: str = (
         "You are a clinician with long experience in dementia care. You will read what a person said when asked to "
         'describe everything in the "Cookie Theft" picture of the Boston Diagnostic Aphasia Examination, a kitchen '
@@ -65,22 +72,21 @@ class PromptSettings(Strict):
     @model_validator(mode="after")
     def _placeholders(self) -> Self:
         for key, needed in {"system": [], "demo": ["text", "label"], "query": ["text"]}.items():
-            found = [name for name in PLACEHOLDER.findall(getattr(self, key)) if name not in (*OF_TWO, "labels")]
-            if found != needed:
+            held = [name for name in PLACEHOLDER.findall(getattr(self, key)) if name not in (*OF_TWO, "labels")]
+            if held != needed:
                 wanted = " and then ".join(f"{{{name}}} once" for name in needed) or "no placeholder"
                 besides = "besides {positive}, {negative} and {labels}"
-                raise ValueError(f"{key} must hold {wanted}, {besides}. It has {found}.")
+                raise ValueError(f"{key} must hold {wanted}, {besides}. It has {held}.")
         if re.search(r"\{text\}\s*\{label\}", self.demo) or self.query.rstrip().endswith("{text}"):
             raise ValueError("demo and query need an arrow, such as ->, after {text}: its last token is the anchor.")
         return self
 
     def for_classes(self, count: int) -> Self:
-        """With more than two, the default system text lists them all."""
+        """The prompt for this many classes. With more than two, the default system text lists them all."""
         if count == 2 or self.system != PromptSettings().system:
             return self
-        return self.model_copy(
-            update={"system": re.sub(r"\{negative\} or (to )?\{positive\}", "{labels}", self.system)}
-        )
+        system = re.sub(r"\{negative\} or (to )?\{positive\}", "{labels}", self.system)
+        return self.model_copy(update={"system": system})
 
 
 class Reading(Strict):
@@ -111,7 +117,7 @@ class Reading(Strict):
 
     @property
     def reading(self) -> "Reading":
-        """These settings alone, of a corpus or a study."""
+        """The reading settings alone, of a corpus or a study."""
         return Reading(**{key: getattr(self, key) for key in Reading.model_fields})
 
     @field_validator("encoding")
@@ -125,6 +131,8 @@ class Reading(Strict):
 
 
 class CorpusSettings(Reading):
+    """One entry of the config's `corpora`."""
+
     name: Name
     """As the results show it."""
     path: Name
@@ -134,6 +142,8 @@ class CorpusSettings(Reading):
 
 
 class ReportSettings(Strict):
+    """The config's `report`."""
+
     transcripts: bool = False
     """Puts the transcripts' text into report.html."""
     published: bool = False

@@ -25,22 +25,26 @@ Name = Annotated[str, Field(min_length=1)]
 OrNone = BeforeValidator(lambda value: "none" if value in (False, None, "false", "False", "null", "None") else value)
 
 
-def nulls_from_text(given: dict[str, Any], optional: set[str]) -> dict[str, Any]:
-    """Snakemake's --config turns a nested null into text."""
-    return {k: None if k in optional and value in ("null", "none", "None") else value for k, value in given.items()}
+def nulls_from_text(values: dict[str, Any], optional: set[str]) -> dict[str, Any]:
+    """Makes None of each optional value that says so in words: Snakemake's --config turns a nested null into text."""
+    nulls = {key: None for key, value in values.items() if key in optional and value in ("null", "none", "None")}
+    return values | nulls
 
 
 class Strict(BaseModel):
+    """Settings that cannot be changed, and that refuse an unknown key with the nearest known one."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        if unknown := [key for key in given if key not in cls.model_fields]:
+    def _known_keys(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        if unknown := [key for key in values if key not in cls.model_fields]:
             raise ValueError(" ".join(f"unknown key '{key}'. {suggest(key, cls.model_fields)}" for key in unknown))
-        return nulls_from_text(given, {name for name, field in cls.model_fields.items() if field.default is None})
+        optional = {name for name, field in cls.model_fields.items() if field.default is None}
+        return nulls_from_text(values, optional)
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A pickle from an earlier release lacks the newer settings, which take their defaults."""
@@ -54,17 +58,17 @@ def complaints(error: ValidationError, place: str = "") -> Iterator[str]:
     """A line for each bad value, with its place in the config."""
     for item in error.errors():
         where = place + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in item["loc"])
-        given = item["input"]
+        value = item["input"]
         if item["type"] == "value_error":
             message = str(item["ctx"]["error"])
         elif item["type"] == "literal_error":
-            message = f"{given!r} is not valid. " + suggest(given, re.findall(r"'(.*?)'", item["ctx"]["expected"]))
+            message = f"{value!r} is not valid. " + suggest(value, re.findall(r"'(.*?)'", item["ctx"]["expected"]))
         elif item["type"] == "missing":
             message = "is missing."
-        elif item["type"] == "string_type" and isinstance(given, bool):
+        elif item["type"] == "string_type" and isinstance(value, bool):
             message = "YAML reads this word as true or false. Put it in quotes."
         elif item["type"] == "model_type":
-            message = f"should be a mapping such as {{name: ...}}, not {given!r}."
+            message = f"should be a mapping such as {{name: ...}}, not {value!r}."
         else:
-            message = f"{item['msg'].replace('valid tuple', 'list').removeprefix('Input ')}, not {given!r}."
+            message = f"{item['msg'].replace('valid tuple', 'list').removeprefix('Input ')}, not {value!r}."
         yield f"{where.lstrip('.')}: {message}" if where else message
