@@ -7,7 +7,7 @@ run: .venv/.installed
 	@$(BIN)/da4icl run
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist worksteal
 
 # Needs root, on Debian or Ubuntu.
 test-slurm: .venv/.installed-dev

@@ -1,22 +1,70 @@
+"""Fixtures that all tests share, and the savings that apply to all of them.
+
+Heavy libraries are imported inside the fixtures, since the process that only directs the workers loads this file too.
+"""
+
+import gc
+import importlib.metadata
+import logging
+import os
+import shutil
+from contextlib import chdir
 from functools import cache
+from pathlib import Path
 
 import pytest
-import tiny
-import torch
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
+# Tiny models and tables gain nothing from threads, and test workers share the cores.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+# Without bytecode, every process that a test starts would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Each full collection walks through all of torch and Transformers.
+gc.set_threshold(100_000)
+# Every job records the versions of its packages, and each look-up parses a long file.
+importlib.metadata.version = cache(importlib.metadata.version)
 
-@pytest.fixture(scope="session", autouse=True)
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "figures: renders the report's figures, which other tests leave blank")
+
+
+@pytest.fixture(autouse=True)
 def one_thread():
-    """Tiny models gain nothing from threads, and test workers share the cores."""
+    """A model that is loaded without `threads` takes every core, and would keep them for later tests."""
+    import torch
+
     torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def usual_logging():
+    """Commands set the package's level of logging, which would hide messages from later tests."""
+    logging.getLogger("da4icl").setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def blank_figures(request, monkeypatch):
+    """Figures are built, but neither laid out nor rendered, unless the test is marked `figures`."""
+
+    def save_blank(figure, target, **options):
+        if isinstance(target, str | Path):
+            Path(target).write_bytes(b"blank")
+        else:
+            target.write(b"<svg/>")
+
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", save_blank)
+        monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda engine, figure: None)
 
 
 @pytest.fixture(scope="session")
 def model_of(tmp_path_factory):
+    import tiny
+
     return cache(lambda family: tiny.save_model(tmp_path_factory.mktemp(family), family))
 
 
@@ -27,7 +75,31 @@ def llama(model_of):
 
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
+    import tiny
+
     return tiny.save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def copy_finished_study(tmp_path_factory):
+    """Does what `make_study` and `run_here` would, but runs each study once. Gives the tokens that it took."""
+    from studies import make_study, run_here
+
+    folders = {}
+
+    def copy(*arguments, until="report", **config):
+        key = repr((arguments, until, config))
+        if key not in folders:
+            folder = tmp_path_factory.mktemp("study")
+            with chdir(folder):
+                make_study(*arguments, **config)
+                _, tokens = run_here(until)
+            folders[key] = folder, tokens
+        folder, tokens = folders[key]
+        shutil.copytree(folder, Path.cwd(), dirs_exist_ok=True)
+        return tokens
+
+    return copy
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,9 @@ import torch
 import yaml
 from helpers import transcripts
 from inline import execute
+from typer.testing import CliRunner
 
+from da4icl.cli import app
 from da4icl.engine.lock import ModelLock
 from da4icl.pipeline.artifacts import RECORD
 from da4icl.pipeline.plan import Plan
@@ -27,6 +29,7 @@ ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 ENV = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 SHORT_PROMPT = {"system": "Describe.", "demo": "{text} -> {label}", "query": "Now {text} ->"}
+SHORT_LORA_PROMPT = {"system": "Talk.", "instruction": "As {label}:"}
 
 
 def write_table(path, rows):
@@ -85,13 +88,18 @@ def counting_tokens():
 
 
 def run_here(until="report", **overrides):
-    """Runs the plan in this process, which saves each job's start-up. Gives the nodes that ran, and the tokens."""
-    plan, ran = plan_of(**overrides), []
+    """Runs the plan in this process, which saves each job's start-up, up to the last job of the stage `until`.
+
+    Gives the nodes that ran, and the tokens.
+    """
+    plan = plan_of(**overrides)
+    nodes = list(plan.nodes.values())
+    while nodes[-1].stage != until:
+        nodes.pop()
     stale = set(damaged(plan))
+    ran = []
     with counting_tokens() as tokens:
-        for node in plan.nodes.values():
-            if node.stage == "report" and until != "report":
-                break
+        for node in nodes:
             if not node.artifact.is_done or node.artifact in stale:
                 execute(plan, node)
                 ran.append(node)
@@ -107,7 +115,13 @@ def predictions_of(**overrides):
     return pd.read_parquet(statistics.file("predictions.parquet"))
 
 
+def invoke(*words):
+    """Runs a command of da4icl in this process. A StudyError is raised, not printed."""
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
 def command(*words, ok=True, env=None, cwd=None):
+    """Runs a program in a process of its own, which costs seconds of imports."""
     done = subprocess.run(
         list(map(str, words)), capture_output=True, text=True, env=ENV | (env or {}), cwd=cwd, check=False
     )

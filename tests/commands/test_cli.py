@@ -10,17 +10,11 @@ import tiny
 from helpers import transcripts
 from layouts import chat, write
 from reference import Reference
-from studies import ROOT, command, configure, make_study, plan_of, read_results, run_here, write_corpus
-from typer.testing import CliRunner
+from studies import ROOT, command, configure, invoke, make_study, plan_of, read_results, run_here, write_corpus
 
 from da4icl import __version__
-from da4icl.cli import app
 from da4icl.errors import StudyError
 from da4icl.retrieval import Transcript
-
-
-def da4icl(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 def test_text_prints_a_line_a_transcript():
@@ -29,36 +23,36 @@ def test_text_prints_a_line_a_transcript():
         write("b.txt", "A cup ."),
         write("c.tsv", "id\ttext\n1\tX"),
     )
-    assert da4icl("text", *files).stdout == "uh hi.\na cup.\nx\n"
-    assert da4icl("text", "a.cha", "--speaker", "INV").stdout == "yes.\n"
+    assert invoke("text", *files).stdout == "uh hi.\na cup.\nx\n"
+    assert invoke("text", "a.cha", "--speaker", "INV").stdout == "yes.\n"
     failed = command("da4icl", "text", "a.cha", "gone.cha", ok=False)
     assert "gone.cha: No such file" in failed.stderr and "Traceback" not in failed.stderr
 
 
 def test_the_version():
-    assert da4icl("--version").stdout == f"da4icl {__version__}\n"
+    assert invoke("--version").stdout == f"da4icl {__version__}\n"
 
 
 def test_check_takes_overrides_as_a_run_does(llama):
     make_study(llama)
     write("more.yaml", "methods: [icl-zero]")
-    assert "gamma has 5 values" in da4icl("check", "--config", "seeds=1", "gamma=[1,1,1,1,1]").stdout
-    assert "1 of 1 model jobs" in da4icl("check", "--configfile", "more.yaml").stdout
+    assert "gamma has 5 values" in invoke("check", "--config", "seeds=1", "gamma=[1,1,1,1,1]").stdout
+    assert "1 of 1 model jobs" in invoke("check", "--configfile", "more.yaml").stdout
     for words, message in {("--config", "gamma"): "Bad --config", ("gamma=1",): "after --config"}.items():
         with pytest.raises(StudyError, match=message):
-            da4icl("check", *words)
+            invoke("check", *words)
 
 
 def test_init_overwrites_nothing():
-    da4icl("init", "my study")
+    invoke("init", "my study")
     assert "meta-llama/Llama-3.1-8B-Instruct" in Path("my study/config.yaml").read_text()
     with pytest.raises(StudyError, match=r"config\.yaml exists"):
-        da4icl("init", "my study", "--example")
+        invoke("init", "my study", "--example")
     assert not Path("my study/examples").exists()
 
 
 def test_every_output_of_the_example_says_what_it_is_made_from(llama):
-    da4icl("init", ".", "--example")
+    invoke("init", ".", "--example")
     configure(model={"name": str(llama), "threads": 1}, seeds=1, max_transcript_tokens=20)
     run_here()
     said = "model-written and model-labelled"
@@ -67,7 +61,7 @@ def test_every_output_of_the_example_says_what_it_is_made_from(llama):
             assert said in pd.read_parquet(path)["note"][0]
         elif path.suffix not in (".png", ".pdf") and path.name != "overlap.csv":  # which has no rows
             assert said in path.read_text(), path
-    assert all(said in da4icl(*words).output for words in (["explain", "T001"], ["check"], ["text", "examples/test"]))
+    assert all(said in invoke(*words).output for words in (["explain", "T001"], ["check"], ["text", "examples/test"]))
     assert len(list((ROOT / "examples").rglob("*.cha"))) == len(pd.read_parquet("results/transcripts.parquet")) == 36
 
 
@@ -75,7 +69,7 @@ def test_explain_gives_all_that_it_takes_to_recompute_the_margin(llama):
     make_study(llama)
     run_here(gamma=2)
     configure(gamma=0.1, prompt={"system": "Edited since."})
-    shown, ref = json.loads(da4icl("explain", "q01", "--json").stdout), Reference(llama)
+    shown, ref = json.loads(invoke("explain", "q01", "--json").stdout), Reference(llama)
     vectors = [ref.vector(demo["sub_token_ids"]) for demo in shown["demos"]]
     edit = reference.anchoring([demo["anchor"] for demo in shown["demos"]], vectors, shown["gamma"], shown["mu"])
     assert shown["gamma"] == [2] * 4
@@ -88,9 +82,9 @@ def test_explain_gives_all_that_it_takes_to_recompute_the_margin(llama):
         assert list(file["sub_demos"].asstr()[row]) == shown["demos"][0]["sub_demos"]
         assert file["layers/2"][row] == pytest.approx(vectors[0][2].numpy(), abs=1e-3)
         assert file["mu"][:].tolist() == shown["mu"]
-    assert da4icl("explain", "q01", "--method", "icl-dcr").stdout.count("->⚓") == 8
+    assert invoke("explain", "q01", "--method", "icl-dcr").stdout.count("->⚓") == 8
     with pytest.raises(StudyError, match="No query has the id 'nobody'"):
-        da4icl("explain", "nobody")
+        invoke("explain", "nobody")
 
 
 def test_all_problems_come_together_before_the_model_loads(llama):
@@ -102,7 +96,9 @@ def test_all_problems_come_together_before_the_model_loads(llama):
     write("l.csv", "id,label\nx,MCI\ny,AD")
     corpora = [{"name": "train", "path": "a"}, {"name": "test", "path": "b.csv", "label_file": "l.csv"}]
     make_study(llama, corpora=corpora, gamma=[1] * 5)
-    failed, checked = command("da4icl", "run", ok=False), da4icl("check")
+    checked = invoke("check")
+    run_here("describe")
+    failed = command("da4icl", "run", ok=False)
     for message in (
         "a/cc/1.cha: no participant speech",
         "a/cc/2.cha:7: the speaker's code lacks its colon",
@@ -120,7 +116,7 @@ def test_all_problems_come_together_before_the_model_loads(llama):
 def test_a_prompt_that_may_not_fit_is_a_warning_now_and_an_error_after_the_index():
     make_study(tiny.save_model("model", max_position_embeddings=400), methods=["icl-dcr"])
     write_corpus("train.csv", [*transcripts("support", 12), Transcript("", "big", "the " * 330, "AD")])
-    checked = da4icl("check")
+    checked = invoke("check")
     assert checked.exit_code == 0 and "the run will stop after the index" in checked.stdout
     with pytest.raises(StudyError, match=r"train/big.*max_transcript_tokens"):
         run_here()
@@ -131,7 +127,7 @@ def test_check_shows_the_study_and_writes_nothing(llama):
     corpora = [{"name": "train", "path": layouts.adress_train("train")}, {"name": "pitt", "path": layouts.pitt("Pitt")}]
     make_study(llama, corpora=corpora)
     before = set(Path().rglob("*"))
-    shown = " ".join(da4icl("check").stdout.split())
+    shown = " ".join(invoke("check").stdout.split())
     for part in (
         "train AD 6 6 62.5 ± 1.9 3 / 3 23.0 ± 1.6",
         layouts.speech("S001"),

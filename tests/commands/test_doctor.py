@@ -8,22 +8,16 @@ from pathlib import Path
 import pytest
 from helpers import prompter_for, transcripts
 from reference import Reference
-from studies import SHORT_PROMPT, command, configure, make_study, plan_of, snakemake
-from typer.testing import CliRunner
+from studies import SHORT_PROMPT, command, configure, invoke, make_study, plan_of, snakemake
 
-from da4icl.cli import app
 from da4icl.engine import devices, drivers, forward
 from da4icl.pipeline import costs, measured
 from da4icl.pipeline.preview import Preview
 from da4icl.settings import load_settings
 
 
-def da4icl(*words):
-    return CliRunner().invoke(app, words, catch_exceptions=False)
-
-
 def doctor(*words):
-    done = da4icl("doctor", "--json", *words)
+    done = invoke("doctor", "--json", *words)
     report = json.loads(done.stdout)
     assert done.exit_code == (not report["ok"])
     return report
@@ -61,7 +55,7 @@ def test_an_engine_that_loses_its_edits_fails(llama, monkeypatch):
 def test_a_failure_says_what_to_do(llama, monkeypatch):
     make_study(llama)
     monkeypatch.setattr(drivers, "unusable_card", lambda: "Install another torch.")
-    shown = da4icl("doctor", "--config", "model={device: cuda}")
+    shown = invoke("doctor", "--config", "model={device: cuda}")
     assert shown.exit_code == 1 and "Problem: Install another torch." in shown.stdout
     assert "Check model.name" in doctor("--config", "model={name: ./no/such/folder}")["problems"][0]
 
@@ -76,21 +70,21 @@ def test_a_cpu_with_bfloat16_is_told(llama, monkeypatch):
     make_study(llama)
     for has in (True, False):
         monkeypatch.setattr(devices, "cpu_has_bfloat16", lambda has=has: has)
-        assert ("dtype: bfloat16" in da4icl("doctor").stdout) == has
+        assert ("dtype: bfloat16" in invoke("doctor").stdout) == has
 
 
 def test_check_takes_doctors_rate_and_memory_or_states_its_estimate(llama):
     make_study(llama)
-    shown = da4icl("check").stdout
+    shown = invoke("check").stdout
     assert re.search(r"time .* an estimated 0.05 TFLOP/s on cpu", shown) and shown.count(" fits ") == 2
     model = replace(plan_of().found.models[""], dtype="bfloat16")
     measured.keep(measured.Measured(model=model, in_slurm=True, device="a card", device_memory=99, tokens_per_second=2))
-    shown = da4icl("check").stdout
+    shown = invoke("check").stdout
     tokens = int(re.search(r"tokens +([\d,]+)", shown)[1].replace(",", ""))
     assert f"time    {(tokens / 2 + 4 * 15) / 60:.0f} minutes" in shown and "measured on a card" in shown
     assert "does NOT fit" in shown and "model.quantize" in shown
     measured.FILE.write_text("[{}]")
-    assert "an estimated" in da4icl("check").stdout
+    assert "an estimated" in invoke("check").stdout
 
 
 def test_requests_grow_with_a_jobs_methods_and_follow_the_measured_rate(llama):
@@ -109,7 +103,7 @@ def test_requests_grow_with_a_jobs_methods_and_follow_the_measured_rate(llama):
 
 def test_only_jobs_that_load_a_model_get_the_named_cards_and_all_ask_for_one_node(llama):
     make_study(llama, methods=["icl-zero", "tfidf"], seeds=1)
-    configure(model={"name": str(llama)})
+    configure(model={"name": str(llama), "dtype": "float32"})
     planned = snakemake("-n", "--default-resources", "gpu_model=a100").stdout
     jobs = dict(re.findall(r"rule score:.*?methods=([\w-]+).*?resources: (.*?)\n", planned, re.DOTALL))
     assert "gpu_model=a100" in jobs["icl-zero"] and "gpu_model" not in jobs["tfidf"]

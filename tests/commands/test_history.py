@@ -58,7 +58,7 @@ def test_compare_says_what_a_change_changed(llama):
 
 
 def test_runs_with_other_people_methods_and_targets(llama):
-    _, queries = make_clinic(llama, methods=["tfidf"])
+    _, queries = make_clinic(llama, methods=["tfidf"], covariates=[])
     run_here()
     queries.loc[0, "label"], queries.loc[1, "text"] = "HC", "the boy"
     queries.to_csv("test.csv", index=False)

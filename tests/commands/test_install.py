@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import transcripts
-from studies import ROOT, SHORT_PROMPT, command, configure, read_results, write_corpus
+from studies import ENV, ROOT, SHORT_PROMPT, command, configure, read_results, run_here, write_corpus
 
 from da4icl.commands.init import init_study
 from da4icl.errors import StudyError
 
 
 def test_a_wheel_runs_a_cohort_and_predicts_with_no_checkout(llama, monkeypatch):
+    monkeypatch.delitem(ENV, "PYTHONPATH", raising=False)  # which could lead to a checkout
     command(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd() / "dist", cwd=ROOT)
     command(sys.executable, "-m", "venv", "--without-pip", "env")
     python, da4icl = Path("env/bin/python").absolute(), Path("env/bin/da4icl").absolute()
@@ -23,6 +24,8 @@ def test_a_wheel_runs_a_cohort_and_predicts_with_no_checkout(llama, monkeypatch)
     (packages,) = Path("env").absolute().glob("lib/python*/site-packages")
     (packages / "dependencies.pth").write_text(os.linesep.join(site.getsitepackages()))
     assert str(packages) in command(python, "-c", "import da4icl; print(da4icl.__file__)").stdout
+    for file in (ROOT / "workflow").glob("*/*.*"):
+        assert (packages / "da4icl/bundled" / file.relative_to(ROOT)).read_bytes() == file.read_bytes()
 
     command(da4icl, "init", "demo", "--example")
     assert len(list(Path("demo/examples").rglob("*.cha"))) == 36
@@ -30,6 +33,7 @@ def test_a_wheel_runs_a_cohort_and_predicts_with_no_checkout(llama, monkeypatch)
     command(da4icl, "init", "study", "--cohort", "my: cohort.csv")
     monkeypatch.chdir("study")
     configure(model={"name": str(llama), "threads": 1}, prompt=SHORT_PROMPT, folds=2)
+    run_here("tune")  # the wheel has the same scripts, and each would import torch anew
     assert "Results on cohort: 28 transcripts" in command(da4icl, "run").stdout
     assert set(read_results("predictions")["method"]) == {"recipe", "probe", "tfidf"}
     assert Path("results/report.html").exists()

@@ -49,7 +49,11 @@ def test_predict_gives_the_workflows_margins_under_the_last_runs_settings(llama,
             {"use": "lora-cls", "epochs": 1},
             "icl-ensemble",
         ]
-    (make_cohort if folds else make_study)(llama, 24, methods=methods, temperature=0, gamma_candidates=[3])
+    config = {"methods": methods, "temperature": 0, "gamma_candidates": [3]}
+    if folds:
+        make_cohort(llama, 22, **config)
+    else:
+        make_study(llama, 18, 1, **config)
     run_here(gamma=2)
     configure(gamma=0.1)
     write_corpus("new.csv", transcripts("fresh", 3))
@@ -84,9 +88,8 @@ def test_predict_costs_only_the_new_transcripts_passes_even_after_folds_and_with
 
 
 @pytest.fixture
-def study():
-    make_study("no model is needed", 30, methods=["tfidf"], seeds=1, drop_phrases=["okay then"])
-    run_here()
+def study(copy_finished_study):
+    copy_finished_study("no model is needed", 30, methods=["tfidf"], seeds=1, drop_phrases=["okay then"])
 
 
 def test_the_command_prints_csv_and_warns_of_what_lies_outside_the_support_set(study):
@@ -162,9 +165,7 @@ def test_predict_refuses_an_edited_retrieval_function_and_an_overlong_transcript
         da4icl.predict(texts={"a": "the boy"})
 
 
-def test_the_command_scores_what_it_can_read_and_names_the_rest(llama):
-    make_study(llama, methods=["tfidf"])
-    run_here()
+def test_the_command_scores_what_it_can_read_and_names_the_rest(study):
     write("new/good.txt", "the boy is on a stool.")
     write("new/empty.txt", " ")
     done = command("da4icl", "predict", "new", ok=False)

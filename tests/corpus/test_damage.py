@@ -44,6 +44,7 @@ def damaged(data, edits):
 def test_damaged_text_gives_speech_or_a_message_that_names_the_file(name, edits):
     speaker = FILES[name][1] if name in FILES else None
     found, findings = texts(name, damaged(WHOLE[name].encode(), edits), speaker=speaker)
+    assert found or findings.errors
     assert all(name in error for error in findings.errors)
     assert all(re.search(r"\w", text) and text.encode() for text in found)
 

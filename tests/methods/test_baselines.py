@@ -9,7 +9,7 @@ import pytest
 import torch
 from helpers import sentence, transcripts
 from safetensors.torch import load_file
-from studies import ROOT, make_study, predictions_of, run_here, write_corpus, write_table
+from studies import ROOT, SHORT_LORA_PROMPT, make_study, predictions_of, run_here, write_corpus, write_table
 
 from da4icl.errors import StudyError
 from da4icl.methods import training
@@ -26,7 +26,7 @@ def test_each_trained_baseline_learns_a_separable_task(llama, encoder, use):
     options = {
         "bert": {"encoder": str(encoder), "learning_rate": 0.003, "patience": 20},
         "lora": {"learning_rate": 0.01, "epochs": 10, "batch_size": 4},
-    }.get(use[:4], {}) | ({"system": "Talk.", "instruction": "As {label}:"} if use == "lora-gen" else {})
+    }.get(use[:4], {}) | (SHORT_LORA_PROMPT if use == "lora-gen" else {})
     make_study(llama, seeds=1, methods=[{"use": use, **options}])
     write_corpus("train.csv", separable("support", 30))
     write_corpus("test.csv", separable("queries", 20))
@@ -34,7 +34,7 @@ def test_each_trained_baseline_learns_a_separable_task(llama, encoder, use):
     assert (table["predicted"] == table["label"]).mean() >= 0.9
 
     write_corpus("test.csv", separable("queries", 21))
-    assert "train" not in [node.stage for node in run_here("statistics")[0]]
+    assert "train" not in [node.stage for node in run_here("infer")[0]]
     assert predictions_of().head(20).equals(table)
 
 
@@ -55,15 +55,15 @@ def test_training_that_is_interrupted_ends_with_the_same_weights(llama, encoder,
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
     monkeypatch.setattr(training.Progress, "advance", counted)
     stop_at = None
-    run_here("statistics")
+    run_here("infer")
     unbroken, whole = [{name: w.clone() for name, w in seed.items()} for seed in weights()], len(steps)
     assert any(not torch.equal(w, unbroken[1][name]) for name, w in unbroken[0].items())
     shutil.rmtree("artifacts")
     steps.clear()
     stop_at = whole - 9  # before the last step of the second seed: eight scored queries follow it
     with pytest.raises(KeyboardInterrupt):
-        run_here("statistics")
-    run_here("statistics")
+        run_here("infer")
+    run_here("infer")
     assert len(steps) == whole + 1
     torch.testing.assert_close(weights(), unbroken, rtol=0, atol=0)
 
@@ -71,16 +71,24 @@ def test_training_that_is_interrupted_ends_with_the_same_weights(llama, encoder,
 def test_flipping_every_query_label_changes_no_prediction(llama, encoder):
     everyone = [*transcripts("queries", 4), *transcripts("support", 16)]
     write_table("other.csv", [("id", "margin"), *((t.id, len(t.text)) for t in everyone)])
-    options = {"bert": {"encoder": str(encoder), "epochs": 1}, "lora": {"epochs": 1}, "impo": {"path": "other.csv"}}
-    options["spz"] = options["bert"]
-    options["blen"] = {"of": ["probe", "tfidf", "da4icl"]}
+    bert = {"encoder": str(encoder), "epochs": 1}
+    options = {
+        "bert-cls": bert,
+        "bert-pool": bert,
+        "spz": bert,
+        "lora-cls": {"epochs": 1},
+        "lora-gen": {"epochs": 1} | SHORT_LORA_PROMPT,
+        "icl-ensemble": {"members": 2},
+        "imported": {"path": "other.csv"},
+        "blend": {"of": ["probe", "tfidf", "da4icl"]},
+    }
     variants = [
         {"use": "da4icl", "gamma": "auto", "gamma_candidates": [2]},
         {"use": "tv-add", "layer": "auto", "pairs": 1},
         {"use": "da4icl", "decode": "generate"},
         {"use": "da4icl", "retrieval": f"{ROOT}/examples/own_retrieval.py:shared_words", "vectors": "shuffled"},
     ]
-    methods = [{"use": use} | options.get(use[:4], {}) for use in METHODS]
+    methods = [{"use": use} | options.get(use, {}) for use in METHODS]
     variants += [method | {"calibrate": True} for method in methods]
     make_study(llama, 16, seeds=1, methods=methods + [{"name": f"v{n}"} | v for n, v in enumerate(variants)])
     for name in ("train.csv", "test.csv"):

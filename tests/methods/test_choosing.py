@@ -189,6 +189,7 @@ def test_with_inner_folds_fixed_a_held_out_label_changes_no_score_of_its_fold(be
     assert (before[:, 4:] != after[:, 4:]).any()
 
 
+@pytest.mark.figures
 def test_gamma_auto_is_the_best_of_five_separate_studies_and_costs_little_to_change(llama):
     candidates, support = [0.0, 3.0, [8.0, 0.0], -1.0], transcripts("support", 20)
     fixed = [{"name": str(n), "use": "da4icl", "gamma": gamma} for n, gamma in enumerate(candidates)]
@@ -216,9 +217,9 @@ def test_gamma_auto_is_the_best_of_five_separate_studies_and_costs_little_to_cha
     assert read_results("tables/gamma_auto")["Chosen"].notna().tolist() == [n == best for n in range(4)]
     assert Path("results/figures/gamma_auto.png").exists()
 
-    assert run_here("statistics", calibrate=True)[1] == 0
+    assert run_here("infer", calibrate=True)[1] == 0
     write_corpus("test.csv", transcripts("queries", 5))
-    assert [node.artifact.facts["tokens"] for node in run_here("statistics")[0] if node.stage == "tune"] == [0]
+    assert [node.artifact.facts["tokens"] for node in run_here("infer")[0] if node.stage == "tune"] == [0]
 
 
 def test_calibration_moves_the_answers_and_no_margin_and_the_report_scores_it(llama):

@@ -17,7 +17,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from studies import SHORT_PROMPT, configure, plan_of, predictions_of, read_results, run_here
+from studies import SHORT_LORA_PROMPT, SHORT_PROMPT, configure, plan_of, predictions_of, read_results, run_here
 
 import da4icl
 from da4icl.commands.explain import explain
@@ -158,17 +158,21 @@ def test_the_linear_methods_are_scikit_learns_and_the_networks_learn(llama, enco
         assert softmax(found[name][SCORES].to_numpy(), 1) == pytest.approx(expected[list(NAMES)].to_numpy(), abs=2e-3)
 
 
+@pytest.mark.figures
 def test_no_method_sees_a_querys_label_and_each_can_be_explained_and_predict(llama, encoder):
-    options = {"bert": {"encoder": str(encoder), "epochs": 1}, "lora": {"epochs": 1}, "impo": {"path": "other.csv"}}
-    options |= {
-        "blen": {"of": ["probe", "icl-dcr"], "calibrate": True},
-        "icl-": {"members": 2},
-        "spz": options["bert"],
-        "tv-a": {"layer": "auto", "pairs": 1},
+    bert = {"encoder": str(encoder), "epochs": 1}
+    options = {
+        "bert-cls": bert,
+        "bert-pool": bert,
+        "spz": bert,
+        "lora-cls": {"epochs": 1},
+        "lora-gen": {"epochs": 1} | SHORT_LORA_PROMPT,
+        "icl-ensemble": {"members": 2},
+        "tv-add": {"layer": "auto", "pairs": 1},
+        "imported": {"path": "other.csv"},
+        "blend": {"of": ["probe", "icl-dcr"], "calibrate": True},
     }
-    methods = [
-        {"use": use} | options.get(use[:4] if use[:4] != "icl-" or use == "icl-ensemble" else "", {}) for use in METHODS
-    ]
+    methods = [{"use": use} | options.get(use, {}) for use in METHODS]
     methods += [{"name": "written", "use": "icl-zero", "decode": "generate"}]
     methods += [{"name": "tuned", "use": "da4icl", "gamma": "auto", "gamma_candidates": [2], "vectors": "none"}]
     _, queries = make_clinic(llama, 21, 3, methods=methods, temperature=0)

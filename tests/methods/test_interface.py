@@ -1,6 +1,6 @@
 """What a method gets for writing a few lines, and that methods scored together score as they do alone."""
 
-import re
+import ast
 from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
@@ -88,11 +88,57 @@ def test_the_interface_takes_three_classes_or_a_number():
         running.score_together(number, [(method("icl-zero"), None)])
 
 
+def is_kind_of_method(node):
+    """Whether an expression names a subclass of Method. Mix-ins and protocols only say what a method can do."""
+    bases = {base for kind, _ in registry.METHODS.values() for base in kind.__mro__}
+    names = {base.__name__ for base in bases - {Method} if issubclass(base, Method)}
+    return any(getattr(part, "id", None) in names or getattr(part, "attr", None) in names for part in ast.walk(node))
+
+
+def is_use(node):
+    return isinstance(node, ast.Attribute) and node.attr == "use"
+
+
+def asks_which_method(node):
+    match node:
+        case ast.Call(func=ast.Name("isinstance" | "issubclass"), args=[_, classes]):
+            return is_kind_of_method(classes)
+        case ast.Call(func=ast.Attribute(value=text, attr="startswith" | "endswith")):
+            return is_use(text)
+        case ast.Compare(left=left, comparators=others) if ast.unparse(left) != "type(self)":
+            return any(is_use(side) or is_kind_of_method(side) for side in (left, *others))
+        case ast.Match(subject=subject):
+            return is_use(subject)
+        case ast.MatchClass(cls=kind):
+            return is_kind_of_method(kind)
+    return False
+
+
+def count_questions(source):
+    return sum(map(asks_which_method, ast.walk(ast.parse(source))))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "isinstance(first(parts), (int, probe.Probe))",
+        "issubclass(type(method), Probe)",
+        "type(method) is Probe",
+        "method.use not in ('probe', 'tfidf')",
+        "'probe' == method.use",
+        "method.use.startswith('icl-')",
+        "match method.use:\n    case 'probe': pass",
+        "match method:\n    case Probe(): pass",
+    ],
+)
+def test_each_way_to_ask_for_a_method_is_noticed(source):
+    assert count_questions(source) == 1
+
+
 def test_no_code_outside_a_methods_file_asks_which_method_it_has():
-    kinds = {kind.__name__ for own, _ in registry.METHODS.values() for kind in own.__mro__ if issubclass(kind, Method)}
-    asking = re.compile(rf"isinstance\([^)]*\b({'|'.join(kinds - {'Method'})})\b|\.use (==|!=|in) ")
-    files = [path.name for path in (ROOT / "src").rglob("*.py") if asking.search(path.read_text())]
-    assert sorted(files) == ["bert.py", "migration.py"]  # its own two kinds; and what was stored as trained
+    counts = [(path.name, count_questions(path.read_text())) for path in (ROOT / "src").rglob("*.py")]
+    # BERT's file tells its own two kinds apart, and the migration asks what was stored as trained.
+    assert sorted((name, count) for name, count in counts if count) == [("bert.py", 1), ("migration.py", 1)]
 
 
 def test_an_unknown_retrieval_is_refused_at_every_level():

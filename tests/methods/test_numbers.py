@@ -56,6 +56,7 @@ def test_estimates_are_scikit_learns_ridge_with_the_best_held_out_penalty(llama)
     assert found["probe"]["predicted"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.figures
 def test_every_method_that_can_estimates_without_seeing_the_truth(llama, encoder):
     bert = {"use": "bert-pool", "encoder": str(encoder), "learning_rate": 0.003, "epochs": 12}
     recipe = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf", "covariates"], "calibrate": True}

@@ -14,15 +14,33 @@ import pytest
 from cluster import wait_for
 from helpers import SMALL_MODEL
 from layouts import write
-from studies import ENV, ROOT, command, configure, make_study, plan_of, predictions_of, run_here, scores_of, snakemake
+from studies import (
+    ENV,
+    ROOT,
+    command,
+    configure,
+    invoke,
+    make_study,
+    plan_of,
+    predictions_of,
+    run_here,
+    scores_of,
+    snakemake,
+)
 
 from da4icl.commands.run import run as run_study
 from da4icl.errors import StudyError
 from da4icl.pipeline import artifacts, running
 
 
+@pytest.fixture
+def study(llama, copy_finished_study):
+    copy_finished_study(llama, until="statistics")
+
+
 def test_a_killed_run_finishes_with_the_results_of_an_unbroken_one(llama):
     make_study(llama, seeds=1, methods=["icl-dcr"])
+    run_here("describe")
     run = subprocess.Popen(["da4icl", "run"], env=ENV, start_new_session=True, stderr=subprocess.DEVNULL)
     try:
         wait_for(lambda: any(Path("artifacts/memo").rglob("*.npz")))
@@ -56,8 +74,7 @@ def test_a_lock_stays_while_a_job_outlives_its_run_or_on_another_host():
 
 
 @pytest.mark.parametrize("pattern", ["vectors/*/*.h5", "index/*/*.parquet", "embed/*/*.parquet", "score/*/node.json"])
-def test_a_truncated_artifact_is_recomputed(llama, pattern):
-    make_study(llama)
+def test_a_truncated_artifact_is_recomputed(study, pattern):
     before = predictions_of()
     for path in Path("artifacts").glob(pattern):
         path.write_bytes(path.read_bytes()[:200])
@@ -79,8 +96,10 @@ def test_a_changed_byte_in_a_large_file_is_named_and_nothing_is_deleted(llama, m
 
 
 @pytest.mark.parametrize("writes", range(2, 30, 5))
-def test_a_disk_that_fills_at_any_write_leaves_nothing_wrong(llama, monkeypatch, writes):
-    make_study(llama)
+def test_a_disk_that_fills_at_any_write_leaves_nothing_wrong(study, monkeypatch, writes):
+    unbroken = predictions_of()
+    shutil.rmtree("artifacts")
+    Path("model.lock").unlink()
     left = iter(range(writes))
 
     def fsync(descriptor):
@@ -91,9 +110,7 @@ def test_a_disk_that_fills_at_any_write_leaves_nothing_wrong(llama, monkeypatch,
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "fsync", fsync)
         run_here("statistics")
-    resumed = predictions_of()
-    shutil.rmtree("artifacts")
-    pd.testing.assert_frame_equal(resumed, predictions_of(), atol=1e-4)
+    pd.testing.assert_frame_equal(predictions_of(), unbroken, atol=1e-4)
 
 
 def test_a_job_whose_config_changed_writes_nothing(llama):
@@ -117,17 +134,17 @@ def test_clean_lists_and_deletes_only_what_nothing_uses(llama):
     run_here(gamma=0.5)
     run_here("statistics")
     (unused,), weights = plan_of(gamma=0.3).scores["da4icl"][1], write("artifacts/train/abc/seed-0.safetensors", "w")
-    assert f"MB  {unused.folder}" in command("da4icl", "clean").stdout and unused.is_done
-    command("da4icl", "clean", "--yes")
+    assert f"MB  {unused.folder}" in invoke("clean").stdout and unused.is_done
+    assert invoke("clean", "--yes").exit_code == 0
     assert not unused.folder.exists() and weights.exists() and Path("artifacts/memo").exists()
-    command("da4icl", "clean", "--yes", "--all")
+    assert invoke("clean", "--yes", "--all").exit_code == 0
     assert not weights.exists() and not Path("artifacts/memo").exists()
     assert run_here("statistics") == run_here(gamma=0.5) == ([], 0)
 
 
 def test_after_fetch_a_run_needs_no_network(tmp_path):
     make_study(SMALL_MODEL, n_support=2, n_queries=2, methods=["icl-zero"], seeds=1)
-    command("da4icl", "fetch")
+    assert invoke("fetch").exit_code == 0
     script = (
         "import socket; socket.socket.connect = socket.getaddrinfo = lambda *a, **k: __import__('os')._exit(9)\n"
         "import studies; print(len(studies.predictions_of()))"

@@ -39,6 +39,7 @@ def test_a_run_keeps_text_and_cells_where_the_manual_says_and_closes_its_files_t
     write_table("test.csv", [("id", "label", "age", "text"), *rows])
     before, mode = os.umask(0o002), Path(llama, "config.json").stat().st_mode
     try:
+        run_here("describe")  # which reads no transcript
         done = command("da4icl", "run")
     finally:
         os.umask(before)
@@ -68,7 +69,7 @@ def test_git_ignores_all_that_a_run_writes():
 
 
 def test_no_file_is_deleted_that_a_run_did_not_write(llama):
-    make_study(llama, methods=["tfidf"])
+    make_study(llama, methods=["tfidf"], seeds=1)
     run_here()
     mine = {"results/my-test.csv": Path("test.csv").read_text(), "results/tables/comparison_test.csv": "mine"}
     for name, content in mine.items():

@@ -138,7 +138,7 @@ def test_the_bound_is_above_and_near_the_longest_prompt_that_the_model_sees(llam
             lengths.append(options["input_ids"].shape[1] if positions is None else int(positions.max()) + 1)
 
     with torch.nn.modules.module.register_module_forward_hook(note, with_kwargs=True):
-        run_here("statistics")
+        run_here("infer")
     assert max(lengths) <= bound_of(llama) <= 1.25 * max(lengths)
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-import textwrap
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +37,7 @@ MODEL_STAGES = ("embed", "index", "extract_vectors", "score")
 
 
 def run(**overrides):
-    ran, tokens = run_here("statistics", **overrides)
+    ran, tokens = run_here("infer", **overrides)
     return [f"{node.stage} {node.words.get('methods', '')}" for node in ran if node.stage in MODEL_STAGES], tokens
 
 
@@ -50,9 +49,8 @@ def assert_as_from_scratch():
 
 
 @pytest.fixture
-def study(llama):
-    make_study(llama, seeds=10)
-    assert run()[1] > 0
+def study(llama, copy_finished_study):
+    assert copy_finished_study(llama, until="statistics", seeds=10) > 0
 
 
 def test_gamma_reruns_only_anchored_scores_and_going_back_is_free(study):
@@ -125,20 +123,16 @@ def test_a_retrieval_functions_source_is_part_of_the_digest(llama):
 def test_comments_change_no_key_and_arithmetic_reruns_only_its_own_edit(llama):
     make_study(llama, methods=["da4icl", "icl-dcr", {"name": "added", "use": "da4icl", "anchoring": "add"}])
     before = predictions_of()
-    shutil.copytree(ROOT / "src", "src")
+    run_here()
+    Path("artifacts/gate").touch()
+    shutil.copytree(ROOT / "src", "src", ignore=shutil.ignore_patterns("__pycache__"))
     for path in Path("src").rglob("*.py"):
         path.write_text("# A comment.\n" + re.sub(r'(?m)^( *)"""(?=\w)', r'\1"""Reworded. ', path.read_text()))
-    script = """
-        import json, pathlib, studies
-        from da4icl import anchoring
-
-        print(json.dumps(studies.run_here("statistics")[0]))
-        equations = pathlib.Path(anchoring.__file__)
-        equations.write_text(equations.read_text().replace("EPSILON = 1e-8", "EPSILON = 1e30"))
-    """
     env = {"PYTHONPATH": os.pathsep.join(["src", str(ROOT / "tests")]), "PYTHONDONTWRITEBYTECODE": "1"}
-    assert command(sys.executable, "-c", textwrap.dedent(script), env=env).stdout == "[]\n"
+    assert "Nothing to be done" in snakemake("--dry-run", env=env).stdout
 
+    equations = Path("src/da4icl/anchoring.py")
+    equations.write_text(equations.read_text().replace("EPSILON = 1e-8", "EPSILON = 1e30"))
     script = "import studies as s; print(s.run_here('statistics')[1]); s.predictions_of().to_parquet('changed.parquet')"
     tokens = int(command(sys.executable, "-c", script, env=env).stdout)
     old, new = (dict(iter(table.groupby("method")["margin"])) for table in (before, pd.read_parquet("changed.parquet")))
@@ -180,7 +174,7 @@ def test_how_often_the_templates_load_the_model(llama, kind, jobs, monkeypatch):
     configure(model={"name": str(llama), "threads": 1}, prompt=SHORT_PROMPT, max_transcript_tokens=30, seeds=1)
     loads = Mock(wraps=data.load_model)
     monkeypatch.setattr(data, "load_model", loads)
-    ran, tokens = run_here("statistics")
+    ran, tokens = run_here("infer")
     assert loads.call_count == sum(node.loads_model for node in ran) == jobs
     if kind == "cohort":
         assert tokens < 1.1 * sum(prompter_for(llama, **SHORT_PROMPT).size([], transcript) for transcript in cohort)
@@ -204,12 +198,16 @@ def test_the_plan_imports_no_torch(llama):
 
 
 def test_a_cluster_run_is_known_when_planning_and_ignores_the_login_nodes_precision(llama):
+    no_cards = {"CUDA_VISIBLE_DEVICES": ""}  # on a card the login node would choose half precision too
     make_study(llama)
     configure(model={"name": str(llama)})
     shutil.copytree(ROOT / "profiles/slurm", "elsewhere/profile")
     study = Path.cwd()
     with chdir("elsewhere"):
-        planned = command("snakemake", "-s", ROOT / "Snakefile", "--profile", "profile", "--directory", study, "-n")
-    assert "rule noise" in planned.stdout  # which only half precision has
-    assert "rule noise" not in snakemake("-n").stdout or torch.accelerator.is_available()
+        options = ["--profile", "profile", "--directory", study, "-n"]
+        on_cluster = command("snakemake", "-s", ROOT / "Snakefile", *options, env=no_cards).stdout
+    on_login_node = snakemake("-n", env=no_cards).stdout
+    assert "rule score" in on_cluster and "rule score" in on_login_node
+    assert "rule noise" in on_cluster  # which only half precision has
+    assert ("rule noise" in on_login_node) == torch.backends.mps.is_available()  # Apple's GPU cannot be hidden
     assert not Path("model.lock").exists()

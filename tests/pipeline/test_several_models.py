@@ -15,6 +15,7 @@ from da4icl.pipeline.survey import needed_models
 from da4icl.settings import load_settings
 
 
+@pytest.mark.figures
 def test_each_model_gives_what_it_would_in_a_study_of_its_own_and_the_report_compares_them(llama):
     deep = str(tiny.save_model("deep", seed=1, num_hidden_layers=6))
     half = {"name": "half", "use": "icl-dcr", "model": {"dtype": "bfloat16"}}

@@ -26,9 +26,8 @@ def files():
 
 
 @pytest.fixture
-def study(llama):
-    make_study(llama, seeds=1)
-    run_here()
+def study(llama, copy_finished_study):
+    copy_finished_study(llama, seeds=1)
     Path("artifacts/gate").touch()
 
 

@@ -32,6 +32,8 @@ from da4icl.report import saving
 from da4icl.report.formats import as_latex, as_markdown
 from da4icl.report.table import Cell, Table
 
+pytestmark = pytest.mark.figures
+
 
 def paper_study(model, encoder):
     init_study(Path(), "paper")
@@ -142,6 +144,16 @@ def test_the_report_needs_no_network_and_holds_no_transcript(paper):
     assert page.index("2 of 5 queries overlap") < page.index('id="tables"')
 
 
+def test_no_table_of_the_paper_is_wider_than_a_page(paper):
+    tables = re.findall(
+        r"<table>.*?</table>",
+        Path("results/report.html").read_text().partition('id="table_14"')[2].partition("</section>")[0],
+        re.DOTALL,
+    )
+    columns = [re.findall(r"<th[^>]*>([^<]*)</th>", each)[1:] for each in tables]
+    assert [name for own in columns for name in own] == list(table("table_14")[0])[1:-1] and max(map(len, columns)) <= 8
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_tables_compile(paper):
     compile_latex()
@@ -239,16 +251,6 @@ def test_the_report_leads_with_the_answer_and_speaks_of_this_cohort_alone(llama)
         "_mine with da4icl",
     ]
     assert [fact for fact in facts if fact not in written] == []
-
-
-def test_no_table_of_the_paper_is_wider_than_a_page(paper):
-    tables = re.findall(
-        r"<table>.*?</table>",
-        Path("results/report.html").read_text().partition('id="table_14"')[2].partition("</section>")[0],
-        re.DOTALL,
-    )
-    columns = [re.findall(r"<th[^>]*>([^<]*)</th>", each)[1:] for each in tables]
-    assert [name for own in columns for name in own] == list(table("table_14")[0])[1:-1] and max(map(len, columns)) <= 8
 
 
 def test_letters_that_no_font_has_are_named(monkeypatch):
