@@ -149,7 +149,8 @@ def test_after_fetch_a_run_needs_no_network(tmp_path):
         "import socket; socket.socket.connect = socket.getaddrinfo = lambda *a, **k: __import__('os')._exit(9)\n"
         "import studies; print(len(studies.predictions_of()))"
     )
-    assert command(sys.executable, "-c", script, env={"PYTHONPATH": str(ROOT / "tests")}).stdout == "2\n"
+    env = {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT / "tests")])}
+    assert command(sys.executable, "-c", script, env=env).stdout == "2\n"
 
 
 def test_of_two_runs_that_start_together_one_is_turned_away_before_it_touches_anything(llama):
