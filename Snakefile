@@ -8,6 +8,7 @@
 # A job writes artifacts/<stage>/<words>-<key>/. The words are for people. The key is a hash of all that decides the
 # result, so an artifact that exists is never stale. The rules say what feeds what; the plan (da4icl.pipeline.plan) says
 # which jobs there are, and `study.reads(rules.x.output.y)` is that output of the planned jobs of x that this one needs.
+# Where a rule and the plan disagree on what a job reads, planning stops with an error.
 
 from snakemake.utils import min_version
 

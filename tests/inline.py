@@ -34,6 +34,7 @@ def execute(plan, node):
     if vars(study).get("plan") is not plan:
         vars(study).pop("_by_key", None)
         study.plan = plan
+    study.check_rule(node)
     wildcards = Wildcards(fromdict=node.wildcards)
     snakemake = SimpleNamespace(
         input=rule.expand_input(wildcards)[0]._plainstrings(),

@@ -21,7 +21,7 @@ from da4icl.config.loading import load_settings
 from da4icl.engine.lock import ModelLock
 from da4icl.pipeline.plan.fingerprints import take_fingerprints
 from da4icl.pipeline.plan.jobs import Plan
-from da4icl.pipeline.stages.publish import publish
+from da4icl.pipeline.stages.results.publish import publish
 from da4icl.pipeline.storage.artifacts import RECORD
 from da4icl.pipeline.workflow import damaged
 

@@ -59,7 +59,7 @@ def test_doctor_then_a_run_that_chooses_gamma_ask_for_one_node_and_only_the_card
     assert code == 0, log
     report = json.loads(log.splitlines()[-1])
     assert report["ok"] and report["margin_error"] < 1e-4 and not Path("artifacts/memo").exists()
-    assert doctor_cache.in_slurm(plan_of().found.models[""]).tokens_per_second == report["tokens_per_second"]
+    assert doctor_cache.in_slurm(plan_of().fingerprints.models[""]).tokens_per_second == report["tokens_per_second"]
 
     code, log = finish(cluster.start("da4icl", "run", "--slurm", *resources, log="run.log"))
     assert code == 0, log

@@ -15,7 +15,7 @@ rule describe:
         chat_template=study.param("chat_template"),
         answer_turn=study.param("answer_turn"),
     script:
-        "../scripts/describe.py"
+        "../scripts/inputs/describe.py"
 
 
 rule listen:
@@ -35,7 +35,7 @@ rule listen:
         needs_labels=study.param("needs_labels"),
         recognisers=study.param("recognisers"),
     script:
-        "../scripts/listen.py"
+        "../scripts/inputs/listen.py"
 
 
 rule transcribe:
@@ -60,7 +60,7 @@ rule transcribe:
         corpora=study.param("corpora"),
         shard=study.param("shard"),
     script:
-        "../scripts/transcribe.py"
+        "../scripts/inputs/transcribe.py"
 
 
 rule preprocess:
@@ -82,69 +82,12 @@ rule preprocess:
         needs_labels=study.param("needs_labels"),
         contents=study.param("contents"),
     script:
-        "../scripts/preprocess.py"
-
-
-rule validate:
-    """Reports every problem with the input, and finds overlap."""
-    input:
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        queries=study.reads(rules.preprocess.output.transcripts, "queries"),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
-    output:
-        overlap="artifacts/validate/{key}/overlap.parquet",
-        record="artifacts/validate/{key}/node.json",
-    log:
-        "logs/validate/{key}.log",
-    localrule: True
-    conda:
-        "../../envs/da4icl.yaml"
-    params:
-        node=study.node,
-        settings=study.param("settings"),
-        models=study.param("models"),
-        warnings=study.param("warnings"),
-    script:
-        "../scripts/validate.py"
-
-
-rule migrate:
-    """Takes over the weights and margins that an earlier release trained, if there are any."""
-    output:
-        record="artifacts/migrate/{key}/node.json",
-    log:
-        "logs/migrate/{key}.log",
-    localrule: True
-    conda:
-        "../../envs/da4icl.yaml"
-    params:
-        node=study.node,
-        earlier=study.param("earlier"),
-    script:
-        "../scripts/migrate.py"
-
-
-rule gate:
-    """Runs before anything that is to be done, and holds it back. Its name is fixed, so no finished job runs again."""
-    input:
-        study.every(rules.describe.output.record),
-        study.every(rules.listen.output.record),
-        study.every(rules.transcribe.output.record),
-        study.every(rules.preprocess.output.record),
-        study.every(rules.validate.output.record),
-        study.every(rules.migrate.output.record),
-    output:
-        update(str(GATE)),
-    localrule: True
-    shell:
-        "touch {output:q}"
+        "../scripts/inputs/preprocess.py"
 
 
 rule split:
     """The folds of a cross-validated corpus."""
     input:
-        study.follows(rules.gate.output),
         support=study.reads(rules.preprocess.output.transcripts, "support"),
     output:
         folds="artifacts/split/{corpus}-{key}/folds.parquet",
@@ -161,4 +104,62 @@ rule split:
         n_folds=study.param("n_folds"),
         fold_file=study.param("fold_file"),
     script:
-        "../scripts/split.py"
+        "../scripts/inputs/split.py"
+
+
+rule validate:
+    """Reports every problem with the input, and finds overlap."""
+    input:
+        support=study.reads(rules.preprocess.output.transcripts, "support"),
+        queries=study.reads(rules.preprocess.output.transcripts, "queries"),
+        folds=study.reads(rules.split.output.folds),
+        card=study.reads(rules.describe.output.card),
+        tokenizer=study.reads(rules.describe.output.tokenizer),
+    output:
+        overlap="artifacts/validate/{key}/overlap.parquet",
+        record="artifacts/validate/{key}/node.json",
+    log:
+        "logs/validate/{key}.log",
+    localrule: True
+    conda:
+        "../../envs/da4icl.yaml"
+    params:
+        node=study.node,
+        settings=study.param("settings"),
+        models=study.param("models"),
+        warnings=study.param("warnings"),
+    script:
+        "../scripts/inputs/validate.py"
+
+
+rule migrate:
+    """Takes over the weights and margins that an earlier release trained, if there are any."""
+    output:
+        record="artifacts/migrate/{key}/node.json",
+    log:
+        "logs/migrate/{key}.log",
+    localrule: True
+    conda:
+        "../../envs/da4icl.yaml"
+    params:
+        node=study.node,
+        earlier=study.param("earlier"),
+    script:
+        "../scripts/inputs/migrate.py"
+
+
+rule gate:
+    """Runs before anything that is to be done, and holds it back. Its name is fixed, so no finished job runs again."""
+    input:
+        study.every(rules.describe.output.record),
+        study.every(rules.listen.output.record),
+        study.every(rules.transcribe.output.record),
+        study.every(rules.preprocess.output.record),
+        study.every(rules.split.output.record),
+        study.every(rules.validate.output.record),
+        study.every(rules.migrate.output.record),
+    output:
+        update(str(GATE)),
+    localrule: True
+    shell:
+        "touch {output:q}"

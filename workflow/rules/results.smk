@@ -30,7 +30,7 @@ rule statistics:
         setup=study.param("setup"),
         analysis=study.param("analysis"),
     script:
-        "../scripts/compute_statistics.py"
+        "../scripts/results/compute_statistics.py"
 
 
 rule report:
@@ -52,11 +52,11 @@ rule report:
     params:
         node=study.node,
         settings=study.param("settings"),
-        found=study.param("found"),
+        pins=study.param("pins"),
         parts=study.param("parts"),
         scores=study.param("scores"),
     script:
-        "../scripts/report.py"
+        "../scripts/results/report.py"
 
 
 rule publish:
@@ -72,7 +72,7 @@ rule publish:
     conda:
         "../../envs/da4icl.yaml"
     script:
-        "../scripts/publish.py"
+        "../scripts/results/publish.py"
 
 
 rule result:

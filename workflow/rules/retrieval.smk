@@ -27,7 +27,7 @@ rule embed:
         query_phi=study.param("query_phi"),
         with_states=study.param("with_states"),
     script:
-        "../scripts/embed.py"
+        "../scripts/retrieval/embed.py"
 
 
 rule train:
@@ -56,7 +56,7 @@ rule train:
         setup=study.param("setup"),
         method=study.param("method"),
     script:
-        "../scripts/train.py"
+        "../scripts/retrieval/train.py"
 
 
 rule index:
@@ -86,7 +86,7 @@ rule index:
         fold=study.param("fold"),
         learner=study.param("learner"),
     script:
-        "../scripts/index.py"
+        "../scripts/retrieval/index.py"
 
 
 rule extract_vectors:
@@ -115,4 +115,4 @@ rule extract_vectors:
         node=study.node,
         setup=study.param("setup"),
     script:
-        "../scripts/extract_vectors.py"
+        "../scripts/retrieval/extract_vectors.py"

@@ -20,7 +20,7 @@ rule noise:
         node=study.node,
         setup=study.param("setup"),
     script:
-        "../scripts/noise.py"
+        "../scripts/scoring/noise.py"
 
 
 rule tune:
@@ -52,7 +52,7 @@ rule tune:
         setup=study.param("setup"),
         methods=study.param("methods"),
     script:
-        "../scripts/tune.py"
+        "../scripts/scoring/tune.py"
 
 
 rule score:
@@ -89,7 +89,7 @@ rule score:
         methods=study.param("methods"),
         shard=study.param("shard"),
     script:
-        "../scripts/score.py"
+        "../scripts/scoring/score.py"
 
 
 rule combine:
@@ -113,7 +113,7 @@ rule combine:
         setup=study.param("setup"),
         methods=study.param("methods"),
     script:
-        "../scripts/combine.py"
+        "../scripts/scoring/combine.py"
 
 
 rule infer:
@@ -136,6 +136,7 @@ rule infer:
         labels=study.param("labels"),
         quantity=study.param("quantity"),
         seed=study.param("seed"),
+        any_seed=study.param("any_seed"),
         methods=study.param("methods"),
     script:
-        "../scripts/infer.py"
+        "../scripts/scoring/infer.py"

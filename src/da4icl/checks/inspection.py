@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from da4icl.checks import people, requirements
 from da4icl.checks.lengths import longest_prompt
 from da4icl.checks.measurements import check_covariates, check_target
 from da4icl.checks.people import Rows
+from da4icl.checks.sizes import CardSizes, ModelSizes, Sizes
 from da4icl.config.study import Settings
-from da4icl.corpus.measurements import Measurements, measurements
+from da4icl.corpus.measurements import measurements
 from da4icl.corpus.overlap import Entry, Overlap, find_overlap
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.speech import transcription_warnings
@@ -25,136 +26,209 @@ from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
 
+Corpora = Mapping[str, Rows]  # by name, the support corpus first
+
 
 class Model(NamedTuple):
+    """A language model, as far as it can be known without its weights."""
+
     name: str
     prompter: Prompter
 
 
 @dataclass
 class Inspection:
+    """What an inspection gives besides its findings."""
+
     overlap: list[Overlap]
-    sizes: dict[str, Any]  # what estimates of cost need
+    sizes: Sizes
 
 
-def _model_sizes(task: Task, prompter: Prompter, parts: Sequence[Method]) -> dict[str, Any]:
-    if not task.support:
-        return {}
-    head, few = len(prompter.head), task.support[0]
-    alone = [prompter.size([], transcript) - head for transcript in task.everyone]
-    demos = [prompter.size([demo], few) - prompter.size([], few) for demo in task.support if demo.label] or [0]
-    sizes = {"head": head, "query": sum(alone) / len(alone), "demo": sum(demos) / len(demos)}
-    return sizes | {"longest": longest_prompt(task, prompter, parts), "card": vars(prompter.card)}
-
-
-def _sizes_by_model(task: Task, methods: Sequence[Method], models: Mapping[str, Model]) -> dict[str, Any]:
-    """By a model's name, which its precisions and revisions share, the sizes for all the methods that run on it."""
-    sizes = {}
-    for name, prompter in models.values():
-        keys = {key for key, model in models.items() if model.name == name}
-        parts = [
-            part
-            for method in methods
-            for part in method.parts
-            if part.needs.language_model and part.needs.model_key in keys
-        ]
-        sizes[name] = _model_sizes(task, prompter, parts)
-    return sizes
-
-
-def _fold_tasks(task: Task, corpus: Sequence[Transcript], splitting: Splitting, findings: Findings) -> list[Task]:
-    try:
-        numbers = assign_folds(corpus, task.labels, splitting)
-    except Unreadable as error:
-        findings.errors += error.messages
-        return []
-    return [holding_out(task, [numbers[t.id] for t in task.support], fold) for fold in range(splitting.folds)]
-
-
-def _check_models(task: Task, methods: Sequence[Method], models: Mapping[str, Model], findings: Findings) -> None:
-    for key, (name, prompter) in models.items():
-        found = Findings()
-        if prompter.answers_in_own_turn and not prompter.card.turn:
-            found.notes.append("prompt.answer_turn has no effect: the prompt is plain text, with no chat template.")
-        requirements.check_lengths(task, prompter, found)
-        for method in methods:
-            for part in (part for part in method.parts if part.needs.language_model and part.needs.model_key == key):
-                if isinstance(part, ChecksModel):
-                    part.check_model(task, prompter, method.holds_out, found)
-        for messages in (found.errors, found.warnings) if len(models) > 1 else ():
-            messages[:] = [f"With {name}: {message}" for message in messages]
-        findings.extend(found)
-
-
-def inspect_study(settings: Settings, rows: Rows, models: Mapping[str, Model], findings: Findings) -> Inspection:
-    """Adds to `findings`. `rows` has all corpora, and `models` goes by `Method.model_key`."""
-    name, methods = settings.support, settings.methods
-    support, queries = ([row for row in rows if (row["corpus"] == name) == wanted] for wanted in (True, False))
-    splitting = Splitting(settings.folds, settings.fold_file) if settings.folds else None
-    if models:
-        requirements.check_prompt(settings.prompt, settings.labels, findings)
-    measured: dict[str, list[Measurements]] = defaultdict(list)
+def _by_corpus(rows: Rows) -> Corpora:
+    corpora = defaultdict(list)
     for row in rows:
-        measured[row["corpus"]].append(measurements(row))
-    if not findings.errors:
-        check_target(settings, measured, findings)
-        check_covariates(settings, measured, findings)
-    quantity = settings.quantity
-    corpus = [as_transcript(row, quantity) for row in support]
-    labelled = [row for row, transcript in zip(support, corpus, strict=True) if transcript.is_known]
-    asked = [as_transcript(row, quantity, labelled=False) for row in queries]
-    task = study_task(settings.labels, quantity, [transcript for transcript in corpus if transcript.is_known], asked)
-    # Where reading failed and left no label, all that follows from that would only bury the cause.
-    failed = bool(findings.errors) and not labelled
-    corpora: dict[str, dict[str, str]] = {}
-    unlabelled: dict[str, list[str]] = {}
-    for row in (*support, *queries):
-        corpora.setdefault(row["corpus"], {})[row["id"]] = row["text"]
-        if not as_transcript(row, quantity).is_known and not failed:
-            unlabelled.setdefault(row["corpus"], []).append(row["id"])
-    for each, ids in unlabelled.items():
-        fate = (
-            ("cannot be fitted" if quantity else "cannot be demos")
-            if each == name and not splitting
-            else "are predicted, and left out of the metrics"
-        )
-        findings.left_out.append(
-            f"{each}: {len(ids)} transcripts have no {quantity or 'label'} and {fate}: {some(ids)}."
-        )
-    waiting = {(row["corpus"], row["id"]) for row in rows if row.get("waits")}
-    findings.warnings += transcription_warnings(
-        {each: {id_: text for id_, text in own.items() if (each, id_) not in waiting} for each, own in corpora.items()}
-    )
+        corpora[row["corpus"]].append(row)
+    return dict(corpora)
 
+
+def _check_columns(settings: Settings, rows: Rows, findings: Findings) -> None:
+    """Checks the columns of the target and of the covariates."""
+    by_corpus = defaultdict(list)
+    for row in rows:
+        by_corpus[row["corpus"]].append(measurements(row))
+    check_target(settings, by_corpus, findings)
+    check_covariates(settings, by_corpus, findings)
+
+
+def _note_unlabelled(settings: Settings, corpora: Corpora, findings: Findings) -> None:
+    quantity = settings.quantity
+    for name, rows in corpora.items():
+        ids = [row["id"] for row in rows if not as_transcript(row, quantity).is_known]
+        if not ids:
+            continue
+        if name != settings.support or settings.folds:
+            fate = "are predicted, and left out of the metrics"
+        else:
+            fate = "cannot be fitted" if quantity else "cannot be demos"
+        findings.left_out.append(
+            f"{name}: {len(ids)} transcripts have no {quantity or 'label'} and {fate}: {some(ids)}."
+        )
+
+
+def _check_transcription(corpora: Corpora, findings: Findings) -> None:
+    """Compares how the corpora were transcribed, without the recordings that still wait for their words."""
+    texts = {name: {row["id"]: row["text"] for row in rows if not row.get("waits")} for name, rows in corpora.items()}
+    findings.warnings += transcription_warnings(texts)
+
+
+def _size(rows: Rows) -> int:
+    return len({row["id"] for row in rows})
+
+
+def _check_people(
+    settings: Settings, corpora: Corpora, labelled: Rows, queries: Rows, findings: Findings
+) -> list[Overlap]:
+    """Warns of people and texts that stand twice. Gives the queries' overlap with the labelled support rows."""
     overlap = find_overlap(list(map(Entry.of, labelled)), list(map(Entry.of, queries)))
-    for each, count in Counter(each for each, _ in {pair[:2] for pair in overlap}).items():
+    overlapping = {(pair.corpus, pair.id) for pair in overlap}
+    for name, count in Counter(corpus for corpus, _ in overlapping).items():
         findings.warnings.append(
-            f"{each}: {count} of {len(corpora[each])} queries overlap the support set, by text or by participant. "
+            f"{name}: {count} of {_size(corpora[name])} queries overlap the support set, by text or by participant. "
             "Scores on all queries can be too high; those on the disjoint ones leave these out."
         )
     findings.warnings += people.same_numbers(labelled, queries, overlap)
-    findings.warnings += people.unnamed(name, support) if splitting else ()
-    for each in (each for each in corpora if each != name or splitting):
-        findings.warnings += people.near_copies(each, [row for row in rows if row["corpus"] == each], each == name)
+    if settings.folds:
+        findings.warnings += people.unnamed(settings.support, corpora.get(settings.support, []))
+    for name, rows in corpora.items():
+        is_support = name == settings.support
+        if settings.folds or not is_support:
+            findings.warnings += people.near_copies(name, rows, is_support)
+    return overlap
 
-    if not failed:
-        folds = _fold_tasks(task, corpus, splitting, findings) if splitting else []
-        requirements.check_support([task, *folds], methods, name, findings)
-        findings.warnings += people.uneven_folds(name, folds, "folds")
-        if not folds and any(m.holds_out or any(part.needs.splits_support for part in m.parts) for m in methods):
-            with suppress(StudyError):  # which `check_support` has reported
-                findings.warnings += people.uneven_folds(name, inner_tasks(task), "inner folds")
-    predicted = replace(task, queries=[*corpus, *task.queries]) if splitting else task
+
+def _fold_tasks(
+    settings: Settings, task: Task, corpus: Sequence[Transcript], fold_of: Mapping[str, int] | None, findings: Findings
+) -> list[Task]:
+    """The task of each outer fold, if there are any and the support corpus can be split."""
+    if not settings.folds:
+        return []
+    try:
+        fold_of = fold_of or assign_folds(corpus, task.labels, Splitting(settings.folds, settings.fold_file))
+    except Unreadable as error:
+        findings.errors += error.messages
+        return []
+    numbers = [fold_of[transcript.id] for transcript in task.support]
+    return [holding_out(task, numbers, fold) for fold in range(settings.folds)]
+
+
+def _check_support(settings: Settings, task: Task, folds: Sequence[Task], findings: Findings) -> None:
+    """Checks that the support set is enough for every method: whole, in each outer fold, and in inner folds."""
+    requirements.check_support([task, *folds], settings.methods, settings.support, findings)
+    findings.warnings += people.uneven_folds(settings.support, folds, "folds")
+    holds_out = any(method.holds_out for method in settings.methods)
+    has_inner_folds = holds_out or any(part.needs.splits_support for part in settings.parts)
+    if has_inner_folds and not folds:
+        with suppress(StudyError):  # which `check_support` has reported
+            findings.warnings += people.uneven_folds(settings.support, inner_tasks(task), "inner folds")
+
+
+def _parts_on(method: Method, model_key: str) -> list[Method]:
+    return [part for part in method.parts if part.needs.language_model and part.needs.model_key == model_key]
+
+
+def _check_model(task: Task, methods: Sequence[Method], model_key: str, prompter: Prompter) -> Findings:
+    findings = Findings()
+    if prompter.answers_in_own_turn and not prompter.card.turn:
+        findings.notes.append("prompt.answer_turn has no effect: the prompt is plain text, with no chat template.")
+    requirements.check_lengths(task, prompter, findings)
     for method in methods:
-        requirements.check_files(predicted, method, findings)
-    _check_models(predicted, methods, models, findings)
+        for part in _parts_on(method, model_key):
+            if isinstance(part, ChecksModel):
+                part.check_model(task, prompter, method.holds_out, findings)
+    return findings
+
+
+def _check_models(task: Task, methods: Sequence[Method], models: Mapping[str, Model], findings: Findings) -> None:
+    for key, model in models.items():
+        of_model = _check_model(task, methods, key, model.prompter)
+        if len(models) > 1:
+            for messages in (of_model.errors, of_model.warnings):
+                messages[:] = [f"With {model.name}: {message}" for message in messages]
+        findings.extend(of_model)
+
+
+def _model_sizes(task: Task, prompter: Prompter, parts: Sequence[Method]) -> ModelSizes:
+    if not task.support:
+        return {}
+    head = len(prompter.head)
+    queries = [prompter.size([], transcript) - head for transcript in task.everyone]
+    any_query = task.support[0]
+    without_demo = prompter.size([], any_query)
+    demos = [prompter.size([demo], any_query) - without_demo for demo in task.support if demo.label] or [0]
+    return {
+        "head": head,
+        "query": sum(queries) / len(queries),
+        "demo": sum(demos) / len(demos),
+        "longest": longest_prompt(task, prompter, parts),
+        "card": cast(CardSizes, vars(prompter.card)),
+    }
+
+
+def _sizes_by_model(task: Task, methods: Sequence[Method], models: Mapping[str, Model]) -> dict[str, ModelSizes]:
+    """By a model's name, which its precisions and revisions share, the sizes for all the methods that run on it."""
+    parts: dict[str, list[Method]] = defaultdict(list)
+    for key, model in models.items():
+        for method in methods:
+            parts[model.name] += _parts_on(method, key)
+    return {model.name: _model_sizes(task, model.prompter, parts[model.name]) for model in models.values()}
+
+
+def inspect_study(
+    settings: Settings,
+    rows: Rows,
+    models: Mapping[str, Model],
+    findings: Findings,
+    fold_of: Mapping[str, int] | None = None,
+) -> Inspection:
+    """Adds to `findings`. `rows` has all corpora, and `models` goes by `Needs.model_key`.
+
+    `fold_of` has each support transcript's outer fold by its id, where those have been drawn already.
+    """
+    quantity = settings.quantity
+    support_rows = [row for row in rows if row["corpus"] == settings.support]
+    query_rows = [row for row in rows if row["corpus"] != settings.support]
+    corpora = _by_corpus([*support_rows, *query_rows])
+    support = [as_transcript(row, quantity) for row in support_rows]
+    labelled_rows = [row for row, transcript in zip(support_rows, support, strict=True) if transcript.is_known]
+    queries = [as_transcript(row, quantity, labelled=False) for row in query_rows]
+    task = study_task(settings.labels, quantity, [transcript for transcript in support if transcript.is_known], queries)
+
+    if models:
+        requirements.check_prompt(settings.prompt, settings.labels, findings)
+    if not findings.errors:
+        _check_columns(settings, rows, findings)
+    # Where reading failed and left no label, all that follows from that would only bury the cause.
+    has_failed = bool(findings.errors) and not labelled_rows
+    if not has_failed:
+        _note_unlabelled(settings, corpora, findings)
+    _check_transcription(corpora, findings)
+    overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
+    if not has_failed:
+        _check_support(settings, task, _fold_tasks(settings, task, support, fold_of, findings), findings)
+
+    # The queries of this task are all that get a prediction.
+    whole_task = replace(task, queries=[*support, *task.queries]) if settings.folds else task
+    for method in settings.methods:
+        requirements.check_files(whole_task, method, findings)
+    _check_models(whole_task, settings.methods, models, findings)
     for messages in vars(findings).values():
         messages[:] = dict.fromkeys(messages)
-    sizes = {
-        "corpora": {each: len(texts) for each, texts in corpora.items()},
-        "classes": len(settings.labels),
-        "support": len(task.support),
-        "queries": len(task.queries),
-        "models": _sizes_by_model(predicted, methods, models),
-    }
+
+    sizes = Sizes(
+        corpora={name: _size(corpus) for name, corpus in corpora.items()},
+        classes=len(settings.labels),
+        support=len(task.support),
+        queries=len(task.queries),
+        models=_sizes_by_model(whole_task, settings.methods, models),
+    )
     return Inspection(overlap, sizes)

@@ -1,4 +1,7 @@
-"""`da4icl run`: starts Snakemake, shows how far the model jobs are, and ends on the summary or on the cause."""
+"""`da4icl run`: starts Snakemake, shows how far the model jobs are, and ends on the summary or on the cause.
+
+Snakemake's process reads the config and plans the study. This one imports the code for that only after a failure.
+"""
 
 import os
 import re
@@ -9,13 +12,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-from da4icl.commands.init import BUNDLED, SNAKEFILE
-from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
 from da4icl.pipeline import run_state
-from da4icl.pipeline.storage import results_folder
+from da4icl.pipeline.bundled import BUNDLED, SNAKEFILE
 
 LOG = Path("logs/snakemake.log")
 LAST_LINES = 30
@@ -28,64 +29,97 @@ ONLY_LOOKING = frozenset(
 )
 
 
-def _given(arguments: list[str], *flags: str) -> bool:
-    """Also as --cores=2 and -c2."""
-    return any(a.split("=")[0] == flag or (len(flag) == 2 and a[:2] == flag) for a in arguments for flag in flags)
+def _has_flag(arguments: Sequence[str], *flags: str) -> bool:
+    """Whether the arguments hold one of the flags, also as in --cores=2 and -c2."""
+    names = {argument.partition("=")[0] for argument in arguments}
+    short_names = {argument[:2] for argument in arguments}
+    return not (names | short_names).isdisjoint(flags)
 
 
-def _command(given: Sequence[str], slurm: bool) -> list[str]:
-    arguments, defaults = list(given), ["--snakefile", SNAKEFILE]
+def _is_only_looking(arguments: Sequence[str]) -> bool:
+    has_joined_dry_run = any(re.fullmatch("-[pkFf]+n.*", argument) for argument in arguments)  # as in -pn
+    return has_joined_dry_run or _has_flag(arguments, *ONLY_LOOKING)
+
+
+def _command(user_arguments: Sequence[str], slurm: bool) -> list[str]:
+    """Snakemake's command line: our defaults, and then the user's arguments."""
+    arguments = list(user_arguments)
+    module = "snakemake"
+    defaults = []
     if slurm:
-        defaults = ["--profile", str(BUNDLED / "profiles" / "slurm"), *defaults]
-    elif not _given(arguments, "--profile", "--executor", "-e"):
-        defaults = ["--cores", "1"] * (not _given(arguments, "--cores", "-c", "--jobs", "-j")) + defaults
+        defaults += ["--profile", str(BUNDLED / "profiles" / "slurm")]
+    elif not _has_flag(arguments, "--profile", "--executor", "-e"):
+        if not _is_only_looking(arguments):
+            module = run_state.LAUNCHER
         if "--resources" not in arguments:
-            defaults = ["--resources", "gpu=1", *defaults]
+            defaults += ["--resources", "gpu=1"]
         elif not any(argument.startswith("gpu=") for argument in arguments):
             arguments.insert(arguments.index("--resources") + 1, "gpu=1")
-    return [sys.executable, "-m", "snakemake", *defaults, *arguments]
+        if not _has_flag(arguments, "--cores", "-c", "--jobs", "-j"):
+            defaults += ["--cores", "1"]
+    return [sys.executable, "-m", module, *defaults, "--snakefile", SNAKEFILE, *arguments]
 
 
-def _start(command: Sequence[str], **streams: Any) -> subprocess.Popen[bytes]:
-    snakemake = subprocess.Popen(command, env=os.environ | {run_state.CALLER_PRINTS: "1"}, **streams)
+def _check_config(arguments: Sequence[str]) -> None:
+    """Raises if config.yaml is missing or wrong, unless the arguments override it."""
+    from da4icl.config.loading import load_settings
+
+    if not _has_flag(arguments, "--configfile", "--configfiles", "--config", "-C"):
+        load_settings()
+
+
+def _start(command: Sequence[str], log: IO[bytes] | None = None) -> subprocess.Popen[bytes]:
+    snakemake = subprocess.Popen(command, env=os.environ | {run_state.CALLER_PRINTS: "1"}, stderr=log)
     # Ctrl-C reaches Snakemake from the terminal, and it needs time to stop its jobs.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())
     return snakemake
 
 
-def _watch(command: Sequence[str], verbose: bool) -> int:
+def _watch(command: Sequence[str], verbose: bool) -> bool:
+    """Runs Snakemake, and shows its log or the jobs' bars. Gives whether it succeeded."""
     from da4icl.commands.bars import Bars
 
-    with LOG.open("wb") as log, LOG.open(encoding="utf-8", errors="replace") as written, Bars() as bars:
-        snakemake, code = _start(command, stderr=log), None
-        while code is None:
+    with LOG.open("wb") as log, LOG.open(encoding="utf-8", errors="replace") as log_so_far, Bars() as bars:
+        snakemake = _start(command, log)
+        while snakemake.returncode is None:
             with suppress(subprocess.TimeoutExpired):
-                code = snakemake.wait(0.25)
+                snakemake.wait(0.25)
             if verbose:
-                print(written.read(), end="", file=sys.stderr, flush=True)
+                print(log_so_far.read(), end="", file=sys.stderr, flush=True)
             else:
                 bars.follow()
-    return code
+    return snakemake.returncode == 0
+
+
+def _last_words() -> list[str]:
+    """The end of Snakemake's log. A mistake in the config stops it before any job, with our message last."""
+    lines = LOG.read_text(encoding="utf-8", errors="replace").splitlines()
+    errors = [number for number, line in enumerate(lines) if line.startswith("Error: ")]
+    return lines[errors[-1] :] if errors else lines[-LAST_LINES:]
 
 
 def _cause(is_log_shown: bool) -> str:
-    lines = [] if is_log_shown else LOG.read_text(encoding="utf-8", errors="replace").splitlines()
-    # A mistake in the config stops Snakemake before any job, with our message as its last words.
-    start = max((n for n, line in enumerate(lines) if line.startswith("Error: ")), default=len(lines) - LAST_LINES)
-    cause = "\n".join(run_state.errors() or lines[max(start, 0) :])
-    return f"{cause}{results_folder.earlier_results()}\nSnakemake's log is {LOG}.".strip()
+    """Why the run failed."""
+    from da4icl.pipeline.storage.results_folder import earlier_results
+
+    lines = run_state.errors()
+    if not lines and not is_log_shown:
+        lines = _last_words()
+    cause = "\n".join(lines)
+    return f"{cause}{earlier_results()}\nSnakemake's log is {LOG}.".strip()
 
 
 def run(arguments: list[str], slurm: bool, verbose: bool, summary: bool = True) -> bool:
-    """Whether it succeeded."""
-    if _given(arguments, "--directory", "-d"):
+    """Runs the study in the current folder. Gives whether it succeeded."""
+    if _has_flag(arguments, "--directory", "-d"):
         raise StudyError("`da4icl run` runs the study in the current folder. Change to that folder instead.")
-    if not _given(arguments, "--configfile", "--configfiles", "--config", "-C"):
-        load_settings()
     command = _command(arguments, slurm)
-    if _given(arguments, *ONLY_LOOKING) or any(re.fullmatch("-[pkFf]+n.*", argument) for argument in arguments):
+    if _is_only_looking(arguments):
+        _check_config(arguments)
         return _start(command).wait() == 0
+    if verbose or not Path("config.yaml").exists():  # a folder that is no study gets no logs
+        _check_config(arguments)
 
     with run_state.alone():
         run_state.ensure_idle()
@@ -93,11 +127,13 @@ def run(arguments: list[str], slurm: bool, verbose: bool, summary: bool = True) 
         run_state.forget_errors()
         shutil.rmtree(run_state.PROGRESS, ignore_errors=True)
         run_state.PROGRESS.mkdir(parents=True)
-        failed = _watch(command, verbose)
-        if failed:
-            print(_cause(verbose), file=sys.stderr)
-        # With a target of one's own, results/ may still show other settings.
-        elif summary and run_state.PLANNED.exists() and run_state.PLANNED.read_text() == results_folder.shown().name:
-            print(results_folder.SUMMARY.read_text(encoding="utf-8"), end="")
+        has_succeeded = _watch(command, verbose)
+        # With a target of one's own, results/ may still show other settings, and then there is no summary.
+        if has_succeeded and summary and run_state.SUMMARY.exists():
+            print(run_state.SUMMARY.read_text(encoding="utf-8"), end="")
         shutil.rmtree(run_state.PROGRESS, ignore_errors=True)
-    return not failed
+        if not has_succeeded:
+            if not run_state.errors():
+                _check_config(arguments)
+            print(_cause(verbose), file=sys.stderr)
+    return has_succeeded

@@ -1,6 +1,8 @@
-"""What surrounds every script: its log, its errors, and the record that finishes its artifact."""
+"""What surrounds every script: its log, its errors, and the record that finishes its artifact.
 
-import gc
+Every job imports this file, so it imports nothing that only some need.
+"""
+
 import json
 import logging
 import os
@@ -12,54 +14,94 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from da4icl.corpus.listing import file_checksum
-from da4icl.engine.memo import installed
 from da4icl.errors import StudyError
 from da4icl.files import keep_private, write_json
 from da4icl.hashing import checksum, digest, package_checksum
+from da4icl.pipeline import startup
 from da4icl.pipeline.plan.node import Node
-from da4icl.pipeline.run_state import ERRORS, PROGRESS
-from da4icl.pipeline.storage.artifacts import FORMAT, RECORD, Facts, sealed
+from da4icl.pipeline.run_state import ERRORS, PROGRESS, JobProgress
+from da4icl.pipeline.storage.artifacts import FORMAT, RECORD, sealed
+from da4icl.pipeline.storage.facts import Facts
+
+# A script's first param is a `Planned`, so this runs before the script or its other params import anything large.
+startup.speed_up_job()
 
 log = logging.getLogger("da4icl")
 
 PACKAGES = ("da4icl", "snakemake", "tokenizers", "numpy", "scipy", "scikit-learn")
 
 
-def peak_memory() -> dict[str, int]:
-    peak = {"peak_ram": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)}
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+class Planned(NamedTuple):
+    """A job as its script gets it."""
+
+    node: Node
+    package: str  # the `package_checksum` when it was planned
+
+    def __repr__(self) -> str:
+        """Snakemake compares params by this."""
+        return self.node.artifact.name
+
+
+def peak_memory() -> Facts:
+    """The most bytes that this process has held: `peak_ram`, and `peak_gpu` if it has used CUDA."""
+    bytes_a_unit = 1 if sys.platform == "darwin" else 1024
+    peak = Facts(peak_ram=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_a_unit)
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
         peak["peak_gpu"] = sum(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count())))
     return peak
 
 
-@contextmanager
-def recording(node: Node, inputs: Mapping[str, Any]) -> Iterator[Facts]:
-    """Gives the job an empty folder and a place for its facts, and writes the record once all went well."""
-    folder, facts, started = node.artifact.folder, Facts(), time.monotonic()
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    yield facts
+def _versions() -> list[tuple[str, str]]:
+    from da4icl.engine.memo import installed
+
+    return [("python", platform.python_version()), *sorted(installed(*PACKAGES))]
+
+
+def _check_users_files(node: Node) -> None:
+    """Raises if a file of the user's is not the one that went into the job's key."""
+    if not node.files:
+        return
+    from da4icl.corpus.listing import file_checksum
+
     for name, planned in node.files.items():
         if file_checksum(Path(name).expanduser()) != planned:
             raise StudyError(f"{name} changed after this run was planned. Run the study again.")
-    facts |= {"seconds": round(time.monotonic() - started, 2)} | peak_memory()
-    facts["versions"] = [
-        *facts.get("versions", ()),
-        ("python", platform.python_version()),
-        *sorted(installed(*PACKAGES)),
-    ]
+
+
+def _write_record(node: Node, inputs: Mapping[str, Any], facts: Facts) -> None:
+    folder = node.artifact.folder
     files = {
         path.relative_to(folder).as_posix(): {"bytes": path.stat().st_size, "sha256": checksum(path)}
         for path in sorted(folder.rglob("*"))
         if path.is_file()
     }
-    read = {name: list(map(str, group)) for name, group in inputs.items()}
-    described = node.described | {"title": node.title}
-    record = {"format": FORMAT, "node": described, "inputs": read, "files": files, "facts": facts}
+    record = {
+        "format": FORMAT,
+        "node": node.described | {"title": node.title},
+        "inputs": {name: list(map(str, paths)) for name, paths in inputs.items()},
+        "files": files,
+        "facts": facts,
+    }
     write_json(folder / RECORD, sealed(record))
+
+
+@contextmanager
+def recording(node: Node, inputs: Mapping[str, Any]) -> Iterator[Facts]:
+    """Gives the job an empty folder and a place for its facts, and writes the record once all went well."""
+    started = time.monotonic()
+    folder = node.artifact.folder
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    facts = Facts()
+    yield facts
+    _check_users_files(node)
+    facts["seconds"] = round(time.monotonic() - started, 2)
+    facts |= peak_memory()
+    facts["versions"] = [*facts.get("versions", ()), *_versions()]
+    _write_record(node, inputs, facts)
     keep_private(folder)
 
 
@@ -67,40 +109,51 @@ def _title(node: Node) -> str:
     return f"{node.stage} {node.title}".strip()
 
 
-class _Bar(logging.Handler):
+class _ProgressFile(logging.Handler):
     """Keeps a job's progress and warnings in a file, where `da4icl run` sees them from any node of a cluster."""
 
     def __init__(self, node: Node) -> None:
         super().__init__()
         self._file = PROGRESS / f"{node.stage}-{node.artifact.name}.json"
-        self._state: dict[str, Any] = {"title": _title(node), "is_model_job": node.loads_model, "warnings": []}
+        self._state = JobProgress(
+            title=_title(node), is_model_job=node.loads_model, warnings=[], done=0, left=None, is_done=False
+        )
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno == logging.WARNING:
             self._state["warnings"].append(record.getMessage())
         elif progress := getattr(record, "progress", None):
-            self._state |= {"done": progress[0], "left": progress[1], "is_done": record.msg == "done"}
+            self._state["done"], self._state["left"] = progress
+            self._state["is_done"] = record.msg == "done"
         with suppress(OSError):  # there is no folder unless `da4icl run` is watching
             self._file.write_text(json.dumps(self._state))
 
 
-@contextmanager
-def script(log_file: str, title: str) -> Iterator[None]:
-    """Ends the process. An error is also kept in a file, so that the run can end on it."""
+def _start_log(log_file: str, title: str) -> None:
     for handler in (logging.FileHandler(log_file, "w", encoding="utf-8"), logging.StreamHandler()):
         handler.setFormatter(logging.Formatter(f"%(asctime)s {title}: %(message)s", "%H:%M:%S"))
         handler.setLevel(logging.INFO)
         log.addHandler(handler)
     log.setLevel(logging.DEBUG)
     log.propagate = False
-    gc.set_threshold(100_000)  # collecting while torch and scikit-learn are imported costs a tenth of that time
+
+
+def _message_for(error: Exception, log_file: str, title: str) -> str:
+    if isinstance(error, StudyError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"Cannot finish {title}: {error}. If the disk is full, `da4icl clean` frees some."
+    return f"{title} failed with {type(error).__name__}: {error}\n{log_file} has the traceback."
+
+
+@contextmanager
+def script(log_file: str, title: str) -> Iterator[None]:
+    """Logs a script's work, and then ends the process. An error is also kept in a file, for the run to end on."""
+    _start_log(log_file, title)
     try:
         yield
     except Exception as error:
-        message = f"{title} failed with {type(error).__name__}: {error}\n{log_file} has the traceback."
-        if isinstance(error, OSError):
-            message = f"Cannot finish {title}: {error}. If the disk is full, `da4icl clean` frees some."
-        message = str(error) if isinstance(error, StudyError) else message
+        message = _message_for(error, log_file, title)
         log.error(message, exc_info=not isinstance(error, StudyError | OSError))
         ERRORS.mkdir(parents=True, exist_ok=True)
         (ERRORS / f"{digest(log_file)}.txt").write_text(message, encoding="utf-8")
@@ -113,9 +166,10 @@ def script(log_file: str, title: str) -> Iterator[None]:
 
 @contextmanager
 def job(snakemake: Any) -> Iterator[Facts]:
+    """The `script` of a planned job, which writes an artifact. It yields the place for the job's facts."""
     node, planned_package = snakemake.params.node
     with script(snakemake.log[0], _title(node)):
-        log.addHandler(_Bar(node))
+        log.addHandler(_ProgressFile(node))
         log.debug("started", extra={"progress": (0, None)})
         if package_checksum() != planned_package and node.current_code() != node.described["code"]:
             raise StudyError("da4icl's code changed after this run was planned. Run the study again.")

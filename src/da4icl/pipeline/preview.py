@@ -23,38 +23,51 @@ from da4icl.transcription.running import Kept
 
 
 class Preview:
+    """A study's rows, findings and plan."""
+
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.findings, self.rows = settings, Findings(), list[dict[str, Any]]()
+        self.settings = settings
+        self.findings = Findings()
+        self.rows: list[dict[str, Any]] = []
         self.audio_seconds: dict[str, float] = {}  # by corpus, of what is still to be transcribed
         self.plan: Plan | None = None  # unless a model cannot be used
         self.models: dict[str, Model] = {}
+        planning_errors = []
         try:
-            check_inputs(settings)
-            plan = Plan(settings, take_fingerprints(settings, ModelLock()))
-            self.models = {
-                key: Model(model.name, prompter_of(JobSettings.on(settings, model, settings.model)))
-                for key, model in plan.found.models.items()
-            }
-            for corpus in settings.corpora:
-                if corpus.audio:
-                    check_recogniser(plan.found.recognisers[corpus.name], corpus.audio)
-            self.plan, problems = plan, []
+            self.plan = self._plan()
         except StudyError as error:  # the corpora are still worth checking
-            problems = [str(error)]
+            planning_errors.append(str(error))
         for corpus in settings.corpora:
             self._read(corpus)
-        self.findings.errors += problems
-        self.findings.warnings += self.plan.found.unused_corrections if self.plan else ()
+        self.findings.errors += planning_errors
+        if self.plan:
+            self.findings.warnings += self.plan.fingerprints.unused_corrections
         self.inspection = inspect_study(settings, self.rows, self.models, self.findings)
         self.inspection.sizes["audio_seconds"] = self.audio_seconds
 
+    def _plan(self) -> Plan:
+        """Plans the study, and looks at its models and recognisers."""
+        settings = self.settings
+        check_inputs(settings)
+        fingerprints = take_fingerprints(settings, ModelLock())
+        plan = Plan(settings, fingerprints)
+        self.models = {
+            key: Model(model.name, prompter_of(JobSettings.on(settings, model, settings.model)))
+            for key, model in fingerprints.models.items()
+        }
+        for corpus in settings.corpora:
+            if corpus.audio:
+                check_recogniser(fingerprints.recognisers[corpus.name], corpus.audio)
+        return plan
+
     def _read(self, corpus: CorpusSettings) -> None:
-        """A recording has words if an earlier run transcribed it."""
-        records, found = read_corpus(corpus, self.settings.labels, not self.settings.quantity)
+        """Adds a corpus's rows and findings. A recording has words if an earlier run transcribed it."""
+        records, findings = read_corpus(corpus, self.settings.labels, not self.settings.quantity)
         if corpus.audio and self.plan:
             requests = requests_of(records, corpus.audio)
-            heard = Kept(MEMO, self.plan.found.recognisers[corpus.name]).find(requests)
-            self.audio_seconds[corpus.name] = sum(r.recording.seconds for r in requests if r.name not in heard)
-            records = worded(corpus.name, records, corpus, heard, found, Corrections(corpus))
-        self.findings.extend(found)
+            transcriptions = Kept(MEMO, self.plan.fingerprints.recognisers[corpus.name]).find(requests)
+            waiting = [request for request in requests if request.name not in transcriptions]
+            self.audio_seconds[corpus.name] = sum(request.recording.seconds for request in waiting)
+            records = worded(corpus.name, records, corpus, transcriptions, findings, Corrections(corpus))
+        self.findings.extend(findings)
         self.rows += transcript_rows(corpus.name, records)

@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypedDict
 
 from da4icl.errors import StudyError
 from da4icl.files import keep_private, write_json
@@ -19,24 +20,37 @@ TURN = Path(".snakemake/da4icl-run.lock")
 LOCKS = Path(".snakemake/locks")
 ERRORS = Path("logs/errors")  # what the jobs of the last run could not mend
 PROGRESS = Path("logs/progress")  # a file for each job, while `da4icl run` watches
-PLANNED = PROGRESS / "report.txt"
+SUMMARY = PROGRESS / "summary.txt"  # for `da4icl run` to print
 CALLER_PRINTS = "DA4ICL_CALLER_PRINTS_RESULTS"
+LAUNCHER = "da4icl.pipeline.start_snakemake"  # what `da4icl run` starts in place of Snakemake's own module
 
 
-def note_plan(report: str) -> None:
-    """Tells `da4icl run` which results it may print."""
+class JobProgress(TypedDict):
+    """A job's file in `PROGRESS`."""
+
+    title: str
+    is_model_job: bool
+    warnings: list[str]
+    done: float  # the share of its work
+    left: float | None  # seconds, once they can be told
+    is_done: bool
+
+
+def hand_over_summary(summary: Path) -> None:
+    """Gives `da4icl run`, if that is watching, the summary of the results that were asked for."""
     if PROGRESS.is_dir():
-        PLANNED.write_text(report)
+        shutil.copy(summary, SUMMARY)
 
 
 def close_study() -> None:
-    """Before a run, so that nothing is ever open; and after it, for what Snakemake wrote."""
+    """Shuts others out: before a run, so that nothing is ever open; and after it, for what Snakemake wrote."""
     for folder in map(Path, ("artifacts", "logs", ".snakemake")):
         folder.mkdir(exist_ok=True)
         keep_private(folder, within=False)
-        # An environment's files are links into a cache that may be shared.
-        for child in (child for child in folder.iterdir() if not child.is_symlink()):
-            keep_private(child, within=child.name not in ("conda", "singularity"))
+        for child in folder.iterdir():
+            if not child.is_symlink():
+                # An environment's files are links into a cache that may be shared.
+                keep_private(child, within=child.name not in ("conda", "singularity"))
     keep_private(Path("results"), within=False)
 
 
@@ -45,11 +59,18 @@ def forget_errors() -> None:
 
 
 def errors() -> list[str]:
+    """The messages of the jobs that failed in the last run, each once."""
     return sorted({f"\nError: {path.read_text(encoding='utf-8')}" for path in ERRORS.glob("*.txt")})
 
 
 def record_run(cluster: bool) -> None:
+    """Notes that this process runs the study."""
     write_json(RECORD, {"host": socket.gethostname(), "pid": os.getpid(), "cluster": cluster})
+
+
+def _is_of_workflow(command: list[str]) -> bool:
+    """Whether a process with this command line is Snakemake, or one of its scripts."""
+    return any(Path(word).name in ("snakemake", LAUNCHER) or ".snakemake/scripts/" in word for word in command[:4])
 
 
 def _local_processes() -> Iterator[str]:
@@ -59,13 +80,12 @@ def _local_processes() -> Iterator[str]:
     ours = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            words = process.cmdline()
-            is_workflow = any(Path(word).name == "snakemake" or ".snakemake/scripts/" in word for word in words[:4])
-            if is_workflow and process.pid not in ours and Path(process.cwd()) == Path.cwd():
+            if _is_of_workflow(process.cmdline()) and process.pid not in ours and Path(process.cwd()) == Path.cwd():
                 yield f"process {process.pid}"
 
 
 def _cluster_jobs() -> Iterator[str]:
+    """The user's SLURM jobs that run in this folder."""
     command = ["squeue", "--noheader", "--user", getpass.getuser(), "--format", "%i %Z"]
     try:
         queue = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
@@ -98,7 +118,9 @@ def ensure_idle() -> None:
     record = {}
     with suppress(OSError, ValueError, TypeError):
         record = dict(json.loads(RECORD.read_bytes()))
-    alive = [*_local_processes(), *(_cluster_jobs() if locked and record.get("cluster") else ())]
+    alive = list(_local_processes())
+    if locked and record.get("cluster"):
+        alive += _cluster_jobs()
     if alive:
         raise StudyError(f"This study is still running: {', '.join(alive)}. Wait for that, or stop it.")
     if locked and record.get("host") != socket.gethostname():

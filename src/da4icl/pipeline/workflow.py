@@ -5,10 +5,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from snakemake.io import ancient
 
+from da4icl.checks.sizes import Sizes
 from da4icl.config.loading import load_settings
 from da4icl.config.study import Settings
 from da4icl.engine.lock import ModelLock
@@ -16,12 +17,14 @@ from da4icl.errors import StudyError
 from da4icl.files import print_any_character
 from da4icl.hashing import package_checksum
 from da4icl.pipeline import run_state
+from da4icl.pipeline.job import Planned
 from da4icl.pipeline.job_settings import JobSettings
-from da4icl.pipeline.plan import costs
+from da4icl.pipeline.plan import code_digests, costs
 from da4icl.pipeline.plan.fingerprints import fetch, take_fingerprints
 from da4icl.pipeline.plan.gpu_request import RESOURCES, gpu_request
 from da4icl.pipeline.plan.jobs import Plan
 from da4icl.pipeline.plan.node import Node
+from da4icl.pipeline.rule_inputs import Input, ParentFiles, check_inputs_agree
 from da4icl.pipeline.storage import results_folder
 from da4icl.pipeline.storage.artifacts import ARTIFACTS, RECORD, Artifact, Damaged
 
@@ -29,35 +32,30 @@ GATE = ARTIFACTS / "gate"
 MODEL_RULES = ("transcribe", "embed", "train", "extract_vectors", "noise", "tune", "score", "doctor")
 PUBLISHED = Artifact("publish", "")  # stands for results/ among the things to do
 
-Input = Callable[[Any], list[str]]  # from a job's wildcards to its files
-
-
-class Planned(NamedTuple):
-    node: Node
-    package: str
-
-    def __repr__(self) -> str:
-        """Snakemake compares params by this."""
-        return self.node.artifact.name
-
 
 def damaged(plan: Plan) -> Iterator[Artifact]:
-    for artifact in filter(lambda artifact: artifact.is_done, plan.nodes):
-        try:
-            artifact.verify(quick=True)
-        except Damaged:
-            yield artifact
+    """The plan's finished artifacts whose files are not those that their jobs wrote."""
+    for artifact in plan.nodes:
+        if artifact.is_done:
+            try:
+                artifact.verify(quick=True)
+            except Damaged:
+                yield artifact
 
 
 class Study:
-    """It plans when Snakemake first asks for a job's input, since only then is the executor known."""
+    """What the Snakefile asks. It plans when Snakemake first wants a job's input: only then is the executor known."""
 
     def __init__(self, overrides: Mapping[str, Any], workflow: Any) -> None:
-        self._overrides, self._workflow = overrides, workflow
+        self._overrides = overrides
+        self._workflow = workflow
         self._to_do: set[Artifact] = set()
+
+    # The plan
 
     @property
     def cluster(self) -> bool:
+        """Whether the model jobs are submitted to a cluster."""
         workflow = self._workflow
         if workflow.dryrun:  # which replaces the executor, and keeps these two settings of a remote one
             return bool(workflow.execution_settings.use_threads and workflow.resource_settings.nodes)
@@ -65,35 +63,54 @@ class Study:
 
     @cached_property
     def plan(self) -> Plan:
-        """A cluster job plans again from the files as they are then, and must find its own key in that plan."""
-        workflow = self._workflow
+        """The study's jobs. A cluster job plans again from the files as they are then, and must find its own key."""
         try:
-            settings, lock = load_settings(self._overrides), ModelLock()
-            results_folder.check_inputs(settings)
-            plan = Plan(settings, take_fingerprints(settings, lock, self.cluster))
-            if workflow.is_main_process:
-                results_folder.check_replaceable()
-                self._find_work(plan)
-                # A dry run is often on a login node, whose precision must not stick.
-                if workflow.executor_plugin and not workflow.dryrun:
-                    lock.save()
-                    run_state.note_plan(plan.report.name)
+            plan = self._make_plan()
         except StudyError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             os._exit(1)  # Snakemake would bury the message under a traceback
+        for node in plan.nodes.values():
+            self.check_rule(node)
+        return plan
+
+    def check_rule(self, node: Node) -> None:
+        """Raises if a job's rule and the plan disagree on its inputs."""
+        check_inputs_agree(node, self._workflow.get_rule(node.stage).input)
+
+    @cached_property
+    def _package(self) -> str:
+        return package_checksum()
+
+    def _make_plan(self) -> Plan:
+        workflow = self._workflow
+        settings = load_settings(self._overrides)
+        results_folder.check_inputs(settings)
+        code_digests.recall(self._package)
+        lock = ModelLock()
+        plan = Plan(settings, take_fingerprints(settings, lock, self.cluster))
+        if workflow.is_main_process:
+            results_folder.check_replaceable()
+            self._find_work(plan)
+            # A dry run is often on a login node, whose precision must not stick.
+            if workflow.executor_plugin and not workflow.dryrun:
+                lock.save()
+                code_digests.keep(self._package)
+                if PUBLISHED not in self._to_do:  # with nothing to do, Snakemake does not call `on_success`
+                    run_state.hand_over_summary(results_folder.SUMMARY)
         return plan
 
     def _find_work(self, plan: Plan) -> None:
-        """What exists and must be made again all the same is forced, so that planning deletes nothing."""
+        """Notes what is to do. What exists and must be made again is forced, so that planning deletes nothing."""
         broken = list(damaged(plan))
         self._to_do = {*broken, *(artifact for artifact in plan.nodes if not artifact.is_done)}
-        self._to_do |= set() if results_folder.is_current(plan.report) else {PUBLISHED}
+        if not results_folder.is_current(plan.report):
+            self._to_do.add(PUBLISHED)
         if self._to_do:
             self._workflow.dag.forcefiles.update([str(GATE), *(str(artifact.folder / RECORD) for artifact in broken)])
 
     @cached_property
     def _by_key(self) -> dict[str, Node]:
-        return {node.wildcards["key"]: node for node in self.plan.nodes.values()}
+        return {node.key: node for node in self.plan.nodes.values()}
 
     def _node(self, wildcards: Any) -> Node:
         node = self._by_key.get(wildcards.key)
@@ -104,74 +121,102 @@ class Study:
             )
         return node
 
-    def _dated(self, files: Iterable[object], wildcards: Any) -> list[str]:
-        """Keys say what is stale, so a finished job ignores its inputs' dates, and their being made again.
+    # Inputs
+
+    def _as_inputs(self, files: Iterable[object], wildcards: Any) -> list[str]:
+        """The files as a job's inputs. Keys say what is stale, so a finished job ignores their dates and remaking.
 
         Any other job must not: Snakemake reaches one that lies behind a running job only along inputs that count.
         """
         # A job without a key stands for the whole study.
-        own = [self._node(wildcards).artifact] if wildcards.get("key") else [*self.plan.nodes, PUBLISHED]
-        return [ancient(str(file)) if self._to_do.isdisjoint(own) else str(file) for file in files]
+        artifacts = [self._node(wildcards).artifact] if wildcards.get("key") else [*self.plan.nodes, PUBLISHED]
+        is_finished = self._to_do.isdisjoint(artifacts)
+        return [ancient(str(file)) if is_finished else str(file) for file in files]
 
-    def _of(self, output: str, artifacts: Iterable[Artifact], wildcards: Any) -> list[str]:
-        return self._dated((str(output).format(**self.plan.nodes[each].wildcards) for each in artifacts), wildcards)
+    def _outputs_of(self, artifacts: Iterable[Artifact], output: str) -> list[str]:
+        return [str(output).format(**self.plan.nodes[artifact].wildcards) for artifact in artifacts]
 
-    def reads(self, output: str, role: str = "") -> Input:
+    def reads(self, output: str, role: str = "") -> ParentFiles:
         """This output of another rule, from those of its jobs that the plan gives a job; in this role, if named."""
-        role = role or Artifact.holding(output).stage
-        return lambda wildcards: self._of(output, self._node(wildcards).parents.get(role, ()), wildcards)
+        stage = Artifact.holding(output).stage
 
-    def reads_all(self, outputs: Iterable[str]) -> Input:
+        def files(wildcards: Any) -> list[str]:
+            parents = self._node(wildcards).parents[role or stage]
+            return self._as_inputs(self._outputs_of(parents, output), wildcards)
+
+        return ParentFiles(files, role or stage, stage)
+
+    def reads_all(self, outputs: Iterable[str]) -> ParentFiles:
         """All outputs of another rule but its record."""
-        each = [self.reads(output) for output in outputs if not output.endswith(RECORD)]
-        return lambda wildcards: [file for files in each for file in files(wildcards)]
+        inputs = [self.reads(output) for output in outputs if not output.endswith(RECORD)]
+
+        def files(wildcards: Any) -> list[str]:
+            return [file for of_output in inputs for file in of_output(wildcards)]
+
+        return ParentFiles(files, inputs[0].role, inputs[0].stage)
 
     def every(self, output: str) -> Input:
         """This output of another rule, from all of its jobs."""
         stage = Artifact.holding(output).stage
-        return lambda wildcards: self._of(output, (each for each in self.plan.nodes if each.stage == stage), wildcards)
+
+        def files(wildcards: Any) -> list[str]:
+            artifacts = [artifact for artifact in self.plan.nodes if artifact.stage == stage]
+            return self._as_inputs(self._outputs_of(artifacts, output), wildcards)
+
+        return files
 
     def follows(self, outputs: Iterable[str]) -> Input:
         """The outputs of a rule that has one job."""
-        return lambda wildcards: self._dated(outputs, wildcards)
+        return lambda wildcards: self._as_inputs(outputs, wildcards)
 
-    def records(self, wildcards: Any) -> list[str]:
-        """Of every job; or with a key, of those that its job follows."""
-        parents = self._node(wildcards).parents.values() if wildcards else [self.plan.nodes]
-        return self._dated((artifact.folder / RECORD for group in parents for artifact in group), wildcards)
+    @property
+    def records(self) -> ParentFiles:
+        """The records of all of a job's parents; or for a job without a key, of every job."""
+
+        def files(wildcards: Any) -> list[str]:
+            groups = self._node(wildcards).parents.values() if wildcards else [self.plan.nodes]
+            return self._as_inputs([artifact.folder / RECORD for group in groups for artifact in group], wildcards)
+
+        return ParentFiles(files)
+
+    # Params
 
     def param(self, name: str) -> Callable[[Any], Any]:
+        """One of the params that the plan gives a job."""
         return lambda wildcards: self._node(wildcards).params[name]
 
     def node(self, wildcards: Any) -> Planned:
-        return Planned(self._node(wildcards), self._package)
-
-    @cached_property
-    def _package(self) -> str:
-        return package_checksum()
-
-    def _sizes(self) -> dict[str, Any]:
-        sizes = {"corpora": {}, "support": 0, "queries": 0}
-        for artifact in (*self.plan.listen, self.plan.validate):
-            with suppress(Damaged):  # Snakemake asks again before it starts the job, when the study has been measured
-                sizes |= artifact.facts["sizes"]
-        return sizes
+        """The job itself, for its record."""
+        return Planned(self._node(wildcards).for_script(), self._package)
 
     def settings(self, wildcards: Any) -> Settings:
         return self.plan.settings
 
+    # Resources. Snakemake asks again before it starts a job if the function takes `input`.
+
+    def _sizes(self) -> Sizes:
+        sizes = Sizes(corpora={}, support=0, queries=0)
+        for artifact in (*self.plan.listen, self.plan.validate):
+            with suppress(Damaged):  # the study has not been measured yet
+                sizes |= artifact.facts["sizes"]
+        return sizes
+
     def _setups(self, wildcards: Any) -> list[JobSettings]:
-        """Of the models that a job loads; without a key, of all language models."""
+        """The settings of the models that a job loads; for a job without a key, of all language models."""
         if not wildcards.get("key"):
             return [setup for setup in self.plan.setups.values() if setup.prompt]
         node = self._node(wildcards)
-        return [node.params["setup"]] * node.loads_model
+        return [node.params["setup"]] if node.loads_model else []
 
     def gpu(self, wildcards: Any) -> int:
-        return int(any(not (self.cluster and setup.device == "cpu") for setup in self._setups(wildcards)))
+        """1 for a job that needs a card. Off a cluster every model job has it, so that they run one at a time."""
+        setups = self._setups(wildcards)
+        if self.cluster:
+            setups = [setup for setup in setups if setup.device != "cpu"]
+        return 1 if setups else 0
 
     def spare_gpus(self) -> None:
-        """The cards and the GPU partition that the user names go only to the jobs that need a card."""
+        """Lets the cards and the GPU partition that the user names go only to the jobs that need a card."""
         for rule in self._workflow.rules:
             if rule.name in MODEL_RULES:
                 of_rule = {name: rule.resources.get(name) for name in RESOURCES}
@@ -183,22 +228,25 @@ class Study:
         set_for_rule = self._workflow.resource_settings.overwrite_resources.get(rule, {})
 
         def value(wildcards: Any, **job: Any) -> str | int | None:
-            asked = {key: resource.evaluate(wildcards, **job).value for key, resource in of_rule.items()}
-            return gpu_request(asked, set_for_rule, bool(self.gpu(wildcards)), self.cluster)[name]
+            values = {key: resource.evaluate(wildcards, **job).value for key, resource in of_rule.items()}
+            return gpu_request(values, set_for_rule, bool(self.gpu(wildcards)), self.cluster)[name]
 
         return value
 
     def loading_mb(self, wildcards: Any, input: Any) -> int:
-        needs = (costs.loading_mb(setup, self._sizes()) for setup in self._setups(wildcards))
+        """The memory that it takes to load the largest of a job's models."""
+        needs = [costs.loading_mb(setup, self._sizes()) for setup in self._setups(wildcards)]
         return round(max(needs, default=costs.LIBRARIES_MB))
 
     def mem_mb(self, wildcards: Any, input: Any, attempt: int) -> int:
         node = self._node(wildcards)
-        held = [self.plan.nodes[parent] for parent in node.parents.get("extract_vectors", ())]
-        return costs.memory_mb(node, self._sizes(), held, attempt)
+        extractions = [self.plan.nodes[parent] for parent in node.parents.get("extract_vectors", ())]
+        return costs.memory_mb(node, self._sizes(), extractions, attempt)
 
     def runtime(self, wildcards: Any, input: Any, attempt: int) -> int:
         return costs.minutes(self._node(wildcards), self._sizes(), attempt)
+
+    # Before and after a run
 
     def on_start(self) -> None:
         run_state.record_run(self.cluster)
@@ -209,7 +257,11 @@ class Study:
 
     def on_success(self) -> None:
         run_state.close_study()
-        if not os.environ.get(run_state.CALLER_PRINTS) and results_folder.is_current(self.plan.report):
+        if not results_folder.is_current(self.plan.report):
+            return
+        if os.environ.get(run_state.CALLER_PRINTS):
+            run_state.hand_over_summary(results_folder.SUMMARY)
+        else:
             print_any_character()
             print(results_folder.SUMMARY.read_text(encoding="utf-8"), end="", flush=True)
 

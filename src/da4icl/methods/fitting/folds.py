@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from da4icl.errors import StudyError
-from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
 from da4icl.settings import INNER_FOLDS
 from da4icl.target import Classes, Quantity
+
+if TYPE_CHECKING:  # a task brings the engine with it, which has no part in the key of a study's folds
+    from da4icl.methods.task import Task
 
 
 def _person(transcript: Transcript) -> str:
@@ -44,7 +47,7 @@ def fold_numbers(transcripts: Sequence[Transcript], labels: Sequence[str], folds
     return list(map(int, numbers))
 
 
-def holding_out(task: Task, numbers: Sequence[int], fold: int) -> Task:
+def holding_out(task: "Task", numbers: Sequence[int], fold: int) -> "Task":
     """The task whose queries are one fold of the support set, and whose support set is the rest."""
     placed = list(zip(task.support, numbers, strict=True))
     support = [transcript for transcript, number in placed if number != fold]
@@ -52,13 +55,13 @@ def holding_out(task: Task, numbers: Sequence[int], fold: int) -> Task:
     return replace(task, support=support, queries=queries)
 
 
-def inner_tasks(task: Task, seed: int = 0, folds: int = INNER_FOLDS) -> list[Task]:
+def inner_tasks(task: "Task", seed: int = 0, folds: int = INNER_FOLDS) -> list["Task"]:
     """The tasks for whatever is chosen or calibrated on the support set."""
     numbers = fold_numbers(task.support, task.labels, folds, seed)
     return [holding_out(task, numbers, fold) for fold in range(folds)]
 
 
-def affordable_inner_tasks(task: Task) -> list[Task]:
+def affordable_inner_tasks(task: "Task") -> list["Task"]:
     """The inner tasks: fewer where there are too few people for five, and none where there are too few for two."""
     folds = min(INNER_FOLDS, *_people_by_class(task.support, task.labels).values())
     if folds < 2:

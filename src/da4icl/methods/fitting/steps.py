@@ -17,7 +17,8 @@ from da4icl.methods.base import Method
 from da4icl.methods.prompting.embedding import embed, mean_norms, with_embeddings
 from da4icl.methods.prompting.index import build_index
 from da4icl.methods.prompting.vectors import extract_vectors
-from da4icl.methods.task import Chosen, Prepared, Scored, Task
+from da4icl.methods.task import Chosen, Prepared, Scored, Slot, Task, Vectors
+from da4icl.retrieval import Demo
 
 # Queries are scored in runs, so that memory does not grow with their number. Prefixes are shared within a run.
 RUN_TOKENS = 2**22  # in a run's prompts, unless that leaves it too few queries
@@ -52,18 +53,35 @@ def main_demos(task: Task, method: Method, fitted: Prepared) -> Chosen:
     return build_index(task, index, learned=learned_by(method, fitted)) if index else {}
 
 
-def prepare(task: Task, method: Method, known: Prepared) -> Prepared:
-    """The demos of an embedded task's queries, and their vectors. `known` was derived from the same support set."""
-    needs = method.needs
-    main = main_demos(task, method, known)
-    depend_on_queries = needs.sub_index is not None and needs.sub_index.exclude_main
-    if not needs.vectors or (known.vectors and not depend_on_queries):
-        return replace(known, main=main)
+def _sub_demos(task: Task, method: Method, main: Chosen, known: Prepared) -> Chosen:
+    """The sub-demos of the demos that the queries are shown."""
+    index = method.needs.sub_index
+    if index is None:
+        return {}
+    depend_on_queries = index.exclude_main
+    sub = known.sub if known.sub and not depend_on_queries else build_index(task, index, main)
     shown = {demo.id for demos in main.values() for demo in demos}
-    every_sub = build_index(task, needs.sub_index, main) if needs.sub_index else {}
-    sub = {slot: demos for slot, demos in every_sub.items() if slot.id in shown}
-    mu = known.vectors.mu if known.vectors else mean_norms(embed(task.model, task.support))
-    return replace(known, main=main, sub=sub, vectors=extract_vectors(task, sub, mu))
+    return {slot: demos for slot, demos in sub.items() if slot.id in shown}
+
+
+def prepare(task: Task, method: Method, known: Prepared) -> Prepared:
+    """The demos of an embedded task's queries, and their vectors.
+
+    `known` was derived from the same support set. Only the vectors that it lacks are extracted.
+    """
+    main = main_demos(task, method, known)
+    if not method.needs.vectors:
+        return replace(known, main=main)
+    sub = _sub_demos(task, method, main, known)
+    stored = known.vectors or Vectors(mean_norms(embed(task.model, task.support)), {})
+    lacking = {slot: demos for slot, demos in sub.items() if vector_row(slot, demos) not in stored.rows}
+    rows = stored.rows | extract_vectors(task, lacking, stored.mu).rows
+    return replace(known, main=main, sub=sub, vectors=Vectors(stored.mu, rows))
+
+
+def vector_row(slot: Slot, sub_demos: Sequence[Demo]) -> tuple[str, tuple[str, ...]]:
+    """The key in `Vectors.rows` of a demo's vector, given its sub-demos."""
+    return slot.id, tuple(demo.id for demo in sub_demos)
 
 
 def charging(task: Task, method: Method) -> AbstractContextManager[None]:
@@ -79,9 +97,10 @@ def _passes(task: Task, methods: Iterable[Ready]) -> Iterator[Pass]:
 
 def _runs(task: Task, methods: Sequence[Ready]) -> Iterator[Task]:
     """The task, cut into runs of queries."""
-    first = replace(task, queries=task.queries[:1])
-    tokens = sum({run.key: len(run.tokens) for run in _passes(first, methods)}.values())
-    size = max(RUN_QUERIES, RUN_TOKENS // tokens if tokens else len(task.queries))
+    first_query = replace(task, queries=task.queries[:1])
+    lengths = {pass_.key: len(pass_.tokens) for pass_ in _passes(first_query, methods)}
+    tokens_a_query = sum(lengths.values())
+    size = max(RUN_QUERIES, RUN_TOKENS // tokens_a_query if tokens_a_query else len(task.queries))
     # With no query there is still one run, in which methods tell what they chose.
     for start in range(0, len(task.queries) or 1, size):
         yield replace(task, queries=task.queries[start : start + size])

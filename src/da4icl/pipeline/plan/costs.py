@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
+from da4icl.checks.sizes import CardSizes, ModelSizes, Sizes
 from da4icl.engine.lock import LockedModel
 from da4icl.engine.quantizing import BYTES, weight_bytes
 from da4icl.engine.tree import MASKED_TOKENS
@@ -14,70 +15,118 @@ from da4icl.pipeline.plan.node import Node
 from da4icl.pipeline.storage import doctor_cache
 
 ENCODER_PARAMETERS = 400e6  # room for a large BERT
-GPU_FLOPS, CPU_FLOPS = 15e12, 60e9  # a slow card, and a few cores
+
+# Time
+CPU_FLOPS_A_THREAD = 50e9
+GPU_FLOPS = 30e12  # a modest card
 FITTING_FLOPS = 20e9  # one core, in float64
 CPU_AUDIO_RATE, GPU_AUDIO_RATE = 1, 10  # seconds of audio a second, with room for a model larger than whisper-small
+START_SECONDS = 15  # of a model job
+
+# A time limit on SLURM is these minutes, for starting and loading, and the estimate times this margin.
+LIMIT_BASE_MINUTES = 15
+LIMIT_MARGIN = 2  # the job's node may be slower than the one that was measured or assumed
+NODE_THREADS = 2  # the fewest that a job on a cluster's CPUs is assumed to get
+
+# Memory
 LIBRARIES_MB = 3000
 COPIES = 3  # of an array, while it is stacked or sorted
 SCORE_BYTES = 1000
 MOST_TOKENS_HELD = 1e9
 
-Sizes = dict[str, Any]
+
+class Speed(NamedTuple):
+    """How fast a device is taken to be."""
+
+    flops: float
+    audio_rate: float  # seconds of audio a second
+    tokens_per_second: float | None = None  # where `da4icl doctor` has measured that, it counts in place of `flops`
+
+
+GPU_SPEED = Speed(GPU_FLOPS, GPU_AUDIO_RATE)
+
+
+def cpu_speed(threads: int) -> Speed:
+    return Speed(CPU_FLOPS_A_THREAD * threads, CPU_AUDIO_RATE)
 
 
 def size_of(count: float) -> str:
+    """A count of bytes, in words."""
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.2f} MB"
 
 
-def _of_model(node: Node, sizes: Sizes) -> Sizes:
-    """What was measured with the job's language model, if it has one."""
-    model = node.params["setup"].model
-    return dict(sizes.get("models", {}).get(model and model.name, {}))
+def _model_sizes(setup: JobSettings, sizes: Sizes) -> ModelSizes:
+    """What was measured with a job's language model. It is empty if the job has none."""
+    return sizes.get("models", {}).get(setup.model.name, {}) if setup.model else {}
+
+
+def _card(node: Node, sizes: Sizes) -> CardSizes | None:
+    return _model_sizes(node.params["setup"], sizes).get("card")
+
+
+def _blocks_and_width(node: Node, sizes: Sizes) -> tuple[int, int]:
+    card = _card(node, sizes)
+    return (card["blocks"], card["width"]) if card else (0, 0)
 
 
 def _prompts(work: Work, sizes: Sizes) -> float:
-    own = sizes["corpora"].get(work.corpus, 0) + work.per_pair * sizes["support"] ** 2
-    asked = work.per_query * sizes["queries"] + work.per_support * sizes["support"]
-    return float(own + asked * (sizes.get("classes", 2) if work.for_each_class else 1))
+    """How many prompts a piece of work has."""
+    of_corpus = sizes["corpora"].get(work.corpus, 0)
+    of_pairs = work.per_pair * sizes["support"] ** 2
+    of_transcripts = work.per_query * sizes["queries"] + work.per_support * sizes["support"]
+    if work.for_each_class:
+        of_transcripts *= sizes.get("classes", 2)
+    return of_corpus + of_pairs + of_transcripts
 
 
 def tokens(node: Node, sizes: Sizes) -> int:
-    own = _of_model(node, sizes)
-    alone = own.get("head", 0) + own.get("query", 200)
-    pair = own.get("demo", 0) * sizes.get("classes", 2)
-    return round(sum(_prompts(work, sizes) * (alone + work.pairs * pair) for work in node.work))
-
-
-def _parameters(node: Node, sizes: Sizes) -> float:
-    return float(_of_model(node, sizes).get("card", {}).get("parameters", ENCODER_PARAMETERS))
-
-
-def flops(node: Node, sizes: Sizes) -> float:
-    return 2 * _parameters(node, sizes) * tokens(node, sizes)
+    """The tokens in all of a job's prompts."""
+    model = _model_sizes(node.params["setup"], sizes)
+    without_demos = model.get("head", 0) + model.get("query", 200)
+    pair = model.get("demo", 0) * sizes.get("classes", 2)
+    return round(sum(_prompts(work, sizes) * (without_demos + work.pairs * pair) for work in node.work))
 
 
 def fits(node: Node, sizes: Sizes) -> int:
-    blocks = _of_model(node, sizes).get("card", {}).get("blocks", 0)
+    """How many regressions a job fits."""
+    blocks, _ = _blocks_and_width(node, sizes)
     return round(sum(work.fits + blocks * work.fits_a_block for work in node.work))
 
 
 def fitting_seconds(node: Node, sizes: Sizes) -> float:
-    """A fit standardises the states, takes their Gram matrix, and solves about ten systems of that size."""
-    rows, width = 0.8 * sizes["support"], _of_model(node, sizes).get("card", {}).get("width", 0)
-    return float(fits(node, sizes) * (1e-3 + 2e-8 * rows * width + (2 * width + 7 * rows) * rows**2 / FITTING_FLOPS))
+    """The time that a job's `fits` take."""
+    # A fit standardises the states, takes their Gram matrix, and solves about ten systems of that size.
+    rows = 0.8 * sizes["support"]
+    _, width = _blocks_and_width(node, sizes)
+    return fits(node, sizes) * (1e-3 + 2e-8 * rows * width + (2 * width + 7 * rows) * rows**2 / FITTING_FLOPS)
 
 
-def transcribing_seconds(node: Node, sizes: Sizes, on_cpu: bool) -> float:
+def model_seconds(node: Node, sizes: Sizes, speed: Speed) -> float:
+    """The time that a job's model takes, for its prompts or its recordings."""
     audio = sum(sizes.get("audio_seconds", {}).get(work.recordings_of, 0) * work.share for work in node.work)
-    return float(audio / (CPU_AUDIO_RATE if on_cpu else GPU_AUDIO_RATE))
+    card = _card(node, sizes)
+    flops_a_token = 2 * (card["parameters"] if card else ENCODER_PARAMETERS)
+    tokens_per_second = speed.tokens_per_second or speed.flops / flops_a_token
+    return tokens(node, sizes) / tokens_per_second + audio / speed.audio_rate
 
 
-def _weight_bytes(card: Sizes, model: LockedModel) -> int:
-    counts = (card[key] for key in ("parameters", "linear_parameters", "expert_parameters", "stored_bits"))
-    return weight_bytes(model, *counts)
+def minutes(node: Node, sizes: Sizes, attempt: int) -> int:
+    """A job's time limit on SLURM, which doubles with each attempt."""
+    setup = node.params["setup"]
+    speed = cpu_speed(setup.threads or NODE_THREADS) if setup.device == "cpu" else GPU_SPEED
+    if measured := doctor_cache.in_slurm(setup.model):
+        speed = speed._replace(tokens_per_second=measured.tokens_per_second)
+    seconds = model_seconds(node, sizes, speed) + fitting_seconds(node, sizes)
+    return round((LIMIT_BASE_MINUTES + LIMIT_MARGIN * seconds / 60) * 2 ** (attempt - 1))
 
 
-def _attention_bytes(card: Sizes, longest: int, dtype: str, on_cpu: bool) -> int:
+def _weight_bytes(card: CardSizes, model: LockedModel) -> int:
+    return weight_bytes(
+        model, card["parameters"], card["linear_parameters"], card["expert_parameters"], card["stored_bits"]
+    )
+
+
+def _attention_bytes(card: CardSizes, longest: int, dtype: str, on_cpu: bool) -> int:
     """What one layer holds for each query and key of a call: a mask, and where attention is dense, the scores."""
     # A call is one long prompt, or a pack of shorter pieces that also see the stored path.
     cells = max(longest**2, MASKED_TOKENS * (MASKED_TOKENS + longest))
@@ -89,7 +138,7 @@ def _attention_bytes(card: Sizes, longest: int, dtype: str, on_cpu: bool) -> int
     return int(cells * (scores + mask))
 
 
-def device_bytes(sizes: Sizes, model: LockedModel, on_cpu: bool = False) -> int:
+def device_bytes(sizes: ModelSizes, model: LockedModel, on_cpu: bool = False) -> int:
     """The weights, and the longest prompt's cache, activations and attention. A call takes more only if it is free."""
     card = sizes["card"]
     longest = min(sizes["longest"], card["context"] or sizes["longest"])  # a longer one is refused
@@ -99,61 +148,50 @@ def device_bytes(sizes: Sizes, model: LockedModel, on_cpu: bool = False) -> int:
 
 
 def _state_bytes(node: Node, sizes: Sizes) -> list[float]:
-    """Of the hidden states that each piece of its work reads from the model."""
-    card = _of_model(node, sizes).get("card", {"blocks": 0, "width": 0})
-    blocks = {"none": 0, "one": 1, "all": card["blocks"]}
-    return [_prompts(work, sizes) * 4 * blocks[work.states] * card["width"] for work in node.work]
+    """For each piece of a job's work, the bytes of the hidden states that it reads from the model."""
+    blocks, width = _blocks_and_width(node, sizes)
+    blocks_read = {"none": 0, "one": 1, "all": blocks}
+    return [_prompts(work, sizes) * 4 * blocks_read[work.states] * width for work in node.work]
 
 
 def disk_bytes(nodes: Iterable[Node], sizes: Sizes) -> int:
-    """States are kept twice, in the memo and in their artifact."""
-    return round(
-        5e6
-        + sum(
-            2 * sum(_state_bytes(node, sizes)) + sum(w.kept_bytes + 100 * _prompts(w, sizes) for w in node.work)
-            for node in nodes
-        )
-    )
+    """What these jobs write."""
+    total = 5e6
+    for node in nodes:
+        total += 2 * sum(_state_bytes(node, sizes))  # in the memo, and in the artifact
+        total += sum(work.kept_bytes + 100 * _prompts(work, sizes) for work in node.work)
+    return round(total)
 
 
 def loading_mb(setup: JobSettings, sizes: Sizes) -> float:
     """Host memory for the libraries and a model: its weights pass through it, unquantised, and on a CPU stay there."""
-    own = sizes.get("models", {}).get(setup.model.name) if setup.model and setup.prompt else None
-    if not (own and setup.model):
+    model_sizes = _model_sizes(setup, sizes)
+    if not (setup.model and setup.prompt and model_sizes):
         return LIBRARIES_MB + 4 * ENCODER_PARAMETERS * BYTES["float32"] / 1e6  # with gradients and Adam's moments
-    whole = replace(setup.model, quantize="none")
-    held = device_bytes(own, whole, on_cpu=True) if setup.device == "cpu" else _weight_bytes(own["card"], whole)
+    unquantised = replace(setup.model, quantize="none")
+    if setup.device == "cpu":
+        held = device_bytes(model_sizes, unquantised, on_cpu=True)
+    else:
+        held = _weight_bytes(model_sizes["card"], unquantised)
     return LIBRARIES_MB + 1.2 * held / 1e6
 
 
 def _prompt_bytes(node: Node, sizes: Sizes) -> float:
-    """Of the tokens that it holds at once, and of the scores that it gathers, for all the methods of its group."""
-    asked = sum(_prompts(work, sizes) for work in node.work)
-    share = min(RUN_QUERIES / max(sizes["queries"], 1), 1) if node.stage == "score" else 1
-    return 4 * COPIES * min(share * tokens(node, sizes), MOST_TOKENS_HELD) + SCORE_BYTES * asked * (
-        node.stage != "train"
-    )
+    """The bytes of the tokens that a job holds at once, and of the scores that it gathers."""
+    share_held = min(RUN_QUERIES / max(sizes["queries"], 1), 1) if node.stage == "score" else 1
+    tokens_held = min(share_held * tokens(node, sizes), MOST_TOKENS_HELD)
+    scores = 0 if node.stage == "train" else sum(_prompts(work, sizes) for work in node.work)
+    return 4 * COPIES * tokens_held + SCORE_BYTES * scores
 
 
 def memory_mb(node: Node, sizes: Sizes, held: Iterable[Node], attempt: int) -> int:
-    """Host memory. `held` are the jobs whose task vectors it holds."""
-    own = _state_bytes(node, sizes)
+    """A job's host memory, which grows with each attempt. `held` are the jobs whose task vectors it holds."""
+    by_work = _state_bytes(node, sizes)
     # Only extraction has all of its work in memory at once.
-    states = sum(own) if node.stage == "extract_vectors" else max(own, default=0)
+    states = sum(by_work) if node.stage == "extract_vectors" else max(by_work, default=0)
     states += sum(sum(_state_bytes(parent, sizes)) for parent in held)
-    if fits(node, sizes) and _of_model(node, sizes):
-        card = _of_model(node, sizes)["card"]
-        states += 4 * sizes["support"] * card["blocks"] * card["width"]
+    if fits(node, sizes):
+        blocks, width = _blocks_and_width(node, sizes)
+        states += 4 * sizes["support"] * blocks * width
     fixed = loading_mb(node.params["setup"], sizes) if node.loads_model else LIBRARIES_MB
     return round((fixed + (COPIES * states + _prompt_bytes(node, sizes)) / 1e6) * (1 + (attempt - 1) / 2))
-
-
-def minutes(node: Node, sizes: Sizes, attempt: int) -> int:
-    """At half the rate that `doctor --slurm` measured, since the next node may be slower; or else at a low guess."""
-    setup = node.params["setup"]
-    if found := doctor_cache.in_slurm(setup.model):
-        seconds = 2 * tokens(node, sizes) / found.tokens_per_second
-    else:
-        seconds = flops(node, sizes) / (CPU_FLOPS if setup.device == "cpu" else GPU_FLOPS)
-    seconds += transcribing_seconds(node, sizes, setup.device == "cpu")
-    return round((15 + (seconds + 2 * fitting_seconds(node, sizes)) / 60) * 2 ** (attempt - 1))

@@ -14,6 +14,8 @@ FILE = ARTIFACTS / "doctor.json"
 
 
 class Measured(BaseModel):
+    """One model on one device."""
+
     model: LockedModel
     in_slurm: bool
     device: str
@@ -22,23 +24,25 @@ class Measured(BaseModel):
 
 
 def _stored() -> list[Measured]:
-    """The newest first. These are only estimates, so a damaged file counts as none."""
+    """All measurements, the newest first. These are only estimates, so a damaged file counts as none."""
     with suppress(OSError, ValueError):
         return TypeAdapter(list[Measured]).validate_python(json.loads(FILE.read_bytes()))
     return []
 
 
 def keep(new: Measured) -> None:
-    others = (each for each in _stored() if (each.model, each.in_slurm) != (new.model, new.in_slurm))
+    """Stores a measurement, in place of an earlier one of that model in the same kind of place."""
+    others = [entry for entry in _stored() if (entry.model, entry.in_slurm) != (new.model, new.in_slurm)]
     with suppress(OSError):  # a study that is read-only
-        write_json(FILE, [each.model_dump() for each in (new, *others)])
+        write_json(FILE, [entry.model_dump() for entry in (new, *others)])
 
 
 def in_slurm(model: LockedModel | None) -> Measured | None:
-    return next((each for each in _stored() if each.model == model and each.in_slurm), None)
+    """What was measured of this model in a SLURM job."""
+    return next((entry for entry in _stored() if entry.model == model and entry.in_slurm), None)
 
 
 def nearest(model: LockedModel) -> Measured | None:
-    """The newest, here or in a SLURM job, which does not take its dtype from this machine."""
-    alike = (each for each in _stored() if replace(each.model, dtype=model.dtype) == model)
-    return next((each for each in alike if each.in_slurm or each.model == model), None)
+    """The newest measurement of this model: here, or in a SLURM job, whose dtype is not this machine's."""
+    alike = (entry for entry in _stored() if replace(entry.model, dtype=model.dtype) == model)
+    return next((entry for entry in alike if entry.in_slurm or entry.model == model), None)

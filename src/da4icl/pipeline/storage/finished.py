@@ -11,19 +11,23 @@ from da4icl.methods.fitting.fitted import Fitted
 from da4icl.methods.task import Score
 from da4icl.pipeline.storage.artifacts import Artifact
 from da4icl.pipeline.storage.job_inputs import JobInputs
-from da4icl.pipeline.storage.schemas import HELD_OUT, SCORE_FILE, ScoreFiles
+from da4icl.pipeline.storage.method_files import ScoreFiles
+from da4icl.pipeline.storage.schemas import HELD_OUT, SCORE_FILE
 from da4icl.report.run_record import RunRecord
 
 
 class StoredPart(NamedTuple):
+    """One part of a method: what its `score` job read, and what that and `tune` wrote."""
+
     method: Method  # as it was scored
     data: JobInputs
     scores: list[Score]
     held_out: list[Score]
 
     def fitted(self, fold: int | None) -> Fitted:
-        data = self.data
-        return Fitted(data.chosen(self.method, fold), data.task(fold), data.prepared(self.method, fold), self.held_out)
+        """The part as it was fitted with this outer fold held out, or with none."""
+        method = self.data.chosen(self.method, fold)
+        return Fitted(method, self.data.task(fold), self.data.prepared(self.method, fold), self.held_out)
 
 
 def _files(artifacts: Sequence[Sequence[str]], name: str) -> ScoreFiles:
@@ -32,18 +36,21 @@ def _files(artifacts: Sequence[Sequence[str]], name: str) -> ScoreFiles:
 
 @dataclass
 class Finished:
+    """A method, with the record and the settings of the run that scored it."""
+
     run: RunRecord
     settings: Settings
     method: Method
 
     def scores(self) -> dict[int | None, list[Score]]:
-        """The final ones, by the outer fold that was held out."""
+        """The method's final scores, by the outer fold that was held out."""
         method = self.method
         name = method.name if is_combined(method) else method.key
         files = _files(self.run["scores"][method.name], SCORE_FILE)
         return {fold: files.of(name, fold) for fold in (None, *range(self.settings.folds or 0))}
 
     def parts(self, fold: int | None) -> list[StoredPart]:
+        """The method's parts, with their scores for one outer fold, or for the other corpora."""
         return [
             StoredPart(
                 part.for_scoring(),

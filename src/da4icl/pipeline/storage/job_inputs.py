@@ -12,12 +12,15 @@ from tokenizers import Tokenizer
 from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
 from da4icl.engine.memo import Cache
+from da4icl.engine.passes import Floats
 from da4icl.methods.base import Method
+from da4icl.methods.fitting.rows import as_transcript
 from da4icl.methods.prompting.index import Index
 from da4icl.methods.task import Chosen, FrozenModel, Prepared, Pretrained, Task, Vectors
 from da4icl.pipeline.job_settings import JobSettings
-from da4icl.pipeline.storage import schemas
-from da4icl.pipeline.storage.artifacts import MEMO, Artifact, Facts, StrPath, checked, fold_name
+from da4icl.pipeline.storage import method_files, schemas, state_files
+from da4icl.pipeline.storage.artifacts import MEMO, Artifact, StrPath, checked, fold_name
+from da4icl.pipeline.storage.facts import Facts
 from da4icl.prompt import ModelCard
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
@@ -28,7 +31,7 @@ Files = Sequence[StrPath]
 
 @dataclass
 class JobInputs:
-    """The fields are named as the rules' inputs are. Each file is read, and checked, when it is first needed."""
+    """A job's files, named as its rule's inputs are. Each is read, and checked, when it is first needed."""
 
     setup: JobSettings
     card: Files = ()
@@ -51,44 +54,73 @@ class JobInputs:
         setup = JobSettings(**artifact.params["setup"], device=on.device, threads=on.threads)
         return cls(setup, **artifact.record()["inputs"], is_finished=True)
 
+    # The model
+
     @cached_property
     def cache(self) -> Cache:
+        """The study's memo."""
         return Cache(in_study(MEMO), is_optional=self.is_finished)
 
     @cached_property
     def _card(self) -> ModelCard | None:
-        return next((ModelCard(**json.loads(checked(file).read_bytes())) for file in self.card), None)
+        return ModelCard(**json.loads(checked(self.card[0]).read_bytes())) if self.card else None
 
     @cached_property
     def _pretrained(self) -> Pretrained | None:
-        return self.setup.start(self._card.parameters if self._card else 0) if self.setup.model else None
+        if not self.setup.model:
+            return None
+        return self.setup.start(self._card.parameters if self._card else 0)
 
     @cached_property
     def model(self) -> FrozenModel | None:
+        """The job's language model, if it has one. Its weights are loaded for the first pass that the memo lacks."""
         if not (self._card and self._pretrained):
             return None
-        locked, tokenizer = self._pretrained.model, Tokenizer.from_file(str(checked(self.tokenizer[0])))
+        locked = self._pretrained.model
+        tokenizer = Tokenizer.from_file(str(checked(self.tokenizer[0])))
         engine = Engine(partial(load_model, *self._pretrained), locked.identity, self.cache)
         return FrozenModel(self.setup.prompter(self._card, tokenizer), engine, locked.rounds_coarsely)
 
+    def spent(self, folder: Path) -> Facts:
+        """What the job took from the model and the memo. Each pass's cost goes to a file in its folder."""
+        facts = Facts(devices=sorted(self.cache.devices), versions=sorted(self.cache.versions))
+        if model := vars(self).get("model"):  # unless the job never asked for it
+            accounts = model.engine.accounts
+            method_files.write_costs(folder / schemas.PASSES, accounts)
+            facts["tokens"] = model.engine.tokens
+            facts["tokens_cold"] = {account: sum(passes.values()) for account, passes in accounts.items()}
+        return facts
+
+    # Transcripts and tasks
+
     @cached_property
     def embedded(self) -> dict[tuple[str, str], schemas.EmbeddingRow]:
+        """What `embed` gave for each transcript, by its corpus and id."""
         return {key: row for file in self.embeddings for key, row in schemas.read_embeddings(file).items()}
 
     @cached_property
-    def _states(self) -> dict[tuple[str, str], Any]:
-        return {key: row for file in self.states for key, row in schemas.read_states(file).items()}
+    def _states(self) -> dict[tuple[str, str], Floats]:
+        return {key: states for file in self.states for key, states in state_files.read_states(file).items()}
+
+    def _with_embedding(self, transcript: Transcript) -> Transcript:
+        key = transcript.corpus, transcript.id
+        transcript = replace(transcript, states=self._states.get(key))
+        row = self.embedded.get(key)
+        return replace(transcript, length=row.n_tokens, embedding=row.embedding) if row else transcript
 
     def transcripts(self, files: Files, labelled: bool) -> list[Transcript]:
-        def completed(t: Transcript) -> Transcript:
-            row, t = self.embedded.get((t.corpus, t.id)), replace(t, states=self._states.get((t.corpus, t.id)))
-            return replace(t, length=row.n_tokens, embedding=row.embedding) if row else t
-
-        return [completed(t) for file in files for t in schemas.read_transcripts(file, labelled, self.setup.quantity)]
+        """Either the files' transcripts that have what is predicted, with it, or all of them without it."""
+        transcripts = []
+        for file in files:
+            for row in schemas.read_rows(file):
+                transcript = as_transcript(row, self.setup.quantity, labelled)
+                if transcript.is_known or not labelled:
+                    transcripts.append(self._with_embedding(transcript))
+        return transcripts
 
     @cached_property
     def _fold_of(self) -> dict[str, int]:
-        return {row["id"]: row["fold"] for file in self.folds for row in schemas.read_rows(file)}
+        return schemas.read_folds(self.folds)
 
     @property
     def tasks(self) -> list[int | None]:
@@ -96,45 +128,55 @@ class JobInputs:
         return [None, *sorted(set(self._fold_of.values()))]
 
     def task(self, fold: int | None = None) -> Task:
-        """With a fold, that part of the support corpus is the queries, and the task has none of their labels."""
+        """One of `tasks`. With a fold, that part of the support corpus is the queries, without their labels."""
         support = self.transcripts(self.support, labelled=True)
         if fold is None:
             queries = self.transcripts(self.queries, labelled=False)
         else:
-            support = [t for t in support if self._fold_of[t.id] != fold]
-            queries = [t for t in self.transcripts(self.support, labelled=False) if self._fold_of[t.id] == fold]
+            support = [transcript for transcript in support if self._fold_of[transcript.id] != fold]
+            corpus = self.transcripts(self.support, labelled=False)
+            queries = [transcript for transcript in corpus if self._fold_of[transcript.id] == fold]
         task = self.setup.task(support, queries)
         return replace(task, frozen=self.model, pretrained=self._pretrained, cache=self.cache)
 
+    # What was prepared for a task
+
     @cached_property
-    def _indexes(self) -> list[tuple[Index, int | None, Chosen]]:
-        files = {file: Artifact.holding(file).params for file in (*self.main_demos, *self.sub_demos)}
-        return [(Index(**params["index"]), params.get("fold"), schemas.read_index(f)) for f, params in files.items()]
+    def _demos(self) -> dict[tuple[Index, int | None], Chosen]:
+        demos: dict[tuple[Index, int | None], Chosen] = {}
+        for file in (*self.main_demos, *self.sub_demos):
+            params = Artifact.holding(file).params
+            # Sub-demos that avoid the main demos have a file for each choice of those.
+            demos.setdefault((Index(**params["index"]), params.get("fold")), {}).update(method_files.read_index(file))
+        return demos
 
     def demos(self, index: Index | None, fold: int | None) -> Chosen:
-        """Sub-demos that avoid the main demos have a file for each choice of those."""
-        found = (chosen for *own, chosen in self._indexes if own == [index, fold])
-        return {slot: demos for chosen in found for slot, demos in chosen.items()}
+        """The demos that were chosen in this way for one task."""
+        return dict(self._demos.get((index, fold), {})) if index else {}
 
     @cached_property
     def _vectors(self) -> Vectors:
-        return schemas.read_vectors(self.vectors[0])
+        return state_files.read_vectors(self.vectors[0])
 
     def vectors_of(self, fold: int | None) -> Vectors:
-        mu = self._vectors.mu if fold is None else schemas.read_fold_mu(self.vectors[0], fold)
+        """One task's μ, with the vectors of all the tasks that have queries."""
+        mu = self._vectors.mu if fold is None else state_files.read_fold_mu(self.vectors[0], fold)
         return replace(self._vectors, mu=mu)
 
     @cached_property
     def _fitted(self) -> dict[str, Path]:
-        trained = list(map(Artifact.holding, self.fitted))
-        for artifact in trained:
+        """By a method's key, the folder of its `train` job."""
+        trainings = list(map(Artifact.holding, self.fitted))
+        for artifact in trainings:
             artifact.verify()
-        return {artifact.facts.get("method", ""): artifact.folder for artifact in trained}
+        return {artifact.facts.get("method", ""): artifact.folder for artifact in trainings}
 
     def weights(self, method: Method, fold: int | None) -> Path:
+        """The folder that the method's `fit` wrote for one task."""
         return fitted_folder(self._fitted[method.key], fold)
 
     def prepared(self, method: Method, fold: int | None) -> Prepared:
+        """All that earlier jobs derived for the method from one task's support set."""
         return Prepared(
             self.demos(method.needs.main_index, fold),
             self.demos(method.needs.sub_index, fold),
@@ -143,23 +185,17 @@ class JobInputs:
         )
 
     def choice(self, method: Method, fold: int | None) -> dict[str, Any]:
-        return dict(json.loads(checked(self.choices[0]).read_bytes())[method.key][fold_name(fold)]["chosen"])
+        """The settings that `tune` chose for the method in one task."""
+        choices = json.loads(checked(self.choices[0]).read_bytes())
+        return dict(choices[method.key][fold_name(fold)]["chosen"])
 
     def chosen(self, method: Method, fold: int | None) -> Method:
-        """The candidate that held-out scores favoured."""
+        """The candidate that held-out scores favoured, or the method itself if it has none."""
         if not method.needs.chooses_gamma:
             return method
         return type(method).model_validate(method.model_dump() | self.choice(method, fold))
 
-    def spent(self, folder: Path) -> Facts:
-        """What the job took from the model and the memo. Each pass's cost goes to a file in its folder."""
-        facts: Facts = {"devices": sorted(self.cache.devices), "versions": sorted(self.cache.versions)}
-        if model := vars(self).get("model"):
-            accounts = model.engine.accounts
-            schemas.write_costs(folder / schemas.PASSES, accounts)
-            facts |= {"tokens": model.engine.tokens, "tokens_cold": {a: sum(accounts[a].values()) for a in accounts}}
-        return facts
-
 
 def fitted_folder(artifact: Path, fold: int | None) -> Path:
+    """Where one task's files lie in the folder of a `train` job."""
     return artifact if fold is None else artifact / fold_name(fold)

@@ -4,22 +4,29 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from da4icl.config.study import Settings
 from da4icl.methods.abilities import shown
 from da4icl.methods.base import Method
-from da4icl.pipeline.storage import schemas
+from da4icl.methods.fitting.steps import vector_row
+from da4icl.pipeline.storage import method_files, schemas
 from da4icl.pipeline.storage.artifacts import Artifact, fold_name
+from da4icl.pipeline.storage.facts import MethodFacts, Tuning
 from da4icl.pipeline.storage.job_inputs import JobInputs
 from da4icl.report.results import Choice, Cost, GammaCurve, States
 
-Origins = Mapping[str, Sequence[Mapping[str, Sequence[Artifact]]]]  # by method, for each part, its artifacts by stage
+Origin = Mapping[str, Sequence[Artifact]]  # one part's artifacts, by role
+Origins = Mapping[str, Sequence[Origin]]  # by method, for each of its parts
+
+COSTLY_STAGES = ("embed", "extract_vectors", "train", "tune", "score")
+SHARED_ACCOUNT = ""  # that of the passes that a job runs for all its methods
 
 
 class Lineage:
+    """The records of a run's jobs. `parts` and `scores` say which jobs each method has."""
+
     def __init__(
         self,
         settings: Settings,
@@ -27,81 +34,119 @@ class Lineage:
         parts: Origins,
         scores: Mapping[str, Sequence[Artifact]],
     ) -> None:
-        self._settings, self._parts, self._scores = settings, parts, scores
+        self._settings = settings
+        self.parts = parts
+        self.scores = scores
         self._folds = [None, *range(settings.folds or 0)]
-        self._passes = cache(schemas.read_costs)
+        self._read_costs = cache(method_files.read_costs)
         self.facts = {artifact: artifact.facts for artifact in artifacts}
 
-    def _each_part(self, method: Method) -> Iterator[tuple[Method, Mapping[str, Sequence[Artifact]]]]:
-        return zip(method.parts, self._parts[method.name], strict=True)
+    def jobs(self, stage: str) -> list[Artifact]:
+        """The artifacts of one stage."""
+        return [artifact for artifact in self.facts if artifact.stage == stage]
 
-    def cost(self, method: Method) -> Cost:
-        """A job that serves several methods is shared out by the tokens that each would take alone."""
+    def _each_part(self, method: Method) -> Iterator[tuple[Method, Origin]]:
+        return zip(method.parts, self.parts[method.name], strict=True)
+
+    def _accounts(self, method: Method) -> dict[tuple[str, Artifact], set[str]]:
+        """For each model and job that a method needs, the accounts to which its passes are charged there."""
         accounts: dict[tuple[str, Artifact], set[str]] = defaultdict(set)
         for part, origin in self._each_part(method):
-            for stage in ("embed", "extract_vectors", "train", "tune", "score"):
+            of_part = {SHARED_ACCOUNT, part.key, *(index.name for index in origin.get("sub", ()))}
+            for stage in COSTLY_STAGES:
                 for job in origin.get(stage, ()):
-                    accounts[part.needs.model_key, job] |= {"", part.key, *(sub.name for sub in origin.get("sub", ()))}
+                    accounts[part.needs.model_key, job] |= of_part
+        return accounts
+
+    def cost(self, method: Method) -> Cost:
+        """What a method took. A job that serves several is shared out by the tokens that each would take alone."""
+        accounts = self._accounts(method)
         passes: dict[tuple[str, bytes], int] = {}  # folds ask for many of the same, and each counts once
-        tokens = seconds = 0.0
-        for (model, job), own in accounts.items():
-            cold = self.facts[job].get("tokens_cold", {})
-            share = sum(cold.get(account, 0) for account in own) / sum(cold.values()) if any(cold.values()) else 1
-            tokens += share * self.facts[job].get("tokens", 0)
-            seconds += share * self.facts[job]["seconds"]
-            for account in own & {account for account in cold if cold[account]}:
-                costs = self._passes(job.folder / schemas.PASSES)[account]
-                passes |= {(model, key): max(size, passes.get((model, key), 0)) for key, size in costs.items()}
-        peaks = (max(self.facts[job].get(key, 0) for _, job in accounts) for key in ("peak_ram", "peak_gpu"))
-        return Cost(sum(passes.values()), round(tokens), seconds, *peaks)
+        tokens = 0.0
+        seconds = 0.0
+        for (model, job), names in accounts.items():
+            facts = self.facts[job]
+            cold = facts.get("tokens_cold", {})
+            share = sum(cold.get(name, 0) for name in names) / sum(cold.values()) if any(cold.values()) else 1
+            tokens += share * facts.get("tokens", 0)
+            seconds += share * facts["seconds"]
+            for name in filter(cold.get, names):
+                for key, size in self._read_costs(job.folder / schemas.PASSES)[name].items():
+                    passes[model, key] = max(size, passes.get((model, key), 0))
+        peak_ram = max(self.facts[job].get("peak_ram", 0) for _, job in accounts)
+        peak_gpu = max(self.facts[job].get("peak_gpu", 0) for _, job in accounts)
+        return Cost(sum(passes.values()), round(tokens), seconds, peak_ram, peak_gpu)
 
-    def _told(self, artifacts: Sequence[Artifact], name: str, fold: int | None) -> list[dict[str, Any]]:
-        return [self.facts[artifact]["methods"].get(name, {}).get(fold_name(fold), {}) for artifact in artifacts]
+    def _method_facts(self, shards: Sequence[Artifact], name: str, fold: int | None) -> list[MethodFacts]:
+        """What the method that is stored under this name told of one task, in each shard."""
+        return [self.facts[shard]["methods"].get(name, {}).get(fold_name(fold), {}) for shard in shards]
 
-    def score_facts(self, method: Method) -> list[dict[str, Any]]:
-        """Of the whole support set's shards. A blend has no block of its own, but its encoder may have cut texts."""
-        parts = [self._told(origin["score"], part.key, None) for part, origin in self._each_part(method)]
-        return parts[0] if len(parts) == 1 else next((part for part in parts if "support_cut" in part[0]), [{}])
+    def score_facts(self, method: Method) -> list[MethodFacts]:
+        """What a method told of the whole support set, in each shard."""
+        parts = [self._method_facts(origin["score"], part.key, None) for part, origin in self._each_part(method)]
+        if len(parts) == 1:
+            return parts[0]
+        # A blend has no block of its own, but its encoder may have cut texts.
+        return next((shards for shards in parts if "support_cut" in shards[0]), [{}])
 
-    def _choices(self, method: Method, fold: int | None) -> Iterator[tuple[Method, dict[str, Any]]]:
+    def _tunings(self, method: Method, fold: int | None) -> Iterator[tuple[Method, Tuning]]:
+        """Each part that chose its γ, and what it found in one task."""
         for part, origin in self._each_part(method):
             if part.needs.chooses_gamma:
-                yield part, json.loads(origin["tune"][0].file(schemas.CHOICES).read_bytes())[part.key][fold_name(fold)]
+                choices = json.loads(origin["tune"][0].file(schemas.CHOICES).read_bytes())
+                yield part, choices[part.key][fold_name(fold)]
 
-    def choices(self, method: Method) -> Iterator[Choice]:
-        for fold in self._folds if method.holds_out or method.needs.chooses_layer else ():
-            chosen = [choice for _, choice in self._choices(method, fold)]
-            gammas = [shown(list(choice["chosen"].values())) for choice in chosen]
-            told = [self._told(origin["score"], part.key, fold)[0] for part, origin in self._each_part(method)]
-            layers = [str(facts["layer"]) for facts in told if "layer" in facts]
-            facts = (chosen or [{}])[0] | self._told(self._scores[method.name], method.name, fold)[0]
-            found = facts.get("held_out", {}) | facts.get("calibration", [{}])[0]
-            numbers = {key: found[key] for key in Choice._fields if key in found}
-            yield Choice(method.name, fold, ", ".join(gammas), ", ".join(layers), **numbers)
+    def _choice(self, method: Method, fold: int | None) -> Choice:
+        tunings = [tuning for _, tuning in self._tunings(method, fold)]
+        gammas = [shown(list(tuning["chosen"].values())) for tuning in tunings]
+        layers = []
+        for part, origin in self._each_part(method):
+            facts = self._method_facts(origin["score"], part.key, fold)[0]
+            if "layer" in facts:
+                layers.append(str(facts["layer"]))
+        final = self._method_facts(self.scores[method.name], method.name, fold)[0]
+        held_out = final.get("held_out", tunings[0]["held_out"] if tunings else {})
+        figures = held_out | final.get("calibration", [{}])[0]
+        numbers = {name: figures[name] for name in Choice._fields if name in figures}
+        return Choice(method.name, fold, ", ".join(gammas), ", ".join(layers), **numbers)
+
+    def choices(self, method: Method) -> list[Choice]:
+        """What a method took from each task's support set, if it chooses or calibrates anything."""
+        if not (method.holds_out or method.needs.chooses_layer):
+            return []
+        return [self._choice(method, fold) for fold in self._folds]
 
     def gamma_curves(self, method: Method) -> Iterator[GammaCurve]:
+        """How each candidate for γ did, for each task and each part that chooses one."""
         for fold in self._folds:
-            for part, choice in self._choices(method, fold):
+            for part, tuning in self._tunings(method, fold):
                 name = method.name if part is method else f"{part.name} in {method.name}"
-                points = {shown(p["gamma"]): (p["balanced_accuracy"], p["auroc"]) for p in choice["curve"]}
-                yield GammaCurve(name, fold, shown(choice["chosen"]["gamma"]), points)
+                points = {
+                    shown(point["gamma"]): (point["balanced_accuracy"], point["auroc"]) for point in tuning["curve"]
+                }
+                yield GammaCurve(name, fold, shown(tuning["chosen"]["gamma"]), points)
 
     def states(self) -> States | None:
         """The task vectors of the first method that has some, one for each demo."""
-        for method in self._settings.methods:
-            if method.needs.sub_index:
-                (origin,) = self._parts[method.name]
-                data = JobInputs.of(origin["score"][0], self._settings.model)
-                sub = schemas.read_index(origin["sub"][0].folder / "demos.parquet")
-                rows = dict(sorted((slot.id, tuple(demo.id for demo in demos)) for slot, demos in sub.items()))
-                vectors = data.vectors_of(None).rows
-                return States(method.name, list(rows), np.array([vectors[row] for row in rows.items()]))
-        return None
+        method = next((method for method in self._settings.methods if method.needs.sub_index), None)
+        if method is None:
+            return None
+        (origin,) = self.parts[method.name]
+        whole, *of_folds = origin["sub"]
+        # With no other corpus the whole support set has no vectors, and a demo's comes from the first fold that has it.
+        indexes = [whole] if len(self._settings.corpora) > 1 else of_folds
+        sub_demos: dict[str, tuple[str, ...]] = {}
+        for index in reversed(indexes):
+            chosen = method_files.read_index(index.folder / "demos.parquet")
+            sub_demos.update(sorted(vector_row(slot, demos) for slot, demos in chosen.items()))
+        vectors = JobInputs.of(origin["score"][0], self._settings.model).vectors_of(None).rows
+        ids = sorted(sub_demos)
+        return States(method.name, ids, np.array([vectors[id_, sub_demos[id_]] for id_ in ids]))
 
     def versions(self) -> dict[str, str]:
-        """Of each package, those that made the numbers: several, where a study was run across an upgrade."""
-        found = defaultdict(set)
+        """For each package, the versions that made the numbers: several, where a study was run across an upgrade."""
+        by_package = defaultdict(set)
         for facts in self.facts.values():
             for package, version in facts["versions"]:
-                found[package].add(version)
-        return {package: " and ".join(sorted(own)) for package, own in found.items()}
+                by_package[package].add(version)
+        return {package: " and ".join(sorted(versions)) for package, versions in by_package.items()}

@@ -1,0 +1,1 @@
+"""The stages of the rules in workflow/rules/results.smk."""

@@ -1,0 +1,37 @@
+"""A group of methods' margins for one shard of the queries, in all corpora, folds and seeds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from da4icl.engine.progress import between, shares
+from da4icl.hashing import digest
+from da4icl.methods.base import Method
+from da4icl.methods.fitting.steps import score_together
+from da4icl.methods.task import Task
+from da4icl.pipeline.storage import method_files
+from da4icl.pipeline.storage.artifacts import StrPath, fold_name
+from da4icl.pipeline.storage.facts import Facts, MethodFacts
+from da4icl.pipeline.storage.job_inputs import JobInputs
+
+
+def _shard_of(task: Task, number: int, shards: int) -> Task:
+    """The task with one shard of its queries. A query's id decides its shard, so a new query moves no other."""
+    return replace(task, queries=[query for query in task.queries if int(digest(query.id), 16) % shards == number])
+
+
+def score(inputs: JobInputs, methods: Sequence[Method], shard: tuple[int, int], scores_file: StrPath) -> Facts:
+    """Writes the methods' scores for every task. `shard` is its number, and how many there are."""
+    tasks = {fold: _shard_of(inputs.task(fold), *shard) for fold in inputs.tasks}
+    scores = {}
+    facts: dict[str, dict[str, MethodFacts]] = defaultdict(dict)
+    for fold, span in shares(inputs.tasks, [len(task.queries) for task in tasks.values()]):
+        ready = [(inputs.chosen(method, fold), inputs.prepared(method, fold)) for method in methods]
+        with between(*span):
+            results = score_together(tasks[fold], ready, payers=methods)
+        for method, result in zip(methods, results, strict=True):
+            scores[method.key, fold] = result.scores
+            facts[method.key][fold_name(fold)] = result.facts or {}
+    method_files.write_scores(scores_file, scores)
+    return inputs.spent(Path(scores_file).parent) | {"methods": facts}

@@ -1,0 +1,91 @@
+"""The tables that methods' jobs write, as the methods' own types: demos, scores, and the costs of passes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from da4icl.methods.task import Chosen, Score, Slot
+from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage.artifacts import Artifact, StrPath, among, checked
+from da4icl.retrieval import Demo
+
+
+def _index_rows(role: str, chosen: Chosen) -> Iterator[dict[str, Any]]:
+    for slot, demos in chosen.items():
+        row = slot._asdict() | {"role": role}
+        if not demos:
+            yield row  # without a position, so that the slot is kept
+        for position, demo in enumerate(demos):
+            yield row | {"position": position, "criterion": demo.criterion, "demo_id": demo.id}
+
+
+def write_index(path: StrPath, role: str, chosen: Chosen) -> None:
+    """Writes a choice of main demos or of sub-demos."""
+    schemas.write_rows(path, _index_rows(role, chosen), schemas.INDEX)
+
+
+def read_index(path: StrPath) -> Chosen:
+    """The choice of demos that `write_index` wrote."""
+    chosen: dict[Slot, list[Demo]] = {}
+    for row in schemas.read_rows(path):
+        slot = Slot(row["corpus"], row["id"], row["seed"], row["member"], tuple(row["excluded"]))
+        demos = chosen.setdefault(slot, [])
+        if row["position"] is not None:
+            demos.append(Demo(row["demo_id"], row["criterion"]))
+    return {slot: tuple(demos) for slot, demos in chosen.items()}
+
+
+def write_scores(path: StrPath, scores: Mapping[tuple[str, int | None], Iterable[Score]]) -> None:
+    """Writes scores that go by method and outer fold."""
+    rows = (
+        score._asdict() | {"method": method, "fold": fold}
+        for (method, fold), of_task in scores.items()
+        for score in of_task
+    )
+    schemas.write_rows(path, rows, schemas.SCORES)
+
+
+class ScoreFiles:
+    """Files of scores, each of which is read once."""
+
+    def __init__(self, paths: Sequence[StrPath]) -> None:
+        self._paths = paths
+
+    @cached_property
+    def _scores(self) -> dict[tuple[StrPath, str, int | None], list[Score]]:
+        scores = defaultdict(list)
+        for path in self._paths:
+            for row in schemas.read_rows(path):
+                method = row.pop("method")
+                fold = row.pop("fold")
+                row["values"] = tuple(row["values"])
+                scores[path, method, fold].append(Score(**row))
+        return scores
+
+    def of(self, method: str, fold: int | None, artifacts: Sequence[Artifact] | None = None) -> list[Score]:
+        """A method's scores for one outer fold, from all the files or from those in these artifacts."""
+        paths = self._paths if artifacts is None else among(self._paths, artifacts)
+        return [score for path in paths for score in self._scores[path, method, fold]]
+
+
+def write_costs(path: Path, accounts: Mapping[str, Mapping[bytes, int]]) -> None:
+    """Writes the tokens of each pass, by account and by the pass's key."""
+    rows = (
+        {"account": account, "key": key, "tokens": tokens}
+        for account, passes in accounts.items()
+        for key, tokens in passes.items()
+    )
+    schemas.write_rows(path, rows, schemas.COSTS)
+
+
+def read_costs(path: Path) -> dict[str, dict[bytes, int]]:
+    """The accounts that `write_costs` wrote."""
+    columns = pq.ParquetFile(checked(path)).read().to_pydict()
+    accounts: dict[str, dict[bytes, int]] = defaultdict(dict)
+    for account, key, tokens in zip(columns["account"], columns["key"], columns["tokens"], strict=True):
+        accounts[account][key] = tokens
+    return accounts
