@@ -74,6 +74,10 @@ class Target:
 
     is_binary: ClassVar[bool] = False
     main_metrics: ClassVar[tuple[str, ...]]  # those that a report shows first; the very first is its headline
+    swept_metric: ClassVar[str]  # what a curve over γ or over models shows
+    ranking_metric: ClassVar[str]  # how well the scores order the transcripts, whatever the answers are
+    deciding_metrics: ClassVar[tuple[str, ...]]  # the first of these that any method has says which one is best
+    subgroup_metrics: ClassVar[tuple[str, ...]]  # those that a report shows for each subgroup
     baseline: ClassVar[str]  # the row that answers without looking at the query
     linear_model: ClassVar[str]  # in words, what a linear method fits
     can_be_calibrated: ClassVar[bool]
@@ -144,6 +148,10 @@ class Classes(Target):
     names: Sequence[str]
 
     main_metrics = ("balanced_accuracy", "auroc")
+    swept_metric = "accuracy"
+    ranking_metric = "auroc"
+    deciding_metrics = ("auroc", "balanced_accuracy")
+    subgroup_metrics = ("accuracy", "balanced_accuracy")
     baseline = MAJORITY
     linear_model = "logistic regression with balanced classes"
     can_be_calibrated = True
@@ -285,6 +293,10 @@ class Quantity(Target):
     name: str
 
     main_metrics = ("rmse", "mae", "r")
+    swept_metric = "rmse"
+    ranking_metric = "r"
+    deciding_metrics = ("rmse",)
+    subgroup_metrics = ("rmse", "mae")
     baseline = MEAN
     linear_model = "ridge regression"
     can_be_calibrated = False  # an estimate has no threshold or probability to fit

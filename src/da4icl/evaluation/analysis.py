@@ -7,6 +7,8 @@ from da4icl.settings.types import Strict
 
 
 class Analysis(Strict):
+    """The names of a study's methods and covariates, and which methods are compared with which."""
+
     methods: tuple[str, ...]
     baselines: tuple[str, ...] = ()  # those of the methods that do not read the words
     reference: str
@@ -15,22 +17,26 @@ class Analysis(Strict):
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
+        """The analysis that a study's settings ask for. What is predicted is no covariate."""
         return cls(
             methods=tuple(method.name for method in settings.methods),
             baselines=tuple(method.name for method in settings.methods if not method.needs.words),
             reference=settings.reference_method,
             comparisons=settings.comparisons,
-            covariates=tuple(name for name in settings.covariate_names if name != settings.quantity),
+            covariates=tuple(name for name in settings.covariate_names if name != settings.prediction_target.column),
         )
 
     @property
     def contenders(self) -> list[str]:
+        """The names of the methods that read the words."""
         return [name for name in self.methods if name not in self.baselines]
 
     @property
     def against_reference(self) -> list[tuple[str, str]]:
+        """Each other contender, paired with the reference method."""
         return [(name, self.reference) for name in self.contenders if name != self.reference]
 
     @property
     def primary(self) -> list[tuple[str, str]]:
+        """The pairs that the user named, or else each contender with the reference method."""
         return list(self.comparisons) or self.against_reference

@@ -1,123 +1,171 @@
-"""One method's answers for some queries, with their metrics: for two classes, for more, and for a number."""
+"""One method's answers for some queries, as arrays: for two classes, for more, and for a number."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import partial, singledispatch
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from da4icl.evaluation.metrics import METRICS, Flags, Outcomes, Reals, auroc, auroc_within, counts, from_counts, ratio
+import da4icl.target as targets
+from da4icl.evaluation.metrics import Trials, compared_metrics, metrics_of
+from da4icl.evaluation.weighted import Flags, Reals, Weighted
+from da4icl.target import Target, against_the_rest
 
-Metrics = dict[str, Reals]
-RANGES = {"rmse": (0.0, np.inf), "mae": (0.0, np.inf), "r": (-1.0, 1.0)}  # all others lie from 0 to 1
-ERRORS = ("rmse", "mae")  # of which less is better
+Metrics = dict[str, Reals]  # by name
 
 
 @dataclass(frozen=True)
 class Answers:
-    compared: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "auroc")
+    """A method's answers beside the truth. `kind` is that of the target, and decides which metrics they have."""
+
+    compared: ClassVar[tuple[str, ...]] = compared_metrics(targets.TwoClasses)
 
     truth: NDArray[Any]  # (transcripts,)
     said: NDArray[Any]  # (transcripts, seeds)
     scores: Reals  # (transcripts, seeds), and with more than two classes one for each
     probabilities: Reals | None = None  # (transcripts, seeds)
     folds: NDArray[np.int_] | None = None  # (transcripts,)
-
-    def weighted(self, weights: Reals) -> Metrics:
-        """For each row of `weights`, which has one for each transcript, the mean over seeds."""
-        raise NotImplementedError
-
-    def proportions(self) -> dict[str, tuple[Flags, float]]:
-        """For each metric that is a plain share: the transcripts that count for it, and how many trials it has."""
-        return {"accuracy": (np.ones(len(self.truth), bool), len(self.truth))}
-
-    def terms(self) -> Metrics:
-        """For each metric that rises with a sum over transcripts, that sum's terms."""
-        right, (_, kind, sizes) = self.right.mean(1), np.unique(self.truth, return_inverse=True, return_counts=True)
-        return {"accuracy": right, "balanced_accuracy": right * len(right) / sizes[kind]}
-
-    def cells(self) -> Metrics:
-        """Counts for each seed."""
-        return {}
+    kind: type[Target] = field(default=Target, kw_only=True)
 
     @property
     def right(self) -> Flags:
+        """Whether each answer is right, (transcripts, seeds)."""
         return np.asarray(self.said == self.truth[:, None])
 
-    def _changed(self, change: Callable[[NDArray[Any]], NDArray[Any]], *names: str) -> Self:
-        return replace(self, **{name: change(given) for name in names if (given := getattr(self, name)) is not None})
+    def _under(self, weights: Reals) -> Weighted:
+        return Weighted(self.truth, self.said, self.scores, weights, self.probabilities, self.folds)
 
-    def among(self, rows: Flags) -> Self:
-        return self._changed(lambda array: array[rows], *vars(self))
+    def _unweighted(self) -> Weighted:
+        return self._under(np.ones((1, len(self.truth))))
+
+    def weighted(self, weights: Reals) -> Metrics:
+        """Each metric's mean over seeds, for each row of `weights`, which has a weight for each transcript."""
+        answers = self._under(weights)
+        by_name = {metric.name: metric.value(self.kind, answers) for metric in metrics_of(self.kind)}
+        return {name: values for name, values in by_name.items() if values is not None}
 
     def by_seed(self) -> Metrics:
-        seeds, once = range(self.said.shape[1]), np.ones((1, len(self.truth)))
-        runs = [self._changed(partial(np.take, indices=[s], axis=1), "said", "scores", "probabilities") for s in seeds]
-        values = [run.weighted(once) for run in runs]
-        return {name: np.concatenate([own[name] for own in values]) for name in values[0]}
+        """Each metric's value for each seed."""
+        once = np.ones((1, len(self.truth)))
+        runs = []
+        for seed in range(self.said.shape[1]):
+            one_seed = self._changed(partial(np.take, indices=[seed], axis=1), "said", "scores", "probabilities")
+            runs.append(one_seed.weighted(once))
+        return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
-    def _areas(self, truth: Flags, scores: Reals, weights: Reals) -> Metrics:
-        within = {} if self.folds is None else {"auroc_within_folds": auroc_within(self.folds, truth, scores, weights)}
-        return {"auroc": auroc(truth, scores, weights)} | within
+    def proportions(self) -> dict[str, Trials]:
+        """For each metric that is a plain share: the transcripts that count for it, and how many trials it has."""
+        answers = self._unweighted()
+        return {metric.name: metric.trials(answers) for metric in metrics_of(self.kind) if metric.trials}
+
+    def terms(self) -> Metrics:
+        """For each metric that rises with a sum over transcripts, that sum's terms."""
+        answers = self._unweighted()
+        return {metric.name: metric.terms(answers) for metric in metrics_of(self.kind) if metric.terms}
+
+    def cells(self) -> Metrics:
+        """The cells of the confusion matrix that runs.csv has, with a count for each seed."""
+        return {}
+
+    def among(self, rows: Flags) -> Self:
+        """The answers for these transcripts alone."""
+        return self._changed(lambda array: array[rows], "truth", "said", "scores", "probabilities", "folds")
+
+    def _changed(self, change: Callable[[NDArray[Any]], NDArray[Any]], *names: str) -> Self:
+        arrays = {name: getattr(self, name) for name in names}
+        changed: dict[str, Any] = {name: change(array) for name, array in arrays.items() if array is not None}
+        return replace(self, **changed)
 
 
+@dataclass(frozen=True)
 class TwoClasses(Answers):
     """`truth` and `said` are true for the positive class, and `scores` are margins."""
 
-    def weighted(self, weights: Reals) -> Metrics:
-        found = {name: own.mean(1) for name, own in from_counts(*self._counts(weights)).items()}
-        found |= self._areas(self.truth, self.scores, weights)
-        if self.probabilities is not None:
-            found["brier"] = weights @ np.square(self.probabilities - self.truth[:, None]).mean(1) / weights.sum(1)
-        return {name: found[name] for name in METRICS} | found
-
-    def _counts(self, weights: Reals) -> Any:
-        return counts(Outcomes(self.truth, self.said, self.scores), weights)
+    kind: type[Target] = field(default=targets.TwoClasses, kw_only=True)
 
     def cells(self) -> Metrics:
-        return {name: own[0] for name, own in self._counts(np.ones((1, len(self.truth))))._asdict().items()}
-
-    def proportions(self) -> dict[str, tuple[Flags, float]]:
-        among = {"recall": self.truth, "sensitivity": self.truth, "specificity": ~self.truth}
-        precision = {"precision": (np.ones_like(self.truth), float(self.said.sum(0).mean()))}
-        return super().proportions() | precision | {name: (rows, float(rows.sum())) for name, rows in among.items()}
+        return {name: counts.ravel() for name, counts in self._unweighted().counts._asdict().items()}
 
 
+@dataclass(frozen=True)
 class ManyClasses(Answers):
     """`truth` and `said` number the labels, with -1 for no answer. `scores` are each class's odds against the rest."""
 
-    def weighted(self, weights: Reals) -> Metrics:
-        """A mean over classes is NaN where one is absent."""
-        each = []
-        for number in range(self.scores.shape[2]):
-            outcomes = Outcomes(self.truth == number, self.said == number, self.scores[..., number])
-            shares = from_counts(*counts(outcomes, weights))
-            own = {"balanced_accuracy": shares["recall"].mean(1), "macro_f1": shares["f1"].mean(1)}
-            each.append(own | self._areas(outcomes.truth, outcomes.margins, weights))
-        accuracy = {"accuracy": ratio(weights @ self.right.mean(1), weights.sum(1))}
-        return accuracy | {name: np.mean([own[name] for own in each], 0) for name in each[0]}
+    kind: type[Target] = field(default=targets.ManyClasses, kw_only=True)
 
 
+@dataclass(frozen=True)
 class Estimates(Answers):
     """`said` and `scores` are both the estimates. Those of the support set's mean have no scores, and so no r."""
 
-    compared = ("rmse", "mae", "r")
+    compared = compared_metrics(targets.Quantity)
 
-    def weighted(self, weights: Reals) -> Metrics:
-        shares, errors = weights / weights.sum(1, keepdims=True), self.said - self.truth[:, None]
-        x, y = self.scores - self.scores.mean(0), (self.truth - self.truth.mean())[:, None]
-        spreads = [shares @ np.square(own) - np.square(shares @ own) for own in (x, y)]
-        spread = np.sqrt(
-            np.multiply(*(np.where(own > 1e-12 * np.square(self.truth).mean(), own, 0) for own in spreads))
-        )
-        r = ratio(shares @ (x * y) - (shares @ x) * (shares @ y), spread).clip(-1, 1)
-        return {"rmse": np.sqrt(shares @ errors**2).mean(1), "mae": shares @ np.abs(errors).mean(1), "r": r.mean(1)}
+    kind: type[Target] = field(default=targets.Quantity, kw_only=True)
 
-    def proportions(self) -> dict[str, tuple[Flags, float]]:
-        return {}
 
-    def terms(self) -> Metrics:
-        errors = np.abs(self.said - self.truth[:, None]) / (self.truth.std() or 1)
-        return {"rmse": np.square(errors).mean(1), "mae": errors.mean(1)}
+def answers_of(rows: pd.DataFrame, queries: pd.DataFrame, target: Target) -> Answers:
+    """The answers in one method's rows of a table of predictions, in the order of the queries."""
+    return _read(target, _Predictions(rows, queries))
+
+
+class _Predictions:
+    """One method's predictions, with a row for each query and seed."""
+
+    def __init__(self, rows: pd.DataFrame, queries: pd.DataFrame) -> None:
+        seeds = np.unique(rows["seed"])
+        self.table = rows.set_index(["id", "seed"]).reindex(pd.MultiIndex.from_product([queries["id"], seeds]))
+        if self.table["predicted"].isna().any():
+            raise ValueError(f"{rows['method'].iloc[0]} has seeds that only some queries have")
+        self.shape = len(queries), len(seeds)
+        self.truth = queries["label"]
+        is_cross_validated = "fold" in queries and queries["fold"].notna().all()
+        self.folds = queries["fold"].to_numpy(int) if is_cross_validated else None
+
+    def numbers(self, columns: str | list[str]) -> Reals:
+        """A column as (queries, seeds), or several as (queries, seeds, columns)."""
+        values = self.table[columns].to_numpy(float)
+        return np.asarray(values.reshape(*self.shape, *values.shape[1:]))
+
+    def numbered(self, labels: tuple[str, ...]) -> tuple[NDArray[np.int_], NDArray[np.int_]]:
+        """The truth and the answers as places among the labels, with -1 for an unreadable answer."""
+        places = pd.Index(labels)
+        return places.get_indexer(self.truth), places.get_indexer(self.table["predicted"]).reshape(self.shape)
+
+
+@singledispatch
+def _read(target: Target, predictions: _Predictions) -> Answers:
+    raise NotImplementedError
+
+
+@_read.register
+def _of_two_classes(target: targets.TwoClasses, predictions: _Predictions) -> Answers:
+    truth, said = predictions.numbered(target.labels)
+    is_positive = truth == 0
+    said_positive = np.where(said < 0, ~is_positive[:, None], said == 0)  # an unreadable answer is the wrong one
+    is_calibrated = "probability" in predictions.table and predictions.table["probability"].notna().any()
+    probabilities = predictions.numbers("probability") if is_calibrated else None
+    margins = predictions.numbers("margin")
+    return TwoClasses(is_positive, said_positive, margins, probabilities, predictions.folds, kind=type(target))
+
+
+@_read.register
+def _of_many_classes(target: targets.ManyClasses, predictions: _Predictions) -> Answers:
+    truth, said = predictions.numbered(target.labels)
+    with np.errstate(invalid="ignore"):  # imported answers may come without scores
+        odds = against_the_rest(predictions.numbers(target.score_columns)).round(12)
+    return ManyClasses(truth, said, odds, folds=predictions.folds, kind=type(target))
+
+
+@_read.register
+def _of_a_number(target: targets.Quantity, predictions: _Predictions) -> Answers:
+    estimates = predictions.numbers("predicted")
+    # Estimates that differ only from fold to fold would correlate with the truth by an accident of the split.
+    folds = np.zeros(len(estimates), int) if predictions.folds is None else predictions.folds
+    by_fold = [estimates[folds == fold] for fold in np.unique(folds)]
+    is_flat = len(by_fold) < len(estimates) and not any(np.ptp(in_fold, 0).any() for in_fold in by_fold)
+    scores = estimates * (math.nan if is_flat else 1)
+    return Estimates(predictions.truth.to_numpy(float), estimates, scores, kind=type(target))

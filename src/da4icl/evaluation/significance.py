@@ -2,38 +2,55 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from numpy.typing import NDArray
 
-from da4icl.evaluation.metrics import Reals
+from da4icl.evaluation.weighted import Reals
 
-FLIPS, AT_ONCE = 20_000, 200
+FLIPS = 20_000
+AT_ONCE = 200
 EXACT_UP_TO = 14  # participants who differ; 2**14 patterns are fewer than FLIPS
 
 
 def sign_flip(differences: Reals, participants: Sequence[str]) -> float:
     """Two-sided p for a paired difference. A participant's visits are not independent, so they flip together."""
-    totals = np.bincount(np.unique(participants, return_inverse=True)[1], differences)
+    _, person = np.unique(participants, return_inverse=True)
+    totals = np.bincount(person, differences)
     totals = totals[np.abs(totals) > 1e-9]
-    exact = len(totals) <= EXACT_UP_TO
-    generator, size = np.random.default_rng(0), len(totals)
-    drawn = (generator.integers(0, 2, (AT_ONCE, size), np.int8) for _ in range(FLIPS // AT_ONCE))
-    patterns = [np.arange(2**size)[:, None] >> np.arange(size) & 1] if exact else drawn
-    as_large = sum(int((np.abs((1 - 2 * some) @ totals) >= abs(totals.sum()) - 1e-9).sum()) for some in patterns)
-    return as_large / 2**size if exact else (as_large + 1) / (FLIPS + 1)
+    people = len(totals)
+
+    def count_as_large(patterns: NDArray[Any]) -> int:
+        """How many patterns give as large a sum as was seen. Each has a 1 for a person whose sign is flipped."""
+        return int((np.abs((1 - 2 * patterns) @ totals) >= abs(totals.sum()) - 1e-9).sum())
+
+    if people <= EXACT_UP_TO:
+        every_pattern = (np.arange(2**people)[:, None] >> np.arange(people)) & 1
+        return float(count_as_large(every_pattern) / 2**people)
+    generator = np.random.default_rng(0)
+    batches = (generator.integers(0, 2, (AT_ONCE, people), np.int8) for _ in range(FLIPS // AT_ONCE))
+    return (sum(map(count_as_large, batches)) + 1) / (FLIPS + 1)
+
+
+def t_test(difference: float, standard_error: float, people: int) -> float:
+    """Two-sided p for a difference with this standard error over this many people."""
+    from scipy.special import stdtr
+
+    return float(2 * stdtr(people - 1, -abs(difference) / standard_error))
 
 
 def holm(p_values: Sequence[float]) -> Reals:
+    """The p-values of one family of tests, with Holm's correction."""
     order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    return adjusted
+    tests_left = np.arange(len(order), 0, -1)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * tests_left).clip(max=1)
+    return corrected
 
 
 class SeedTests(NamedTuple):
-    """The p-values are NaN where the difference is the same for every seed."""
+    """A mean difference over seeds, and its two p-values. Those are NaN where it is the same for every seed."""
 
     difference: float
     t: float
@@ -41,15 +58,18 @@ class SeedTests(NamedTuple):
 
     @property
     def wins(self) -> bool:
-        """The paper's †."""
+        """Whether the difference earns the paper's †."""
         return self.difference > 0 and self.t < 0.005 and self.wilcoxon < 0.01
 
 
 def seed_tests(ours: Reals, theirs: Reals) -> SeedTests:
-    """Paired over the seeds that both have."""
+    """The t test and Wilcoxon's, paired over the seeds that both methods have."""
     seeds = min(len(ours), len(theirs))
     differences = np.round(ours[:seeds] - theirs[:seeds], 12)  # so that equal differences tie
+    mean = float(differences.mean())
     if np.isnan(differences).any() or np.ptp(differences) == 0:
-        return SeedTests(float(differences.mean()), math.nan, math.nan)
-    t, wilcoxon = stats.ttest_1samp(differences, 0), stats.wilcoxon(differences)
-    return SeedTests(float(differences.mean()), float(t.pvalue), float(wilcoxon.pvalue))
+        return SeedTests(mean, math.nan, math.nan)
+
+    from scipy import stats  # slow to import, and most studies never get here
+
+    return SeedTests(mean, float(stats.ttest_1samp(differences, 0).pvalue), float(stats.wilcoxon(differences).pvalue))

@@ -1,7 +1,7 @@
 """The outer folds of a cross-validated study: drawn, or read from the user's table."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,48 +15,74 @@ from da4icl.settings import label_key
 
 
 class Splitting(NamedTuple):
+    """How many folds there are, and the user's table of them, if they are not to be drawn."""
+
     folds: int
     fold_file: str | None
 
 
-def _given(transcripts: Sequence[Transcript], folds: int, path: Path) -> dict[str, int]:
+def _read_fold_file(path: Path, ids: set[str]) -> tuple[dict[str, str], list[str]]:
+    """The name of each id's fold, and what is wrong with the table's rows."""
     table = read_table(path, {"id": ("id",), "fold": ("fold",)}, Findings())
     if "fold" not in table.meanings:
         raise Unreadable(f"{path}: no column 'fold'. Give it the columns `id` and `fold`.")
-    problems, given = table.bad_rows, dict[str, str]()
-    known = {transcript.id for transcript in transcripts}
-    for row in (row if row.id in known else row.as_exported() for row in table.rows):
-        if row.id in given:
+    problems = table.bad_rows
+    fold_of: dict[str, str] = {}
+    for row in table.rows:
+        if row.id not in ids:
+            row = row.as_exported()
+        if row.id in fold_of:
             problems.append(f"{row.place}: duplicate id '{row.id}'. Remove one row.")
-        given[row.id] = label_key(row.get("fold"))
-    placed = [transcript for transcript in transcripts if given.get(transcript.id)]
-    if missing := [t.id for t in transcripts if t.is_known and not given.get(t.id)]:
+        fold_of[row.id] = label_key(row.get("fold"))
+    return fold_of, problems
+
+
+def _parted_groups(transcripts: Sequence[Transcript], fold_of: Mapping[str, str]) -> list[list[str]]:
+    """The ids of each person, or set of near-copies, that lies in more than one fold."""
+    groups = defaultdict(list)
+    for transcript in transcripts:
+        groups[transcript.group].append(transcript.id)
+    return [ids for ids in groups.values() if len({fold_of[id_] for id_ in ids}) > 1]
+
+
+def _folds_from_file(transcripts: Sequence[Transcript], folds: int, path: Path) -> dict[str, int]:
+    fold_of, problems = _read_fold_file(path, {transcript.id for transcript in transcripts})
+    placed = [transcript for transcript in transcripts if fold_of.get(transcript.id)]
+    missing = [transcript.id for transcript in transcripts if transcript.is_known and not fold_of.get(transcript.id)]
+    if missing:
         problems.append(f"{path}: no fold for {some(missing)}. Add them, or remove fold_file.")
-    names = sorted({given[transcript.id] for transcript in placed}, key=lambda name: (len(name), name))
+    names = sorted({fold_of[transcript.id] for transcript in placed}, key=lambda name: (len(name), name))
     if len(names) != folds:
         problems.append(f"{path}: it has {len(names)} folds, and `folds` is {folds}. Make them agree.")
-    groups = defaultdict(list)
-    for transcript in placed:
-        groups[transcript.group].append(transcript.id)
-    problems += [
-        f"{path}: {some(ids)} are one person's or near-copies, and lie in different folds. Put them in one."
-        for ids in groups.values()
-        if len({given[id_] for id_ in ids}) > 1
-    ]
+    for ids in _parted_groups(placed, fold_of):
+        problems.append(
+            f"{path}: {some(ids)} are one person's or near-copies, and lie in different folds. Put them in one."
+        )
     if problems:
         raise Unreadable(*problems)
-    return {transcript.id: names.index(given[transcript.id]) for transcript in placed}
+    return {transcript.id: names.index(fold_of[transcript.id]) for transcript in placed}
+
+
+def _draw_folds(transcripts: Sequence[Transcript], labels: Sequence[str], folds: int) -> dict[str, int]:
+    labelled = [transcript for transcript in transcripts if transcript.is_known]
+    try:
+        numbers = fold_numbers(labelled, labels, folds)
+    except StudyError as error:
+        raise Unreadable(f"folds: {error} Use fewer folds, or check where labels come from.") from None
+    return {transcript.id: number for transcript, number in zip(labelled, numbers, strict=True)}
 
 
 def assign_folds(transcripts: Sequence[Transcript], labels: Sequence[str], splitting: Splitting) -> dict[str, int]:
-    """By id. A transcript without a label goes with its group, so that it too is scored by a stranger's fold."""
+    """The number of each transcript's fold, by id.
+
+    A transcript without a label goes with its group, so that it too is scored by a stranger's fold.
+    """
     if splitting.fold_file:
-        numbers = _given(transcripts, splitting.folds, Path(splitting.fold_file).expanduser())
+        numbers = _folds_from_file(transcripts, splitting.folds, Path(splitting.fold_file).expanduser())
     else:
-        labelled = [transcript for transcript in transcripts if transcript.is_known]
-        try:
-            numbers = dict(zip((t.id for t in labelled), fold_numbers(labelled, labels, splitting.folds), strict=True))
-        except StudyError as error:
-            raise Unreadable(f"folds: {error} Use fewer folds, or check where labels come from.") from None
+        numbers = _draw_folds(transcripts, labels, splitting.folds)
     of_group = {transcript.group: numbers[transcript.id] for transcript in transcripts if transcript.id in numbers}
-    return {t.id: of_group.get(t.group, int(uniform(0, "fold", t.group) * splitting.folds)) for t in transcripts}
+    for transcript in transcripts:
+        if transcript.group not in of_group:
+            of_group[transcript.group] = int(uniform(0, "fold", transcript.group) * splitting.folds)
+    return {transcript.id: of_group[transcript.group] for transcript in transcripts}

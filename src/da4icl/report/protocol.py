@@ -1,5 +1,6 @@
 """A methods section for a paper, filled in from the run. It gives what TRIPOD+AI and TRIPOD-LLM ask of a program."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import pandas as pd
@@ -8,15 +9,16 @@ from da4icl import __version__
 from da4icl.corpus.record import CORRECTION, TEXT
 from da4icl.errors import some
 from da4icl.evaluation.intervals import RESAMPLES
+from da4icl.evaluation.metrics import metrics_of
 from da4icl.methods.abilities import AsksModel, Combines
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import unasked
 from da4icl.methods.prompting.questions import TOP_K
 from da4icl.prompt import placeholders
 from da4icl.report.results import Results
-from da4icl.report.sections.cohort import left_out
-from da4icl.report.wording import column_title, counted, listed
+from da4icl.report.wording import column_title, counted, in_sentence, listed
 from da4icl.settings import INNER_FOLDS, fill
+from da4icl.settings.audio import AudioSettings
 from da4icl.settings.defaults import Prompting
 
 YOURS = (
@@ -25,46 +27,78 @@ YOURS = (
 )
 
 
-def _transcription_prompt(given: str | dict[str, str] | None) -> str:
-    if isinstance(given, str):
-        return f"the prompt “{given}”" if given else "no prompt"
-    return "a prompt with fillers" + "".join(f" (for {code}: “{text}”)" for code, text in (given or {}).items())
+def paragraph(results: Results) -> str:
+    """The whole section, as one paragraph."""
+    sentences = [
+        *_corpora(results),
+        *_design(results),
+        *_methods(results),
+        *_models(results),
+        *_prompt(results),
+        *_answers(results),
+        *_statistics(results),
+    ]
+    if results.note:
+        sentences.append(results.note)
+    return results.titled(" ".join(sentences))
+
+
+def _transcription_prompt(prompt: str | dict[str, str] | None) -> str:
+    if isinstance(prompt, str):
+        return f"the prompt “{prompt}”" if prompt else "no prompt"
+    by_language = [f" (for {language}: “{text}”)" for language, text in (prompt or {}).items()]
+    return "a prompt with fillers" + "".join(by_language)
+
+
+def _speakers(audio: AudioSettings) -> str:
+    """How the participant was told from others. Labels beside a recording can do that too, with nothing set."""
+    ways = []
+    if audio.channel is not None:
+        ways.append(f"channel {audio.channel}")
+    if audio.segments:
+        ways.append("given speaker segments")
+    return f"keeping the participant by {listed(ways)}" if ways else "with no channel or speaker segments set"
 
 
 def _transcription(results: Results, name: str, rows: pd.DataFrame) -> Iterator[str]:
+    """How a corpus's recordings became text, if it has any."""
     audio = next(corpus.audio for corpus in results.settings.corpora if corpus.name == name)
-    if audio and (heard := int((rows["read_from"] != TEXT).sum())):
-        model, corrected = results.run["recognisers"][name], int((rows["read_from"] == CORRECTION).sum())
-        prompt = _transcription_prompt(audio.prompt)
-        parted = [f"channel {audio.channel}"] * (audio.channel is not None) + ["given speaker segments"] * bool(
-            audio.segments
-        )
-        yield (
-            f"Of those, {heard} were transcribed locally from recordings by {model['name']} (revision "
-            f"{model['revision']}, language {audio.language}), with Silero voice activity detection, greedy decoding "
-            f"and {prompt}"
-            + (f", keeping the participant by {listed(parted)}" if parted else ", without parting the speakers")
-            + f"; we then corrected {corrected}" * bool(corrected)
-            + "."
-        )
+    if not audio:
+        return
+    transcribed = int((rows["read_from"] != TEXT).sum())
+    if not transcribed:
+        return
+    model = results.run["recognisers"][name]
+    sentence = (
+        f"Of those, {transcribed} were transcribed locally from recordings by {model['name']} (revision "
+        f"{model['revision']}, language {audio.language}), with Silero voice activity detection, greedy decoding "
+        f"and {_transcription_prompt(audio.prompt)}, {_speakers(audio)}"
+    )
+    corrected = int((rows["read_from"] == CORRECTION).sum())
+    yield f"{sentence}; we then corrected {corrected}." if corrected else f"{sentence}."
 
 
-def _data(results: Results) -> Iterator[str]:
-    settings, truth = results.settings, results.settings.quantity or "label"
-    aim = f"estimate {column_title(truth)}" if settings.quantity else f"tell {listed(settings.label_names)} apart"
-    yield f"We used da4icl {__version__} to {aim} from transcripts."
+def _corpora(results: Results) -> Iterator[str]:
+    yield f"We used da4icl {__version__} to {results.words.aim} from transcripts."
     for corpus, everyone in results.transcripts.groupby("corpus", sort=False):
-        rows = everyone.dropna(subset=truth)
-        classes = ", ".join(f"{(rows['label'] == name).sum()} {name}" for name in settings.label_names)
+        rows = everyone.dropna(subset=results.target.column)
         size = f"{counted(len(rows), 'transcript')} of {counted(rows['participant'].nunique(), 'participant')}"
-        yield f"The corpus {corpus} gave {size}" + f" ({classes})" * (not settings.quantity) + "."
+        class_sizes = ", ".join(f"{(rows['label'] == label).sum()} {label}" for label in results.target.labels)
+        if class_sizes:
+            size += f" ({class_sizes})"
+        yield f"The corpus {corpus} gave {size}."
         yield from _transcription(results, str(corpus), rows)
-    reasons = [f"{count} of {corpus}, {why}" for corpus, why, count in left_out(results)]
+    reasons = [f"{count} of {corpus}, {reason}" for corpus, reason, count in results.left_out]
     yield f"Left out were: {'; '.join(reasons)}." if reasons else "No transcript was excluded."
+
+
+def _design(results: Results) -> Iterator[str]:
+    """What was fitted on which transcripts, and evaluated on which."""
+    settings = results.settings
     if settings.folds:
-        drawn = "given beforehand" if settings.fold_file else f"stratified by {column_title(truth)}"
+        origin = "given beforehand" if settings.fold_file else f"stratified by {column_title(results.target.column)}"
         yield (
-            f"We cross-validated {settings.support} in {settings.folds} folds, {drawn}, keeping each participant's "
+            f"We cross-validated {settings.support} in {settings.folds} folds, {origin}, keeping each participant's "
             "transcripts and near-copies in one fold; all fitting used the other folds alone (the support set)."
         )
     if others := [corpus.name for corpus in settings.corpora if corpus.name != settings.support]:
@@ -72,6 +106,56 @@ def _data(results: Results) -> Iterator[str]:
     if overlapping := int(results.transcripts["overlap"].sum()):
         yield f"Of their transcripts, {overlapping} shared a text or a participant with the support set."
         yield "We also report the rest alone."
+
+
+def _methods(results: Results) -> Iterator[str]:
+    methods = {method.name: method for method in results.settings.methods}
+    descriptions = [f"{name}, {methods[name].description(results.target)}" for name in results.featured]
+    if more := len(methods) - len(descriptions):
+        descriptions.append(f"and {more} more, as in the config")
+    yield f"The methods were: {'; '.join(descriptions)}."
+    if any(method.holds_out or part.needs.splits_support for method in methods.values() for part in method.parts):
+        yield f"Whatever was chosen or calibrated used {INNER_FOLDS} inner folds of the support set."
+    if results.calibrated:
+        yield (
+            f"We calibrated {some(results.calibrated, 8)} by {results.words.calibration}, "
+            "deciding as if the classes were equally common."
+        )
+    covariates = list(results.confounds["covariate"].dropna().unique())
+    scored = set(results.baselines["method"])
+    baselines = [method for method in unasked(covariates, results.target, results.methods) if method.name in scored]
+    if baselines:
+        yield f"Baselines were: {'; '.join(method.description(results.target) for method in baselines)}."
+        if covariates:
+            yield "A missing covariate took the support set's median or commonest value."
+
+
+def _models(results: Results) -> Iterator[str]:
+    for model in results.run["models"]:
+        yield (
+            f"The model {model['name']} (revision {model['revision']}, {model['parameters']:,} parameters) "
+            f"ran locally in {model['precision']}."
+        )
+    for encoder in results.run["encoders"].values():
+        yield f"The encoder {encoder['name']} was at revision {encoder['revision']}."
+
+
+def _prompt(results: Results) -> Iterator[str]:
+    """What the language model read, if there was one."""
+    if not results.run["models"]:
+        return
+    settings = results.settings
+    prompt = settings.prompt.for_classes(len(settings.labels))
+    texts = [label.text for label in settings.labels]
+    labels = placeholders(texts)
+    yield f"The system text was “{fill(prompt.system, **labels)}”"
+    if any(part.needs.main_index for part in settings.parts):
+        quoted = listed(f"“{text}”" for text in texts)
+        yield f"An example was shown as “{fill(prompt.demo, **labels)}”, with the labels {quoted}."
+    turn = f", in the {prompt.answer_turn}'s turn of any chat template" if prompt.chat_template == "auto" else ""
+    yield f"The transcript to be scored was shown as “{fill(prompt.query, **labels)}”{turn}."
+    if settings.max_transcript_tokens:
+        yield f"The model saw the first {settings.max_transcript_tokens} tokens of each transcript."
 
 
 def _answering(method: Prompting) -> str:
@@ -85,18 +169,15 @@ def _answering(method: Prompting) -> str:
 
 def _sampling(method: Method) -> Iterator[tuple[str, str]]:
     """The name of each part that prompts the model, with how its answers come about."""
+    is_blend = isinstance(method, Combines)
     for part in method.parts:
         if not (isinstance(part, Prompting) and isinstance(part, AsksModel)):
             continue
         if not part.margin_is_logit:  # its margin is a share of votes, so a calibration or a blend rests on those
-            name = f"{part.name} in {method.name}" if isinstance(method, Combines) else method.name
-            deciding = (
-                "its calibrated share of the votes"
-                if method.calibrate and not isinstance(method, Combines)
-                else "their votes"
-            )
-            yield name, f"had each prompt answer {_answering(part)}, and decided by {deciding}"
-        elif isinstance(method, Combines):
+            name = f"{part.name} in {method.name}" if is_blend else method.name
+            basis = "its calibrated share of the votes" if method.calibrate and not is_blend else "their votes"
+            yield name, f"had each prompt answer {_answering(part)}, and decided by {basis}"
+        elif is_blend:
             continue
         elif method.calibrate:
             yield method.name, "decided by the labels' calibrated logits, with no sampling"
@@ -106,70 +187,35 @@ def _sampling(method: Method) -> Iterator[tuple[str, str]]:
             yield method.name, f"answered {_answering(part)}"
 
 
-def _methods(results: Results) -> Iterator[str]:
-    settings, target = results.settings, results.target
-    named = {method.name: method for method in settings.methods}
-    shown = [f"{name}, {named[name].description(target)}" for name in results.featured]
-    more = len(named) - len(shown)
-    yield f"The methods were: {'; '.join(shown)}" + f"; and {more} more, as in the config" * bool(more) + "."
-    if any(method.holds_out or part.needs.splits_support for method in settings.methods for part in method.parts):
-        yield f"Whatever was chosen or calibrated used {INNER_FOLDS} inner folds of the support set."
-    if results.calibrated:
-        how = "Platt's sigmoid" if results.target.is_binary else "one temperature and an offset for each class"
-        yield f"We calibrated {some(results.calibrated, 8)} by {how}, deciding as if the classes were equally common."
-    covariates = list(results.confounds["covariate"].dropna().unique())
-    present = set(results.baselines["method"])
-    if baselines := [m for m in unasked(covariates, target, results.methods) if m.name in present]:
-        yield f"Baselines were: {'; '.join(method.description(target) for method in baselines)}."
-        yield from ["A missing covariate took the support set's median or commonest value."] * bool(covariates)
-
-
-def _models(results: Results) -> Iterator[str]:
-    settings, run = results.settings, results.run
-    for model in run["models"]:
-        yield "The model {name} (revision {revision}, {parameters:,} parameters) ran locally in {precision}.".format(
-            **model
-        )
-    yield from ("The encoder {name} was at revision {revision}.".format(**each) for each in run["encoders"].values())
-    if run["models"]:
-        prompt, texts = settings.prompt.for_classes(len(settings.labels)), [label.text for label in settings.labels]
-        system, demo, query = (fill(each, **placeholders(texts)) for each in (prompt.system, prompt.demo, prompt.query))
-        yield f"The system text was “{system}”"
-        if any(part.needs.main_index for part in settings.parts):
-            yield f"An example was shown as “{demo}”, with the labels {listed(f'“{text}”' for text in texts)}."
-        turn = f", in the {prompt.answer_turn}'s turn of any chat template" * (prompt.chat_template == "auto")
-        yield f"The transcript to be scored was shown as “{query}”{turn}."
-        if settings.max_transcript_tokens:
-            yield f"The model saw the first {settings.max_transcript_tokens} tokens of each transcript."
-    ways: dict[str, list[str]] = {}
-    for method in settings.methods:
+def _answers(results: Results) -> Iterator[str]:
+    """How the methods came to their answers, and over how many seeds."""
+    names_by_way = defaultdict(list)
+    for method in results.settings.methods:
         for name, way in _sampling(method):
-            ways.setdefault(way, []).append(name)
-    yield from (f"The method{'s' * (len(names) > 1)} {some(names, 8)} {way}." for way, names in ways.items())
-    if (seeds := max(method.seeds for method in settings.methods)) > 1:
+            names_by_way[way].append(name)
+    for way, names in names_by_way.items():
+        yield f"The {'methods' if len(names) > 1 else 'method'} {some(names, 8)} {way}."
+    seeds = max(method.seeds for method in results.settings.methods)
+    if seeds > 1:
         yield f"Figures are means over up to {seeds} seeds."
 
 
 def _statistics(results: Results) -> Iterator[str]:
-    yield f"The 95% intervals are bootstrap percentiles over participants ({RESAMPLES:,} resamples)" + (
-        "." if results.settings.quantity else ", or Wilson's for plain shares where each has one transcript."
-    )
+    if not results.views:
+        return
+    metrics = metrics_of(type(results.target))
+    intervals = f"The 95% intervals are bootstrap percentiles over participants ({RESAMPLES:,} resamples)"
+    if any(metric.trials for metric in metrics):
+        intervals += ", or Wilson's for plain shares where each has one transcript"
+    yield f"{intervals}."
     if len(results.differences):
         pairs = [f"{ours} with {theirs}" for ours, theirs in results.settings.comparisons]
-        summed, other = (
-            ("RMSE and MAE", "r") if results.settings.quantity else ("accuracy and balanced accuracy", "AUROC")
-        )
+        compared = listed(pairs) if pairs else f"each method with {results.settings.reference_method}"
+        sums = listed(in_sentence(metric.name) for metric in metrics if metric.is_compared and metric.terms)
+        others = listed(in_sentence(metric.name) for metric in metrics if metric.is_compared and not metric.terms)
         yield (
-            f"We compared {listed(pairs) if pairs else f'each method with {results.settings.reference_method}'}, by a "
-            f"sign-flip test over participants for {summed} and a t test on the bootstrap's standard error for "
-            f"{other}, with Holm's correction for each metric."
+            f"We compared {compared}, by a sign-flip test over participants for {sums} and a t test on the "
+            f"bootstrap's standard error for {others}, with Holm's correction for each metric."
         )
-    device = f", with the model on {results.run['device']}" * bool(results.run["device"])
+    device = f", with the model on {results.run['device']}" if results.run["device"] else ""
     yield f"The jobs took {results.seconds / 60:,.1f} minutes in all{device}, besides model work of earlier runs."
-
-
-def paragraph(results: Results) -> str:
-    parts = (_data, _methods, _models, *[_statistics] * bool(results.views))
-    return results.titled(
-        " ".join([*(text for part in parts for text in part(results)), *filter(None, [results.note])])
-    )

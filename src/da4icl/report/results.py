@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,26 +12,19 @@ import pandas as pd
 
 from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
-from da4icl.report.paper import published
-from da4icl.report.sections.people import SYNTHETIC
-from da4icl.report.wording import Titles
-from da4icl.target import Target, target_of
+from da4icl.report.roles import LEADING_ROLES, methods_by_role
+from da4icl.report.run_record import ModelRecord, RunRecord
+from da4icl.report.table_rows import MetricRow, rows_of
+from da4icl.report.target_words import TargetWords, words_for
+from da4icl.report.titles import Titles
+from da4icl.report.wording import SYNTHETIC, column_title
+from da4icl.target import Target
 
 MOST_FEATURED = 12
-LEADING_ROLES = (
-    published.OURS,
-    "icl/dcr/4",
-    "icl/semantic/4",
-    "icl/random/4",
-    "icl/random/0",
-    "bert-cls",
-    "lora-cls",
-    "tfidf",
-)
 
 
 class Cost(NamedTuple):
-    """Summed over the model jobs that a method needs."""
+    """What a method took, summed over the model jobs that it needs."""
 
     tokens_alone: int
     tokens_run: int
@@ -40,6 +34,8 @@ class Cost(NamedTuple):
 
 
 class States(NamedTuple):
+    """A method's task vectors, with the id of each one's demo."""
+
     method: str
     ids: list[str]
     vectors: np.ndarray  # (demos, blocks, width)
@@ -60,24 +56,48 @@ class Choice(NamedTuple):
 
 
 class GammaCurve(NamedTuple):
+    """How each candidate for γ did on one support set's inner folds."""
+
     method: str
     fold: int | None
     chosen: str
     points: dict[str, tuple[float, float]]  # by γ, the held-out balanced accuracy and AUROC
 
 
+class LeftOut(NamedTuple):
+    """How many of a corpus's transcripts count in no metric, for one reason."""
+
+    corpus: str
+    reason: str
+    transcripts: int
+
+
 class View(NamedTuple):
+    """A set of queries that has metrics: `all` of a corpus's, or those that are `disjoint` from the support set."""
+
     corpus: str
     subset: str
 
     def __str__(self) -> str:
-        return self.corpus + " (disjoint)" * (self.subset == "disjoint")
+        return f"{self.corpus} (disjoint)" if self.subset == "disjoint" else self.corpus
+
+    def rows_in(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of a table of statistics that are about these queries."""
+        return table[(table["corpus"] == self.corpus) & (table["subset"] == self.subset)]
+
+
+def views_of(metrics: pd.DataFrame) -> list[View]:
+    """Each evaluated corpus, and its disjoint queries where those are fewer."""
+    distinct = metrics.drop_duplicates(["corpus", "n"])
+    return list(map(View, distinct["corpus"], distinct["subset"]))
 
 
 @dataclass
 class Results:
+    """A finished run. Each frame is the result file of its name."""
+
     settings: Settings
-    run: dict[str, Any]
+    run: RunRecord
     findings: Findings
     transcripts: pd.DataFrame
     overlap: pd.DataFrame
@@ -94,21 +114,48 @@ class Results:
     excluded: dict[str, dict[str, int]]  # for each corpus, the transcripts that were left out, by the reason
     seconds: float  # of all jobs
     costs: dict[str, Cost]
-    method_facts: dict[str, list[dict[str, Any]]]  # a method's score jobs' facts
+    method_facts: Mapping[str, Sequence[Mapping[str, Any]]]  # by method, the facts of its score jobs
     states: States | None
     choices: list[Choice] = field(default_factory=list)
     gamma_curves: list[GammaCurve] = field(default_factory=list)
 
-    @cached_property
-    def methods(self) -> list[str]:
-        return [method.name for method in self.settings.methods]
+    # The study
 
     @cached_property
     def target(self) -> Target:
-        return target_of(self.settings.label_names, self.settings.quantity)
+        """What the study predicts."""
+        return self.settings.prediction_target
+
+    @cached_property
+    def words(self) -> TargetWords:
+        """The phrases that suit what the study predicts."""
+        return words_for(self.target)
+
+    @cached_property
+    def note(self) -> str | None:
+        """What every output must say."""
+        return SYNTHETIC if self.transcripts["synthetic"].any() else None
+
+    @cached_property
+    def left_out(self) -> list[LeftOut]:
+        """The transcripts that were excluded or have no truth, by corpus and reason."""
+        column = self.target.column
+        left_out = []
+        for corpus, rows in self.transcripts.groupby("corpus", sort=False):
+            counts = self.excluded[corpus] | {f"no {column_title(column)}": int(rows[column].isna().sum())}
+            left_out += [LeftOut(corpus, reason, count) for reason, count in counts.items() if count]
+        return left_out
+
+    # Its methods
+
+    @cached_property
+    def methods(self) -> list[str]:
+        """The names of the study's methods."""
+        return [method.name for method in self.settings.methods]
 
     @cached_property
     def titled(self) -> Titles:
+        """Rewrites the names of methods in a text, for a reader."""
         return Titles(self.settings.methods)
 
     @cached_property
@@ -117,33 +164,52 @@ class Results:
         return self.settings.lead_method
 
     @cached_property
+    def roles(self) -> dict[str, str]:
+        """The name of the method that stands for each row of the paper."""
+        return methods_by_role(self.settings)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether there are more methods than a figure can show."""
+        return len(self.methods) > MOST_FEATURED
+
+    @cached_property
     def featured(self) -> list[str]:
-        """As many as a figure can show, the lead first."""
-        compared = [name for pair in self.settings.comparisons for name in pair if name in self.methods]
-        leading = [
-            self.settings.reference_method,
-            *compared,
-            *(self.roles[r] for r in LEADING_ROLES if r in self.roles),
-        ]
-        is_crowded = len(self.methods) > MOST_FEATURED
-        return list(dict.fromkeys([self.lead, *leading * is_crowded, *self.methods]))[:MOST_FEATURED]
+        """The names of as many methods as a figure can show, the lead first."""
+        names = [self.lead]
+        if self.is_crowded:
+            names.append(self.settings.reference_method)
+            names += [name for pair in self.settings.comparisons for name in pair if name in self.methods]
+            names += [self.roles[role] for role in LEADING_ROLES if role in self.roles]
+        return list(dict.fromkeys([*names, *self.methods]))[:MOST_FEATURED]
+
+    @cached_property
+    def calibrated(self) -> list[str]:
+        """The names of the calibrated methods."""
+        return [method.name for method in self.settings.methods if method.calibrate]
 
     def yardsticks(self, view: View) -> list[str]:
-        """The rows that came unasked."""
-        return [name for name in self.of(view, self.metrics)["method"].unique() if name not in self.methods]
+        """The names of the baselines that came unasked."""
+        return [name for name in view.rows_in(self.metrics)["method"].unique() if name not in self.methods]
 
-    @property
-    def main_metrics(self) -> tuple[str, ...]:
-        return ("rmse", "mae", "r") if self.settings.quantity else ("balanced_accuracy", "auroc")
+    def style_of(self, method: str) -> str:
+        """The style of a method's row in a table, which sets the yardsticks apart."""
+        return "" if method in self.methods else "yardstick"
 
-    @property
-    def swept_metric(self) -> str:
-        """What curves over γ or over models show."""
-        return "rmse" if self.settings.quantity else "accuracy"
+    def models_of(self, method: str) -> list[ModelRecord]:
+        """The language models that a method ran on. A blend may have several."""
+        return [model for model in self.run["models"] if method in model["methods"]]
+
+    # Its queries
+
+    @cached_property
+    def views(self) -> list[View]:
+        """Each evaluated corpus, and its disjoint queries where those are fewer."""
+        return views_of(self.metrics)
 
     @cached_property
     def file_names(self) -> dict[View, str]:
-        """A corpus may be named anything; its files may not."""
+        """Each view's part of a file's name. A corpus may be named anything; its files may not."""
         names: dict[View, str] = {}
         for view in self.views:
             name = re.sub(r"[^a-z0-9]+", "_", str(view).lower()).strip("_")[:60] or "corpus"
@@ -152,36 +218,17 @@ class Results:
             names[view] = name
         return names
 
-    @cached_property
-    def calibrated(self) -> list[str]:
-        return [method.name for method in self.settings.methods if method.calibrate]
-
-    def models_of(self, method: str) -> list[dict[str, Any]]:
-        """Entries of the run's `models`. A blend may have several."""
-        return [model for model in self.run["models"] if method in model["methods"]]
-
     def folds_of(self, view: View) -> int | None:
-        """How many, if the view is cross-validated."""
+        """The number of folds, if the view is cross-validated."""
         return self.settings.folds if view.corpus == self.settings.support else None
 
-    @cached_property
-    def roles(self) -> dict[str, str]:
-        return published.roles(self.settings)
+    # Its figures
 
     @cached_property
-    def note(self) -> str | None:
-        """What every output must say."""
-        return SYNTHETIC if self.transcripts["synthetic"].any() else None
-
-    @cached_property
-    def views(self) -> list[View]:
-        """Each evaluated corpus, and its disjoint queries where those are fewer."""
-        sizes = self.metrics.drop_duplicates(["corpus", "n"])
-        return [View(*key) for key in zip(sizes["corpus"], sizes["subset"], strict=True)]
-
-    @cached_property
-    def _metrics(self) -> dict[tuple[str, ...], Any]:
-        return {(row.corpus, row.subset, row.method, row.metric): row for row in self.metrics.itertuples()}
+    def _metrics(self) -> dict[tuple[View, str, str], MetricRow]:
+        views = map(View, self.metrics["corpus"], self.metrics["subset"])
+        keys = zip(views, self.metrics["method"], self.metrics["metric"], strict=True)
+        return dict(zip(keys, rows_of(self.metrics, MetricRow), strict=True))
 
     @cached_property
     def _runs(self) -> dict[tuple[str, ...], pd.DataFrame]:
@@ -189,24 +236,26 @@ class Results:
 
     @cached_property
     def by_method(self) -> dict[str, pd.DataFrame]:
+        """The predictions of each method and yardstick."""
         return dict(iter(self.predictions.groupby("method"))) | dict(iter(self.baselines.groupby("method")))
 
-    def metric(self, view: View, method: str, name: str) -> Any:
-        """A row of `metrics`."""
-        return self._metrics[*view, method, name]
+    def metric(self, view: View, method: str, name: str) -> MetricRow:
+        """One metric of one method."""
+        return self._metrics[view, method, name]
 
     def seeds(self, view: View, method: str) -> pd.DataFrame:
-        return self._runs[*view, method]
+        """The method's rows of `runs`."""
+        return self._runs[view.corpus, view.subset, method]
 
     def best_seeds(self, view: View, method: str, count: int) -> pd.DataFrame:
+        """The method's most accurate rows of `runs`."""
         return self.seeds(view, method).sort_values(["accuracy", "f1"], ascending=False, kind="stable").head(count)
 
-    @staticmethod
-    def of(view: View, rows: pd.DataFrame) -> pd.DataFrame:
-        return rows[(rows["corpus"] == view.corpus) & (rows["subset"] == view.subset)]
-
-    def labelled(self, view: View, method: str) -> pd.DataFrame:
-        """The method's predictions for the view's queries."""
-        rows, people = self.by_method[method], self.transcripts[self.transcripts["corpus"] == view.corpus]
-        ids = people["id"][~(people["overlap"] & (view.subset == "disjoint"))]
-        return rows[(rows["corpus"] == view.corpus) & rows["id"].isin(ids) & rows["label"].notna()]
+    def labelled(self, view: View, method: str, seed: int | None = None) -> pd.DataFrame:
+        """The method's predictions for the view's queries: of one seed, or of all."""
+        queries = self.transcripts[self.transcripts["corpus"] == view.corpus]
+        if view.subset == "disjoint":
+            queries = queries[~queries["overlap"]]
+        rows = self.by_method[method]
+        rows = rows[(rows["corpus"] == view.corpus) & rows["id"].isin(queries["id"]) & rows["label"].notna()]
+        return rows if seed is None else rows[rows["seed"] == seed]

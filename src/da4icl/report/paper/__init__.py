@@ -1,1 +1,1 @@
-"""The paper's own tables, and the figures that it printed."""
+"""The paper's own tables and figures for this run, and the numbers that it printed."""

@@ -1,1 +1,1 @@
-"""How tables and figures are written: as text, Markdown, CSV, LaTeX and images."""
+"""How tables, figures and the page are written: as text, Markdown, CSV, LaTeX, images and HTML."""

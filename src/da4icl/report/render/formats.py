@@ -4,12 +4,12 @@ import csv
 import io
 import re
 import textwrap
-from collections.abc import Sequence
 
 import pandas as pd
 
 from da4icl.report.render.table import Cell, Table
 
+TEXT_WIDTH = 110
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -30,43 +30,52 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 }
 
 
-def _aligned(rows: Sequence[Sequence[str]], left: int) -> list[list[str]]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [[t.ljust(widths[n]) if n < left else t.rjust(widths[n]) for n, t in enumerate(row)] for row in rows]
-
-
 def as_text(table: Table) -> str:
-    rows = _aligned([table.header, *([cell.text for cell in row] for row in table.rows)], table.left)
-    notes = [textwrap.fill(note, 110) for note in table.notes]
-    return "\n".join([table.title, *("  " + "  ".join(row).rstrip() for row in rows), *notes, ""])
+    """The table in aligned columns, for a terminal."""
+    rows = [table.header, *table.texts]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [table.title]
+    for row in rows:
+        cells = [
+            text.ljust(width) if column < table.left else text.rjust(width)
+            for column, (text, width) in enumerate(zip(row, widths, strict=True))
+        ]
+        lines.append("  " + "  ".join(cells).rstrip())
+    lines += [textwrap.fill(note, TEXT_WIDTH) for note in table.notes]
+    return "\n".join(lines) + "\n"
 
 
 def in_markdown(text: str) -> str:
+    """The text on one line, with all that Markdown would act on escaped."""
     return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(text.split()))
 
 
 def as_markdown(table: Table) -> str:
-    def shown(cell: Cell) -> str:
+    """The table under a heading, with its notes as paragraphs."""
+
+    def styled(cell: Cell) -> str:
         form = {"best": "**{}**", "second": "<u>{}</u>", "published": "*{}*"}.get(cell.style, "{}")
         return form.format(in_markdown(cell.text)) if cell.text else ""
 
-    rule = ["---" if n < table.left else "--:" for n in range(len(table.header))]
-    rows = [list(map(in_markdown, table.header)), rule, *(list(map(shown, row)) for row in table.rows)]
+    rule = ["---" if column < table.left else "--:" for column in range(len(table.header))]
+    rows = [list(map(in_markdown, table.header)), rule, *(list(map(styled, row)) for row in table.rows)]
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return "\n\n".join([f"### {in_markdown(table.title)}", body, *map(in_markdown, table.notes)]) + "\n"
 
 
-def _latex(text: str) -> str:
+def _in_latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in text)
 
 
 def as_latex(table: Table) -> str:
-    def shown(cell: Cell) -> str:
+    """The table as a float that shrinks to fit a page, with its notes in the caption."""
+
+    def styled(cell: Cell) -> str:
         command = {"best": "textbf", "second": "underline", "published": "textit"}.get(cell.style)
-        return f"\\{command}{{{_latex(cell.text)}}}" if command else _latex(cell.text)
+        return f"\\{command}{{{_in_latex(cell.text)}}}" if command else _in_latex(cell.text)
 
     def stacked(name: str) -> str:
-        lines = map(_latex, textwrap.wrap(name, 12, break_long_words=False))
+        lines = map(_in_latex, textwrap.wrap(name, 12, break_long_words=False))
         return r"\shortstack{" + r"\\".join(lines) + "}"
 
     columns = "l" * table.left + "r" * (len(table.header) - table.left)
@@ -74,12 +83,12 @@ def as_latex(table: Table) -> str:
         [
             r"% Needs \usepackage{booktabs,graphicx}.",
             r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{_latex(' '.join([table.title + '.', *table.notes]))}}}",
+            rf"\caption{{{_in_latex(' '.join([table.title + '.', *table.notes]))}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             r"\resizebox*{!}{\ifdim\totalheight>0.8\textheight 0.8\textheight\else\totalheight\fi}{%",
             rf"\begin{{tabular}}{{{columns}}}\toprule",
             " & ".join(map(stacked, table.header)) + r" \\ \midrule",
-            *(" & ".join(map(shown, row)) + r" \\" for row in table.rows),
+            *(" & ".join(map(styled, row)) + r" \\" for row in table.rows),
             r"\bottomrule\end{tabular}}}",
             r"\end{table*}",
             "",
@@ -88,20 +97,24 @@ def as_latex(table: Table) -> str:
 
 
 def not_a_formula(text: str) -> str:
-    """A spreadsheet runs a cell that starts with one of these signs, unless a quote comes first."""
-    return "'" + text if re.match(r"\s*[=+@-]|[\t\r]", text) and not re.fullmatch(r"[+-]?[\d.]+", text) else text
+    """The text, with a quote before it if a spreadsheet would otherwise run it."""
+    starts_as_formula = re.match(r"\s*[=+@-]|[\t\r]", text)
+    is_number = re.fullmatch(r"[+-]?[\d.]+", text)
+    return f"'{text}" if starts_as_formula and not is_number else text
 
 
 def as_csv(table: Table) -> str:
-    """The notes stand in a last column, in the first row, so that the file stays a plain table."""
-    rows = [[cell.text for cell in row] for row in table.rows]
-    rows = [[*row, " ".join(table.notes) * (number == 0)] for number, row in enumerate(rows)]
+    """The table as CSV. The notes stand in a last column, in the first row, so that the file stays a plain table."""
+    rows = [[*table.header, "Note"]]
+    for number, row in enumerate(table.texts):
+        rows.append([*row, " ".join(table.notes) if number == 0 else ""])
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(not_a_formula, row) for row in [[*table.header, "Note"], *rows])
+    csv.writer(text, lineterminator="\n").writerows(map(not_a_formula, row) for row in rows)
     return text.getvalue()
 
 
 def frame_as_csv(frame: pd.DataFrame) -> str:
+    """The frame as CSV, without its index and with no text that a spreadsheet would run."""
     texts = frame.select_dtypes(exclude=["number", "bool"])
     safe = frame.assign(**{name: texts[name].map(not_a_formula, na_action="ignore") for name in texts})
     return str(safe.to_csv(index=False, lineterminator="\n"))

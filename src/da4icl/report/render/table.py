@@ -10,12 +10,16 @@ NOT_DEFINED = "not defined"
 
 
 class Cell(NamedTuple):
+    """A cell's text, and its style: `best`, `second`, `published`, `yardstick` or none."""
+
     text: str
-    style: str = ""  # best, second or published
+    style: str = ""
 
 
 @dataclass
 class Table:
+    """A table with its title and the notes under it."""
+
     name: str  # of its files
     title: str
     header: list[str]
@@ -24,19 +28,32 @@ class Table:
     left: int = 1  # how many columns hold names and not numbers
     together: int = 1  # how many columns of numbers belong together, such as one corpus's
 
+    @property
+    def texts(self) -> list[list[str]]:
+        """The rows without their styles."""
+        return [[cell.text for cell in row] for row in self.rows]
+
     def add(self, *cells: str | Cell, style: str = "") -> None:
+        """Adds a row. `style` is for those of its cells that are plain text."""
         self.rows.append([cell if isinstance(cell, Cell) else Cell(cell, style) for cell in cells])
 
     def reworded(self, reword: Callable[[str], str]) -> "Table":
-        rows = [[cell._replace(text=reword(cell.text)) for cell in row] for row in self.rows]
+        """A copy in which the title, the cells and the notes have gone through `reword`."""
+        rows = [[Cell(reword(cell.text), cell.style) for cell in row] for row in self.rows]
         return replace(self, title=reword(self.title), rows=rows, notes=list(map(reword, self.notes)))
 
 
 def with_spread(mean: float, sd: float = math.nan, digits: int = 2) -> str:
+    """A mean, with ± its SD if it has one."""
     if math.isnan(mean):
         return BLANK
-    return f"{mean:z.{digits}f}" + ("" if math.isnan(sd) else f" ± {sd:.{digits}f}")
+    if math.isnan(sd):
+        return f"{mean:z.{digits}f}"
+    return f"{mean:z.{digits}f} ± {sd:.{digits}f}"
 
 
 def p_value(p: float) -> str:
-    return NOT_DEFINED if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+    """A p-value as a table shows it."""
+    if math.isnan(p):
+        return NOT_DEFINED
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,1 +1,1 @@
-"""A file for each section of the page."""
+"""A file for each section of the page, and for each large part of one."""

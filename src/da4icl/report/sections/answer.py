@@ -1,125 +1,158 @@
-"""The study's outcome in plain words."""
+"""The answer: the study's outcome in a sentence, and each method beside the baselines."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from functools import singledispatch
 
-from da4icl.errors import some
-from da4icl.methods.abilities import caveats_of
-from da4icl.prompt import LOW_MASS, low_mass_warning
+from da4icl.evaluation.metrics import chance_levels, metric_named
+from da4icl.report.render.exhibit import Exhibit, Plot, Section
+from da4icl.report.render.plotting import Block, Point, forest
+from da4icl.report.render.table import Table, with_spread
 from da4icl.report.results import Results, View
-from da4icl.report.sections.metrics import diagnostics
-from da4icl.report.wording import METRIC_NAMES, column_title, counted, gap, listed, number, scale, with_interval
-from da4icl.settings import MAJORITY
-from da4icl.settings.defaults import MEAN
-
-ALPHA = 0.05
+from da4icl.report.table_rows import MetricRow
+from da4icl.report.wording import column_title, counted, heading, in_percent, number, with_interval
+from da4icl.target import Classes, ManyClasses, Quantity, Target, TwoClasses
 
 
-def _told(row: Any) -> str:
-    unit = "%" * (scale(row.metric) == 100)
-    low, mean, high = (number(row.metric, value) + unit for value in (row.ci_low, row.mean, row.ci_high))
-    return mean + f" (95% interval {low} to {high})" * (not math.isnan(row.ci_low))
+def section(results: Results) -> Section:
+    return Section("answer", "The answer", [*_overview(results), *full_results(results)])
+
+
+# The sentence
 
 
 def sentence(results: Results, view: View) -> str:
-    """The answer."""
-    lead, labels = results.lead, results.settings.label_names
-    own = results.metric(view, lead, results.main_metrics[0])
-    start = f"On {view}" + (f", in {folds}-fold cross-validation" if (folds := results.folds_of(view)) else "")
-    start += f"{',' * (not folds)} over {counted(own.n_participants, 'participant')}, {lead}"
-    if quantity := results.settings.quantity:
-        mean = [
-            number("rmse", results.metric(view, name, "rmse").mean) for name in results.yardsticks(view) if name == MEAN
-        ]
-        beside = "".join(f"; always guessing the mean gives {each}" for each in mean)
-        return f"{start} estimates {column_title(quantity)} with an RMSE of {_told(own)}{beside}."
-    if math.isnan(own.mean):  # a class is absent
-        return f"{start} has an accuracy of {_told(results.metric(view, lead, 'accuracy'))}."
-    task = f"{labels[0]} from {labels[1]}" if len(labels) == 2 else f"{listed(labels)} apart"
-    area, chance = results.metric(view, lead, "auroc"), f"{100 / len(labels):.0f}%"
-    ranking = f", and an AUROC of {with_interval(area)}" * (not math.isnan(area.mean))
-    how = f"is not shown to tell {task}: it has" if own.ci_low <= 1 / len(labels) else f"tells {task} with"
-    return f"{start} {how} a balanced accuracy of {_told(own)}, where chance is {chance}{ranking}."
+    """How well the lead method does on these queries."""
+    people = results.metric(view, results.lead, results.target.main_metrics[0]).n_participants
+    folds = results.folds_of(view)
+    where = f"On {view}, in {folds}-fold cross-validation" if folds else f"On {view},"
+    return f"{where} over {counted(people, 'participant')}, {results.lead} {_outcome(results.target, results, view)}."
 
 
-def primary(results: Results, view: View) -> Iterator[str]:
-    """What the comparisons that the user named show; for a number, also those against the reference."""
-    rows, metric = results.of(view, results.differences), results.main_metrics[0]
-    for row in rows[rows["metric"] == metric].dropna(subset="p_holm").itertuples():
-        if results.settings.comparisons or results.settings.quantity:
-            name, unit = (METRIC_NAMES[metric], "") if metric == "rmse" else (METRIC_NAMES[metric].lower(), " points")
-            size = gap(row).replace(" (", f"{unit} (")
-            what = f"the {name} of {row.method} less that of {row.reference}"
-            yield f"On {view}, {what} is {size}, {_judged(row.p_holm)}."
+def _in_words(row: MetricRow) -> str:
+    """A metric's value with its unit and its interval."""
+    unit = "%" if in_percent(row.metric) else ""
+    mean, low, high = (number(row.metric, value) + unit for value in (row.mean, row.ci_low, row.ci_high))
+    return mean if math.isnan(row.ci_low) else f"{mean} (95% interval {low} to {high})"
 
 
-def _judged(p: float) -> str:
-    chance = "which is beyond chance" if p < ALPHA else "which chance could explain"
-    return f"{chance} (corrected p {'< 0.001' if p < 0.001 else f'= {p:.3f}'})"
+@singledispatch
+def _outcome(target: Target, results: Results, view: View) -> str:
+    """What the sentence says after the lead method's name."""
+    raise NotImplementedError
 
 
-def headline(results: Results, view: View) -> str:
-    """Of classes: the reference method's accuracy, and who differs from it."""
-    reference = results.settings.reference_method
-    own, majority = (results.metric(view, name, "accuracy") for name in (reference, MAJORITY))
-    text = (
-        f"On {view}, the reference method {reference} is right for {own.mean:.1%} of {own.n} transcripts "
-        f"(95% interval {own.ci_low:.1%} to {own.ci_high:.1%}). "
-        f"Always giving the common{'er' if results.target.is_binary else 'est'} answer scores {majority.mean:.1%}."
-    )
-    rows = results.of(view, results.comparisons)
-    clear = rows[rows["p_holm"] < ALPHA]
-    if len(rows) and clear.empty:
-        return f"{text} No other method differs from {reference} by more than chance could explain."
-    for word, found in (("Better", clear[clear["difference"] > 0]), ("Worse", clear[clear["difference"] < 0])):
-        text += f" {word} than {reference} beyond chance: {some(found['method'], 8)}." * (not found.empty)
-    return text
+@_outcome.register
+def _outcome_for_classes(target: Classes, results: Results, view: View) -> str:
+    balanced = results.metric(view, results.lead, "balanced_accuracy")
+    if math.isnan(balanced.mean):  # a class is absent
+        return f"has an accuracy of {_in_words(results.metric(view, results.lead, 'accuracy'))}"
+    chance = chance_levels(target)["balanced_accuracy"]
+    distinction = results.words.distinction
+    claim = f"is not shown to tell {distinction}: it has" if balanced.ci_low <= chance else f"tells {distinction} with"
+    outcome = f"{claim} a balanced accuracy of {_in_words(balanced)}, where chance is {chance:.0%}"
+    area = results.metric(view, results.lead, "auroc")
+    return outcome if math.isnan(area.mean) else f"{outcome}, and an AUROC of {with_interval(area)}"
 
 
-def verdicts(results: Results, view: View) -> Iterator[str]:
-    for row in results.of(view, results.comparisons).itertuples():
-        how = f"{abs(100 * row.difference):.1f} points {'above' if row.difference > 0 else 'below'}"
-        accuracy = results.metric(view, row.method, "accuracy").mean
-        compared = f"{how} {row.reference}, {_judged(row.p_holm)}" if row.difference else f"level with {row.reference}"
-        yield f"{row.method} scores {accuracy:.1%}: {compared}."
+@_outcome.register
+def _outcome_for_a_number(target: Quantity, results: Results, view: View) -> str:
+    outcome = f"{results.words.does} with an RMSE of {_in_words(results.metric(view, results.lead, 'rmse'))}"
+    if target.baseline not in results.yardsticks(view):
+        return outcome
+    guessing = results.metric(view, target.baseline, "rmse")
+    return f"{outcome}; always guessing the mean gives {number('rmse', guessing.mean)}"
 
 
-def cautions(results: Results) -> list[str]:
-    """What was left out, cut or overlapping, and what makes a score doubtful."""
-    found = [*results.findings.warnings, *(f"Left out: {message}" for message in results.findings.left_out)]
-    found += [caveat for method in results.settings.methods for caveat in caveats_of(method)]
-    frame = diagnostics(results).set_index("method")
-    if len(low := frame.index[frame["median_label_mass"] < LOW_MASS]):
-        found.append(low_mass_warning(some(low, 8), results.settings.prompt))
-    is_constant = results.predictions.groupby("method")["predicted"].nunique() == 1
-    flagged = {
-        "Some answers named no label and count as wrong, for": frame["unreadable"] > 0,
-        "Every query got the same answer from": is_constant[frame.index] & (frame["unreadable"] == 0),
-        "Some transcripts were cut to the encoder's 512 tokens, for": frame["cut_by_encoder"] > 0,
-    }
-    found += [f"{words} {some(frame.index[rows], 8)}." for words, rows in flagged.items() if rows.any()]
-    if flat := dict.fromkeys(choice.method for choice in results.choices if choice.slope == 0):
-        found.append(
-            f"Held-out support scores did not rise with the {'positive' if results.target.is_binary else 'right'} "
-            "class, so the probability is only that class's "
-            f"share and the answers mean little, for {some(flat, 8)}."
-            + " The table of choices shows in which folds: those with an AUROC near 50 or below."
-            * bool(results.settings.folds)
+# The main metrics of the featured methods
+
+
+def _overview(results: Results) -> list[Exhibit]:
+    if not results.views:
+        return []
+    metrics = results.target.main_metrics
+    tables = []
+    blocks: dict[str, Block] = {}
+    for view, file_name in results.file_names.items():
+        table = Table(f"overview_{file_name}", f"The methods on {view}", ["Method", *map(heading, metrics)])
+        points = {}
+        for name in (*results.featured, *results.yardsticks(view)):
+            rows = [results.metric(view, name, metric) for metric in metrics]
+            table.add(name, *map(with_interval, rows), style=results.style_of(name))
+            is_yardstick = name not in results.methods
+            points[results.titled(name)] = [Point(row.mean, row.ci_low, row.ci_high, is_yardstick) for row in rows]
+        tables.append(table)
+        blocks[str(view)] = points
+    tables[-1].notes.append(f"95% intervals are over participants. {results.words.glossary}")
+    which = f"{len(results.featured)} of the {len(results.methods)} methods" if results.is_crowded else "The methods"
+    caption = f"{which}, and in grey the baselines, which do not read the words. Chance is dotted."
+    return [Exhibit(tables, Plot("overview", caption, forest(blocks, metrics, chance_levels(results.target))))]
+
+
+# The results of every method
+
+
+def full_results(results: Results) -> list[Exhibit]:
+    """For each view, the table of every method's results."""
+    exhibits = []
+    for view, file_name in results.file_names.items():
+        size = results.metric(view, results.lead, results.target.main_metrics[0])
+        title = f"Results on {view}: {size.n} transcripts of {size.n_participants} participants"
+        table = Table(f"results_{file_name}", title, ["Method"])
+        exhibits.append(_fill(results.target, results, view, table))
+        if folds := results.folds_of(view):
+            table.notes.append(f"Pooled over {folds} folds: each was scored by methods that learned from the others.")
+        for method in results.settings.methods:
+            if len(method.parts) > 1:
+                table.notes.append(f"{method.name} blends {', '.join(part.name for part in method.parts)}.")
+    return exhibits
+
+
+@singledispatch
+def _fill(target: Target, results: Results, view: View, table: Table) -> Exhibit:
+    """Gives a table of results its columns, rows and first notes. Returns it as the page shows it."""
+    raise NotImplementedError
+
+
+@_fill.register
+def _fill_for_two_classes(target: TwoClasses, results: Results, view: View, table: Table) -> Exhibit:
+    metrics = ["balanced_accuracy", "f1", "auroc", "sensitivity", "specificity"]
+    return _fill_with_accuracy(results, view, table, metrics, f"The positive class is {target.labels[0]}.")
+
+
+@_fill.register
+def _fill_for_many_classes(target: ManyClasses, results: Results, view: View, table: Table) -> Exhibit:
+    metrics = ["balanced_accuracy", "macro_f1", "auroc"]
+    return _fill_with_accuracy(results, view, table, metrics, "AUROC is of each class against the rest.")
+
+
+def _fill_with_accuracy(results: Results, view: View, table: Table, metrics: Sequence[str], note: str) -> Exhibit:
+    """Fills in the accuracy with its SD and its interval, and the means of these other metrics."""
+    table.notes.append("Percent, AUROC too. ± is the SD over seeds; the interval is for accuracy, over participants.")
+    if results.folds_of(view):
+        metrics = [*metrics, "auroc_within_folds"]
+        table.notes.append("AUROC within folds compares only people of one fold, whose scores share a scale.")
+    table.notes.append(note)
+    if results.calibrated:
+        table.notes.append("A calibrated method's answers aim at balanced accuracy.")
+    table.header += ["Accuracy", "95% interval", *(metric_named(metric).title for metric in metrics)]
+    for method in (*results.methods, *results.yardsticks(view)):
+        accuracy = results.metric(view, method, "accuracy")
+        table.add(
+            method,
+            with_spread(100 * accuracy.mean, 100 * accuracy.sd, digits=1),
+            f"{100 * accuracy.ci_low:.1f} to {100 * accuracy.ci_high:.1f}",
+            *(with_spread(100 * results.metric(view, method, metric).mean, digits=1) for metric in metrics),
+            style=results.style_of(method),
         )
-    for model in results.run["models"]:
-        measured = frame.loc[model["methods"]].dropna(subset="within_noise")
-        if (noise := model["margin_noise"]) is not None and len(measured):
-            which = f" with {model['name']}" * (len(results.run["models"]) > 1)
-            found.append(
-                f"In {model['precision']}{which}, computing a prompt in another way moved its margin by up to "
-                f"{noise:.3f}. {measured['within_noise'].sum():,.0f} of {measured['answers'].sum():,} margins are that "
-                + ("close to their threshold." if results.calibrated else "close to zero.")
-            )
-    evaluated = {view.corpus for view in results.views}
-    for corpus, rows in results.transcripts.groupby("corpus", sort=False):
-        if corpus in evaluated and rows["overlap"][rows[results.settings.quantity or "label"].notna()].all():
-            found.append(f"{corpus}: every labelled query overlaps the support set, so it has no disjoint metrics.")
-    if not evaluated:
-        found.append(f"No query has a {results.settings.quantity or 'label'}, so there are predictions but no metrics.")
-    return found
+    return Exhibit([table], is_folded=results.is_crowded)
+
+
+@_fill.register
+def _fill_for_a_number(target: Quantity, results: Results, view: View, table: Table) -> Exhibit:
+    table.header += map(heading, target.main_metrics)
+    table.notes.append(f"Of {column_title(target.column)}, with 95% intervals over participants.")
+    for method in (*results.methods, *results.yardsticks(view)):
+        cells = [with_interval(results.metric(view, method, metric)) for metric in target.main_metrics]
+        table.add(method, *cells, style=results.style_of(method))
+    return Exhibit([table], is_folded=True)  # the overview says all that it does, unless that leaves methods out

@@ -1,58 +1,67 @@
-"""The cohort's section: who is in it, how the classes differ besides their words, and who was left out."""
+"""The cohort: who is in it, how the classes differ besides their words, and who was left out."""
 
-from collections.abc import Iterator
-
+import pandas as pd
 from matplotlib.figure import Figure
 
-from da4icl.report.render.plotting import COLOURS, Exhibit, Plot, short
+from da4icl.report.render.exhibit import Exhibit, Plot, Section
+from da4icl.report.render.plotting import COLOURS, short
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
+from da4icl.report.sections import without_words
 from da4icl.report.sections.people import further_columns, people_table, word_counts
 from da4icl.report.wording import capitalised, column_title
 
 MOST_PANELS = 5
 
 
-def left_out(results: Results) -> list[tuple[str, str, int]]:
-    """Each as its corpus, the reason, and a number of transcripts."""
-    truth, found = results.settings.quantity or "label", []
-    for corpus, rows in results.transcripts.groupby("corpus", sort=False):
-        reasons = results.excluded[str(corpus)] | {f"no {column_title(truth)}": int(rows[truth].isna().sum())}
-        found += [(str(corpus), why, count) for why, count in reasons.items() if count]
-    return found
+def section(results: Results) -> Section:
+    tables = [people_table(results.transcripts, results.settings)]
+    if results.left_out:
+        tables.append(_left_out_table(results))
+    return Section("cohort", "Cohort", [Exhibit(tables, _box_plots(results)), *without_words.exhibits(results)])
 
 
-def _spreads(results: Results) -> Plot | None:
+def _left_out_table(results: Results) -> Table:
+    table = Table("left_out", "Left out of the metrics", ["Corpus", "Why", "Transcripts"], left=2)
+    for corpus, reason, count in results.left_out:
+        table.add(corpus, reason, str(count))
+    return table
+
+
+def _classes(results: Results, people: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The people of each class in each corpus, by a name for them."""
+    classes = {}
+    for corpus, everyone in people.groupby("corpus", sort=False):
+        for label in results.settings.label_names:
+            rows = everyone[everyone["label"] == label]
+            if len(rows):
+                classes[f"{corpus}, {label}" if len(results.settings.corpora) > 1 else label] = rows
+    return classes
+
+
+def _box_plots(results: Results) -> Plot | None:
+    """The spread of each number in each class, if there are two classes and a number besides the length."""
     people = results.transcripts.assign(Words=word_counts(results.transcripts))
     numbers = people[["age", *further_columns(people, results.settings), "mmse"]].select_dtypes("number")
-    names = [*list(numbers.dropna(axis="columns", how="all"))[: MOST_PANELS - 1], "Words"]
-    groups = {
-        f"{corpus}, " * (len(results.settings.corpora) > 1) + label: rows
-        for corpus, everyone in people.groupby("corpus", sort=False)
-        for label in results.settings.label_names
-        if len(rows := everyone[everyone["label"] == label])
-    }
-    if len(names) < 2 or len(groups) < 2:
+    recorded = list(numbers.dropna(axis="columns", how="all"))
+    columns = [*recorded[: MOST_PANELS - 1], "Words"]
+    classes = _classes(results, people)
+    if not recorded or len(classes) < 2:
         return None
-    figure = Figure(figsize=(1.2 + 1.7 * len(names), 0.8 + 0.3 * len(groups)), layout="constrained")
-    all_axes = figure.subplots(1, len(names), sharey=True)
-    for name, axes in zip(names, all_axes, strict=True):
-        values = [rows[name].dropna() for rows in groups.values()]
-        style = {"medianprops": {"color": COLOURS[0], "linewidth": 2}, "widths": 0.55, "manage_ticks": False}
-        axes.boxplot(values, orientation="horizontal", whis=(5, 95), showfliers=False, **style)
-        axes.set_xlabel(short(capitalised(column_title(name))))
+    figure = Figure(figsize=(1.2 + 1.7 * len(columns), 0.8 + 0.3 * len(classes)), layout="constrained")
+    all_axes = figure.subplots(1, len(columns), sharey=True)
+    for column, axes in zip(columns, all_axes, strict=True):
+        axes.boxplot(
+            [rows[column].dropna() for rows in classes.values()],
+            orientation="horizontal",
+            whis=(5, 95),
+            showfliers=False,
+            medianprops={"color": COLOURS[0], "linewidth": 2},
+            widths=0.55,
+            manage_ticks=False,
+        )
+        axes.set_xlabel(short(capitalised(column_title(column))))
         axes.locator_params("x", nbins=4)
-    all_axes[0].set(
-        yticks=range(1, len(groups) + 1), yticklabels=list(map(short, groups)), ylim=(len(groups) + 0.5, 0.5)
-    )
+    names = list(map(short, classes))
+    all_axes[0].set(yticks=range(1, len(names) + 1), yticklabels=names, ylim=(len(names) + 0.5, 0.5))
     return Plot("cohort", "By class: the median, the middle half, and from the 5th to the 95th percentile.", figure)
-
-
-def exhibits(results: Results) -> Iterator[Exhibit]:
-    tables = [people_table(results.transcripts, results.settings)]
-    if rows := left_out(results):
-        table = Table("left_out", "Left out of the metrics", ["Corpus", "Why", "Transcripts"], left=2)
-        for corpus, why, count in rows:
-            table.add(corpus, why, str(count))
-        tables.append(table)
-    yield Exhibit(tables, _spreads(results))

@@ -1,73 +1,102 @@
-"""Who is in each corpus, by class."""
+"""Who is in each corpus, by class. The cohort's section has this table, and `da4icl check` prints it."""
 
 import math
 
 import pandas as pd
 
 from da4icl.config.study import Settings
-from da4icl.corpus.record import MODEL_WRITTEN
 from da4icl.corpus.words import count_words
 from da4icl.errors import some
-from da4icl.evaluation.bands import categories
+from da4icl.evaluation.subgroups import categories
 from da4icl.report.paper.published import published
 from da4icl.report.render.table import BLANK, Table, with_spread
 from da4icl.report.wording import capitalised
 
-SYNTHETIC = f"Made with example transcripts that are {MODEL_WRITTEN}. This says nothing about dementia."
 NO_LABEL = "(none)"
+_ALWAYS_SHOWN = ("label", "age", "sex", "mmse")
+
+
+def further_columns(transcripts: pd.DataFrame, settings: Settings) -> list[str]:
+    """The names of the columns that describe people, besides those that the table always has."""
+    names = dict.fromkeys(["education", *settings.covariate_names, settings.prediction_target.column])
+    return [name for name in names if name in transcripts and name not in _ALWAYS_SHOWN]
+
+
+def word_counts(transcripts: pd.DataFrame) -> pd.Series:
+    """The number of words in each transcript, or NaN where there is no text yet."""
+    return transcripts["text"].map(count_words, na_action="ignore").astype(float)
 
 
 def _sexes(rows: pd.DataFrame) -> str:
-    sexes = rows["sex"].value_counts()
-    known = [f"{sexes.get('male', 0)} / {sexes.get('female', 0)}"] * bool({"male", "female"} & set(sexes.index))
+    counts = rows["sex"].value_counts()
+    parts = []
+    if "male" in counts or "female" in counts:
+        parts.append(f"{counts.get('male', 0)} / {counts.get('female', 0)}")
+    others = counts.drop(["male", "female"], errors="ignore")
     # A longer value is free text, which a report should not quote.
-    others = sexes.drop(["male", "female"], errors="ignore")
-    codes = others.groupby([f"coded {code}" if len(str(code)) <= 2 else "other" for code in others.index]).sum()
-    return ", ".join(known + [f"{count} {code}" for code, count in codes.items()]) or BLANK
+    names = [f"coded {code}" if len(str(code)) <= 2 else "other" for code in others.index]
+    parts += [f"{count} {name}" for name, count in others.groupby(names).sum().items()]
+    return ", ".join(parts) or BLANK
 
 
 def _summary(values: pd.Series) -> str:
+    """The mean ± SD of numbers, or the counts of the commonest categories."""
     if values.isna().all():
         return BLANK
     if not pd.api.types.is_numeric_dtype(values):
         return some((f"{count} {name}" for name, count in values.value_counts().items()), 4)
-    return with_spread(values.mean(), values.std(), 1) + f" (n = {values.count()})" * bool(values.isna().any())
+    spread = with_spread(values.mean(), values.std(), 1)
+    return f"{spread} (n = {values.count()})" if values.isna().any() else spread
 
 
-def further_columns(transcripts: pd.DataFrame, settings: Settings) -> list[str]:
-    named = dict.fromkeys(["education", *settings.covariate_names, settings.quantity])
-    return [name for name in named if name and name in transcripts and name not in ("age", "sex", "mmse")]
+def _cells(rows: pd.DataFrame, further: list[str]) -> list[str]:
+    """What the table says of one class of one corpus."""
+    return [
+        str(len(rows)),
+        str(rows["participant"].nunique()),
+        _summary(rows["age"]),
+        _sexes(rows),
+        _summary(rows["mmse"]),
+        f"{word_counts(rows).median():g}" if rows["text"].notna().any() else BLANK,
+        *(_summary(rows[name]) for name in further),
+    ]
 
 
-def word_counts(transcripts: pd.DataFrame) -> pd.Series:
-    return transcripts["text"].map(count_words, na_action="ignore").astype(float)
+def _add_published(table: Table, corpus: str, label: str, role: str) -> None:
+    """Adds the paper's row for the positive or the negative class, if it has a corpus of this name."""
+    male = published(3, role, corpus, "male").mean
+    female = published(3, role, corpus, "female").mean
+    if math.isnan(male):
+        return
+    age = with_spread(*published(3, role, corpus, "age"), 1)
+    cells = [corpus, f"{label} (published)", f"{male + female:g}", BLANK, age, f"{male:g} / {female:g}"]
+    table.add(*cells, *[BLANK] * (len(table.header) - len(cells)), style="published")
 
 
 def people_table(transcripts: pd.DataFrame, settings: Settings) -> Table:
-    further, beside = further_columns(transcripts, settings), settings.report.published
+    """The size, age, sex, MMSE, length and further columns of each class in each corpus."""
+    further = further_columns(transcripts, settings)
     header = ["Corpus", "Label", "Transcripts", "Participants", "Age", "Male / female", "MMSE", "Median words"]
-    header += map(capitalised, further)
-    table = Table("table_3", "The cohort" + " (the paper's Table 3)" * beside, header, left=2)
+    table = Table("table_3", "The cohort", [*header, *map(capitalised, further)], left=2)
     table.notes.append("Mean ± SD over the transcripts that have a value; n counts those, where some have none.")
-    roles = dict(zip(settings.label_names, ("positive", "negative"), strict=False)) if len(settings.labels) == 2 else {}
+    roles = {}  # by label, for those that have rows in the paper
+    if settings.report.published:
+        table.title += " (the paper's Table 3)"
+        table.notes.append(
+            "Published rows are as printed. The paper's own recalls show that it swaps Lu's and Pitt's classes."
+        )
+        if len(settings.labels) == 2:
+            roles = dict(zip(settings.label_names, ("positive", "negative"), strict=True))
+
     transcripts = transcripts.astype({"age": float, "mmse": float})
     for name in transcripts[further].select_dtypes(exclude="number"):
         transcripts[name] = categories(transcripts[name], transcripts["participant"])
     for corpus, everyone in transcripts.groupby("corpus", sort=False):
         for label in (*settings.label_names, NO_LABEL):
-            if (rows := everyone[everyone["label"].fillna(NO_LABEL) == label]).empty:
+            rows = everyone[everyone["label"].fillna(NO_LABEL) == label]
+            if rows.empty:
                 continue
-            counts = str(len(rows)), str(rows["participant"].nunique())
-            words = f"{word_counts(rows).median():g}" if rows["text"].notna().any() else BLANK
-            age, mmse, *more = (_summary(rows[name]) for name in ("age", "mmse", *further))
-            table.add(str(corpus), label, *counts, age, _sexes(rows), mmse, words, *more)
-            male, female = (published(3, roles.get(label, ""), str(corpus), sex)[0] for sex in ("male", "female"))
-            if beside and not math.isnan(male):
-                age = with_spread(*published(3, roles[label], str(corpus), "age"), 1)
-                cells = f"{male + female:g}", BLANK, age, f"{male:g} / {female:g}", *[BLANK] * (2 + len(further))
-                table.add(str(corpus), f"{label} (published)", *cells, style="published")
-    if beside:
-        table.notes.append(
-            "Published rows are as printed. The paper's own recalls show that it swaps Lu's and Pitt's classes."
-        )
+            table.add(str(corpus), label, *_cells(rows, further))
+            if label in roles:
+                _add_published(table, str(corpus), label, roles[label])
     return table

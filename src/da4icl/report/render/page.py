@@ -1,0 +1,97 @@
+"""`report.html`: one file that needs no network."""
+
+import base64
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+from markupsafe import Markup, escape
+
+from da4icl.report.render.exhibit import Plot, Section
+from da4icl.report.render.table import Table
+
+PAGE_LETTERS = 135  # as many as fit across a printed page
+NAME_LETTERS = 30  # a longer name wraps
+PADDING_LETTERS = 3
+
+
+@dataclass(frozen=True)
+class Page:
+    """All that the page says. The template knows these by their names."""
+
+    note: str | None  # what every output must say
+    answers: Sequence[str]
+    confounded: Sequence[str]  # warnings of confounds
+    cautions: Sequence[str]
+    sections: Sequence[Section]
+    paragraph: str  # the methods, for a paper
+    yours: str  # what an author must add to that
+    run: Table
+    notes: Sequence[str]  # on how the input was read
+    config: Mapping[str, Any]
+    transcripts: Table | None
+
+    @property
+    def plots(self) -> list[Plot]:
+        """Every figure."""
+        return [exhibit.plot for section in self.sections for exhibit in section.exhibits if exhibit.plot]
+
+    @property
+    def tables(self) -> list[Table]:
+        """The tables that get files of their own: all but the transcripts."""
+        exhibits = [exhibit for section in self.sections for exhibit in section.exhibits]
+        return [*(table for exhibit in exhibits for table in exhibit.tables), self.run]
+
+
+def _column_widths(table: Table) -> list[int]:
+    """Each column's width in letters. A heading wraps between its words."""
+    columns = zip(table.header, *table.texts, strict=True)
+    return [PADDING_LETTERS + max(map(len, [*heading.split(), *cells]), default=0) for heading, *cells in columns]
+
+
+def pieces(table: Table) -> list[Table]:
+    """A table that is wider than a page, as several that repeat its names."""
+    widths = _column_widths(table)
+    width_of_names = sum(min(width, NAME_LETTERS) for width in widths[: table.left])
+    widths_of_numbers = widths[table.left :]
+    groups = len(widths_of_numbers) // table.together
+    count = math.ceil(sum(widths_of_numbers) / max(PAGE_LETTERS - width_of_names, NAME_LETTERS))
+    if count < 2 or groups < 2:
+        return [table]
+    size = table.together * math.ceil(groups / count)
+    names = slice(table.left)
+    spans = [slice(first, first + size) for first in range(table.left, len(widths), size)]
+    return [
+        replace(
+            table, header=table.header[names] + table.header[span], rows=[row[names] + row[span] for row in table.rows]
+        )
+        for span in spans
+    ]
+
+
+def _with_code(text: str) -> Markup:
+    """The text as HTML. Messages put settings and commands between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _as_yaml(config: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def as_html(page: Page, images: Mapping[str, bytes], titled: Callable[[str], str]) -> str:
+    """The page's file. `images` has each figure's SVG by its name, and `titled` writes methods' names for a reader."""
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    templates.filters |= {
+        "titled": titled,
+        "pieces": lambda table: pieces(table.reworded(titled)),
+        "coded": _with_code,
+        "yaml": _as_yaml,
+    }
+    encoded = {name: base64.b64encode(svg).decode() for name, svg in images.items()}
+    return templates.get_template("report.html.j2").render(**vars(page), images=encoded)

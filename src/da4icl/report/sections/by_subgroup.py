@@ -1,0 +1,51 @@
+"""Subgroups: the lead method within each sex, and within bands of the other covariates."""
+
+from da4icl.evaluation.metrics import chance_levels
+from da4icl.report.render.exhibit import Exhibit, Plot, Section
+from da4icl.report.render.plotting import Block, Point, forest
+from da4icl.report.render.table import BLANK, Table
+from da4icl.report.results import Results, View
+from da4icl.report.table_rows import MetricRow, rows_of
+from da4icl.report.wording import column_title, heading, with_interval
+
+Subgroups = dict[str, list[MetricRow]]  # by name, a row for each metric that is shown
+
+
+def section(results: Results) -> Section:
+    tables = []
+    blocks: dict[str, Block] = {}
+    for view in results.views:
+        subgroups = _subgroups(results, view)
+        if subgroups:
+            tables.append(_table(results, view, subgroups))
+            blocks[str(view)] = {
+                name: [Point(row.mean, row.ci_low, row.ci_high) for row in rows] for name, rows in subgroups.items()
+            }
+    exhibits = []
+    if tables:
+        caption = f"{results.lead} within each subgroup, with 95% intervals. Small groups can differ widely by chance."
+        figure = forest(blocks, results.target.subgroup_metrics, chance_levels(results.target))
+        exhibits.append(Exhibit(tables, Plot("subgroups", caption, figure)))
+    return Section("subgroups", "Subgroups", exhibits)
+
+
+def _subgroups(results: Results, view: View) -> Subgroups:
+    of_lead = view.rows_in(results.subgroups[results.subgroups["method"] == results.lead])
+    subgroups = {}
+    for (covariate, group), rows in of_lead.groupby(["covariate", "group"], sort=False):
+        by_metric = {row.metric: row for row in rows_of(rows, MetricRow)}
+        name = f"{column_title(covariate)}: {group}"
+        subgroups[name] = [by_metric[metric] for metric in results.target.subgroup_metrics]
+    return subgroups
+
+
+def _table(results: Results, view: View, subgroups: Subgroups) -> Table:
+    header = ["Subgroup", "Transcripts", "Participants", *map(heading, results.target.subgroup_metrics)]
+    table = Table(f"subgroups_{results.file_names[view]}", f"{results.lead} by subgroup, on {view}", header)
+    table.notes.append(
+        f"A number is cut into thirds. {BLANK} is a figure that needs a class which the subgroup lacks. "
+        "subgroups.csv has every method and metric."
+    )
+    for name, rows in subgroups.items():
+        table.add(name, str(rows[0].n), str(rows[0].n_participants), *map(with_interval, rows))
+    return table

@@ -1,0 +1,69 @@
+"""The phrases of a report that depend on what is predicted."""
+
+from functools import singledispatch
+from typing import NamedTuple
+
+from da4icl.report.wording import column_title, listed
+from da4icl.target import Classes, Quantity, Target, TwoClasses
+
+_BALANCED_ACCURACY = "Balanced accuracy is the share of right answers, averaged over the classes."
+
+
+class TargetWords(NamedTuple):
+    """Each field's comment has the sentence that it completes."""
+
+    aim: str  # We used da4icl to …
+    does: str  # It … from transcripts.
+    glossary: str  # sentences that explain the main metrics
+    better_side: str  # A method is the better one where its interval lies wholly …
+    # Of classes alone
+    distinction: str = ""  # It tells …
+    most_common: str = ""  # Always giving the … answer
+    scored_class: str = ""  # Scores did not rise with the … class
+    calibration: str = ""  # We calibrated it by …
+
+
+@singledispatch
+def words_for(target: Target) -> TargetWords:
+    """The phrases that suit this target."""
+    raise NotImplementedError
+
+
+@words_for.register
+def _of_classes(target: Classes) -> TargetWords:
+    apart = f"{listed(target.labels)} apart"
+    return TargetWords(
+        aim=f"tell {apart}",
+        does=f"tells {apart}",
+        glossary=f"{_BALANCED_ACCURACY} AUROC is how often the scores put one class against the rest in the right "
+        "order.",
+        better_side="above 0",
+        distinction=apart,
+        most_common="commonest",
+        scored_class="right",
+        calibration="one temperature and an offset for each class",
+    )
+
+
+@words_for.register
+def _of_two_classes(target: TwoClasses) -> TargetWords:
+    positive, negative = target.labels
+    return _of_classes(target)._replace(
+        glossary=f"{_BALANCED_ACCURACY} AUROC is how often the scores put two transcripts of different classes in the "
+        "right order.",
+        distinction=f"{positive} from {negative}",
+        most_common="commoner",
+        scored_class="positive",
+        calibration="Platt's sigmoid",
+    )
+
+
+@words_for.register
+def _of_a_number(target: Quantity) -> TargetWords:
+    return TargetWords(
+        aim=f"estimate {column_title(target.column)}",
+        does=f"estimates {column_title(target.column)}",
+        glossary="RMSE is the root of the mean squared error and MAE the mean absolute error, so less is better; r is "
+        "the correlation of estimate and truth.",
+        better_side="below 0 in RMSE and MAE, or above 0 in r",
+    )
