@@ -7,7 +7,7 @@ run: .venv/.installed
 	@$(BIN)/da4icl run
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist worksteal
 
 # Needs root, on Debian or Ubuntu.
 test-slurm: .venv/.installed-dev
@@ -22,6 +22,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt --check Snakefile workflow/rules
 
 format: .venv/.installed-dev
