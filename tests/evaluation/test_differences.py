@@ -15,10 +15,10 @@ from sklearn import metrics as sk
 from studies import ROOT, configure, read_results, run_here
 
 from da4icl.evaluation.answers import Estimates, ManyClasses, TwoClasses
-from da4icl.evaluation.bands import bands
 from da4icl.evaluation.differences import difference, differences
 from da4icl.evaluation.sample import Sample
 from da4icl.evaluation.significance import holm
+from da4icl.evaluation.subgroups import bands
 from da4icl.target import against_the_rest
 
 

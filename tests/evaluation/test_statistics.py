@@ -9,16 +9,18 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from da4icl.evaluation.intervals import Intervals, wilson
-from da4icl.evaluation.metrics import METRICS, Outcomes, auroc, by_seed, from_counts
+from da4icl.evaluation.metrics import USUAL_METRICS
+from da4icl.evaluation.retired import by_seed, from_counts
 from da4icl.evaluation.significance import holm, seed_tests, sign_flip
 from da4icl.evaluation.study import evaluate
+from da4icl.evaluation.weighted import Outcomes, auroc
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(-2, 2), st.integers(1, 3)), max_size=30))
 def test_metrics_agree_with_scikit_learn(rows):
     truth, said, margins, weights = map(np.array, zip(*rows, (True, False, 0, 1), (False, False, 1, 2), strict=True))
     ours = by_seed(Outcomes(truth, said[:, None], margins[:, None].astype(float)))
-    assert {name: ours[name][0] for name in METRICS} == pytest.approx(
+    assert {name: ours[name][0] for name in USUAL_METRICS} == pytest.approx(
         {
             "accuracy": sk.accuracy_score(truth, said),
             "precision": sk.precision_score(truth, said, zero_division=0),
@@ -71,8 +73,8 @@ def test_intervals_cover_the_truth_with_repeated_visits():
         outcomes = classify(random, person, truth)
         means = {name: values[0] for name, values in by_seed(outcomes).items()}
         intervals = Intervals(person).of(outcomes, means)
-        covered.append([intervals[name][0] <= true[name] <= intervals[name][1] for name in METRICS])
-    coverage = dict(zip(METRICS, np.mean(covered, axis=0).tolist(), strict=True))
+        covered.append([intervals[name][0] <= true[name] <= intervals[name][1] for name in USUAL_METRICS])
+    coverage = dict(zip(USUAL_METRICS, np.mean(covered, axis=0).tolist(), strict=True))
     print(coverage)
     assert all(0.92 <= share <= 0.98 for share in coverage.values()), coverage
 

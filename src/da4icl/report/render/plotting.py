@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from da4icl.evaluation.metrics import metric_named
 
 STYLE: dict[Any, Any] = {
+    "backend": "agg",  # else a box plot imports pyplot, to look for a screen
     "text.parse_math": False,  # a $ in a name is a dollar sign
     "font.size": 9,
     "axes.titlesize": 9.5,

@@ -1,0 +1,41 @@
+"""Parts of the report that need no study."""
+
+import numpy as np
+import pytest
+from fontTools import subset
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib import rc_context
+from sklearn import metrics as sk
+
+from da4icl.report import protocol
+from da4icl.report.render import saving
+from da4icl.report.render.exhibit import Plot
+from da4icl.report.render.plotting import panels
+from da4icl.report.sections.curves import roc_curve
+from da4icl.settings.audio import AudioSettings
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(-4, 4)), max_size=30))
+def test_the_roc_curve_is_scikit_learns(rows):
+    truth, scores = map(np.array, zip(*rows, (True, 0), (False, 0), strict=True))
+    curve = roc_curve(truth, scores.astype(float))
+    false_alarms, sensitivity, _ = sk.roc_curve(truth, scores)
+    assert curve.false_alarms.tolist() == false_alarms.tolist() and curve.sensitivity.tolist() == sensitivity.tolist()
+    assert curve.area == sk.roc_auc_score(truth, scores)
+
+
+@pytest.mark.figures
+def test_a_pdf_embeds_truetype_and_fonttools_is_left_as_it_was(tmp_path):
+    before = subset.Options().drop_tables
+    with rc_context(saving.style_for([])[0]):
+        figure, _ = panels(["Specificity"], "γ")
+        saving.save(Plot("plot", "", figure), tmp_path, None)
+    assert b"/FontFile2" in (tmp_path / "plot.pdf").read_bytes()
+    assert subset.Options().drop_tables == before
+
+
+def test_the_methods_paragraph_claims_no_more_about_speakers_than_the_settings_show():
+    assert protocol._speakers(AudioSettings()) == "with no channel or speaker segments set"
+    both = AudioSettings(channel="left", segments="turns")
+    assert protocol._speakers(both) == "keeping the participant by channel 0 and given speaker segments"
