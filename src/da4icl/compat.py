@@ -4,7 +4,7 @@ Nothing else in the package knows of these. To move a module or a name, add a li
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from operator import attrgetter
@@ -21,12 +21,12 @@ MODULES = {
     "methods.trained": "methods.finetuned.base",
     "methods.embedding": "methods.prompting.embedding",
     "methods.vectors": "methods.prompting.vectors",
-    "settings.loading": "config.loading",
 }
 
 # For each module that is gone or has lost names: where those are now. `old=new` is a name that has changed too.
 NAMES = {
     "corpus.reader": {"corpus.loose": "read_texts read_new"},
+    "forwards": {"compat": "MOVED install forwarding score train"},
     "method_list": {"config.method_entries": "read_methods"},
     "method_settings": {
         "settings.defaults": "MAJORITY INNER_FOLDS PAPER_GAMMA GAMMA_CANDIDATES Gamma Layer Order "
@@ -53,6 +53,10 @@ NAMES = {
     "model_settings": {"settings.model": "ModelSettings"},
     "pipeline.setup": {"pipeline.job_settings": "Setup=JobSettings"},
     "settings": {"config.loading": "CONFIG DEFAULT_METHODS load_settings parse_settings", "config.study": "Settings"},
+    "settings.loading": {
+        "config.loading": "CONFIG DEFAULT_METHODS load_settings parse_settings",
+        "config.yaml_file": "FOUND MOST_VALUES read_yaml",
+    },
     "settings.study": {"config.study": "MOST_LABELS Settings"},
     "validation": {"settings.types": "Number Count Positive Name Strict complaints"},
 }
@@ -64,6 +68,7 @@ NAMES |= {
         *("finetuned.bert", "finetuned.lora", "finetuned.spz"),
     )
 }
+MOVED = {f"da4icl.{module}": homes for module, homes in NAMES.items()}  # as `forwards` had it
 
 # The members that `Method` had, and what they are now.
 METHOD_MEMBERS = {
@@ -122,19 +127,19 @@ def _homes(module: str) -> dict[str, tuple[str, str]]:
     return homes
 
 
-def _forward_names(module: ModuleType) -> None:
-    """Lets a module give the names that it has lost. Their new homes are imported only when one is asked for."""
-    homes = _homes(module.__name__)
+def forwarding(module: str) -> Callable[[str], Any]:
+    """The `__getattr__` by which a module gives the names that it has lost. A new home is imported only if asked."""
+    homes = _homes(module)
 
     def moved(name: str) -> Any:
         if name == "__all__":  # for `import *`
-            return [*(kept for kept in vars(module) if not kept.startswith("_")), *homes]
+            return [*(kept for kept in vars(sys.modules[module]) if not kept.startswith("_")), *homes]
         if name not in homes:
-            raise AttributeError(f"module '{module.__name__}' has no attribute '{name}'")
+            raise AttributeError(f"module '{module}' has no attribute '{name}'")
         home, new_name = homes[name]
         return getattr(import_module(home), new_name)
 
-    vars(module)["__getattr__"] = moved
+    return moved
 
 
 class _Existing(SourceFileLoader):
@@ -145,7 +150,7 @@ class _Existing(SourceFileLoader):
         if module.__name__ == "da4icl.methods.base":
             _restore_method_members(module.Method)
         else:
-            _forward_names(module)
+            vars(module)["__getattr__"] = forwarding(module.__name__)
 
 
 class _Gone:
@@ -158,7 +163,7 @@ class _Gone:
         if home := MODULES.get(module.__name__.removeprefix("da4icl.")):
             sys.modules[module.__name__] = import_module(f"da4icl.{home}")
         else:
-            _forward_names(module)
+            vars(module)["__getattr__"] = forwarding(module.__name__)
 
 
 class _Finder:
@@ -174,4 +179,6 @@ class _Finder:
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Finder())
+    """Makes the old paths importable."""
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())

@@ -19,16 +19,16 @@ PAPER_GAMMA = (1.0, 0.2, 0.2, 1.0)
 GAMMA_CANDIDATES = (0.0, 0.2, 0.5, PAPER_GAMMA)
 
 
-def as_gamma(value: Any) -> float | tuple[float, ...]:
+def as_gamma(given: Any) -> float | tuple[float, ...]:
     """A γ from the config: one number, or one for each band of depth."""
-    is_list = isinstance(value, list | tuple)
-    entries = value if is_list else [value]
+    is_list = isinstance(given, list | tuple)
+    entries = given if is_list else [given]
     try:
         bands = tuple(math.nan if isinstance(entry, bool) else float(entry) for entry in entries)
     except (TypeError, ValueError, OverflowError):
         bands = ()
     if not bands or not all(map(math.isfinite, bands)):
-        raise ValueError(f"should be a number or a list of numbers, not {value!r}.")
+        raise ValueError(f"should be a number or a list of numbers, not {given!r}.")
     return bands if is_list else bands[0]
 
 

@@ -25,10 +25,10 @@ Name = Annotated[str, Field(min_length=1)]
 OrNone = BeforeValidator(lambda value: "none" if value in (False, None, "false", "False", "null", "None") else value)
 
 
-def nulls_from_text(values: dict[str, Any], optional: set[str]) -> dict[str, Any]:
+def nulls_from_text(given: dict[str, Any], optional: set[str]) -> dict[str, Any]:
     """Makes None of each optional value that says so in words: Snakemake's --config turns a nested null into text."""
-    nulls = {key: None for key, value in values.items() if key in optional and value in ("null", "none", "None")}
-    return values | nulls
+    nulls = {key: None for key, value in given.items() if key in optional and value in ("null", "none", "None")}
+    return given | nulls
 
 
 class Strict(BaseModel):

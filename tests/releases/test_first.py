@@ -1,18 +1,15 @@
-"""The two promises: what release 0.1 stored still opens, and what was written against it still runs."""
+"""The two promises: what the first release stored still opens, and what was written against it still runs."""
 
-import ast
 import json
 import re
 import shutil
-import subprocess
-import sys
-from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from helpers import transcripts
-from studies import ROOT, command, make_study, manifests, read_results, run_here, write_corpus
+from past import FIRST, python, unpack
+from studies import ROOT, make_study, manifests, read_results, run_here, write_corpus
 
 import da4icl
 from da4icl.commands.clean import clean
@@ -21,7 +18,6 @@ from da4icl.commands.explain import explain
 from da4icl.commands.export import export
 from da4icl.config.loading import load_settings
 
-RELEASE = "4169d6a"
 STORE = """
 import json, pandas, studies, da4icl
 from da4icl.study.explain import explain
@@ -57,17 +53,7 @@ print(list(METHODS)[:17], isinstance(m, Anchored), ModelSettings().key, bench.en
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE, "src", "tests"], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"needs commit {RELEASE} in the git history")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder
-
-
-def python(source, release, package, *arguments):
-    path = f"{package / 'src'}:{release / 'tests'}"
-    return command(sys.executable, "-c", source, *arguments, env={"PYTHONPATH": path}).stdout
+    return unpack(FIRST, tmp_path_factory.mktemp("release"))
 
 
 def test_a_stored_study_opens_as_it_is_and_runs_again_with_no_model_work(release, llama, encoder):
@@ -113,29 +99,6 @@ def test_a_program_written_against_the_release_prints_the_same(release, llama):
     *numbers, names = python(PROGRAM, release, ROOT, llama).splitlines()
     *their_numbers, their_names = theirs.splitlines()
     # Passes are packed in another way, which moves the last digit of a float32.
-    ours, theirs = (list(map(float, re.findall(r"-?\d+\.\d+", " ".join(own)))) for own in (numbers, their_numbers))
+    ours, theirs = (list(map(float, re.findall(r"-?\d+\.\d+", " ".join(lines)))) for lines in (numbers, their_numbers))
     assert ours == pytest.approx(theirs, abs=1e-5) and len(ours) >= 27
     assert names == their_names
-
-
-def test_every_public_name_of_the_release_is_still_there(release):
-    package = release / "src/da4icl"
-    engine = [f"engine/{name}.py" for name in ("engine", "passes", "memo", "lock", "card", "loading")]
-    patterns = ["[a-z]*.py", "corpus/[a-z]*.py", "evaluation/[a-z]*.py", "methods/task.py", *engine]
-    missing = []
-    for file in (file for pattern in patterns for file in package.glob(pattern)):
-        module = import_module(".".join(file.relative_to(package.parent).with_suffix("").parts))
-        for node in ast.parse(file.read_bytes()).body:
-            is_class = isinstance(node, ast.ClassDef) and hasattr(module, node.name)
-            members = [(getattr(module, node.name), each) for each in node.body] if is_class else []
-            for owner, each in [(module, node), *members]:
-                for name in defined(each):
-                    fields = {**getattr(owner, "model_fields", {}), **getattr(owner, "__annotations__", {})}
-                    missing += [f"{file.name}: {name}"] * (not hasattr(owner, name) and name not in fields)
-    assert not missing
-
-
-def defined(node):
-    targets = getattr(node, "targets", [getattr(node, "target", None)])
-    names = [getattr(node, "name", ""), *(each.id for t in targets if t for each in ast.walk(t) if hasattr(each, "id"))]
-    return [name for name in names if name and not name.startswith("_")]

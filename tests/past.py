@@ -1,0 +1,25 @@
+"""The earlier releases, taken from the git history, and programs that run against them."""
+
+import subprocess
+import sys
+
+import pytest
+from studies import ROOT, command
+
+FIRST = "4169d6a"
+SECOND = "1feaae0"
+
+
+def unpack(commit, folder):
+    """Puts a commit's files into a folder, and gives that."""
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.skip(f"needs commit {commit} in the git history")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+def python(source, release, package, *arguments):
+    """What a program prints, with the test helpers of `release` and the da4icl of the checkout `package`."""
+    path = f"{package / 'src'}:{release / 'tests'}"
+    return command(sys.executable, "-c", source, *arguments, env={"PYTHONPATH": path}).stdout
