@@ -17,12 +17,13 @@ import numpy as np
 from praatio import textgrid
 from transformers import pipeline
 
+from da4icl.corpus.audio.mixing import Samples, read_sound
+from da4icl.corpus.audio.sound import RATE
 from da4icl.corpus.record import Recording
-from da4icl.corpus.sound import RATE, Samples, samples
 from da4icl.engine.lock import ModelLock
-from da4icl.methods.task import Pretrained
 from da4icl.settings import AudioSettings, ModelSettings
 from da4icl.transcription.batches import BATCH, transcriptions
+from da4icl.transcription.recogniser import Recogniser
 from da4icl.transcription.request import Request
 from da4icl.transcription.whisper import Whisper
 
@@ -31,117 +32,148 @@ from sounds import silence, write
 
 FILLERS = ("uh", "um")
 SPELLINGS = {"yknow": "you know", "all right": "alright"}
+PAUSE = "..."
 
 
 def words(text: str, pauses: bool = False) -> list[str]:
+    """A text's words in one spelling, and its pauses if they are wanted."""
     text = text.lower()
-    for one, other in SPELLINGS.items():
-        text = text.replace(one, other)
-    return re.findall(r"[\w']+" + r"|\.\.\." * pauses, text)
+    for variant, usual in SPELLINGS.items():
+        text = text.replace(variant, usual)
+    return re.findall(r"[\w']+|\.\.\." if pauses else r"[\w']+", text)
 
 
-def errors(truth: Sequence[str], heard: Sequence[str]) -> int:
+def count_errors(truth: Sequence[str], heard: Sequence[str]) -> int:
     """Levenshtein's distance."""
     row = list(range(len(heard) + 1))
     for word in truth:
-        before, row = row, [row[0] + 1]
-        for n, other in enumerate(heard):
-            row.append(min(before[n] + (word != other), before[n + 1] + 1, row[n] + 1))
+        before = row
+        row = [before[0] + 1]
+        for column, other in enumerate(heard):
+            row.append(min(before[column] + (word != other), before[column + 1] + 1, row[column] + 1))
     return row[-1]
 
 
-def matched(truth: Sequence[str], heard: Sequence[str]) -> list[str]:
+def words_in_place(truth: Sequence[str], heard: Sequence[str]) -> list[str]:
     """The words that were heard in their place."""
     blocks = SequenceMatcher(None, truth, heard, autojunk=False).get_matching_blocks()
     return [word for block in blocks for word in truth[block.a : block.a + block.size]]
 
 
-def scored(truths: Sequence[str], texts: Sequence[str]) -> str:
-    pairs = [(words(truth), words(text)) for truth, text in zip(truths, texts, strict=True)]
-    size, said = sum(len(truth) for truth, _ in pairs), sum(w in FILLERS for truth, _ in pairs for w in truth)
-    wrong, kept = sum(errors(*pair) for pair in pairs), sum(w in FILLERS for pair in pairs for w in matched(*pair))
-    return f"{wrong} errors in {size} words ({wrong / size:.1%}), {kept} of {said} fillers"
+def summary(truths: Sequence[str], texts: Sequence[str]) -> str:
+    """How many words the texts have wrong, and how many fillers they keep."""
+    total = errors = fillers = fillers_kept = 0
+    for truth, heard in zip(map(words, truths), map(words, texts), strict=True):
+        total += len(truth)
+        errors += count_errors(truth, heard)
+        fillers += sum(word in FILLERS for word in truth)
+        fillers_kept += sum(word in FILLERS for word in words_in_place(truth, heard))
+    return f"{errors} errors in {total} words ({errors / total:.1%}), {fillers_kept} of {fillers} fillers"
 
 
 def with_pauses(clip: Path) -> list[str]:
     """The TextGrid's words, with each silence of a second or more."""
-    timed = textgrid.openTextgrid(str(clip.with_suffix(".TextGrid")), includeEmptyIntervals=False).tiers[0].entries
-    return words(
-        " ".join([timed[0].label, *("... " * (b.start - a.end >= 1) + b.label for a, b in pairwise(timed))]), True
-    )
+    grid = textgrid.openTextgrid(str(clip.with_suffix(".TextGrid")), includeEmptyIntervals=False)
+    intervals = grid.tiers[0].entries
+    labels = [intervals[0].label]
+    for before, interval in pairwise(intervals):
+        if interval.start - before.end >= 1:
+            labels.append(PAUSE)
+        labels.append(interval.label)
+    return words(" ".join(labels), pauses=True)
 
 
 class Contenders:
+    """One model, run in our way and in Transformers' pipeline."""
+
     def __init__(self, model: str, scratch: Path) -> None:
-        self.audio, self.scratch = AudioSettings(model=model), scratch
+        self.audio = AudioSettings(model=model)
+        self.scratch = scratch
         locked = ModelLock().pin(self.audio.recogniser(ModelSettings()))
-        self.whisper = Whisper(Pretrained(locked))
+        self.whisper = Whisper(Recogniser(locked))
         self.pipeline = pipeline("automatic-speech-recognition", model, dtype=locked.dtype, device=self.whisper.device)
 
     def ours(self, *recordings: Recording) -> list[str]:
-        heard = transcriptions(self.whisper, [Request.of(recording, self.audio) for recording in recordings])
-        return [each.text(pauses=True) for _, each in heard]
+        requests = [Request.of(recording, self.audio) for recording in recordings]
+        return [transcription.text(pauses=True) for _, transcription in transcriptions(self.whisper, requests)]
 
     def theirs(self, *recordings: Recording) -> list[str]:
-        sounds = [samples(recording.path, None)[0] for recording in recordings]
+        sounds = [read_sound(recording.path, None).chosen for recording in recordings]
         options = {"return_timestamps": True} if max(map(len, sounds)) > 30 * RATE else {}
         # Greedy, like ours and like Whisper's own default. The pipeline's five beams would only slow it.
         batch = {"batch_size": BATCH[self.whisper.device.type], "generate_kwargs": {"language": "en", "num_beams": 1}}
-        return [each["text"] for each in self.pipeline(sounds, **options, **batch)]
+        return [result["text"] for result in self.pipeline(sounds, **options, **batch)]
 
-    def saved(self, *channels: Samples, **known: object) -> Recording:
+    def save(self, *channels: Samples, **who_speaks: object) -> Recording:
+        """A recording of these channels. `who_speaks` is its `channel`, or its `spans` and `others`."""
         path = write(self.scratch / f"{len(list(self.scratch.iterdir()))}.wav", *channels)
-        return Recording(path, path.name, len(channels[0]) / RATE, **known)
+        return Recording(path, path.name, len(channels[0]) / RATE, **who_speaks)
 
     def compare(self, title: str, recordings: Sequence[Recording], truths: Sequence[str]) -> list[str]:
-        print(f"{title}, {(audio := sum(recording.seconds for recording in recordings)):.0f} s")
+        """Prints how both do, and returns our texts."""
+        seconds = sum(recording.seconds for recording in recordings)
+        print(f"{title}, {seconds:.0f} s")
         for name, contender in {"Whisper's defaults": self.theirs, "da4icl": self.ours}.items():
             started = time.perf_counter()
             texts = contender(*recordings)
-            rate = audio / (time.perf_counter() - started)
-            print(
-                f"  {name}: {scored(truths, texts) if any(truths) else texts}; {rate:.1f} s of audio a second",
-                flush=True,
-            )
+            rate = seconds / (time.perf_counter() - started)
+            outcome = summary(truths, texts) if any(truths) else texts
+            print(f"  {name}: {outcome}; {rate:.1f} s of audio a second", flush=True)
         return texts
+
+
+def report_pauses(clips: Sequence[Path], texts: Sequence[str]) -> None:
+    true_pauses = in_place = 0
+    for truth, text in zip(map(with_pauses, clips), texts, strict=True):
+        true_pauses += truth.count(PAUSE)
+        in_place += words_in_place(truth, words(text, pauses=True)).count(PAUSE)
+    marked = sum(text.count(PAUSE) for text in texts)
+    print(f"  pauses: {in_place} of {true_pauses} in their place; {marked} marked in all")
+
+
+def report_lengths(contenders: Contenders, sounds: list[Samples], truths: list[str]) -> None:
+    """A full batch of short recordings, and one long one."""
+    contenders.compare("Eight recordings", list(map(contenders.save, (sounds * 8)[:8])), (truths * 8)[:8])
+    joined = contenders.save(np.concatenate(sounds * 4))
+    (text,) = contenders.compare("One joined recording", [joined], [" ".join(truths * 4)])
+    last_truth = truths[-1]
+    last_words = words(text)[-len(words(last_truth)) :]
+    print("  its last clip:", summary([last_truth], [" ".join(last_words)]))
+
+
+def report_noise(contenders: Contenders) -> None:
+    noise = np.random.default_rng(0).normal(size=20 * RATE)
+    recordings = [contenders.save(level * noise) for level in (0, 0.003, 0.1)]
+    contenders.compare("Silence, faint noise, loud noise", recordings, [""])
+
+
+def report_two_speakers(contenders: Contenders, participant: Samples, examiner: Samples, truth: str) -> None:
+    """Whether only the participant is transcribed, by a channel and by segments."""
+    at_once = contenders.save(participant, examiner, channel=0)
+    print("Both at once, a channel each:", summary([truth], contenders.ours(at_once)))
+
+    half = len(examiner) // 2
+    sound = np.concatenate([examiner[:half], participant, examiner[half:], silence(1)])
+    start, end = half / RATE, (half + len(participant)) / RATE
+    in_turns = contenders.save(sound, spans=((start, end),), others=((0, start), (end, len(sound) / RATE)))
+    print("In turns, by segments:", summary([truth], contenders.ours(in_turns)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default=AudioSettings().model)
-    given = parser.parse_args()
-    clips = sorted(given.folder.glob("*.wav"))
-    sounds, truths = (
-        [samples(clip, None)[0] for clip in clips],
-        [clip.with_suffix(".lab").read_text() for clip in clips],
-    )
+    arguments = parser.parse_args()
+    clips = sorted(arguments.folder.glob("*.wav"))
+    sounds = [read_sound(clip, None).chosen for clip in clips]
+    truths = [clip.with_suffix(".lab").read_text() for clip in clips]
     with tempfile.TemporaryDirectory() as scratch:
-        both = Contenders(given.model, Path(scratch))
-        texts = both.compare("The clips", list(map(both.saved, sounds)), truths)
-        timed = list(map(with_pauses, clips))
-        found = sum(matched(truth, words(text, True)).count("...") for truth, text in zip(timed, texts, strict=True))
-        marked = sum(text.count("...") for text in texts)
-        print(
-            f"  pauses: {found} of {sum(truth.count('...') for truth in timed)} in their place; {marked} marked in all"
-        )
-
-        both.compare("Eight recordings", [both.saved(sounds[n % len(sounds)]) for n in range(8)], (truths * 8)[:8])
-        (text,) = both.compare("One joined recording", [both.saved(np.concatenate(sounds * 4))], [" ".join(truths * 4)])
-        print("  its last clip:", scored(truths[-1:], [" ".join(words(text)[-len(words(truths[-1])) :])]))
-        noise = np.random.default_rng(0).normal(size=20 * RATE)
-        both.compare("Silence, faint noise, loud noise", [both.saved(level * noise) for level in (0, 0.003, 0.1)], [""])
-
-        participant, examiner = sounds[:2]
-        print(
-            "Both at once, a channel each:", scored(truths[:1], both.ours(both.saved(participant, examiner, channel=0)))
-        )
-        turn = len(examiner) // 2 / RATE, (len(examiner) // 2 + len(participant)) / RATE
-        mixed = np.concatenate(
-            [examiner[: len(examiner) // 2], participant, examiner[len(examiner) // 2 :], silence(1)]
-        )
-        segments = {"spans": (turn,), "others": ((0, turn[0]), (turn[1], len(mixed) / RATE))}
-        print("In turns, by segments:", scored(truths[:1], both.ours(both.saved(mixed, **segments))))
+        contenders = Contenders(arguments.model, Path(scratch))
+        texts = contenders.compare("The clips", list(map(contenders.save, sounds)), truths)
+        report_pauses(clips, texts)
+        report_lengths(contenders, sounds, truths)
+        report_noise(contenders)
+        report_two_speakers(contenders, participant=sounds[0], examiner=sounds[1], truth=truths[0])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,25 @@ from typing import Any
 
 # Each old module that is now another one.
 MODULES = {
+    "corpus.chat": "corpus.formats.chat",
+    "corpus.chat_tier": "corpus.formats.chat_tier",
+    "corpus.cleaning": "corpus.formats.cleaning",
+    "corpus.corrections": "corpus.audio.corrections",
+    "corpus.decoding": "corpus.formats.decoding",
+    "corpus.grammar": "corpus.formats.grammar",
+    "corpus.loose": "corpus.standalone",
+    "corpus.markup": "corpus.formats.markup",
+    "corpus.packed": "corpus.tables.workbooks",
+    "corpus.plain": "corpus.formats.plain",
+    "corpus.recordings": "corpus.audio.recordings",
+    "corpus.segments": "corpus.formats.recogniser_output",
+    "corpus.sheets": "corpus.tables.registry",
+    "corpus.sound": "corpus.audio.sound",
+    "corpus.speaker_times": "corpus.audio.speaker_times",
+    "corpus.speakers": "corpus.tables.speaker_file",
+    "corpus.speech": "corpus.transcription_style",
+    "corpus.subtitles": "corpus.formats.subtitles",
+    "corpus.turns": "corpus.formats.turns",
     "methods.bert": "methods.finetuned.bert",
     "methods.fitted": "methods.fitting.fitted",
     "methods.index": "methods.prompting.index",
@@ -26,7 +45,35 @@ MODULES = {
 
 # For each module that is gone or has lost names: where those are now. `old=new` is a name that has changed too.
 NAMES = {
-    "corpus.reader": {"corpus.loose": "read_texts read_new"},
+    "corpus.audio.corrections": {"corpus.audio.ledger": "LEDGER"},
+    "corpus.audio.recordings": {"corpus.audio.transcriptions": "DOUBTS Heard=Transcription with_words note_languages"},
+    "corpus.audio.sound": {"corpus.audio.mixing": "Samples samples", "corpus.audio.stated_lengths": "LONGEST_OGG_PAGE"},
+    "corpus.audio.speaker_times": {"corpus.audio.segment_files": "GROUPED is_segment_file"},
+    "corpus.formats.chat_tier": {"corpus.formats.chat_tier": "MOST_WORDS=MOST_ADDED"},
+    "corpus.formats.plain": {"corpus.formats.registry": "read_plain"},
+    "corpus.formats.turns": {
+        "corpus.formats.grammar": "EXAMINER PARTICIPANT",
+        "corpus.released": "PREFIXED prefix participant_turns",
+    },
+    "corpus.listing": {
+        "corpus.audio.segment_files": "SEGMENTS",
+        "corpus.contents": "READ input_checksums",
+        "corpus.formats.registry": "CHAT PLAIN",
+        "corpus.tables.registry": "TABLES",
+    },
+    "corpus.measurements": {"corpus.tables.further_columns": "read_further", "corpus.tables.notation": "signed_number"},
+    "corpus.reader": {"corpus.reader": "finished=finish_record", "corpus.standalone": "read_texts read_new"},
+    "corpus.record": {"corpus.formats.media": "MEDIA", "corpus.formats.registry": "clean_id"},
+    "corpus.tables": {
+        "corpus.tables.reading": "MISSING Row Table NoHeader column_names read_table describe check_agreement",
+        "corpus.tables.registry": "WITHOUT_QUOTES",
+        "settings.columns": "USUAL column_key",
+    },
+    "corpus.tables.registry": {"corpus.tables.cells": "HEADER_WITHIN"},
+    "corpus.tables.workbooks": {
+        "corpus.formats.decoding": "MOST_EXPANSION ALWAYS_BYTES",
+        "corpus.tables.parquet": "parquet_rows",
+    },
     "method_list": {"config.method_entries": "read_methods"},
     "method_settings": {
         "settings.defaults": "MAJORITY INNER_FOLDS PAPER_GAMMA GAMMA_CANDIDATES Gamma Layer Order "

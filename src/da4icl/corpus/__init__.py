@@ -1,1 +1,1 @@
-"""Readers for transcripts as users have them; cleaning; labels; overlap."""
+"""A corpus from files as users have them: its transcripts, labels, people and overlap. Start at `reader.py`."""

@@ -5,27 +5,62 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from da4icl.corpus.annotations import has_speaker_labels
-from da4icl.corpus.decoding import read_text
-from da4icl.corpus.listing import CHAT, PLAIN, SEGMENTS, TABLES, files_under
+from da4icl.corpus.audio.annotations import has_speaker_labels
+from da4icl.corpus.audio.segment_files import SEGMENTS
+from da4icl.corpus.formats.foreign import name_foreign_files
+from da4icl.corpus.formats.media import MEDIA
+from da4icl.corpus.formats.recogniser_output import is_other_csv
+from da4icl.corpus.formats.registry import CHAT, PLAIN, clean_id
+from da4icl.corpus.listing import files_under
 from da4icl.corpus.problems import Findings, Quoting, Unreadable
-from da4icl.corpus.record import MEDIA, Claim, clean_id
-from da4icl.corpus.segments import segment_header
-from da4icl.corpus.tables import NoHeader, Table, column_names, read_table
+from da4icl.corpus.record import Claim
+from da4icl.corpus.tables.reading import NoHeader, Table, column_names, read_table
+from da4icl.corpus.tables.registry import TABLES
 from da4icl.errors import some
 from da4icl.settings import CorpusSettings, label_key
 
 PITT_TASKS = {"cookie", "fluency", "recall", "sentence"}
+# How the name of a file begins that is about a corpus, and is none of its transcripts.
 _ABOUT = re.compile(r"(readme|licen[cs]e|copying|changelog|notes?|labels?)\b", re.IGNORECASE)
+
+
+def _is_recording(path: Path) -> bool:
+    return path.suffix.lower() in MEDIA
+
+
+def _files_to_sort(root: Path, paths: Sequence[Path], corpus: CorpusSettings, findings: Findings) -> list[Path]:
+    """The paths without the tables that the config names, other tasks' files, and recordings if there is no `audio`."""
+    other_tasks = PITT_TASKS - {corpus.gem.casefold()}
+    named_tables = {Path(name).expanduser().resolve() for name in (corpus.label_file, corpus.speaker_file) if name}
+    files = []
+    of_other_tasks = []
+    for path in paths:
+        printable = str(path).encode(errors="replace").decode()
+        if path.is_dir():
+            findings.errors.append(f"{path}: this folder cannot be listed. Check its permissions.")
+        elif _is_recording(path) and not corpus.audio:
+            continue
+        elif printable != str(path):
+            findings.errors.append(f"{printable}: the name is not UTF-8. Rename it, or unpack its archive as UTF-8.")
+        elif named_tables and path.resolve() in named_tables:
+            continue
+        elif any(folder.casefold() in other_tasks for folder in path.relative_to(root).parent.parts):
+            of_other_tasks.append(path)
+        else:
+            files.append(path)
+    if of_other_tasks:
+        places = some(sorted({str(path.parent) for path in of_other_tasks}), 6)
+        findings.left_out.append(f"{corpus.name}: {len(of_other_tasks)} files of other tasks, in {places}.")
+    return files
 
 
 def _as_table(path: Path, corpus: CorpusSettings, findings: Findings) -> Table | None:
     """The file as a table of labels or demographics, if it is one. A .txt or .tsv may be a transcript instead."""
     if path.suffix.lower() not in TABLES:
         return None
-    notes = Findings()
+    table_findings = Findings()
     try:
-        table = read_table(path, column_names(corpus.columns), notes, encoding=corpus.encoding)
+        table = read_table(path, column_names(corpus.columns), table_findings, encoding=corpus.encoding)
     except Unreadable as error:
         if not isinstance(error, NoHeader) and path.suffix.lower() not in PLAIN:
             public = f"{path} cannot be read as a table, and was not used."
@@ -33,93 +68,103 @@ def _as_table(path: Path, corpus: CorpusSettings, findings: Findings) -> Table |
         return None
     if table.meanings <= {"id", "text"}:
         return None
-    findings.extend(notes)
+    findings.extend(table_findings)
     return table
 
 
-def is_other_csv(path: Path, encoding: str) -> bool:
-    """Of CSV files, only those with a row for each segment are one transcript."""
-    try:
-        return path.suffix.lower() == ".csv" and not segment_header(read_text(path, Findings(), encoding=encoding))
-    except Unreadable:
-        return True
+def _in_preferred_formats(paths: Sequence[Path]) -> list[Path]:
+    """Of the transcripts that share a folder and an id, those in the format that comes first. Recordings likewise."""
+    versions = defaultdict(list)
+    for path in paths:
+        versions[path.parent, clean_id(path.name), _is_recording(path)].append(path)
+    preference = (CHAT, *PLAIN, *MEDIA)
+    preferred = []
+    for files in versions.values():
+        best = min((path.suffix.lower() for path in files), key=preference.index)
+        preferred += [path for path in files if path.suffix.lower() == best]
+    return preferred
+
+
+def _report_unused(
+    root: Path, unused: Sequence[Path], formats: Sequence[str], has_transcripts: bool, findings: Findings
+) -> None:
+    """Files in a format that is refused are an error if nothing else is read, since they must be the transcripts."""
+    names = some(path.relative_to(root) for path in unused)
+    findings.left_out.append(f"{root}: not read as transcripts ({', '.join(formats)}) or tables: {names}.")
+    foreign = name_foreign_files(root, (path for path in unused if not _ABOUT.match(path.name)))
+    if has_transcripts:
+        findings.left_out += foreign
+    else:
+        findings.errors += foreign
 
 
 def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[list[Path], list[Table]]:
-    other_tasks = PITT_TASKS - {corpus.gem.casefold()}
-    named = {Path(name).expanduser().resolve() for name in (corpus.label_file, corpus.speaker_file) if name}
-    segments = Path(corpus.audio.segments).expanduser().resolve() if corpus.audio and corpus.audio.segments else None
-    files, elsewhere = list[Path](), list[Path]()
-    recorded = set()
-    for path in files_under(root):
-        if path.suffix.lower() in MEDIA:
-            recorded.add(path.with_suffix(""))
-        is_read = corpus.audio or path.suffix.lower() not in MEDIA
-        if path.is_dir():
-            findings.errors.append(f"{path}: this folder cannot be listed. Check its permissions.")
-        elif is_read and (shown := str(path).encode(errors="replace").decode()) != str(path):
-            findings.errors.append(f"{shown}: the name is not UTF-8. Rename it, or unpack its archive as UTF-8.")
-        elif is_read and not (named and path.resolve() in named):
-            folders = {part.casefold() for part in path.relative_to(root).parts[:-1]}
-            (elsewhere if folders & other_tasks else files).append(path)
-    if elsewhere:
-        places = some(sorted({str(path.parent) for path in elsewhere}), 6)
-        findings.left_out.append(f"{corpus.name}: {len(elsewhere)} files of other tasks, in {places}.")
-
+    """A folder's transcripts and recordings, and its tables. `findings` is told of the rest."""
+    all_paths = files_under(root)
+    files = _files_to_sort(root, all_paths, corpus, findings)
     formats = (CHAT,) if any(path.suffix.lower() == CHAT for path in files) else PLAIN
-    tables, unused = [], []
-    versions: dict[tuple[Path, str, tuple[str, ...]], list[Path]] = defaultdict(list)
+    recording_stems = {path.with_suffix("") for path in all_paths if _is_recording(path)}
+    segments = Path(corpus.audio.segments).expanduser().resolve() if corpus.audio and corpus.audio.segments else None
+
+    transcripts: list[Path] = []
+    tables: list[Table] = []
+    unused: list[Path] = []
     for path in files:
         is_among_segments = bool(segments and path.resolve().is_relative_to(segments))
-        could_serve = is_among_segments or path.with_suffix("") in recorded
-        if path.suffix.lower() in MEDIA:
-            versions[path.parent, clean_id(path.name), MEDIA].append(path)
-        elif could_serve and has_speaker_labels(path, corpus.encoding, corpus.speaker):
+        could_be_segments = is_among_segments or path.with_suffix("") in recording_stems
+        if _is_recording(path):
+            transcripts.append(path)
+        elif could_be_segments and has_speaker_labels(path, corpus.encoding, corpus.speaker):
             if not corpus.audio:
                 unused.append(path)
         elif table := _as_table(path, corpus, findings):
             tables.append(table)
         elif path.suffix.lower() in formats and not _ABOUT.match(path.name) and not is_other_csv(path, corpus.encoding):
-            versions[path.parent, clean_id(path.name), formats].append(path)
+            transcripts.append(path)
         elif not (is_among_segments and path.suffix.lower() in SEGMENTS):
             unused.append(path)
     if unused:
-        names = some(path.relative_to(root) for path in unused)
-        findings.left_out.append(f"{root}: not read as transcripts ({', '.join(formats)}) or tables: {names}.")
-    transcripts = []
-    for (*_, order), paths in versions.items():
-        best = min((path.suffix.lower() for path in paths), key=order.index)
-        transcripts += [path for path in paths if path.suffix.lower() == best]
-    return transcripts, tables
+        _report_unused(root, unused, formats, bool(transcripts), findings)
+    return _in_preferred_formats(transcripts), tables
 
 
 def folder_claims(root: Path, paths: Sequence[Path], meanings: Mapping[str, str]) -> dict[Path, Claim]:
-    """A folder names a class if it spells a label, or stands beside one that does. `meanings` is by spelling."""
-    chains = {path: path.relative_to(root).parts[:-1] for path in paths}
-    parents = {
-        parts[:depth]
-        for parts in set(chains.values())
-        for depth, part in enumerate(parts)
-        if label_key(part) in meanings
-    }
+    """The label that each file's folders give it, if any. `meanings` has the label of each spelling.
+
+    A folder names a class if it spells a label, or stands beside one that does.
+    """
+    folders_of = {path: path.relative_to(root).parts[:-1] for path in paths}
+    parents_of_classes = set()
+    for folders in set(folders_of.values()):
+        parents_of_classes |= {folders[:depth] for depth, name in enumerate(folders) if label_key(name) in meanings}
+
     claims = {}
-    for path, parts in chains.items():
-        beside = [depth for depth in range(len(parts)) if parts[:depth] in parents]
-        spelled = [depth for depth in beside if label_key(parts[depth]) in meanings]
-        if depths := spelled or beside[:1]:
-            # Folders that contradict each other make a value that is no label, and so an error if it is used.
-            agree = len({meanings.get(label_key(parts[depth])) for depth in depths}) == 1
-            value = parts[depths[-1]] if agree else "/".join(parts[depth] for depth in depths)
-            claims[path] = Claim(value, str(root.joinpath(*parts[: depths[-1] + 1])))
+    for path, folders in folders_of.items():
+        class_depths = [depth for depth in range(len(folders)) if folders[:depth] in parents_of_classes]
+        if not class_depths:
+            continue
+        label_depths = [depth for depth in class_depths if label_key(folders[depth]) in meanings]
+        depths = label_depths or class_depths[:1]
+        names = [folders[depth] for depth in depths]
+        # Folders that contradict each other make a value that is no label, and so an error if it is used.
+        agree = len({meanings.get(label_key(name)) for name in names}) == 1
+        innermost = root.joinpath(*folders[: depths[-1] + 1])
+        claims[path] = Claim(names[-1] if agree else "/".join(names), str(innermost))
     return claims
 
 
 def without_transcribed(paths: Sequence[Path], claims: Mapping[Path, Claim]) -> tuple[list[Path], list[Path]]:
     """The files to read; and the recordings that give way to a transcript of their id, in no other class's folder."""
 
-    def whose(path: Path) -> tuple[str, str]:
+    def id_and_class(path: Path) -> tuple[str, str]:
         return clean_id(path.name).casefold(), label_key(claims[path].value) if path in claims else ""
 
-    typed = {whose(path) for path in paths if path.suffix.lower() not in MEDIA}
-    passed = dict.fromkeys(path for path in paths if path.suffix.lower() in MEDIA and whose(path) in typed)
-    return [path for path in paths if path not in passed], list(passed)
+    with_transcript = {id_and_class(path) for path in paths if not _is_recording(path)}
+    to_read = []
+    passed_over = []
+    for path in paths:
+        if _is_recording(path) and id_and_class(path) in with_transcript:
+            passed_over.append(path)
+        else:
+            to_read.append(path)
+    return to_read, passed_over

@@ -1,20 +1,31 @@
 """Decides each transcript's label from the sources that claim one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from da4icl.corpus.problems import Excluded, Findings, Quoting
 from da4icl.corpus.record import Record
 from da4icl.errors import some
 from da4icl.settings import CorpusSettings, Label, label_key
 
+# How messages name each source of a label. Where several claim one, the first is believed.
 SOURCES = {
     "label_file": "the label file",
     "column": "the label column",
     "folder": "the folder",
     "group": "the @ID group",
 }
+
+
+class _Dispute(NamedTuple):
+    """The source that was believed and its label, and another source and what that says."""
+
+    source: str
+    label: str
+    other_source: str
+    other_value: str
 
 
 def _sources(records: Sequence[Record], corpus: CorpusSettings, findings: Findings) -> Sequence[str]:
@@ -27,7 +38,7 @@ def _sources(records: Sequence[Record], corpus: CorpusSettings, findings: Findin
     return [corpus.label_from]
 
 
-def _name_folders(
+def _warn_of_unknown_folders(
     unlabelled: Sequence[Record], corpus: CorpusSettings, labels: Sequence[Label], findings: Findings
 ) -> None:
     """Where transcripts without a label part into folders, those were probably meant as their labels."""
@@ -40,49 +51,75 @@ def _name_folders(
         )
 
 
+def _report_unknown(
+    places_by_value: Mapping[str, list[str]], labels: Sequence[Label], any_is_known: bool, findings: Findings
+) -> None:
+    for value, places in places_by_value.items():
+        short = value if len(value) <= 40 else value[:37] + "..."
+        sentences = [f"{some(dict.fromkeys(places), 3)}: unknown label '{short}', on {len(places)} of the transcripts."]
+        if "/" in value and places[0].endswith(value):
+            sentences.append("Nested folders must not name different labels.")
+        sentences.append(
+            f"Add it to the `aliases` of {' or '.join(label.name for label in labels)}, "
+            "to `labels` as a class of its own, or to `ignore_labels` to leave them out."
+        )
+        if not any_is_known:
+            sentences.append("For other classes than these, set `labels` and `prompt`.")
+        findings.errors.append(" ".join(sentences))
+
+
+def _report_dispute(dispute: _Dispute, ids: Sequence[str], corpus: CorpusSettings, findings: Findings) -> None:
+    start = (
+        f"{corpus.name}: for {some(ids)}, {SOURCES[dispute.source]} says {dispute.label} "
+        f"but {SOURCES[dispute.other_source]} says"
+    )
+    end = "The first was used; `label_from` chooses the source."
+    if label_key(dispute.other_value) in map(label_key, corpus.ignore_labels):
+        end += " ignore_labels looks only at that source, so these are still in."
+    findings.warnings.append(Quoting(f"{start} '{dispute.other_value}'. {end}", f"{start} otherwise. {end}"))
+
+
 def assign_labels(
     records: Sequence[Record], corpus: CorpusSettings, labels: Sequence[Label], findings: Findings, needed: bool = True
 ) -> list[Record]:
     """Sets each record's label, and returns those whose label is not ignored. Unless `needed`, one may be unknown."""
     names = {spelling: label.name for label in labels for spelling in label.spellings}
-    ignore = set(map(label_key, corpus.ignore_labels))
+    spellings_to_ignore = set(map(label_key, corpus.ignore_labels))
     sources = _sources(records, corpus, findings)
-    kept = []
-    unknown, ignored, disputes = defaultdict(list), defaultdict(list), defaultdict(list)
+    remaining = []
+    unclaimed = []
+    unknown_places: dict[str, list[str]] = defaultdict(list)  # by the value that is claimed
+    ignored_ids: dict[str, list[str]] = defaultdict(list)  # likewise
+    disputed_ids: dict[_Dispute, list[str]] = defaultdict(list)
     for record in records:
-        if source := next((source for source in sources if source in record.claims), None):
-            value, place = record.claims[source]
-            if label_key(value) in ignore:
-                ignored[value].append(record.id)
-                continue
-            record.label = names.get(label_key(value))
-            if record.label is None:
-                unknown[value].append(place)
-            for other, claim in record.claims.items():
-                if record.label and names.get(label_key(claim.value)) != record.label:
-                    disputes[source, record.label, other, claim.value].append(record.id)
-        kept.append(record)
+        source = next((source for source in sources if source in record.claims), None)
+        if source is None:
+            unclaimed.append(record)
+            remaining.append(record)
+            continue
+        value, place = record.claims[source]
+        if label_key(value) in spellings_to_ignore:
+            ignored_ids[value].append(record.id)
+            continue
+        remaining.append(record)
+        record.label = names.get(label_key(value))
+        if record.label is None:
+            unknown_places[value].append(place)
+            continue
+        for other_source, claim in record.claims.items():
+            if names.get(label_key(claim.value)) != record.label:
+                disputed_ids[_Dispute(source, record.label, other_source, claim.value)].append(record.id)
 
-    if unknown and not needed:
-        count = sum(map(len, unknown.values()))
+    if needed:
+        _report_unknown(unknown_places, labels, any(record.label is not None for record in remaining), findings)
+    elif unknown_places:
+        count = sum(map(len, unknown_places.values()))
         findings.notes.append(f"{corpus.name}: {count} transcripts have a label that `labels` lacks. They stay in.")
-    for value, places in unknown.items() if needed else ():
-        shown = value if len(value) <= 40 else value[:37] + "..."
-        findings.errors.append(
-            f"{some(dict.fromkeys(places), 3)}: unknown label '{shown}', on {len(places)} of the transcripts. "
-            + "Nested folders must not name different labels. " * ("/" in value and places[0].endswith(value))
-            + f"Add it to the `aliases` of {' or '.join(label.name for label in labels)}, "
-            + "to `labels` as a class of its own, or to `ignore_labels` to leave them out."
-            + " For other classes than these, set `labels` and `prompt`." * all(r.label is None for r in kept)
-        )
-    for value, ids in ignored.items():
+    for value, ids in ignored_ids.items():
         message = f"{corpus.name}: {len(ids)} labelled '{value}', by ignore_labels: {some(ids)}."
         findings.left_out.append(Excluded(message, f"labelled '{value}' (ignore_labels)", len(ids)))
-    for (source, label, other, value), ids in disputes.items():
-        start = f"{corpus.name}: for {some(ids)}, {SOURCES[source]} says {label} but {SOURCES[other]} says"
-        end = "The first was used; `label_from` chooses the source."
-        end += " ignore_labels looks only at that source, so these are still in." * (label_key(value) in ignore)
-        findings.warnings.append(Quoting(f"{start} '{value}'. {end}", f"{start} otherwise. {end}"))
+    for dispute, ids in disputed_ids.items():
+        _report_dispute(dispute, ids, corpus, findings)
     if needed:
-        _name_folders([record for record in kept if not record.claims.keys() & set(sources)], corpus, labels, findings)
-    return kept
+        _warn_of_unknown_folders(unclaimed, corpus, labels, findings)
+    return remaining

@@ -5,16 +5,19 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.record import clean_id
+from da4icl.corpus.formats.registry import clean_id
 from da4icl.settings import Columns
 
 
 class Layout(NamedTuple):
+    """How one public corpus names its files and its columns."""
+
     pattern: re.Pattern[str]  # of an id, with the groups person and task
     tasks: Mapping[str, str]  # by each value that `gem` may have
     columns: Mapping[str, str]  # of its table
 
     def task(self, gem: str) -> str | None:
+        """The task that the setting `gem` chooses, if the layout has it."""
         return self.tasks.get(gem.casefold())
 
 
@@ -31,23 +34,31 @@ PROCESS = Layout(
 
 
 class Named(NamedTuple):
+    """What a file's name says."""
+
     layout: Layout
     person: str
     task: str
 
 
 def named(name: str) -> Named | None:
-    matches = ((layout, layout.pattern.fullmatch(clean_id(name))) for layout in (TAUKADIAL, PROCESS))
-    return next((Named(layout, found["person"], found["task"].casefold()) for layout, found in matches if found), None)
+    """The person and the task in a file's name or an id, if it follows a layout."""
+    for layout in (TAUKADIAL, PROCESS):
+        if parts := layout.pattern.fullmatch(clean_id(name)):
+            return Named(layout, parts["person"], parts["task"].casefold())
+    return None
 
 
 def layout_of(paths: Iterable[Path]) -> Layout | None:
-    return next((found.layout for path in paths if (found := named(path.name))), None)
+    """The layout of the first file that follows one."""
+    for path in paths:
+        if name := named(path.name):
+            return name.layout
+    return None
 
 
 def with_columns(columns: Columns, layout: Layout | None) -> Columns:
-    """The layout's names, for the meanings that the user has not named."""
-    usual = (
-        {meaning: name for meaning, name in layout.columns.items() if not getattr(columns, meaning)} if layout else {}
-    )
+    """The user's columns, with the layout's names for the meanings that the user has not named."""
+    names = layout.columns if layout else {}
+    usual = {meaning: name for meaning, name in names.items() if not getattr(columns, meaning)}
     return columns.model_copy(update=usual)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 from da4icl.errors import StudyError, some
 
@@ -22,22 +22,23 @@ class Quoting(str):
     public: str
 
     def __new__(cls, message: str, public: str = "") -> Self:
-        made = super().__new__(cls, message)
-        made.public = public
-        return made
+        text = super().__new__(cls, message)
+        text.public = public
+        return text
 
 
 class OneOf(Quoting):
     """One case of something that is said once for many. `kind` has {cases} for them, and `quoted` is not public."""
 
     kind: str
-    case: tuple[str, str]
+    case: tuple[str, str]  # in full, and in public
 
     def __new__(cls, kind: str, place: str = "", quoted: str = "") -> Self:
-        case = f"{place} ({quoted})" if quoted else place, place
-        made = super().__new__(cls, *(kind.replace("{cases}", each) for each in case))
-        made.kind, made.case = kind, case
-        return made
+        in_full = f"{place} ({quoted})" if quoted else place
+        text = super().__new__(cls, kind.replace("{cases}", in_full), kind.replace("{cases}", place))
+        text.kind = kind
+        text.case = in_full, place
+        return text
 
 
 class Excluded(Quoting):
@@ -47,64 +48,85 @@ class Excluded(Quoting):
     transcripts: int
 
     def __new__(cls, message: str, why: str = "", transcripts: int = 1, public: str = "") -> Self:
-        made = super().__new__(cls, message, public or message)
-        made.why, made.transcripts = why, transcripts
-        return made
+        text = super().__new__(cls, message, public or message)
+        text.why = why
+        text.transcripts = transcripts
+        return text
 
 
-def _said_once(messages: Sequence[str]) -> list[str]:
-    cases: dict[str, dict[Any, None]] = defaultdict(dict)
+def _merge_cases(kind: str, cases: Sequence[tuple[str, str]]) -> Quoting:
+    count = f"{len(cases)} places: " if len(cases) > 1 else ""
+    in_full, in_public = zip(*cases, strict=True)
+    return Quoting(kind.replace("{cases}", count + some(in_full)), kind.replace("{cases}", count + some(in_public)))
+
+
+def _merge_repeats(messages: Sequence[str]) -> list[str]:
+    """Each message once, and one for all the cases of each kind of `OneOf`."""
+    cases: dict[str, list[tuple[str, str]]] = {}  # by a kind; or by an ordinary message, which has none
     for message in messages:
-        cases[message.kind if isinstance(message, OneOf) else message][getattr(message, "case", None)] = None
-
-    def merged(kind: str, own: list[tuple[str, str]]) -> str:
-        count = f"{len(own)} places: " * (len(own) > 1)
-        return Quoting(*(kind.replace("{cases}", count + some(names)) for names in zip(*own, strict=True)))
-
-    return [kind if None in own else merged(kind, list(own)) for kind, own in cases.items()]
+        if isinstance(message, OneOf):
+            cases.setdefault(message.kind, []).append(message.case)
+        else:
+            cases.setdefault(message, [])
+    return [_merge_cases(kind, list(dict.fromkeys(cases[kind]))) if cases[kind] else kind for kind in cases]
 
 
 @dataclass
 class Findings:
+    """Messages for the user, by how much they matter."""
+
     errors: list[str] = field(default_factory=list)  # these stop the run
     warnings: list[str] = field(default_factory=list)  # these may make a number misleading
     left_out: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def unreadable(self, error: Unreadable, skip: bool) -> None:
+        """Notes a transcript that cannot be used: as left out with `skip`, and else as an error."""
         if skip:
             for number, message in enumerate(error.messages):
                 public = f"{message.partition(': ')[0]}: skipped; the log says why."
-                self.left_out.append(Excluded(message, "missing or unreadable (skip_unreadable)", number == 0, public))
+                transcripts = 1 if number == 0 else 0  # all the messages are about one
+                self.left_out.append(Excluded(message, "missing or unreadable (skip_unreadable)", transcripts, public))
         else:
             self.errors += error.messages
 
     def extend(self, other: "Findings") -> None:
+        """Adds all the messages of other findings."""
         for kind, messages in vars(other).items():
             getattr(self, kind).extend(messages)
 
     def gather(self) -> Self:
         """Says each thing once, with all its cases."""
         for messages in vars(self).values():
-            messages[:] = _said_once(messages)
+            messages[:] = _merge_repeats(messages)
         return self
 
     def excluded(self) -> dict[str, int]:
         """How many transcripts were left out, by the reason."""
         counts: dict[str, int] = defaultdict(int)
-        for message in (message for message in self.left_out if isinstance(message, Excluded)):
-            counts[message.why] += message.transcripts
+        for message in self.left_out:
+            if isinstance(message, Excluded):
+                counts[message.why] += message.transcripts
         return dict(counts)
 
     def public(self) -> dict[str, list[str]]:
-        return {kind: [getattr(m, "public", m) for m in messages] for kind, messages in vars(self).items()}
+        """The messages by their kind, in the form that quotes no file's contents."""
+        return {
+            kind: [getattr(message, "public", message) for message in messages] for kind, messages in vars(self).items()
+        }
 
     @classmethod
     def restored(cls, whole: Mapping[str, Sequence[str]], public: Mapping[str, Sequence[str]]) -> Self:
+        """Findings from their stored messages and the public forms of those."""
         return cls(**{kind: list[str](map(Quoting, whole[kind], public[kind])) for kind in whole})
 
     def stop_on_errors(self, most: int = 100) -> None:
-        if errors := list(dict.fromkeys(self.errors)):
-            more = [f"... and {len(errors) - most} more, which `da4icl check` lists."] * (len(errors) > most)
-            count = f"{len(errors)} problem{'s' * (len(errors) > 1)}"
-            raise StudyError("\n  ".join([f"{count} in the input:", *errors[:most], *more]))
+        """Raises a `StudyError` that lists the errors, if there are any."""
+        errors = list(dict.fromkeys(self.errors))
+        if not errors:
+            return
+        count = "1 problem" if len(errors) == 1 else f"{len(errors)} problems"
+        lines = [f"{count} in the input:", *errors[:most]]
+        if len(errors) > most:
+            lines.append(f"... and {len(errors) - most} more, which `da4icl check` lists.")
+        raise StudyError("\n  ".join(lines))

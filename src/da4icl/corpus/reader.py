@@ -7,33 +7,40 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from da4icl.corpus import layouts, sound
-from da4icl.corpus.annotations import has_speaker_labels, speaker_labels_beside
-from da4icl.corpus.chat import read_chat
-from da4icl.corpus.cleaning import drop_phrases
-from da4icl.corpus.decoding import TRANSCRIPT_BYTES
+from da4icl.corpus import layouts
+from da4icl.corpus.audio import sound
+from da4icl.corpus.audio.annotations import has_speaker_labels, speaker_labels_beside
+from da4icl.corpus.audio.recordings import note_sources, read_recording
+from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.folders import folder_claims, sort_files, without_transcribed
+from da4icl.corpus.formats.chat import read_chat
+from da4icl.corpus.formats.cleaning import drop_phrases
+from da4icl.corpus.formats.decoding import TRANSCRIPT_BYTES
+from da4icl.corpus.formats.foreign import ForeignFiles
+from da4icl.corpus.formats.media import MEDIA
+from da4icl.corpus.formats.plain import participant_text
+from da4icl.corpus.formats.registry import CHAT, KINDS, clean_id, read_plain
 from da4icl.corpus.labels import assign_labels
-from da4icl.corpus.listing import CHAT, files_under
-from da4icl.corpus.measurements import read_further
-from da4icl.corpus.plain import participant_text, read_plain
+from da4icl.corpus.listing import files_under
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
-from da4icl.corpus.record import MEDIA, Record, clean_id
-from da4icl.corpus.recordings import note_sources, read_recording
-from da4icl.corpus.speaker_times import SpeakerTimes
-from da4icl.corpus.speakers import read_speakers
-from da4icl.corpus.tables import Row, Table, check_agreement, column_key, column_names, describe, read_table
+from da4icl.corpus.record import Record
+from da4icl.corpus.tables.further_columns import read_further
+from da4icl.corpus.tables.reading import Row, Table, check_agreement, column_names, describe, read_table
+from da4icl.corpus.tables.speaker_file import read_speakers
 from da4icl.errors import StudyError, some
 from da4icl.settings import AudioSettings, CorpusSettings, Label, Reading, label_key
+from da4icl.settings.columns import column_key
 
-KINDS = ".cha, .txt, .json, .srt, .vtt, .tsv or .csv files"
+_PITT_ID = re.compile(r"(?P<participant>\d{1,3})-(?P<visit>\d{1,2})")
 
 
-def finished(record: Record, reading: Reading) -> Record:
-    if found := re.fullmatch(r"(\d{1,3})-(\d{1,2})", record.id):  # Pitt's participant and visit
-        record.participant, record.visit = found.groups()
-    elif (name := layouts.named(record.id)) and not record.participant:
-        record.participant, record.named_participant = name.person, True
+def finish_record(record: Record, reading: Reading) -> Record:
+    """The last step for a transcript of any format: reads its participant from its id, and applies `drop_phrases`."""
+    if pitt_id := _PITT_ID.fullmatch(record.id):
+        record.participant, record.visit = pitt_id.groups()
+    elif not record.participant and (name := layouts.named(record.id)):
+        record.participant = name.person
+        record.named_participant = True
     record.text = drop_phrases(record.text, reading.drop_phrases)
     if not re.search(r"\w", record.text):
         raise Unreadable(f"{record.place}: no participant speech is left after drop_phrases. Remove it, or a phrase.")
@@ -41,19 +48,48 @@ def finished(record: Record, reading: Reading) -> Record:
 
 
 def read_file(path: Path, reading: Reading, findings: Findings) -> Record:
-    return finished((read_chat if path.suffix.lower() == CHAT else read_plain)(path, reading, findings), reading)
+    """The transcript in a file of any format."""
+    read = read_chat if path.suffix.lower() == CHAT else read_plain
+    return finish_record(read(path, reading, findings), reading)
+
+
+class _RecordIndex:
+    """Finds the records that an id in a table means."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._by_id = {record.id: record for record in records}
+        self._in_any_case = {record.id.casefold(): record for record in records}
+        self._by_person = defaultdict(list)  # a layout's table may have one row for all of a person's tasks
+        for record in records:
+            if name := layouts.named(record.id):
+                self._by_person[name.person.casefold()].append(record)
+
+    def find(self, id_: str) -> list[Record]:
+        if record := self._by_id.get(id_) or self._in_any_case.get(id_.casefold()):
+            return [record]
+        return self._by_person.get(id_.casefold(), [])
 
 
 class Reader:
+    """Gathers a corpus's `records` and `findings`. `read` does it all; `folder`, `table` and `row` do a part."""
+
     def __init__(self, corpus: CorpusSettings, labels: Sequence[Label], needs_labels: bool = True) -> None:
-        self.corpus, self.labels, self.needs_labels = corpus, labels, needs_labels
+        self.corpus = corpus
+        self.labels = labels
+        self.needs_labels = needs_labels
         self.spellings = {spelling for label in labels for spelling in label.spellings}
         self.findings = Findings()
         self.records: list[Record] = []
         self.refused: set[str] = set()  # ids already reported, whose labels need no second message
         self.columns: set[str] = set()  # the names of those that were read, in any table
 
+    @property
+    def has_refusals(self) -> bool:
+        """Whether there is an error, other than that a folder has only files in formats that are not read."""
+        return any(not isinstance(error, ForeignFiles) for error in self.findings.errors)
+
     def read_table(self, path: Path, *needed: str) -> Table:
+        """A table under the corpus's names for columns, which must have those meanings."""
         return read_table(path, column_names(self.corpus.columns), self.findings, needed, self.corpus.encoding)
 
     @cached_property
@@ -61,13 +97,16 @@ class Reader:
         return read_speakers(self.corpus, self.findings)
 
     def reading(self, id_: str) -> Reading:
-        if not (own := self._speakers.get(id_.casefold())) and self._speakers:
+        """The settings for one transcript: the corpus's, with its speaker from `speaker_file`."""
+        speaker = self._speakers.get(id_.casefold())
+        if self._speakers and not speaker:
             self.findings.warnings.append(
                 OneOf("`speaker_file` has no speaker for {cases}, so the usual one was taken.", id_)
             )
-        return self.corpus.model_copy(update={"speaker": own}) if own else self.corpus
+        return self.corpus.model_copy(update={"speaker": speaker}) if speaker else self.corpus
 
     def file(self, path: Path) -> Record:
+        """The record of one transcript or recording. It is not yet among `records`."""
         reading = self.reading(clean_id(path.name))
         if has_speaker_labels(path, reading.encoding, reading.speaker):
             raise Unreadable(
@@ -78,11 +117,13 @@ class Reader:
             return read_file(path, reading, self.findings)
         if not sound.can_decode():
             raise StudyError(f"{path} cannot be read. {sound.INSTALL}")
-        audio, times = reading.audio or AudioSettings(), self.times_for(path)
-        return finished(read_recording(path, audio, reading.speaker, times, self.findings), reading)
+        audio = reading.audio or AudioSettings()
+        times = self.times_for(path)
+        return finish_record(read_recording(path, audio, reading.speaker, times, self.findings), reading)
 
     @cached_property
     def times(self) -> SpeakerTimes | None:
+        """Who speaks when, by `audio.segments`."""
         segments = self.corpus.audio and self.corpus.audio.segments
         try:
             return SpeakerTimes(Path(segments).expanduser(), self.corpus.encoding) if segments else None
@@ -101,34 +142,56 @@ class Reader:
         return self.times
 
     def refuse(self, id_: str, error: Unreadable) -> None:
-        self.refused |= {id_.casefold(), *(own.person.casefold() for own in filter(None, [layouts.named(id_)]))}
+        """Notes that the transcript of this id cannot be used."""
+        self.refused.add(id_.casefold())
+        if name := layouts.named(id_):
+            self.refused.add(name.person.casefold())
         self.findings.unreadable(error, self.corpus.skip_unreadable)
 
-    def _of_the_task(self, paths: list[Path], layout: layouts.Layout, tables: list[Table]) -> list[Path]:
-        name, gem, tables = self.corpus.name, self.corpus.gem, list(tables)
-        if not (task := layout.task(gem)):
-            messages = self.findings.notes if gem in ("", Reading().gem) else self.findings.warnings
-            messages.append(f"{name}: every task or picture is read. `gem` chooses one of {', '.join(layout.tasks)}.")
+    def _ids_with_rows(self, tables: Sequence[Table]) -> set[str]:
+        """The ids in these tables and in the label file."""
+        if self.corpus.label_file:
+            path = Path(self.corpus.label_file).expanduser()
+            with suppress(Unreadable):  # which is reported when it is read for its labels
+                names = column_names(self.corpus.columns)
+                tables = [*tables, read_table(path, names, Findings(), encoding=self.corpus.encoding)]
+        return {row.id for table in tables for row in table.rows}
+
+    def _files_of_the_task(self, paths: list[Path], layout: layouts.Layout, tables: Sequence[Table]) -> list[Path]:
+        """The paths without those whose names show another task than `gem`."""
+        gem = self.corpus.gem
+        is_default_gem = gem == Reading().gem
+        task = layout.task(gem)
+        if not task:
+            messages = self.findings.notes if is_default_gem or not gem else self.findings.warnings
+            tasks = ", ".join(layout.tasks)
+            messages.append(f"{self.corpus.name}: every task or picture is read. `gem` chooses one of {tasks}.")
             return paths
-        with suppress(Unreadable):  # which is reported when it is read for its labels
-            given = [Path(file).expanduser() for file in filter(None, [self.corpus.label_file])]
-            tables += [
-                read_table(p, column_names(self.corpus.columns), Findings(), (), self.corpus.encoding) for p in given
-            ]
+        other_ids = set()
+        for path in paths:
+            name = layouts.named(path.name)
+            if name and name.task != task:
+                other_ids.add(clean_id(path.name))
         # Where no task was chosen, a table that has a row for a file of another task asks for that file.
-        asked = {row.id for table in tables for row in table.rows if gem == Reading().gem}
-        others = {clean_id(p.name) for p in paths if (own := layouts.named(p.name)) and own.task != task} - asked
-        self.refused |= {id_.casefold() for id_ in others}
-        self.findings.left_out += [f"{name}: {len(others)} files of other tasks than `gem`, {gem}."] * bool(others)
-        return [path for path in paths if clean_id(path.name) not in others]
+        if is_default_gem:
+            other_ids -= self._ids_with_rows(tables)
+        if other_ids:
+            self.refused |= {id_.casefold() for id_ in other_ids}
+            self.findings.left_out.append(
+                f"{self.corpus.name}: {len(other_ids)} files of other tasks than `gem`, {gem}."
+            )
+        return [path for path in paths if clean_id(path.name) not in other_ids]
 
     def folder(self, root: Path) -> list[Table]:
+        """Adds a folder's transcripts and recordings, and returns its tables."""
         layout = layouts.layout_of(files_under(root))
         self.corpus = self.corpus.model_copy(update={"columns": layouts.with_columns(self.corpus.columns, layout)})
         paths, tables = sort_files(root, self.corpus, self.findings)
-        paths = self._of_the_task(paths, layout, tables) if layout else paths
+        if layout:
+            paths = self._files_of_the_task(paths, layout, tables)
         meanings = {spelling: label.name for label in self.labels for spelling in label.spellings}
-        claims = folder_claims(root, paths, meanings | dict.fromkeys(map(label_key, self.corpus.ignore_labels), ""))
+        meanings |= {label_key(spelling): "" for spelling in self.corpus.ignore_labels}
+        claims = folder_claims(root, paths, meanings)
         paths, passed = without_transcribed(paths, claims)
         if passed:
             names = some(path.relative_to(root) for path in passed)
@@ -139,11 +202,13 @@ class Reader:
             except Unreadable as error:
                 self.refuse(clean_id(path.name), error)
                 continue
-            record.claims |= {"folder": claims[path]} if path in claims else {}
+            if path in claims:
+                record.claims["folder"] = claims[path]
             self.records.append(record)
         return tables
 
     def table(self, path: Path) -> None:
+        """Adds the transcripts of a table with a row for each."""
         table = self.read_table(path, "text")
         self.columns |= table.columns
         for message in table.bad_rows:
@@ -159,87 +224,93 @@ class Reader:
         )
 
     def row(self, row: Row) -> None:
+        """Adds the transcript in a row, with what the row says of it."""
         try:
             if len(row.cells["text"]) > TRANSCRIPT_BYTES:
                 raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
-            text = row.get("text")
-            record = Record(row.id, row.place, participant_text(text, row.place, self.reading(row.id), self.findings))
-            self.records.append(finished(record, self.corpus))
+            text = participant_text(row.get("text"), row.place, self.reading(row.id), self.findings)
+            record = Record(row.id, row.place, text)
+            self.records.append(finish_record(record, self.corpus))
         except Unreadable as error:
             self.refuse(row.id, error)
         else:
             describe(record, row, "column", self.findings)
 
     def check_ids(self) -> None:
+        """Reports each id that several records have."""
         places = defaultdict(list)
         for record in self.records:
             places[record.id].append(record.place)
         self._refuse_repeats(places, "Rename or remove one.")
 
-    def _refuse_repeats(self, places: Mapping[str, list[str]], remedy: str) -> None:
-        for id_, found in places.items():
-            if len(found) > 1:
+    def _refuse_repeats(self, places_by_id: Mapping[str, list[str]], remedy: str) -> None:
+        for id_, places in places_by_id.items():
+            if len(places) > 1:
+                first, second, *rest = places
                 self.refused.add(id_.casefold())
-                others = some(found[:1] + found[2:], 3)
-                self.findings.errors.append(f"{found[1]}: duplicate id '{id_}', also at {others}. {remedy}")
+                others = some([first, *rest], 3)
+                self.findings.errors.append(f"{second}: duplicate id '{id_}', also at {others}. {remedy}")
 
     def join(self, tables: Sequence[Table], label_file: Table | None) -> None:
         """Adds what tables say. With a label file in the config, those found in the folder give demographics only."""
-        exact = {record.id: record for record in self.records}
-        any_case = {record.id.casefold(): [record] for record in self.records}
-        of_person = defaultdict(list)  # a layout's table may have one row for all of a person's tasks
-        for record in self.records:
-            if own := layouts.named(record.id):
-                of_person[own.person.casefold()].append(record)
-
-        def meant(id_: str) -> Sequence[Record | None]:
-            return (
-                [exact[id_]]
-                if id_ in exact
-                else any_case.get(id_.casefold()) or of_person.get(id_.casefold()) or [None]
-            )
-
-        for table in [*tables, *([label_file] if label_file else [])]:
-            matches = [(row, record) for row in table.rows for record in meant(row.id)]
-            if table is not label_file and not any(record for _, record in matches):
+        index = _RecordIndex(self.records)
+        for table in tables:
+            if any(index.find(row.id) for row in table.rows):
+                self._join_table(table, index, may_label=label_file is None)
+            else:
                 self.findings.left_out.append(f"{table.path}: not used, since none of its ids has a transcript.")
-                continue
-            gives_labels = "label" in table.meanings and (label_file is None or table is label_file)
-            self.findings.notes.append(f"{table.path} gave {'labels' if gives_labels else 'demographics'}.")
-            (self.findings.errors if gives_labels else self.findings.warnings).extend(table.bad_rows)
-            check_agreement([row for row, record in matches if record], self.findings)
-            self.columns |= table.columns
-            for row, whose in matches:
-                row = row._replace(labels=self.spellings) if gives_labels else Row(row.place, row.cells | {"label": ""})
-                if whose:
-                    self._describe(whose, row)
-                elif row.get("label") and row.id.casefold() not in self.refused:
-                    self._no_transcript(row)
+        if label_file:
+            self._join_table(label_file, index, may_label=True)
 
-    def _describe(self, record: Record, row: Row) -> None:
-        before, label = record.claims.get("label_file"), row.get("label")
-        keys = {label_key(label), label_key(before.value)} if before and label else set()
-        if before and len(keys) > 1 and not any(keys <= each.spellings for each in self.labels):
+    def _join_table(self, table: Table, index: _RecordIndex, may_label: bool) -> None:
+        if may_label and "label" in table.meanings:
+            self.findings.notes.append(f"{table.path} gave labels.")
+            self.findings.errors += table.bad_rows
+            rows = [row._replace(labels=self.spellings) for row in table.rows]
+        else:
+            self.findings.notes.append(f"{table.path} gave demographics.")
+            self.findings.warnings += table.bad_rows
+            rows = [Row(row.place, row.cells | {"label": ""}) for row in table.rows]
+        check_agreement([row for row in rows if index.find(row.id)], self.findings)
+        self.columns |= table.columns
+        for row in rows:
+            records = index.find(row.id)
+            for record in records:
+                self._check_same_label(record, row)
+                describe(record, row, "label_file", self.findings)
+            if not records and row.get("label") and row.id.casefold() not in self.refused:
+                self._report_no_transcript(row)
+
+    def _check_same_label(self, record: Record, row: Row) -> None:
+        """Two rows for one transcript may spell its label differently, but must mean the same."""
+        earlier = record.claims.get("label_file")
+        if not earlier or not row.get("label"):
+            return
+        spellings = {label_key(row.get("label")), label_key(earlier.value)}
+        if len(spellings) > 1 and not any(spellings <= label.spellings for label in self.labels):
             self.findings.errors.append(
-                f"{row.place}: duplicate id '{row.id}', labelled otherwise at {before.place}. Remove one of the rows."
+                f"{row.place}: duplicate id '{row.id}', labelled otherwise at {earlier.place}. Remove one of the rows."
             )
-        describe(record, row, "label_file", self.findings)
 
     @cached_property
-    def _without_zeros(self) -> dict[str, str]:
+    def _ids_without_zeros(self) -> dict[str, str]:
         return {record.id.lstrip("0"): record.id for record in self.records}
 
-    def _no_transcript(self, row: Row) -> None:
+    def _report_no_transcript(self, row: Row) -> None:
         if label_key(row.get("label")) in map(label_key, self.corpus.ignore_labels):
             return
+        # A spreadsheet turns the id 007 into 7 or 7.0.
         bare = row.id.removesuffix(".0").lstrip("0")
-        near = self._without_zeros.get(bare) if bare.isdecimal() else None
+        near = self._ids_without_zeros.get(bare) if bare.isdecimal() else None
         hint = f"If it is '{near}', store the ids as text" if near else "Add the transcript, remove the row"
         message = f"{row.place}: '{row.id}' has a label but no transcript. {hint}, or set skip_unreadable: true."
         self.findings.unreadable(Unreadable(message), self.corpus.skip_unreadable)
 
     def read(self) -> None:
-        root, corpus, tables = Path(self.corpus.path).expanduser(), self.corpus, []
+        """Reads the corpus's folder or table, and joins its labels and demographics."""
+        corpus = self.corpus  # with only the columns that the user has named
+        root = Path(corpus.path).expanduser()
+        tables = []
         if not root.exists():
             raise Unreadable(f"{root}: no such file or folder, from {Path.cwd()}. Correct the path of '{corpus.name}'.")
         if root.is_dir():
@@ -251,7 +322,8 @@ class Reader:
         self.check_ids()
         label_file = None
         if corpus.label_file:
-            label_file = self.read_table(Path(corpus.label_file).expanduser(), *["label"] * self.needs_labels)
+            needed = ["label"] if self.needs_labels else []
+            label_file = self.read_table(Path(corpus.label_file).expanduser(), *needed)
         self.join(tables, label_file)
         for meaning, name in corpus.columns:
             if name and self.columns and column_key(name) not in self.columns:
@@ -262,10 +334,29 @@ def has_recordings(path: Path) -> bool:
     return any(file.suffix.lower() in MEDIA for file in files_under(path))
 
 
+def _note_visits(corpus: CorpusSettings, records: Sequence[Record], findings: Findings) -> None:
+    visits = Counter(record.participant for record in records if record.participant and not record.named_participant)
+    if len(visits) < visits.total():
+        findings.notes.append(
+            f"{corpus.name}: {visits.total()} ids such as 001-2 were read as visits of {len(visits)} participants. "
+            "If that is wrong, give a `participant` column."
+        )
+
+
+def _no_transcripts_message(corpus: CorpusSettings) -> str:
+    message = f"{corpus.path}: no transcripts. Point `path` at a table with id and text, or at a folder of {KINDS}."
+    if not corpus.audio and has_recordings(Path(corpus.path).expanduser()):
+        message += " To transcribe its recordings, add `audio: {language: en}` to the config."
+    return message
+
+
 def read_corpus(
     corpus: CorpusSettings, labels: Sequence[Label], needs_labels: bool = True
 ) -> tuple[list[Record], Findings]:
-    """A recording has no words yet. Where a number is predicted, labels only describe the cohort."""
+    """A corpus's records in the order of their ids, and what reading it found. A recording has no words yet.
+
+    Without `needs_labels`, as where a number is predicted, labels only describe the cohort.
+    """
     reader = Reader(corpus, labels, needs_labels)
     try:
         reader.read()
@@ -274,16 +365,7 @@ def read_corpus(
     records = assign_labels(reader.records, corpus, labels, reader.findings, needs_labels)
     read_further(records, reader.findings)
     note_sources(corpus.name, records, reader.findings)
-    visits = Counter(record.participant for record in records if record.participant and not record.named_participant)
-    if len(visits) < visits.total():
-        reader.findings.notes.append(
-            f"{corpus.name}: {visits.total()} ids such as 001-2 were read as visits of {len(visits)} participants. "
-            "If that is wrong, give a `participant` column."
-        )
-    if not records and not reader.findings.errors:
-        reader.findings.errors.append(
-            f"{corpus.path}: no transcripts. Point `path` at a table with id and text, or at a folder of {KINDS}."
-            + " To transcribe its recordings, add `audio: {language: en}` to the config."
-            * (not corpus.audio and has_recordings(Path(corpus.path).expanduser()))
-        )
+    _note_visits(corpus, records, reader.findings)
+    if not records and not reader.has_refusals:
+        reader.findings.errors.append(_no_transcripts_message(corpus))
     return sorted(records, key=lambda record: record.id), reader.findings.gather()

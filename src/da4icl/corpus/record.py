@@ -1,35 +1,18 @@
 """One transcript, as its readers fill it in."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from da4icl.corpus.problems import Findings, OneOf
 
-# Where one id has several, the first is read.
-MEDIA = (
-    *(".wav", ".flac", ".m4a", ".mp3", ".ogg", ".mp4", ".mov"),
-    *(".aiff", ".aif", ".aifc", ".caf", ".opus", ".oga", ".aac", ".wma", ".mka", ".amr"),
-    *(".webm", ".mkv", ".m4v", ".avi", ".wmv", ".mpg", ".mpeg", ".mts", ".3gp", ".3gpp", ".3g2"),
-)
-_TRANSCRIPTS = (".cha", ".txt", ".json", ".srt", ".vtt", ".tsv", ".csv", ".docx")
-_EXTENSIONS = re.compile(
-    "(?:" + "|".join(map(re.escape, (*MEDIA, *_TRANSCRIPTS))) + ")+$",
-    re.IGNORECASE,
-)
-HIGHEST = {"age": 120, "mmse": 30, "education": 40}
+HIGHEST = {"age": 120, "mmse": 30, "education": 40}  # the greatest value that each can have
 OWN_FIELDS = ("id", "text", "label", "participant", "visit", "age", "sex", "mmse")  # other columns are `further`
 MODEL_WRITTEN = "model-written and model-labelled"
 TEXT, RECORDING, CORRECTION = "text", "recording", "correction"  # what a transcript was read from
 
 Spans = tuple[tuple[float, float], ...]  # starts and ends, in seconds
-
-
-def clean_id(name: str) -> str:
-    """Ids are text. One matches with or without the extension of its transcript or recording."""
-    return _EXTENSIONS.sub("", unicodedata.normalize("NFC", name).strip())
 
 
 class Claim(NamedTuple):
@@ -53,6 +36,8 @@ class Recording:
 
 @dataclass
 class Record:
+    """A transcript, and all that is known of it."""
+
     id: str
     place: str  # the file, and the line where there is one
     text: str = ""
@@ -72,16 +57,20 @@ class Record:
 
     @property
     def waits(self) -> bool:
-        """For its recording to be transcribed."""
+        """Whether it waits for its recording to be transcribed."""
         return self.recording is not None and self.text == self.recording.checksum
 
 
 def number_or_none(value: str) -> float | None:
+    """The number in a cell such as 71, 71.5 or 71,5."""
     return float(value.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", value) else None
 
 
 def within_range(meaning: str, number: float | None, value: str, place: str, findings: Findings) -> float | None:
-    """Statistics packages write a missing value as 999, 88 or -4."""
+    """The number if that meaning can have it; or else None, with a warning that quotes `value`.
+
+    Statistics packages write a missing value as 999, 88 or -4.
+    """
     if number is not None and 0 <= number <= HIGHEST[meaning]:
         return number
     kind = f"{meaning} is not a number from 0 to {HIGHEST[meaning]}, and counts as missing, in {{cases}}."
@@ -90,6 +79,6 @@ def within_range(meaning: str, number: float | None, value: str, place: str, fin
 
 
 def clean_sex(value: str) -> str | None:
-    """Codes such as 0 and 1 differ between corpora, so they are kept as they are."""
+    """`male` for M, and `female` for F. Codes such as 0 and 1 differ between corpora, so they stay as they are."""
     value = value.casefold()
     return {"m": "male", "f": "female"}.get(value, value) or None

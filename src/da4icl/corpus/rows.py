@@ -9,12 +9,14 @@ from da4icl.corpus.record import Record
 
 
 def transcript_rows(corpus: str, records: Sequence[Record], grouped: bool = True) -> list[dict[str, Any]]:
-    """A group is one person: their visits, and near-copies of those."""
-    rows = [
-        vars(record) | {"corpus": corpus, "participant": record.participant or record.id, "waits": record.waits}
-        for record in records
-    ]
-    names = groups(list(map(Entry.of, rows))) if grouped else [""] * len(rows)
-    return [
-        row | {"group": group, "further": json.dumps(row["further"])} for row, group in zip(rows, names, strict=True)
-    ]
+    """A row for each record. If `grouped`, a row's `group` names one person: their visits, and near-copies of those."""
+    rows = []
+    for record in records:
+        row = vars(record) | {"corpus": corpus, "waits": record.waits, "group": ""}
+        row["participant"] = record.participant or record.id
+        row["further"] = json.dumps(record.further)
+        rows.append(row)
+    if grouped:
+        for row, group in zip(rows, groups(list(map(Entry.of, rows))), strict=True):
+            row["group"] = group
+    return rows

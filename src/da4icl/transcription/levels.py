@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import grey_closing, maximum_filter1d, uniform_filter1d
 
-from da4icl.corpus.sound import RATE, Samples
+from da4icl.corpus.audio.mixing import Samples
+from da4icl.corpus.audio.sound import RATE
 
 STEPS_A_SECOND = 100
 STEP = RATE // STEPS_A_SECOND  # samples
@@ -18,6 +19,7 @@ Steps = NDArray[np.float32]
 
 
 def _peaks(sound: Samples, steps: int) -> Steps:
+    """Half the range of the samples in each step."""
     peaks = np.zeros(steps, np.float32)
     starts = np.arange(0, min(len(sound), steps * STEP), STEP)
     sound = sound[: steps * STEP]
@@ -56,7 +58,7 @@ def gains(sound: Samples) -> Steps:
     return np.asarray(AUDIBLE / uniform_filter1d(levels, EDGE))
 
 
-def amplified(sound: Samples, factors: Steps) -> Samples:
+def amplify(sound: Samples, factors: Steps) -> Samples:
     """A copy, with each step multiplied by its factor."""
     copy = np.repeat(factors.astype(np.float32), STEP)[: len(sound)]
     copy *= sound

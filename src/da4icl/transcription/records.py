@@ -1,48 +1,60 @@
-"""Gives records the words of their recordings, or of their corrections."""
+"""Gives records the words of their recordings, or of their corrections. It imports no engine."""
 
 from collections.abc import Mapping, Sequence
 
-from da4icl.corpus.corrections import Corrections
+from da4icl.corpus.audio.corrections import Corrections
+from da4icl.corpus.audio.transcriptions import Transcription, note_languages, with_words
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
-from da4icl.corpus.reader import finished
+from da4icl.corpus.reader import finish_record
 from da4icl.corpus.record import Record
-from da4icl.corpus.recordings import Heard, note_languages, with_words
 from da4icl.errors import some
 from da4icl.settings import AudioSettings, Reading
 from da4icl.transcription.request import Request
 
 
 def requests_of(records: Sequence[Record], audio: AudioSettings | None) -> list[Request]:
+    """A request for each record that is a recording."""
     return [Request.of(record.recording, audio) for record in records if record.recording and audio]
 
 
-def worded(
+def _transcription_of(
+    record: Record, audio: AudioSettings | None, transcriptions: Mapping[str, Transcription]
+) -> Transcription | None:
+    if record.recording and audio:
+        return transcriptions.get(Request.of(record.recording, audio).name)
+    return None
+
+
+def with_transcriptions(
     name: str,
     records: Sequence[Record],
     reading: Reading,
-    heard: Mapping[str, Heard],
+    transcriptions: Mapping[str, Transcription],
     findings: Findings,
     corrections: Corrections | None = None,
 ) -> list[Record]:
-    """A recording that is neither corrected nor in `heard` keeps its stand-in."""
-    done, used, corrected = [], {}, dict(corrections.files if corrections else {})
+    """The records of the corpus of that name, with their recordings' words, and without those that are unreadable.
+
+    `transcriptions` go by their requests' names. A recording with neither one nor a correction keeps its stand-in.
+    """
+    readable = []
+    used: dict[str, Transcription] = {}  # by id
+    unused_corrections = dict(corrections.files) if corrections else {}
     for record in records:
-        own = next((heard.get(request.name) for request in requests_of([record], reading.audio)), None)
         try:
-            if corrections and record.recording and corrected.pop(record.id, None):
-                findings.notes.append(
-                    OneOf(f"{name}: your correction was used in {{cases}}.", str(corrections.files[record.id]))
-                )
-                record = finished(corrections.applied(record, findings), reading)
-            elif own:
-                record, used[record.id] = finished(with_words(record, own, reading.pauses, findings), reading), own
-            done.append(record)
+            if corrections and record.recording and record.id in unused_corrections:
+                path = unused_corrections.pop(record.id)
+                findings.notes.append(OneOf(f"{name}: your correction was used in {{cases}}.", str(path)))
+                record = finish_record(corrections.applied(record, findings), reading)
+            elif transcription := _transcription_of(record, reading.audio, transcriptions):
+                record = finish_record(with_words(record, transcription, reading.pauses, findings), reading)
+                used[record.id] = transcription
+            readable.append(record)
         except Unreadable as error:
             findings.unreadable(error, reading.skip_unreadable)
-    if corrected:
-        findings.warnings.append(
-            f"{name}: not used, since no recording of that id is read: {some(corrected.values())}."
-        )
+    if unused_corrections:
+        paths = some(unused_corrections.values())
+        findings.warnings.append(f"{name}: not used, since no recording of that id is read: {paths}.")
     note_languages(name, used, findings)
     findings.gather()
-    return done
+    return readable

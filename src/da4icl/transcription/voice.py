@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from da4icl.corpus.audio.mixing import Samples, read_sound
+from da4icl.corpus.audio.sound import RATE
+from da4icl.corpus.audio.spans import length, merged, outside, shifted
 from da4icl.corpus.record import Recording, Spans
-from da4icl.corpus.sound import RATE, Samples, read_sound
-from da4icl.corpus.spans import length, merged, outside, shifted
 from da4icl.transcription import levels
 
 WINDOW = 28.0  # seconds, of Whisper's 30
@@ -25,6 +26,8 @@ UTTERANCE = 1.0  # seconds of faint speech, from which it is more than a voice t
 
 
 class Window(NamedTuple):
+    """As much speech as Whisper takes at once."""
+
     sound: Samples
     pauses: list[float]  # the seconds into it at which a pause was cut out
     follows_pause: bool
@@ -51,30 +54,35 @@ def _detector() -> Any:
 
 
 def speech(sound: Samples) -> Spans:
-    """No stretch is longer than a window."""
-    detector, threads = _detector(), torch.get_num_threads()
+    """When there is speech in a sound. No stretch is longer than a window."""
+    detector = _detector()
+    threads = torch.get_num_threads()
     from silero_vad import get_speech_timestamps
 
     torch.set_num_threads(1)  # it takes 32 ms at a time, and threads would only wait for each other
     try:
-        found = get_speech_timestamps(
+        stamps = get_speech_timestamps(
             torch.from_numpy(sound), detector, min_speech_duration_ms=100, max_speech_duration_s=WINDOW - 1
         )
     finally:
         torch.set_num_threads(threads)
-    return tuple((each["start"] / RATE, each["end"] / RATE) for each in found)
+    return tuple((stamp["start"] / RATE, stamp["end"] / RATE) for stamp in stamps)
 
 
-def _cut(sound: Samples, start: float, end: float) -> Samples:
-    return sound[max(round(start * RATE), 0) : round(end * RATE)]
+def _between(start: float, end: float) -> slice:
+    """The samples between two times."""
+    return slice(max(round(start * RATE), 0), round(end * RATE))
 
 
-def _without_others(sound: Samples, participant: Spans, others: Spans) -> None:
+def _silence_others(sound: Samples, participant: Spans, others: Spans) -> None:
     """Silences all but the participant's spans, whose margins are kept unless someone else speaks there."""
     is_kept = np.zeros(len(sound), bool)
-    for spans, margin, value in ((participant, MARGIN / 2, True), (others, 0, False), (participant, 0, True)):
-        for start, end in spans:
-            is_kept[max(round((start - margin) * RATE), 0) : round((end + margin) * RATE)] = value
+    for start, end in participant:
+        is_kept[_between(start - MARGIN / 2, end + MARGIN / 2)] = True
+    for start, end in others:
+        is_kept[_between(start, end)] = False
+    for start, end in participant:
+        is_kept[_between(start, end)] = True
     sound *= is_kept
 
 
@@ -86,7 +94,7 @@ def _soft_speech(sound: Samples, spans: Spans, gains: levels.Steps) -> Spans:
     with_margins = merged((start - MARGIN, end + MARGIN) for start, end in spans)
     soft: list[tuple[float, float]] = []
     is_sure = False
-    for start, end in speech(levels.amplified(sound, gains)):
+    for start, end in speech(levels.amplify(sound, gains)):
         gain = np.median(gains[int(start * levels.STEPS_A_SECOND) : int(end * levels.STEPS_A_SECOND) + 1])
         is_missed = length(outside([(start, end)], with_margins)) >= MISSED
         if is_missed or gain >= FAINT:
@@ -96,41 +104,49 @@ def _soft_speech(sound: Samples, spans: Spans, gains: levels.Steps) -> Spans:
 
 
 def find_speech(recording: Recording) -> Speech:
+    """Decodes a recording, keeps the participant's sound at a good level, and finds the speech in it."""
     sound, rest, start, is_repaired = read_sound(recording.path, recording.channel)
     others = shifted(recording.others, -start)
     if recording.spans is not None:
-        _without_others(sound, shifted(recording.spans, -start), others)
+        _silence_others(sound, shifted(recording.spans, -start), others)
         is_repaired |= start > 0
     is_overheard = levels.louder_elsewhere(sound, rest)
     # Loudness differs with the recorder, and the detector misses quiet speech.
-    if len(sound) and (peak := max(sound.max(), -sound.min())) > 1e-3:
+    peak = max(sound.max(), -sound.min()) if len(sound) else 0
+    if peak > 1e-3:
         sound *= 0.9 / peak
-    others = merged([*others, *(speech(rest) if len(rest) else ())])
+    on_other_channels = speech(rest) if len(rest) else ()
+    others = merged([*others, *on_other_channels])
     spans = speech(sound)
     gains = levels.gains(sound)
     if soft := _soft_speech(sound, spans, np.where(is_overheard, 0, gains)):
-        sound = levels.amplified(sound, np.where(is_overheard, 1, gains))
+        sound = levels.amplify(sound, np.where(is_overheard, 1, gains))
         spans = tuple(sorted([*spans, *outside(soft, spans)]))
     return Speech(sound, spans, others, is_lifted=bool(soft), is_plain=not (soft or is_repaired))
 
 
-def packed(spoken: Speech) -> Iterator[Window]:
+def pack_windows(spoken: Speech) -> Iterator[Window]:
     """The speech without its silences, in windows."""
-    sound, spans, others = spoken.sound, spoken.spans, spoken.others
+    previous_ends = [-np.inf, *(end for _, end in spoken.spans)]
+    next_starts = [*(start for start, _ in spoken.spans[1:]), np.inf]
     pieces: list[Samples] = []
     pauses: list[float] = []
-    filled = 0.0
+    filled = 0.0  # seconds
     follows_pause = False
-    for number, (start, end) in enumerate(spans):
-        before = spans[number - 1][1] if number else -np.inf
-        after = spans[number + 1][0] if number + 1 < len(spans) else np.inf
-        piece = _cut(sound, max(start - MARGIN, (before + start) / 2), min(end + MARGIN, (end + after) / 2))
+    for number, (start, end) in enumerate(spoken.spans):
+        before = previous_ends[number]
+        after = next_starts[number]
+        # Neighbours share a gap that is too short for both their margins.
+        piece = spoken.sound[_between(max(start - MARGIN, (before + start) / 2), min(end + MARGIN, (end + after) / 2))]
         # While someone else speaks, the participant is listening and not pausing.
-        is_theirs = any(min(last, start) - max(first, before) > MARGIN for first, last in others)
-        is_pause = bool(number) and start - before >= PAUSE and not is_theirs
+        is_theirs = any(min(last, start) - max(first, before) > MARGIN for first, last in spoken.others)
+        is_pause = number > 0 and start - before >= PAUSE and not is_theirs
         if pieces and filled + len(piece) / RATE > WINDOW:
             yield Window(np.concatenate(pieces), pauses, follows_pause)
-            pieces, pauses, filled, follows_pause = [], [], 0.0, is_pause
+            pieces = []
+            pauses = []
+            filled = 0.0
+            follows_pause = is_pause
         elif is_pause:
             pauses.append(filled)
         pieces.append(piece)
@@ -140,4 +156,5 @@ def packed(spoken: Speech) -> Iterator[Window]:
 
 
 def windows(recording: Recording) -> Iterator[Window]:
-    return packed(find_speech(recording))
+    """A recording's speech, in windows."""
+    return pack_windows(find_speech(recording))

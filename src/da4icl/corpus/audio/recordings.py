@@ -1,0 +1,51 @@
+"""Recordings as a corpus's records: checked, and as yet without words."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from da4icl.corpus.audio import sound
+from da4icl.corpus.audio.speaker_times import SpeakerTimes
+from da4icl.corpus.formats.registry import clean_id
+from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.corpus.record import RECORDING, Record, Recording
+from da4icl.hashing import checksum
+from da4icl.settings import AudioSettings
+
+
+def read_recording(
+    path: Path, audio: AudioSettings, speaker: str | None, times: SpeakerTimes | None, findings: Findings
+) -> Record:
+    """A recording's record, once the whole file has been checked. Its checksum stands in for its text."""
+    seconds, channels, warnings = sound.examine(path)
+    findings.warnings += (OneOf(kind, str(path)) for kind in warnings)
+    if audio.channel is not None and audio.channel >= channels:
+        count = f"{channels} channels" if channels > 1 else f"{channels} channel"
+        raise Unreadable(
+            f"{path}: it has {count}, and audio.channel is {audio.channel}. They count from 0, which is the left one."
+        )
+    participant, others = times.spans(path, seconds, speaker, findings) if times else (None, ())
+    if not times and (audio.channel is None or channels == 1):
+        kind = "The examiner may be transcribed too, in {cases}. `audio.channel` or `audio.segments` prevents that."
+        findings.warnings.append(OneOf(kind, str(path)))
+    recording = Recording(path, checksum(path), seconds, audio.channel, participant, others)
+    return Record(clean_id(path.name), str(path), recording.checksum, read_from=RECORDING, recording=recording)
+
+
+def hours(seconds: float) -> str:
+    """A length of time, in words."""
+    text = f"{seconds / 3600:,.2f} hours"
+    return f"{text} ({seconds / 60:.1f} minutes)" if seconds < 3600 else text
+
+
+def note_sources(name: str, records: Sequence[Record], findings: Findings) -> None:
+    """Says how many of a corpus's transcripts come from recordings, and warns if only some do."""
+    recordings = [record.recording for record in records if record.recording]
+    if not recordings:
+        return
+    total = hours(sum(recording.seconds for recording in recordings))
+    findings.notes.append(f"{name}: {len(recordings)} transcripts come from recordings, {total} of audio.")
+    if len(recordings) < len(records):
+        findings.warnings.append(
+            f"{name}: {len(recordings)} transcripts come from recordings and {len(records) - len(recordings)} from "
+            "text. If people typed those and that goes with the class, a method can learn it in place of the class."
+        )

@@ -1,0 +1,270 @@
+"""Reads a CHAT file: the participant's speech in the chosen task, and what the headers say of them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from da4icl.corpus.formats.chat_tier import MOST_ADDED, MalformedTier, clean_tier
+from da4icl.corpus.formats.decoding import read_text
+from da4icl.corpus.formats.registry import clean_id
+from da4icl.corpus.formats.turns import check_share
+from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.corpus.record import MODEL_WRITTEN, Claim, Record, clean_sex, number_or_none, within_range
+from da4icl.settings import Reading
+
+_MAIN_TIER = re.compile(r"\*(?P<speaker>[^\s:]+) ?:(?P<tier>.*)", re.DOTALL)  # *PAR: the boy .
+_DEPENDENT_TIER = re.compile(r"%\w+ ?:")  # %mor: det|the n|boy
+_HEADER = re.compile(r"@(?P<name>[^:]*):?(?P<value>.*)", re.DOTALL)  # @G: Cookie
+# Any of those three after an indent, which then continues no line.
+_INDENTED_TIER = re.compile(r"\s+(\*[A-Z\d_]+|%[a-z]\w*|@[A-Z]\w*):\s")
+# The start of a tier within a line. `&*INV:` is a word that someone else puts in.
+_INNER_TIER = re.compile(r"(?<![&\w])(\*[A-Z\d]{2,}|%[a-z]{3,4}):\s")
+_WORD_START = re.compile(r"(?<!\S)[^\W\d]")  # a letter after a space
+_AGE = re.compile(r"(?P<years>\d{1,9})(?:;(?P<months>\d{1,9}))?")  # 71;06.
+
+
+class Utterance(NamedTuple):
+    """A main tier, with the gems that it stands in. A gem is a named part of a session, such as a task."""
+
+    line: int
+    speaker: str
+    tier: str
+    gems: frozenset[str]
+
+
+class _IdFields(NamedTuple):
+    """The fields of an @ID header, in their order."""
+
+    language: str = ""
+    corpus: str = ""
+    code: str = ""
+    age: str = ""
+    sex: str = ""
+    group: str = ""
+    status: str = ""
+    role: str = ""
+    education: str = ""
+
+    @classmethod
+    def of(cls, fields: Sequence[str]) -> "_IdFields":
+        return cls(*fields[: len(cls._fields)])
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Each tier or header with the number of its first line. An indented line continues the one before."""
+    first_number = 0
+    parts: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        if parts and (not line[0].isspace() or _INDENTED_TIER.match(line)):
+            yield first_number, " ".join(parts)
+            parts = []
+        if not parts:
+            first_number = number
+        parts.append(line.strip())
+    if parts:
+        yield first_number, " ".join(parts)
+
+
+def _gem_key(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+class ChatFile:
+    """A CHAT file's utterances and headers, and the problems with its structure."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.path = path
+        self.utterances: list[Utterance] = []
+        self.roles: dict[str, str] = {}  # by each speaker's code
+        self.ids: dict[str, tuple[int, list[str]]] = {}  # each speaker's @ID: its line and its fields
+        self.gems: set[str] = set()
+        self.nested: set[tuple[str, str]] = set()  # a @G, and a @Bg inside it
+        self.synthetic = False
+        self.problems: list[str] = []
+        self._open_gems: set[str] = set()  # between @Bg and @Eg
+        self._lazy_gems: set[str] = set()  # from @G to the next @G
+        self._gem_starts: dict[str, int] = {}  # the line on which each gem last began
+        self._declared_speakers: set[str] = set()  # by @Participants
+
+        lines = list(_lines(text))
+        if not any(_MAIN_TIER.match(line) for _, line in lines):
+            raise Unreadable(f"{path}: no CHAT utterance (*PAR: ...) in it. If it is plain text, name it .txt.")
+        for number, line in lines:
+            self._add_line(number, line)
+        self._check_speakers()
+        self._check_gems_end()
+
+    def _report(self, number: int, problem: str) -> None:
+        self.problems.append(f"{self.path}:{number}: {problem}")
+
+    def _add_line(self, number: int, line: str) -> None:
+        if header := _HEADER.match(line):
+            self._add_header(number, header["name"].strip().casefold(), header["value"].strip())
+        elif main_tier := _MAIN_TIER.match(line):
+            gems = frozenset(self._open_gems | self._lazy_gems)
+            self.utterances.append(Utterance(number, main_tier["speaker"], main_tier["tier"], gems))
+        elif line.startswith("*"):
+            self._report(number, "the speaker's code lacks its colon. Write it as in *PAR:.")
+        elif not _DEPENDENT_TIER.match(line):
+            self._report(
+                number,
+                "the line starts with none of *PAR:, %tier: and @Header. "
+                "If it continues the line before, indent it with a tab.",
+            )
+
+    def _add_header(self, number: int, name: str, value: str) -> None:
+        if name == "participants":
+            for entry in filter(str.strip, value.split(",")):  # PAR Anna Participant
+                words = entry.split()
+                self.roles[words[0]] = words[-1]
+            self._declared_speakers = {code.casefold() for code in self.roles}
+        elif name == "id":
+            fields = [field.strip() for field in value.split("|")] + [""] * 10  # writers leave out the last ones
+            person = _IdFields.of(fields)
+            self.ids[person.code] = number, fields
+            self.roles.setdefault(person.code, person.role)
+        elif name in ("g", "bg"):
+            self._begin_gem(number, _gem_key(value), is_lazy=name == "g")
+        elif name == "eg":
+            self._end_gem(number, _gem_key(value))
+        elif name == "comment":
+            self.synthetic |= MODEL_WRITTEN in value
+        elif name and name.split()[0] in ("g", "bg", "eg", "id"):
+            self._report(number, "the header lacks its colon. Write it as in @G: Cookie.")
+
+    def _begin_gem(self, number: int, gem: str, is_lazy: bool) -> None:
+        self.gems.add(gem)
+        self._gem_starts[gem] = number
+        if is_lazy:
+            self._lazy_gems = {gem}
+        else:
+            self.nested |= {(outer, gem) for outer in self._lazy_gems}
+            self._open_gems.add(gem)
+
+    def _end_gem(self, number: int, gem: str) -> None:
+        """An @Eg without a name ends all that a @Bg began, or else the @G."""
+        if gem and gem not in self._open_gems | self._lazy_gems:
+            self._report(number, "this @Eg ends no open gem. Give it its @Bg's name.")
+        ended = {gem} if gem else set(self._open_gems or self._lazy_gems)
+        self._open_gems -= ended
+        self._lazy_gems -= ended
+
+    def _check_speakers(self) -> None:
+        for utterance in self.utterances:
+            if self._declared_speakers and utterance.speaker.casefold() not in self._declared_speakers:
+                self._report(utterance.line, f"{utterance.speaker} is not in @Participants. Correct one of them.")
+
+    def _check_gems_end(self) -> None:
+        for gem in sorted(self._open_gems):
+            start = self._gem_starts[gem]
+            if start < max(self._gem_starts.values()):
+                self._report(start, "this @Bg has no @Eg, so later tasks would be part of it. Add one.")
+
+    @property
+    def speaking(self) -> list[str]:
+        """The codes of those who say something, in order."""
+        return sorted({utterance.speaker for utterance in self.utterances})
+
+    def speaker(self, wanted: str | None) -> str:
+        """The participant's code in lower case: the wanted one, or PAR, or the only one with that role."""
+        codes = {code.casefold() for code in (*self.speaking, *self.roles)}
+        if wanted or "par" in codes:
+            return (wanted or "PAR").casefold()
+        participants = [code for code, role in self.roles.items() if role.casefold() == "participant"]
+        if len(participants) != 1:
+            raise Unreadable(
+                f"{self.path}: no speaker is PAR, and {len(participants)} have the role Participant. "
+                f"Set `speaker` (--speaker for `da4icl text`) to one of {', '.join(self.speaking)}."
+            )
+        return participants[0].casefold()
+
+
+def _utterances_in(chat: ChatFile, gem: str, findings: Findings) -> list[Utterance]:
+    """The utterances of one gem; or all of them, if no gem is chosen or the file has none."""
+    if inner_gems := sorted(inner for outer, inner in chat.nested if outer == gem and inner != gem):
+        kind = "A gem that begins inside the chosen one was kept as part of it, in {cases}. Start another task with @G."
+        findings.warnings.append(OneOf(kind, str(chat.path), ", ".join(inner_gems)))
+    if not gem or not chat.gems:
+        return chat.utterances
+    if gem not in chat.gems:
+        names = ", ".join(f"'{name}'" for name in sorted(chat.gems))
+        raise Unreadable(
+            *chat.problems,
+            f"{chat.path}: it has no gem '{gem}', only {names}. "
+            "Set `gem` (--gem for `da4icl text`) to one, or '' for all.",
+        )
+    return [utterance for utterance in chat.utterances if gem in utterance.gems]
+
+
+def _clean_text(chat: ChatFile, utterances: Sequence[Utterance], pauses: bool) -> str:
+    """The utterances as one plain text. It refuses a file that has any problem, with all of them."""
+    texts = []
+    added_characters = 0
+    for utterance in utterances:
+        place = f"{chat.path}:{utterance.line}"
+        try:
+            if _INNER_TIER.search(utterance.tier):
+                raise MalformedTier("another tier starts in the middle of it")
+            text = clean_tier(utterance.tier, pauses)
+        except MalformedTier as error:
+            chat.problems.append(f"{place}: {error}. Mend the line.")
+            continue
+        added_characters += max(len(text) - len(utterance.tier), 0)
+        if added_characters > MOST_ADDED:
+            raise Unreadable(f"{place}: repetitions add over {MOST_ADDED:,} characters. Mend them.")
+        texts.append(text)
+    if chat.problems:
+        raise Unreadable(*chat.problems)
+    return " ".join(filter(None, texts))
+
+
+def _word_counts(utterances: Sequence[Utterance]) -> Counter[str]:
+    """Roughly how many words each speaker says."""
+    counts: Counter[str] = Counter()
+    for utterance in utterances:
+        counts[utterance.speaker.casefold()] += len(_WORD_START.findall(utterance.tier))
+    return counts
+
+
+def _describe(record: Record, person: _IdFields, place: str, findings: Findings) -> None:
+    """Adds what the participant's @ID says of them."""
+    if age := _AGE.match(person.age):
+        years = int(age["years"]) + int(age["months"] or 0) / 12
+        record.age = within_range("age", years, person.age, place, findings)
+    record.sex = clean_sex(person.sex)
+    # Pitt keeps the MMSE in the field for education. Elsewhere that field is what its name says.
+    mmse = number_or_none(person.education)
+    if person.corpus.casefold() == "pitt" and mmse is not None:
+        record.mmse = within_range("mmse", mmse, person.education, place, findings)
+    if person.group:
+        record.claims["group"] = Claim(person.group, place)
+
+
+def read_chat(path: Path, reading: Reading, findings: Findings) -> Record:
+    """The participant's speech in a CHAT file, with their age, sex and group."""
+    text = read_text(path, findings, encoding=reading.encoding)
+    chat = ChatFile(path, text)
+    if "@Begin" in text and "@End" not in text:
+        findings.warnings.append(f"{path} has no @End, and may be cut off.")
+    speaker = chat.speaker(reading.speaker)
+    gem = _gem_key(reading.gem)
+    utterances = _utterances_in(chat, gem, findings)
+    participants_utterances = [utterance for utterance in utterances if utterance.speaker.casefold() == speaker]
+    speech = _clean_text(chat, participants_utterances, reading.pauses)
+    if not speech:
+        where = f" in the gem '{gem}'" if gem and chat.gems else ""
+        raise Unreadable(
+            f"{path}: no participant speech: {speaker.upper()} says no word{where} "
+            f"(speakers: {', '.join(chat.speaking)}). Set `speaker`, remove the file, or set skip_unreadable: true."
+        )
+    if reading.speaker:
+        check_share(_word_counts(utterances), speaker, str(path), findings)
+    record = Record(clean_id(path.name), str(path), speech, synthetic=chat.synthetic)
+    for code, (line, fields) in chat.ids.items():
+        if code.casefold() == speaker:
+            _describe(record, _IdFields.of(fields), f"{path}:{line}", findings)
+    return record

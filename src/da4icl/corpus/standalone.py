@@ -1,0 +1,106 @@
+"""Reads files, folders and tables that belong to no corpus, for `da4icl text` and `da4icl predict`."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from da4icl.corpus.audio.annotations import has_speaker_labels
+from da4icl.corpus.audio.segment_files import SEGMENTS
+from da4icl.corpus.audio.speaker_times import SpeakerTimes
+from da4icl.corpus.folders import sort_files
+from da4icl.corpus.formats.media import MEDIA
+from da4icl.corpus.formats.recogniser_output import is_other_csv
+from da4icl.corpus.formats.registry import KINDS, TRANSCRIPTS
+from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.corpus.reader import Reader
+from da4icl.corpus.record import Record
+from da4icl.corpus.tables.further_columns import read_further
+from da4icl.corpus.tables.reading import Row, column_names, read_table
+from da4icl.corpus.tables.registry import TABLES
+from da4icl.errors import some
+from da4icl.settings import CorpusSettings, Reading
+
+
+class _StandaloneReader(Reader):
+    """A reader without labels, which also looks for a recording's segments beside it."""
+
+    def __init__(self, corpus: CorpusSettings, reads_one_file: bool) -> None:
+        super().__init__(corpus, labels=())
+        self._reads_one_file = reads_one_file
+
+    def times_for(self, recording: Path) -> SpeakerTimes | None:
+        """New recordings are seldom among a study's segments, so a file of theirs may lie beside them."""
+        if not self.times or self.times.has(recording.name):
+            return super().times_for(recording)
+        for path in sorted(recording.parent.iterdir()):
+            if path.stem == recording.stem and path.suffix.lower() in SEGMENTS:
+                return SpeakerTimes(path, self.corpus.encoding)
+        if self._reads_one_file:
+            self.times.lend(recording.name)
+        return super().times_for(recording)
+
+
+def _has_transcripts(folder: Path, corpus: CorpusSettings) -> bool:
+    paths, _ = sort_files(folder, corpus, Findings())
+    return not all(has_speaker_labels(path, corpus.encoding, corpus.speaker) for path in paths)
+
+
+def _is_table(path: Path, reading: Reading) -> bool:
+    """Tells a table of transcripts in a .csv, .tsv or .txt file from one transcript."""
+    if path.suffix.lower() in TABLES:
+        with suppress(Unreadable):
+            table = read_table(path, column_names(reading.columns), Findings(), encoding=reading.encoding)
+            if "text" in table.meanings:
+                return True
+    return is_other_csv(path, reading.encoding)
+
+
+def _read_paths(paths: Sequence[Path], reading: Reading, audio_is_asked: bool, with_tables: bool) -> Reader:
+    """Unless `audio_is_asked`, a folder's recordings are read only if it has no transcript.
+
+    If `with_tables`, the tables in a folder say who is who.
+    """
+    corpus = CorpusSettings(name="text", path=".", **dict(reading))
+    without_audio = corpus.model_copy(update={"audio": None})
+    reader = _StandaloneReader(corpus, reads_one_file=len(paths) == 1 and paths[0].is_file())
+    for path in paths:
+        reader.corpus = corpus
+        try:
+            if path.is_dir():
+                if not audio_is_asked and _has_transcripts(path, without_audio):
+                    reader.corpus = without_audio
+                tables = reader.folder(path)
+                if with_tables:
+                    reader.join([table._replace(meanings=table.meanings - {"label"}) for table in tables], None)
+            elif path.suffix.lower() in (*TRANSCRIPTS, *MEDIA) and not _is_table(path, reading):
+                reader.records.append(reader.file(path))
+            else:
+                reader.table(path)
+        except Unreadable as error:
+            reader.findings.errors += error.messages
+    return reader
+
+
+def read_texts(paths: Sequence[Path], reading: Reading, audio_is_asked: bool = True) -> tuple[list[Record], Findings]:
+    """Transcripts from files, folders and tables, in the order given and without regard to labels."""
+    reader = _read_paths(paths, reading, audio_is_asked, with_tables=False)
+    return reader.records, reader.findings.gather()
+
+
+def read_new(
+    paths: Sequence[Path], texts: Mapping[str, str], reading: Reading, audio_is_asked: bool = True
+) -> tuple[list[Record], Findings]:
+    """Transcripts to be scored, from paths and from texts by id. There must be some, each with an id of its own."""
+    reader = _read_paths(paths, reading, audio_is_asked, with_tables=True)
+    for id_, text in texts.items():
+        reader.row(Row(f"texts[{id_!r}]", {"id": str(id_), "text": text if isinstance(text, str) else ""}))
+    reader.check_ids()
+    read_further(reader.records, reader.findings)
+    if not reader.records and not reader.has_refusals:
+        reader.findings.errors += reader.findings.left_out
+        reader.findings.errors.append(
+            f"{some(paths) or 'predict'}: no transcripts. Give a table with id and text, recordings, or {KINDS}."
+        )
+    counts = Counter(record.id for record in reader.records)
+    return [record for record in reader.records if counts[record.id] == 1], reader.findings.gather()

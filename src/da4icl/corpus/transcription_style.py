@@ -1,0 +1,46 @@
+"""Signs that corpora differ in how they were transcribed, which a model could take for a difference in people."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from da4icl.corpus.words import count_words, spaced
+from da4icl.errors import some
+
+FILLER = re.compile(r"\b(?:u+h+|u+m+|er|erm|eh|hm+|mm+)\b")
+# What an examiner says to begin or prolong a picture description.
+EXAMINER = re.compile(
+    r"\b(?:tell me (?:everything|all|what)|everything (?:that )?you see|what else (?:do|can) you see|"
+    r"(?:do you see|is there) anything else|i(?:'d| would) like you to|i want you to)\b"
+)
+
+
+def fillers_per_100_words(texts: Sequence[str]) -> float:
+    fillers = sum(len(FILLER.findall(spaced(text))) for text in texts)
+    return 100 * fillers / max(sum(map(count_words, texts)), 1)
+
+
+def transcription_warnings(corpora: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """Warnings about examiners' words and about fillers. `corpora` gives each corpus's texts by id."""
+    warnings = []
+    for name, texts in corpora.items():
+        if ids := [id_ for id_, text in texts.items() if EXAMINER.search(text)]:
+            warnings.append(
+                f"{name}: likely examiner prompts, such as 'tell me everything', in {some(ids)}. "
+                "Mark speakers with prefixes (INV:, PAR:), or list the prompts in drop_phrases."
+            )
+    return warnings + filler_warnings({name: list(texts.values()) for name, texts in corpora.items()})
+
+
+def filler_warnings(corpora: Mapping[str, Sequence[str]]) -> list[str]:
+    """A warning if one corpus has far more fillers than another."""
+    rates = {name: fillers_per_100_words(texts) for name, texts in corpora.items() if texts}
+    if not rates:
+        return []
+    low = min(rates, key=lambda name: rates[name])
+    high = max(rates, key=lambda name: rates[name])
+    if rates[high] < 1 or rates[high] <= 3 * rates[low]:
+        return []
+    return [
+        f"Filler rates differ widely: {rates[high]:.1f} per 100 words in {high}, {rates[low]:.1f} in {low}. "
+        "Speech recognisers tend to lose fillers; transcribe all corpora in one way if you can."
+    ]
