@@ -9,7 +9,8 @@ import tiny
 import torch
 from helpers import SHARED_DATA
 
-from da4icl.corpus.sound import RATE, samples
+from da4icl.corpus.audio.mixing import samples
+from da4icl.corpus.audio.sound import RATE
 from da4icl.transcription.whisper import Words
 
 SPEECH = SHARED_DATA / "speech"
@@ -82,7 +83,7 @@ class ToneReader:
     def __init__(self, start):
         type(self).loads += 1
 
-    def encoded(self, windows):
+    def encode(self, windows):
         type(self).batches += (len(windows),)
         return torch.zeros(len(windows))
 

@@ -10,8 +10,8 @@ from layouts import chat, write
 from rustling.chat import CHAT
 from studies import ROOT
 
-from da4icl.corpus.chat import ChatFile, read_chat
-from da4icl.corpus.chat_tier import MalformedTier, clean_tier
+from da4icl.corpus.formats.chat import ChatFile, read_chat
+from da4icl.corpus.formats.chat_tier import MalformedTier, clean_tier
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.settings import Reading
 

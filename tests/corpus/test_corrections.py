@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from layouts import write
 
-from da4icl.corpus import corrections
+from da4icl.corpus.audio import corrections
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
 from da4icl.hashing import digest

@@ -5,7 +5,7 @@ import pytest
 from helpers import SHARED_DATA
 from layouts import speech
 
-from da4icl.corpus.cleaning import normalise
+from da4icl.corpus.formats.cleaning import normalise
 from da4icl.corpus.overlap import Entry, find_overlap, groups
 
 

@@ -11,11 +11,12 @@ from studies import write_table
 
 from da4icl.commands.init import init_study
 from da4icl.config.loading import load_settings, parse_settings
-from da4icl.corpus.loose import read_new, read_texts
+from da4icl.corpus.audio.mixing import samples
+from da4icl.corpus.audio.sound import RATE, measure
+from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.reader import read_corpus
-from da4icl.corpus.sound import RATE, measure, samples
-from da4icl.corpus.speaker_times import SpeakerTimes
+from da4icl.corpus.standalone import read_new, read_texts
 from da4icl.errors import StudyError
 from da4icl.settings import Reading
 
@@ -63,7 +64,7 @@ def test_text_is_refused_and_a_playlist_is_not_followed():
 
 
 def test_the_limit_on_length(monkeypatch):
-    monkeypatch.setattr("da4icl.corpus.sound.MOST_HOURS", 0.001)
+    monkeypatch.setattr("da4icl.corpus.audio.sound.MOST_HOURS", 0.001)
     with pytest.raises(Unreadable, match=r"a\.wav: it is longer than the limit"):
         measure(write("a.wav", SOUND))
 
@@ -229,7 +230,7 @@ def test_recordings_are_read_only_with_audio_and_a_transcript_wins(monkeypatch):
     assert "it has 1 channel, and audio.channel is 1" in read(audio={"channel": "right"})[1].errors[0]
     Path("c/cn/a.txt").write_text("another person")
     assert "duplicate id 'a'" in read(audio={})[1].errors[0]
-    monkeypatch.setattr("da4icl.corpus.sound.can_decode", lambda: False)
+    monkeypatch.setattr("da4icl.corpus.audio.sound.can_decode", lambda: False)
     with pytest.raises(StudyError, match=r"da4icl\[audio\]"):
         read(audio={})
 

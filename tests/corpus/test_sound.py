@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from sounds import said, silence, write, write_video
 
+from da4icl.corpus.audio.mixing import read_sound, samples
+from da4icl.corpus.audio.sound import RATE, examine, measure
+from da4icl.corpus.formats.media import FORMATS, MEDIA
 from da4icl.corpus.problems import Unreadable
-from da4icl.corpus.record import MEDIA
-from da4icl.corpus.sound import FORMATS, RATE, examine, measure, read_sound, samples
 
 SOUND = said("the boy is on the stool and the water is spilling on the floor")
 SECONDS = len(SOUND) / RATE

@@ -10,7 +10,8 @@ from helpers import SHARED_DATA
 from layouts import chat, write
 
 from da4icl.config.study import Settings
-from da4icl.corpus.reader import read_corpus, read_texts
+from da4icl.corpus.reader import read_corpus
+from da4icl.corpus.standalone import read_texts
 from da4icl.settings import CorpusSettings, Reading
 
 ONE, TWO, ASK = "A girl reaches up.", "Her mother dries a cup.", "What else is going on?"

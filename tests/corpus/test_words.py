@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import da4icl
-from da4icl.corpus.cleaning import drop_phrases
+from da4icl.corpus.formats.cleaning import drop_phrases
 from da4icl.corpus.overlap import Entry, groups
 from da4icl.corpus.words import count_words, spaced
 from da4icl.methods.prompting.questions import read_answer

@@ -6,14 +6,16 @@ from pathlib import Path
 import pytest
 from sounds import said, write, write_video
 
-from da4icl.corpus.loose import read_texts
+from da4icl.corpus.standalone import read_texts
 from da4icl.engine.lock import ModelLock
 from da4icl.hashing import digest
-from da4icl.methods.task import Pretrained
 from da4icl.settings import ModelSettings, Reading
+from da4icl.transcription.memo import TranscriptionMemo
 from da4icl.transcription.prompts import PROMPTS
+from da4icl.transcription.recogniser import Recogniser
 from da4icl.transcription.records import requests_of
-from da4icl.transcription.running import Kept, transcribe, transcribed
+from da4icl.transcription.standalone import transcribe_records
+from da4icl.transcription.transcribing import transcribe
 
 SOUND = said("well there 1 the boy 1 the jar")
 
@@ -30,7 +32,7 @@ def test_segments_are_in_a_players_time(tones, recogniser, name, codec, pieces):
     Path("a.csv").write_text("speaker,begin,end\nINV,0,3000\nPAR,3700,4500\nINV,5400,6200\n")
     reading = Reading(audio={"model": recogniser, "segments": "a.csv"})
     records, findings = read_texts([write_video(name, pieces, codec=codec)], reading)
-    assert [record.text for record in transcribed(records, reading, findings)] == ["the boy"]
+    assert [record.text for record in transcribe_records(records, reading, findings)] == ["the boy"]
 
 
 def stale_wav():
@@ -69,10 +71,10 @@ def test_a_stored_transcription_holds_unless_other_sound_would_be_heard(
     (request,) = requests_of(read_texts([make()], reading)[0], reading.audio)
     model = ModelLock().pin(ModelSettings(name=recogniser, device="cpu"))
     store_in_first_edition(request.recording, model, ["stored"])
-    kept = Kept(Path("memo"), model)
+    kept = TranscriptionMemo(Path("memo"), model)
     assert list(kept.find([request])) == [request.name]
     for _ in range(2):
-        heard = transcribe(Pretrained(model), [request], kept)[request.name]
+        heard = transcribe(Recogniser(model), [request], kept)[request.name]
         assert (heard.text(pauses=False), tones.loads) == (text, text != "stored")
         monkeypatch.setattr("da4icl.transcription.voice.read_sound", None)  # it is checked only once
 
@@ -82,4 +84,4 @@ def test_a_stored_transcription_without_words_is_no_verdict_on_a_quiet_recording
     (request,) = requests_of(read_texts([write("a.wav", SOUND)], reading)[0], reading.audio)
     model = ModelLock().pin(ModelSettings(name=recogniser, device="cpu"))
     store_in_first_edition(request.recording, model, [""])
-    assert not Kept(Path("memo"), model).find([request])
+    assert not TranscriptionMemo(Path("memo"), model).find([request])

@@ -13,10 +13,11 @@ from studies import configure, make_cohort, plan_of, run_here, write_table
 import da4icl
 from da4icl.commands.check import check
 from da4icl.config.loading import load_settings
-from da4icl.corpus.loose import read_texts
+from da4icl.corpus.standalone import read_texts
 from da4icl.errors import StudyError
 from da4icl.settings import Reading
-from da4icl.transcription import batches, running
+from da4icl.transcription import batches
+from da4icl.transcription.standalone import transcribe_records
 
 TEXTS = {f"p{n}": " ".join(random.Random(n).choices(tiny.WORDS, k=9)) for n in range(8)}
 
@@ -42,7 +43,7 @@ def texts(until="statistics", **overrides):
 def heard(path, recogniser, speaker=None, **audio):
     reading = Reading(pauses=True, speaker=speaker, audio={"model": recogniser} | audio)
     records, findings = read_texts([Path(path)], reading)
-    return [record.text for record in running.transcribed(records, reading, findings)], findings
+    return [record.text for record in transcribe_records(records, reading, findings)], findings
 
 
 def test_each_recording_is_transcribed_once(study):
@@ -168,12 +169,12 @@ def test_another_language_is_warned_of(tones, recogniser):
 
 
 def test_a_batch_is_halved_when_memory_runs_out(study, monkeypatch):
-    encoded = study.encoded
+    encode = study.encode
 
     def short_of_memory(self, windows):
         if len(windows) > 2:
             raise RuntimeError("CUDA out of memory")
-        return encoded(self, windows)
+        return encode(self, windows)
 
-    monkeypatch.setattr(study, "encoded", short_of_memory)
+    monkeypatch.setattr(study, "encode", short_of_memory)
     assert texts() == (TEXTS, 8)

@@ -11,18 +11,18 @@ from hypothesis import strategies as st
 from sounds import SPEECH, clip, silence, write
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
+from da4icl.corpus.audio.sound import RATE
+from da4icl.corpus.audio.spans import length, outside
 from da4icl.corpus.record import Recording
-from da4icl.corpus.sound import RATE
-from da4icl.corpus.spans import length, outside
 from da4icl.engine.loading import model_folder
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
-from da4icl.methods.task import Pretrained
 from da4icl.settings import AudioSettings, ModelSettings
 from da4icl.transcription.batches import transcriptions
 from da4icl.transcription.faults import echoes, without_loops
 from da4icl.transcription.prompts import PROMPTS
-from da4icl.transcription.request import Request, check_recogniser
+from da4icl.transcription.recogniser import Recogniser, check_recogniser
+from da4icl.transcription.request import Request
 from da4icl.transcription.voice import Window, find_speech, windows
 from da4icl.transcription.whisper import Whisper, boundary
 
@@ -32,7 +32,7 @@ needs_speech = pytest.mark.skipif(not SPEECH.exists(), reason="needs the public 
 
 @pytest.fixture(scope="module")
 def whisper():
-    return Whisper(Pretrained(ModelLock().pin(ModelSettings(name=TINY, device="cpu")), "cpu", 1))
+    return Whisper(Recogniser(ModelLock().pin(ModelSettings(name=TINY, device="cpu")), "cpu", 1))
 
 
 def recording(*channels):
@@ -96,7 +96,7 @@ def test_a_recogniser_needs_its_tokenizer_in_either_form(whisper):
             Path("copy", path.name).symlink_to(path)
     model = ModelLock().pin(ModelSettings(name="copy", device="cpu"))
     check_recogniser(model, AudioSettings())
-    opening = Whisper(Pretrained(model, "cpu", 1))._opening("en", PROMPTS["en"])
+    opening = Whisper(Recogniser(model, "cpu", 1))._opening("en", PROMPTS["en"])
     assert opening == whisper._opening("en", PROMPTS["en"])
     Path("copy/vocab.json").unlink()
     with pytest.raises(StudyError, match="has no tokenizer"):
@@ -109,7 +109,7 @@ def test_bfloat16_is_refused_on_a_card_without_it(monkeypatch, recogniser):
     monkeypatch.setattr("da4icl.engine.devices.best_dtype", lambda device: "float16")
     monkeypatch.setattr("da4icl.engine.devices.device_name", lambda device: "Tesla T4")
     with pytest.raises(StudyError, match=r"Tesla T4 lacks.*audio\.dtype: float16"):
-        Whisper(Pretrained(model, "cuda", 1))
+        Whisper(Recogniser(model, "cuda", 1))
 
 
 def test_the_detector_leaves_torchs_threads():
@@ -123,7 +123,7 @@ def test_the_detector_leaves_torchs_threads():
 def test_a_batch_gives_the_words_of_transformers_own_generate(whisper):
     model, processor = WhisperForConditionalGeneration.from_pretrained(TINY), WhisperProcessor.from_pretrained(TINY)
     batch = [Window(clip(name)[: 9 * RATE], [], False) for name in ("cold", "acoustic")]
-    for window, words in zip(batch, whisper.words(batch, whisper.encoded(batch), "en", PROMPTS["en"]), strict=True):
+    for window, words in zip(batch, whisper.words(batch, whisper.encode(batch), "en", PROMPTS["en"]), strict=True):
         features = processor(window.sound, sampling_rate=RATE, return_tensors="pt").input_features
         prompt = processor.get_prompt_ids(PROMPTS["en"], return_tensors="pt")
         plain = model.generate(features, prompt_ids=prompt, language="en", task="transcribe")
@@ -135,7 +135,7 @@ def test_a_batch_gives_the_words_of_transformers_own_generate(whisper):
 @needs_speech
 def test_real_speech_has_its_fillers_and_its_pauses_in_their_places():
     # The tiny model's attention is too vague: it puts this pause one word early.
-    whisper = Whisper(Pretrained(ModelLock().pin(ModelSettings(name="openai/whisper-base", device="cpu")), "cpu", 1))
+    whisper = Whisper(Recogniser(ModelLock().pin(ModelSettings(name="openai/whisper-base", device="cpu")), "cpu", 1))
     request = Request.of(recording(0.05 * clip("cold")), AudioSettings(language="auto"))
     ((_, heard),) = transcriptions(whisper, [request])
     words = " ".join(re.findall(r"\w+|\.\.\.", heard.text(pauses=True)))
