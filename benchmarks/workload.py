@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from da4icl.config.study import Settings
-from da4icl.corpus.cleaning import normalise
+from da4icl.corpus.formats.cleaning import normalise
 from da4icl.engine import devices
 from da4icl.engine.card import describe
 from da4icl.engine.loading import load_model

@@ -14,7 +14,7 @@ from da4icl.config.study import Settings
 from da4icl.corpus.measurements import Measurements, measurements
 from da4icl.corpus.overlap import Entry, Overlap, find_overlap
 from da4icl.corpus.problems import Findings, Unreadable
-from da4icl.corpus.speech import transcription_warnings
+from da4icl.corpus.transcription_style import transcription_warnings
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.splitting import Splitting, assign_folds
 from da4icl.methods.abilities import ChecksModel

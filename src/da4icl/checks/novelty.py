@@ -9,7 +9,7 @@ import numpy as np
 
 from da4icl.corpus.overlap import Entry, find_overlap
 from da4icl.corpus.record import TEXT
-from da4icl.corpus.speech import EXAMINER
+from da4icl.corpus.transcription_style import EXAMINER
 from da4icl.corpus.words import spaced
 from da4icl.settings import label_key
 

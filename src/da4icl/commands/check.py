@@ -12,7 +12,7 @@ from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.measurements import with_further_columns
 from da4icl.corpus.overlap import Overlap
 from da4icl.corpus.problems import Findings
-from da4icl.corpus.speech import fillers_per_100_words
+from da4icl.corpus.transcription_style import fillers_per_100_words
 from da4icl.errors import StudyError
 from da4icl.pipeline.preview import Preview
 from da4icl.report.render.formats import as_text

@@ -10,17 +10,19 @@ from pathlib import Path
 
 from da4icl.config.study import Settings
 from da4icl.corpus import layouts
+from da4icl.corpus.audio.segment_files import is_segment_file
+from da4icl.corpus.formats.media import MEDIA
+from da4icl.corpus.formats.registry import CHAT, PLAIN, clean_id
 from da4icl.corpus.labels import SOURCES
-from da4icl.corpus.listing import CHAT, PLAIN, TABLES, files_under
+from da4icl.corpus.listing import files_under
 from da4icl.corpus.measurements import measurements
-from da4icl.corpus.packed import HEADER_WITHIN
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
-from da4icl.corpus.record import MEDIA, Record, clean_id
+from da4icl.corpus.record import Record
 from da4icl.corpus.rows import transcript_rows
-from da4icl.corpus.sheets import read_cells
-from da4icl.corpus.speaker_times import is_segment_file
-from da4icl.corpus.tables import MISSING
+from da4icl.corpus.tables.cells import HEADER_WITHIN
+from da4icl.corpus.tables.reading import MISSING
+from da4icl.corpus.tables.registry import TABLES, read_cells
 from da4icl.errors import StudyError
 from da4icl.settings import AudioSettings, Columns, CorpusSettings, Label, label_key
 from da4icl.settings.audio import ANY_LANGUAGE

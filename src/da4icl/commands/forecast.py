@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from da4icl.corpus.recordings import hours
+from da4icl.corpus.audio.recordings import hours
 from da4icl.engine.lock import LockedModel
 from da4icl.engine.quantizing import ways_to_shrink
 from da4icl.errors import StudyError

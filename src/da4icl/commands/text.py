@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from da4icl.corpus.loose import read_texts
 from da4icl.corpus.record import MODEL_WRITTEN
+from da4icl.corpus.standalone import read_texts
 from da4icl.settings import Reading
 
 
@@ -13,9 +13,9 @@ def print_texts(files: Sequence[Path], reading: Reading) -> None:
     """Prints a line for each transcript, and what reading found on standard error."""
     records, findings = read_texts(files, reading, audio_is_asked=False)
     if any(record.waits for record in records):
-        from da4icl.transcription.running import transcribed
+        from da4icl.transcription.standalone import transcribe_records
 
-        records = transcribed(records, reading, findings)
+        records = transcribe_records(records, reading, findings)
     for record in records:
         print(record.text)
     if any(record.synthetic for record in records):

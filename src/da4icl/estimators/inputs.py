@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from da4icl.config.loading import CONFIG, parse_settings
 from da4icl.config.study import Settings
 from da4icl.config.yaml_file import read_yaml
-from da4icl.corpus.loose import read_new
 from da4icl.corpus.record import Record
+from da4icl.corpus.standalone import read_new
 from da4icl.errors import StudyError, some
 from da4icl.pipeline.storage.artifacts import ARTIFACTS, MEMO
 from da4icl.settings import Reading, label_key

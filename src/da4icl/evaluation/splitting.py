@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from da4icl.corpus.problems import Findings, Unreadable
-from da4icl.corpus.tables import read_table
+from da4icl.corpus.tables.reading import read_table
 from da4icl.errors import StudyError, some
 from da4icl.hashing import uniform
 from da4icl.methods.fitting.folds import fold_numbers

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from da4icl.corpus.notation import column_numbers
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Claim
+from da4icl.corpus.tables.notation import column_numbers
 from da4icl.errors import StudyError, repeated, some, suggest
 from da4icl.methods.base import Method
 from da4icl.methods.needs import Needs
@@ -19,7 +19,7 @@ from da4icl.settings.types import Name
 from da4icl.target import Classes, Target, Verdict
 
 if TYPE_CHECKING:
-    from da4icl.corpus.tables import Row, Table
+    from da4icl.corpus.tables.reading import Row, Table
 
 COLUMNS = ("id", "corpus", "method", "seed", "predicted", "margin", "probability")
 SUREST = 1e-12  # keeps the log-odds of 0 and 1 finite
@@ -77,7 +77,7 @@ def _lacking(columns: Set[str], target: Target) -> str | None:
 
 def _method_rows(method: "Imported", task: Task, findings: Findings) -> "Table":
     """The table with only the method's rows, and with `meanings` only the columns that those fill."""
-    from da4icl.corpus.tables import read_table
+    from da4icl.corpus.tables.reading import read_table
 
     columns = {name: (name,) for name in (*COLUMNS, *task.target.score_columns)}
     table = read_table(Path(method.path).expanduser(), columns, findings)

@@ -4,7 +4,7 @@ from typing import Any
 
 from da4icl.checks.inspection import Model, inspect_study
 from da4icl.config.study import Settings
-from da4icl.corpus.corrections import Corrections
+from da4icl.corpus.audio.corrections import Corrections
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.rows import transcript_rows
@@ -17,9 +17,9 @@ from da4icl.pipeline.plan.jobs import Plan
 from da4icl.pipeline.storage.artifacts import MEMO
 from da4icl.pipeline.storage.results_folder import check_inputs
 from da4icl.settings import CorpusSettings
-from da4icl.transcription.records import requests_of, worded
-from da4icl.transcription.request import check_recogniser
-from da4icl.transcription.running import Kept
+from da4icl.transcription.memo import TranscriptionMemo
+from da4icl.transcription.recogniser import check_recogniser
+from da4icl.transcription.records import requests_of, with_transcriptions
 
 
 class Preview:
@@ -53,8 +53,8 @@ class Preview:
         records, found = read_corpus(corpus, self.settings.labels, not self.settings.quantity)
         if corpus.audio and self.plan:
             requests = requests_of(records, corpus.audio)
-            heard = Kept(MEMO, self.plan.found.recognisers[corpus.name]).find(requests)
+            heard = TranscriptionMemo(MEMO, self.plan.found.recognisers[corpus.name]).find(requests)
             self.audio_seconds[corpus.name] = sum(r.recording.seconds for r in requests if r.name not in heard)
-            records = worded(corpus.name, records, corpus, heard, found, Corrections(corpus))
+            records = with_transcriptions(corpus.name, records, corpus, heard, found, Corrections(corpus))
         self.findings.extend(found)
         self.rows += transcript_rows(corpus.name, records)

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.loose import read_new
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
-from da4icl.corpus.speakers import read_speakers
+from da4icl.corpus.standalone import read_new
+from da4icl.corpus.tables.speaker_file import read_speakers
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
 from da4icl.pipeline.in_process import ONE_AT_A_TIME
 from da4icl.settings import AudioSettings, ModelSettings, Reading
 from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.study_folder import opened
-from da4icl.transcription.running import transcribed
+from da4icl.transcription.standalone import transcribe_records
 
 PathLike = str | os.PathLike[str]
 TYPED = (
@@ -57,5 +57,5 @@ def read_transcripts(
     records, findings = read_new(paths, new.texts or {}, reading, audio_is_asked)
     if any(record.waits for record in records):
         with ONE_AT_A_TIME, opened(home):
-            records = transcribed(records, reading, findings, recogniser, where)
+            records = transcribe_records(records, reading, findings, recogniser, where)
     return records, findings

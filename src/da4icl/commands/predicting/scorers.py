@@ -10,7 +10,7 @@ from da4icl.checks import novelty
 from da4icl.commands.predicting.new_transcripts import PathLike
 from da4icl.corpus.listing import file_checksum
 from da4icl.corpus.overlap import Entry
-from da4icl.corpus.speech import filler_warnings
+from da4icl.corpus.transcription_style import filler_warnings
 from da4icl.corpus.words import count_words
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from da4icl.config.study import Settings
-from da4icl.corpus import corrections
-from da4icl.corpus.listing import file_checksum, input_checksums
+from da4icl.corpus.audio import corrections
+from da4icl.corpus.contents import input_checksums
+from da4icl.corpus.listing import file_checksum
 from da4icl.engine.loading import model_folder
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.hashing import digest

@@ -8,8 +8,9 @@ from da4icl.engine.lock import LockedModel
 from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.artifacts import Facts, StrPath
 from da4icl.settings import CorpusSettings, Label
+from da4icl.transcription.recogniser import check_recogniser
 from da4icl.transcription.records import requests_of
-from da4icl.transcription.request import Request, check_recogniser
+from da4icl.transcription.request import Request
 
 Requests = dict[str, list[Request]]  # by corpus
 

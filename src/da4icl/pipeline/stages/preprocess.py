@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from da4icl.corpus import corrections
-from da4icl.corpus.listing import input_checksums
+from da4icl.corpus.audio import corrections
+from da4icl.corpus.audio.transcriptions import Transcription
+from da4icl.corpus.contents import input_checksums
 from da4icl.corpus.reader import read_corpus
-from da4icl.corpus.recordings import Heard
 from da4icl.corpus.rows import transcript_rows
 from da4icl.errors import StudyError
 from da4icl.hashing import digest
 from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.artifacts import Facts, StrPath
 from da4icl.settings import CorpusSettings, Label
-from da4icl.transcription.records import worded
+from da4icl.transcription.records import with_transcriptions
 
 
 def preprocess(
@@ -26,8 +26,10 @@ def preprocess(
     """`contents` is the digest of the corpus's files when the run was planned."""
     records, findings = read_corpus(corpus, labels, needs_labels)
     if corpus.audio:
-        words = {name: each for file in heard for name, each in schemas.read_values(file, dict[str, Heard]).items()}
-        records = worded(corpus.name, records, corpus, words, findings, corrections.Corrections(corpus))
+        words = {
+            name: each for file in heard for name, each in schemas.read_values(file, dict[str, Transcription]).items()
+        }
+        records = with_transcriptions(corpus.name, records, corpus, words, findings, corrections.Corrections(corpus))
     checksums = input_checksums(corpus)
     if digest(checksums) != contents or any(record.waits for record in records):
         raise StudyError(f"{corpus.path} changed after this run was planned. Run the study again.")

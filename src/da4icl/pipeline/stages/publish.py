@@ -1,6 +1,6 @@
 """Shows a finished run: in `results/`, in `transcribed/`, and in the history."""
 
-from da4icl.corpus import corrections
+from da4icl.corpus.audio import corrections
 from da4icl.corpus.record import RECORDING
 from da4icl.pipeline.storage import history, schemas
 from da4icl.pipeline.storage.artifacts import Artifact, StrPath

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from da4icl.config.study import Settings
-from da4icl.corpus import corrections
+from da4icl.corpus.audio import corrections
 from da4icl.corpus.listing import file_checksum
 from da4icl.errors import StudyError, suggest
 from da4icl.files import keep_private, link, write_json
