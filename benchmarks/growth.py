@@ -20,7 +20,10 @@ from da4icl.pipeline.job import recording
 from da4icl.pipeline.plan.node import Node
 from da4icl.pipeline.storage import schemas
 
-SIZES, METHODS, SEEDS, WIDTH = (550, 5500), 4, 10, 4096
+SIZES = (550, 5500)  # queries
+METHODS = 4
+SEEDS = 10
+WIDTH = 4096  # of an embedding
 Step = Callable[[], object]
 
 
@@ -36,18 +39,21 @@ def statistics(size: int, draw: np.random.Generator) -> Step:
 
 def memo(size: int, draw: np.random.Generator) -> Step:
     """40 reads a query, in a file for every 25 queries, looked up 256 queries at a time"""
-    written, keys = Memo(Path("memo")), [draw.bytes(16) for _ in range(40 * size)]
+    written = Memo(Path("memo"))
+    keys = [draw.bytes(16) for _ in range(40 * size)]
     for number, key in enumerate(keys, 1):
         written.add(key, np.zeros(3, np.float32))
         if number % 1000 == 0:
             written.flush()
-    reader, run = Memo(Path("memo")), 40 * 256
+    reader = Memo(Path("memo"))
+    run = 40 * 256
     return lambda: [len(reader.find(set(keys[first : first + run]))) for first in range(0, len(keys), run)]
 
 
 def embeddings(size: int, draw: np.random.Generator) -> Step:
     """4,096 numbers a query, which are 9 and 90 MB"""
-    node, row = Node("embed", {}, {}, {}), {"corpus": "c", "n_tokens": 1, "n_normed": 1, "norm_sums": [1.0]}
+    node = Node("embed", {}, {}, {})
+    row = {"corpus": "c", "n_tokens": 1, "n_normed": 1, "norm_sums": [1.0]}
     path = node.artifact.folder / "embeddings.parquet"
 
     def write() -> None:
@@ -72,9 +78,11 @@ def measure(prepare: Callable[[int, np.random.Generator], Step], size: int) -> s
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         step = prepare(size, np.random.default_rng(0))
-        before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        started = time.process_time()
         step()
-        seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        seconds = time.process_time() - started
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return f"{seconds:.2f} s, {(peak - before) / 1024:,.0f} MB"
 
 

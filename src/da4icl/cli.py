@@ -242,6 +242,7 @@ def export(
 
 
 def main() -> None:
+    """The entry point. A user's mistake ends it with a message, and no traceback."""
     print_any_character()
     try:
         app()

@@ -53,7 +53,8 @@ def _readings(score: Score) -> Explanation:
 
 def _model(stored: Finished) -> Explanation:
     """The method's language model. One that uses none shows the study's, and a blend over several shows none."""
-    run, method = stored.run, stored.method
+    run = stored.run
+    method = stored.method
     used = [model for model in run["models"] if method.name in model["methods"]]
     model: Mapping[str, Any] = {}
     if len(used) == 1:

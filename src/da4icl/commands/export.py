@@ -80,7 +80,8 @@ def export(folder: Path, name: str | None = None) -> list[str]:
     folder = Path(folder).expanduser()
     stored = finished(name)
     _check(stored, folder)
-    method, note = stored.method, stored.run.get("note")
+    method = stored.method
+    note = stored.run.get("note")
     parts = stored.parts(None)
     fitted = [part.fitted(None) for part in parts]
     task = fitted[0].task

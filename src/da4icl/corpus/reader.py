@@ -331,6 +331,7 @@ class Reader:
 
 
 def has_recordings(path: Path) -> bool:
+    """Whether a folder holds any sound or video file."""
     return any(file.suffix.lower() in MEDIA for file in files_under(path))
 
 

@@ -15,6 +15,7 @@ EXAMINER = re.compile(
 
 
 def fillers_per_100_words(texts: Sequence[str]) -> float:
+    """How often these texts have a filler such as “uh”, which some transcribers write and others drop."""
     fillers = sum(len(FILLER.findall(spaced(text))) for text in texts)
     return 100 * fillers / max(sum(map(count_words, texts)), 1)
 

@@ -141,6 +141,7 @@ def attention_for_any_length() -> AbstractContextManager[None]:
 
 
 def cpu_has_bfloat16() -> bool:
+    """Whether this CPU computes in bfloat16 natively."""
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 

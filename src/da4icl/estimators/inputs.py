@@ -19,7 +19,9 @@ from da4icl.errors import StudyError, some
 from da4icl.pipeline.storage.artifacts import ARTIFACTS, MEMO
 from da4icl.settings import Reading, label_key
 
-SUPPORT, QUERIES, VALUE = "support", "X", "y"
+SUPPORT = "support"
+QUERIES = "X"
+VALUE = "y"
 # These say what a study reads and reports. Here `fit` and scikit-learn do.
 OF_A_STUDY = ("corpora", "support", "folds", "fold_file", "reference", "comparisons", "target")
 

@@ -109,18 +109,24 @@ class Trains(Protocol):
 
 @runtime_checkable
 class ChecksModel(Protocol):
+    """It can tell from the model's card whether it will run."""
+
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         """Reports where the method does not suit the language model's depth or context."""
 
 
 @runtime_checkable
 class ChecksEntry(Protocol):
+    """It has rules about which of its settings an entry may give together."""
+
     def as_entered(self, keys: Iterable[str], preset: dict[str, Any], is_renamed: bool) -> Method:
         """The method once it is read from the config. Raises ValueError at one of the entry's `keys` that is wrong."""
 
 
 @runtime_checkable
 class HasPaperRole(Protocol):
+    """Which of the paper's methods it is depends on its settings."""
+
     def paper_role(self, defaults: Anchoring) -> str | None:
         """The row of the paper's tables that the method stands for, at the study's defaults."""
 

@@ -199,4 +199,5 @@ def by_seed(scores: Iterable[Score]) -> dict[int, list[Score]]:
 
 # Only programs written against release 0.1 use this.
 def by_sign(query: Transcript, seed: int, margin: float) -> Score:
+    """A query's score of two classes, answered by the margin's sign."""
     return Score(query.corpus, query.id, seed, margin, POSITIVE if margin > 0 else NEGATIVE)

@@ -36,6 +36,8 @@ Doubts = dict[str, list[str]]  # by id, sentences on what makes a transcript's s
 
 
 class Outcome(NamedTuple):
+    """What scoring new transcripts gave."""
+
     scores: list[Score]
     doubts: Doubts
     remarks: list[str]  # on the transcripts as a whole

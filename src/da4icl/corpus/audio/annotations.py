@@ -43,6 +43,7 @@ class Interval(NamedTuple):
 
 
 def is_silence(label: str) -> bool:
+    """Whether an interval's label marks silence or noise."""
     return bool(_SILENCE.fullmatch(label))
 
 

@@ -76,5 +76,6 @@ def read_ledger(folder: Path, corpus: str) -> dict[str, Entry]:
 
 
 def write_ledger(folder: Path, ledger: dict[str, Entry]) -> None:
+    """Writes a folder's entries, which go by id, in today's format."""
     files = {id_: entry.model_dump(exclude_defaults=True) for id_, entry in ledger.items()}
     write_json(folder / LEDGER, {"format": FORMAT, "files": files})

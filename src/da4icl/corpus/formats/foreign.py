@@ -69,6 +69,7 @@ def refuse_foreign_file(path: Path, data: bytes) -> None:
 
 
 def refuse_praat_table(text: str, place: str) -> None:
+    """Raises `Unreadable` for a table that Praat made from a TextGrid."""
     first_line = text.lstrip().partition("\n")[0]
     if {"tmin", "tmax"} <= set(re.findall(r"\w+", first_line)):
         raise Unreadable(

@@ -50,6 +50,7 @@ class Learner(Protocol):
 
 
 def weights_file(folder: Path, seed: int) -> Path:
+    """Where a fit keeps one seed's trained weights."""
     return folder / f"seed-{seed}.safetensors"
 
 

@@ -30,6 +30,7 @@ def _trainable(net: torch.nn.Module) -> dict[str, Tensor]:
 
 
 def save_weights(weights: dict[str, Tensor], path: Path) -> None:
+    """Writes tensors as safetensors, whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_bytes(save(weights))  # `save_file` would shut the user's group out
 

@@ -17,17 +17,23 @@ SENTENCE = re.compile(r"\S.*?(?:(?<=[^\s.])(?!\.\.)[.!?]+[\"”»)]*(?=\s|$)| [.
 
 
 class SentenceInfluence(TypedDict):
+    """How far a query's score moves without one of its sentences."""
+
     sentence: str
     influence: float
 
 
 class DemoInfluence(TypedDict):
+    """How far a query's score moves without one of its demos."""
+
     id: str
     label: str | None
     influence: float
 
 
 class Influences(TypedDict):
+    """What `explain --influence` adds to an explanation."""
+
     sentence_influence: list[SentenceInfluence]
     demo_influence: list[DemoInfluence]
 

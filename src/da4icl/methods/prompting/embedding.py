@@ -42,6 +42,7 @@ def zero_shot_passes(model: FrozenModel, transcript: Transcript, phi: bool, stat
 
 
 def embed(model: FrozenModel, transcripts: Sequence[Transcript]) -> list[Embedded]:
+    """Each transcript with its φ, and the sizes of its states from which μ is made."""
     passes = [run for transcript in transcripts for run in zero_shot_passes(model, transcript, phi=True, states=False)]
     readings = model.engine.run(passes)
     step = 1 + len(model.prompter.partings)  # passes a transcript

@@ -53,7 +53,8 @@ def _dcr(request: Request) -> list[Pair]:
 
 
 def _random(request: Request) -> list[Pair]:
-    index, slot = request.settings, request.slot
+    index = request.settings
+    slot = request.slot
     purpose = f"demos {index.role} {slot.member}"
     return retrieval.random(request.centre, request.support, request.labels, index.pairs, slot.seed, purpose)
 
@@ -134,7 +135,8 @@ def load_own(name: str) -> OwnRetrieval:
 
 def _ask_own(load: Callable[[], OwnRetrieval], request: Request) -> list[Pair]:
     function = load()
-    centre, index = request.centre, request.settings
+    centre = request.centre
+    index = request.settings
     seed = request.slot.seed * index.members + request.slot.member
     try:
         ids = list(function(replace(centre, label=None, value=None), list(request.support), index.pairs, seed))

@@ -9,5 +9,6 @@ def block_of(layer: int | str, blocks: int) -> int:
 
 
 def check_layer(method: str, layer: int | str, blocks: int, findings: Findings) -> None:
+    """Reports a `layer` that a model with this many blocks does not have."""
     if isinstance(layer, int) and layer >= blocks:
         findings.errors.append(f"{method}: layer {layer} is too deep. The last block is {blocks - 1}.")
