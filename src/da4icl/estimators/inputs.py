@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from da4icl.config.loading import CONFIG, parse_settings
 from da4icl.config.study import Settings
 from da4icl.config.yaml_file import read_yaml
-from da4icl.corpus.loose import read_new
 from da4icl.corpus.record import Record
+from da4icl.corpus.standalone import read_new
 from da4icl.errors import StudyError, some
 from da4icl.pipeline.storage.artifacts import ARTIFACTS, MEMO
 from da4icl.settings import Reading, label_key
 
-SUPPORT, QUERIES, VALUE = "support", "X", "y"
+SUPPORT = "support"
+QUERIES = "X"
+VALUE = "y"
 # These say what a study reads and reports. Here `fit` and scikit-learn do.
 OF_A_STUDY = ("corpora", "support", "folds", "fold_file", "reference", "comparisons", "target")
 
