@@ -52,7 +52,7 @@ NAMES = {
     "corpus.formats.plain": {"corpus.formats.registry": "read_plain"},
     "corpus.formats.turns": {
         "corpus.formats.grammar": "EXAMINER PARTICIPANT",
-        "corpus.released": "PREFIXED prefix participant_turns",
+        "corpus.retired": "PREFIXED prefix participant_turns",
     },
     "corpus.listing": {
         "corpus.audio.segment_files": "SEGMENTS",
@@ -73,6 +73,16 @@ NAMES = {
         "corpus.formats.decoding": "MOST_EXPANSION ALWAYS_BYTES",
         "corpus.tables.parquet": "parquet_rows",
     },
+    "evaluation.answers": {"evaluation.retired": "RANGES ERRORS"},
+    "evaluation.bands": {"evaluation.subgroups": "BANDS MOST_CATEGORIES FEWEST_PEOPLE MISSING OTHER categories bands"},
+    "evaluation.confounds": {"evaluation.confounds": "on=on_covariates"},
+    "evaluation.metrics": {
+        "evaluation.metrics": "METRICS=USUAL_METRICS",
+        "evaluation.retired": "from_counts by_seed",
+        "evaluation.weighted": "SIDES Outcomes counts",
+    },
+    "evaluation.study": {"evaluation.retired": "WHERE", "evaluation.sample": "Rows"},
+    "evaluation.tables": {"evaluation.study": "KEYS READINGS study_tables"},
     "forwards": {"compat": "MOVED install forwarding score train"},
     "method_list": {"config.method_entries": "read_methods"},
     "method_settings": {

@@ -22,7 +22,9 @@ from da4icl.retrieval import Transcript
 from da4icl.settings import UNREADABLE
 from da4icl.settings.defaults import MAJORITY, MEAN
 
-POSITIVE, NEGATIVE, NO_ANSWER = 1, 0, -1
+POSITIVE = 1
+NEGATIVE = 0
+NO_ANSWER = -1  # the model wrote no label
 MOST_STRATA = 10
 
 

@@ -16,7 +16,8 @@ from da4icl.corpus.transcription_style import fillers_per_100_words
 from da4icl.errors import StudyError
 from da4icl.pipeline.preview import Preview
 from da4icl.report.render.formats import as_text
-from da4icl.report.sections.people import SYNTHETIC, people_table
+from da4icl.report.sections.people import people_table
+from da4icl.report.wording import SYNTHETIC
 
 SAMPLE_LETTERS = 200
 MOST_PAIRS = 10

@@ -19,7 +19,7 @@ from da4icl.methods.registry import METHODS
 from da4icl.pipeline.storage import exported, results_folder, schemas
 from da4icl.pipeline.storage.finished import Finished
 from da4icl.pipeline.storage.stored_run import finished, reading_of
-from da4icl.report.card import model_card
+from da4icl.report.model_card import model_card
 from da4icl.settings import Reading
 
 

@@ -15,7 +15,7 @@ from da4icl.errors import StudyError
 from da4icl.methods.abilities import caveats_of
 from da4icl.methods.task import Score
 from da4icl.pipeline.in_process import ONE_AT_A_TIME
-from da4icl.report.sections.people import SYNTHETIC
+from da4icl.report.wording import SYNTHETIC
 from da4icl.study_folder import opened
 from da4icl.target import Target
 

@@ -77,6 +77,7 @@ def _mean_over_seeds(values: Reals) -> Reals:
 
 
 def accuracy(answers: Weighted) -> Reals:
+    """The share of the answers that is right."""
     tp, fp, fn, tn = answers.counts
     return ratio(tp + tn, tp + fp + fn + tn)
 
@@ -88,20 +89,24 @@ def precision(answers: Weighted) -> Reals:
 
 
 def recall(answers: Weighted) -> Reals:
+    """The share of the positive transcripts that is answered positive."""
     tp, _, fn, _ = answers.counts
     return ratio(tp, tp + fn)
 
 
 def specificity(answers: Weighted) -> Reals:
+    """The share of the negative transcripts that is answered negative."""
     _, fp, _, tn = answers.counts
     return ratio(tn, tn + fp)
 
 
 def balanced_accuracy(answers: Weighted) -> Reals:
+    """The mean of the two classes' recall."""
     return (recall(answers) + specificity(answers)) / 2
 
 
 def f1(answers: Weighted) -> Reals:
+    """The harmonic mean of precision and recall."""
     tp, fp, fn, _ = answers.counts
     return np.where(tp + fn > 0, ratio(2 * tp, 2 * tp + fp + fn), np.nan)
 
@@ -137,6 +142,7 @@ def brier(answers: Weighted) -> Reals | None:
 
 
 def share_right(answers: Weighted) -> Reals:
+    """Accuracy, for any number of classes."""
     return ratio(answers.weights @ answers.right, answers.weights.sum(1))
 
 
@@ -159,10 +165,12 @@ def mean_over_classes(of_two_classes: Formula) -> Formula:
 
 
 def rmse(answers: Weighted) -> Reals:
+    """The root of the mean squared error."""
     return np.sqrt(answers.shares @ answers.errors**2)
 
 
 def mae(answers: Weighted) -> Reals:
+    """The mean absolute error."""
     return answers.shares @ np.abs(answers.errors).mean(1)
 
 
@@ -293,6 +301,7 @@ _FIRST_COLUMNS_OF_RUNS: dict[type, tuple[str, ...]] = {
 
 
 def metric_named(name: str) -> Metric:
+    """The table's row for a name in the result files."""
     return {metric.name: metric for metric in METRIC_TABLE}[name]
 
 

@@ -41,6 +41,7 @@ def in_sentence(metric: str) -> str:
 
 
 def in_percent(metric: str) -> bool:
+    """Whether the report shows this metric in percent."""
     return metric_named(metric).scale == 100
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from da4icl.corpus.measurements import with_further_columns
 from da4icl.evaluation.analysis import Analysis
-from da4icl.evaluation.tables import KEYS, study_tables
+from da4icl.evaluation.study import KEYS, study_tables
 from da4icl.files import replacing
 from da4icl.pipeline.storage.artifacts import StrPath, checked
 from da4icl.pipeline.storage.job_inputs import Files, JobInputs

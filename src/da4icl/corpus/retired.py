@@ -1,4 +1,4 @@
-"""What only programs written against release 0.1 use. They reach it as `corpus.turns`, through `compat.py`."""
+"""What only programs written against the first release use. They reach it as `corpus.turns`, through `compat.py`."""
 
 from da4icl.corpus.formats.grammar import speaker_key, turns_of
 from da4icl.corpus.formats.turns import lines_of, participants
