@@ -19,7 +19,7 @@ from da4icl.methods.registry import METHODS
 from da4icl.pipeline.storage import exported, results_folder, schemas
 from da4icl.pipeline.storage.finished import Finished
 from da4icl.pipeline.storage.stored_run import finished, reading_of
-from da4icl.report.card import model_card
+from da4icl.report.model_card import model_card
 from da4icl.settings import Reading
 
 
@@ -80,7 +80,8 @@ def export(folder: Path, name: str | None = None) -> list[str]:
     folder = Path(folder).expanduser()
     stored = finished(name)
     _check(stored, folder)
-    method, note = stored.method, stored.run.get("note")
+    method = stored.method
+    note = stored.run.get("note")
     parts = stored.parts(None)
     fitted = [part.fitted(None) for part in parts]
     task = fitted[0].task

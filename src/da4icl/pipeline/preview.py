@@ -4,7 +4,7 @@ from typing import Any
 
 from da4icl.checks.inspection import Model, inspect_study
 from da4icl.config.study import Settings
-from da4icl.corpus.corrections import Corrections
+from da4icl.corpus.audio.corrections import Corrections
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.rows import transcript_rows
@@ -17,9 +17,9 @@ from da4icl.pipeline.plan.jobs import Plan
 from da4icl.pipeline.storage.artifacts import MEMO
 from da4icl.pipeline.storage.results_folder import check_inputs
 from da4icl.settings import CorpusSettings
-from da4icl.transcription.records import requests_of, worded
-from da4icl.transcription.request import check_recogniser
-from da4icl.transcription.running import Kept
+from da4icl.transcription.memo import TranscriptionMemo
+from da4icl.transcription.recogniser import check_recogniser
+from da4icl.transcription.records import requests_of, with_transcriptions
 
 
 class Preview:
@@ -65,9 +65,10 @@ class Preview:
         records, findings = read_corpus(corpus, self.settings.labels, not self.settings.quantity)
         if corpus.audio and self.plan:
             requests = requests_of(records, corpus.audio)
-            transcriptions = Kept(MEMO, self.plan.fingerprints.recognisers[corpus.name]).find(requests)
+            memo = TranscriptionMemo(MEMO, self.plan.fingerprints.recognisers[corpus.name])
+            transcriptions = memo.find(requests)
             waiting = [request for request in requests if request.name not in transcriptions]
             self.audio_seconds[corpus.name] = sum(request.recording.seconds for request in waiting)
-            records = worded(corpus.name, records, corpus, transcriptions, findings, Corrections(corpus))
+            records = with_transcriptions(corpus.name, records, corpus, transcriptions, findings, Corrections(corpus))
         self.findings.extend(findings)
         self.rows += transcript_rows(corpus.name, records)

@@ -10,7 +10,7 @@ from da4icl.checks import novelty
 from da4icl.commands.predicting.new_transcripts import PathLike
 from da4icl.corpus.listing import file_checksum
 from da4icl.corpus.overlap import Entry
-from da4icl.corpus.speech import filler_warnings
+from da4icl.corpus.transcription_style import filler_warnings
 from da4icl.corpus.words import count_words
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError
@@ -36,6 +36,8 @@ Doubts = dict[str, list[str]]  # by id, sentences on what makes a transcript's s
 
 
 class Outcome(NamedTuple):
+    """What scoring new transcripts gave."""
+
     scores: list[Score]
     doubts: Doubts
     remarks: list[str]  # on the transcripts as a whole

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from da4icl.corpus import corrections
-from da4icl.corpus.listing import input_checksums
+from da4icl.corpus.audio import corrections
+from da4icl.corpus.contents import input_checksums
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.record import Record
@@ -20,13 +20,13 @@ def _add_transcriptions(
     corpus: CorpusSettings, records: list[Record], files: Sequence[StrPath], findings: Findings
 ) -> list[Record]:
     """The records with their recordings' words, from the files of `transcribe` and from the user's corrections."""
-    from da4icl.corpus.recordings import Heard
-    from da4icl.transcription.records import worded
+    from da4icl.corpus.audio.transcriptions import Transcription
+    from da4icl.transcription.records import with_transcriptions
 
-    transcriptions: dict[str, Heard] = {}
+    transcriptions: dict[str, Transcription] = {}
     for file in files:
-        transcriptions |= schemas.read_values(file, dict[str, Heard])
-    return worded(corpus.name, records, corpus, transcriptions, findings, corrections.Corrections(corpus))
+        transcriptions |= schemas.read_values(file, dict[str, Transcription])
+    return with_transcriptions(corpus.name, records, corpus, transcriptions, findings, corrections.Corrections(corpus))
 
 
 def preprocess(
