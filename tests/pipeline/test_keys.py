@@ -64,7 +64,7 @@ def test_an_edit_to_a_reader_that_leaves_the_text_the_same_costs_no_model_work(l
         ("methods/fitting/folds.py", "split", "preprocess"),
         ("target.py", "infer", "preprocess"),
         ("evaluation/metrics.py", "statistics", "infer"),
-        ("report/page.py", "report", "statistics"),
+        ("report/writing.py", "report", "statistics"),
     ],
 )
 def test_a_key_covers_the_code_that_its_job_runs(edit, file, stage, untouched):

@@ -3,6 +3,7 @@
 Every job imports this file, so it imports nothing that only some need.
 """
 
+import gc
 import json
 import logging
 import os
@@ -170,6 +171,8 @@ def job(snakemake: Any) -> Iterator[Facts]:
     node, planned_package = snakemake.params.node
     with script(snakemake.log[0], _title(node)):
         log.addHandler(_ProgressFile(node))
+        if node.loads_model:
+            gc.set_threshold(100_000)  # sooner than in other jobs, since its garbage can hold tensors
         log.debug("started", extra={"progress": (0, None)})
         if package_checksum() != planned_package and node.current_code() != node.described["code"]:
             raise StudyError("da4icl's code changed after this run was planned. Run the study again.")

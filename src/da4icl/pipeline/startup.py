@@ -14,7 +14,7 @@ _DO_WITHOUT_PANDAS = ("sklearn.utils.fixes", "da4icl.pipeline.storage.schemas")
 
 def collect_garbage_rarely() -> None:
     """Imports make many objects and no garbage, and collecting meanwhile costs a tenth of their time."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
 
 
 def _importing_module() -> str:
