@@ -13,7 +13,7 @@ from da4icl.corpus.listing import file_checksum
 from da4icl.engine.loading import model_folder
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.hashing import digest
-from da4icl.pipeline.plan.pins import Pins
+from da4icl.pipeline.pins import Pins
 from da4icl.pipeline.storage.artifacts import ARTIFACTS, Artifact, Damaged
 from da4icl.settings import ModelSettings
 

@@ -12,7 +12,7 @@ from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
 from da4icl.engine.lock import LockedModel
 from da4icl.methods.base import Method
-from da4icl.pipeline.plan.pins import Pins
+from da4icl.pipeline.pins import Pins
 from da4icl.pipeline.storage.artifacts import FORMAT, Artifact, StrPath, checked
 from da4icl.pipeline.storage.lineage import Lineage, Origins
 from da4icl.pipeline.storage.schemas import read_texts
