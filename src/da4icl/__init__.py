@@ -14,7 +14,7 @@ _PUBLIC = {
     "load": "da4icl.commands.load",
     "predict": "da4icl.commands.predict",
     "StudyError": "da4icl.errors",
-    "SNAKEFILE": "da4icl.commands.init",
+    "SNAKEFILE": "da4icl.pipeline.bundled",
 }
 
 

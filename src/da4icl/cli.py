@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from da4icl import __version__
 from da4icl.commands.run import ONLY_LOOKING as ONLY_LOOKING
 from da4icl.commands.run import run as run_study
-from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
 from da4icl.files import print_any_character
 from da4icl.settings import AudioSettings, Reading
@@ -94,6 +93,7 @@ def check(
     """Read the study without loading weights: counts, problems, overlap, and what a run would take."""
     from da4icl.commands.check import check as check_study
     from da4icl.commands.check import overrides
+    from da4icl.config.loading import load_settings
 
     if context.args and not config:
         raise StudyError(f"`da4icl check` does not take '{context.args[0]}'. Give settings after --config.")
@@ -112,6 +112,7 @@ def doctor(
     """Try the study's model on this machine: its margins, speed, memory and label mass. Other arguments as for run."""
     from da4icl.commands.check import overrides_among
     from da4icl.commands.doctor import as_text, examine, examine_in_slurm
+    from da4icl.config.loading import load_settings
 
     settings = load_settings(overrides_among(context.args) if context.args else None)
     logging.getLogger("da4icl").setLevel(logging.ERROR)  # the report has the warnings
@@ -125,6 +126,7 @@ def fetch(
     update: Annotated[bool, typer.Option("--update", help="Move each model to its newest commit.")] = False,
 ) -> None:
     """Download every model that the study needs, for machines without internet."""
+    from da4icl.config.loading import load_settings
     from da4icl.pipeline.plan.fingerprints import fetch as fetch_models
 
     fetch_models(load_settings(), update)
@@ -138,6 +140,7 @@ def clean(
 ) -> None:
     """List the artifacts that neither the config nor results/ uses."""
     from da4icl.commands.clean import clean as clean_study
+    from da4icl.config.loading import load_settings
 
     clean_study(load_settings(), everything, yes, history)
 

@@ -79,7 +79,7 @@ def test_check_takes_doctors_rate_and_memory_or_states_its_estimate(llama):
     make_study(llama)
     shown = invoke("check").stdout
     assert re.search(r"time .* an estimated 0.05 TFLOP/s on cpu", shown) and shown.count(" fits ") == 2
-    model = replace(plan_of().found.models[""], dtype="bfloat16")
+    model = replace(plan_of().fingerprints.models[""], dtype="bfloat16")
     doctor_cache.keep(
         doctor_cache.Measured(model=model, in_slurm=True, device="a card", device_memory=99, tokens_per_second=2)
     )
@@ -99,7 +99,7 @@ def test_requests_grow_with_a_jobs_methods_and_follow_the_measured_rate(llama):
         (job,) = (node for node in preview.plan.nodes.values() if node.stage == "score")
         return costs.memory_mb(job, sizes, [], 1), costs.minutes(job, sizes, 1), costs.tokens(job, sizes)
 
-    model = requests("icl-random") and plan_of().found.models[""]
+    model = requests("icl-random") and plan_of().fingerprints.models[""]
     doctor_cache.keep(
         doctor_cache.Measured(model=model, in_slurm=True, device="", device_memory=1, tokens_per_second=1000)
     )

@@ -69,6 +69,8 @@ def test_predict_gives_the_workflows_margins_under_the_last_runs_settings(llama,
 
 def test_predict_costs_only_the_new_transcripts_passes_even_after_folds_and_with_no_memo(llama):
     make_cohort(llama, methods=["da4icl", RECIPE, "delta-knn"])
+    # With no other corpus, a run leaves the whole support set's vectors to `predict`.
+    configure(corpora=[{"name": "train", "path": "train.csv"}, {"name": "test", "path": "test.csv"}])
     run_here()
     for shard in sorted(Path("artifacts/memo").rglob("*.npz")):
         shard.unlink()
@@ -81,7 +83,7 @@ def test_predict_costs_only_the_new_transcripts_passes_even_after_folds_and_with
         spent[name] = sum(tokens)
 
     write_corpus("test.csv", [new])
-    run_here(corpora=[{"name": "train", "path": "train.csv"}, {"name": "test", "path": "test.csv"}])
+    run_here()
     alone = prompter.size([], new)
     da4icl_prompt, delta_prompt = (len(explain(new.id, name=name)["token_ids"]) for name in ("da4icl", "delta-knn"))
     assert spent == {"da4icl": alone + da4icl_prompt, "recipe": alone, "delta-knn": delta_prompt}

@@ -28,7 +28,7 @@ from da4icl.methods.fitting.calibration import fit_tempering
 from da4icl.methods.prompting.questions import read_answer
 from da4icl.methods.registry import METHODS
 from da4icl.methods.task import NO_ANSWER, Score, Task
-from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage import state_files
 from da4icl.retrieval import Transcript
 from da4icl.target import Classes, Verdict
 
@@ -148,7 +148,7 @@ def test_the_linear_methods_are_scikit_learns_and_the_networks_learn(llama, enco
     support, queries = make_clinic(llama, 30, 12, methods=methods)
     found = dict(iter(predictions_of().groupby("method")))
     assert all((rows["predicted"] == rows["label"]).mean() > 0.8 for rows in found.values())
-    states = schemas.read_states(next(Path("artifacts/embed").glob("*/states.h5")))
+    states = state_files.read_states(next(Path("artifacts/embed").glob("*/states.h5")))
     block = [
         [states[corpus, id_][1] for id_ in own["id"]] for corpus, own in {"train": support, "test": queries}.items()
     ]

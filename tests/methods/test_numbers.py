@@ -23,7 +23,7 @@ from da4icl.errors import StudyError
 from da4icl.methods.fitting.folds import fold_numbers
 from da4icl.methods.fitting.linear import PENALTIES
 from da4icl.methods.task import Prepared, Task
-from da4icl.pipeline.storage import schemas
+from da4icl.pipeline.storage import state_files
 from da4icl.retrieval import Transcript
 
 
@@ -47,7 +47,7 @@ def test_estimates_are_scikit_learns_ridge_with_the_best_held_out_penalty(llama)
     expected = best_ridge(words, support["text"], support).predict(queries["text"])
     assert found["tfidf"]["predicted"].to_numpy() == pytest.approx(expected, abs=1e-5)
     assert found["tfidf"]["label"].tolist() == queries["mmse"].tolist()
-    states = schemas.read_states(next(Path("artifacts/embed").glob("*/states.h5")))
+    states = state_files.read_states(next(Path("artifacts/embed").glob("*/states.h5")))
     rows, new = (
         np.array([states[c, id_][2] for id_ in own["id"]], float)
         for c, own in {"train": support, "test": queries}.items()

@@ -9,14 +9,10 @@ from da4icl.pipeline.plan.costs import size_of
 from da4icl.pipeline.plan.fingerprints import take_fingerprints
 from da4icl.pipeline.plan.jobs import Plan
 from da4icl.pipeline.run_state import ensure_idle
+from da4icl.pipeline.stages import STAGES
 from da4icl.pipeline.storage import results_folder
 from da4icl.pipeline.storage.artifacts import HISTORY, MEMO, Artifact
 from da4icl.pipeline.storage.migration import shown_in_format_1
-
-STAGES = (
-    "describe listen transcribe preprocess validate migrate split embed index extract_vectors noise train tune score "
-    "combine infer statistics report"
-)
 
 
 def _shown_in_results() -> set[Artifact]:
@@ -30,7 +26,7 @@ def unused(plan: Plan, everything: bool) -> list[Path]:
     used = {*plan.nodes, *_shown_in_results()}
     folders = [
         folder
-        for stage in STAGES.split()
+        for stage in STAGES
         if everything or stage != "train"
         for folder in sorted(Artifact(stage, "").folder.glob("*/"))
         if Artifact(stage, folder.name) not in used

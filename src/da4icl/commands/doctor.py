@@ -118,7 +118,7 @@ def examine(settings: Settings) -> Report:
         return _blank_report(preview.findings.errors or ["The support corpus has no labelled transcript to try."])
     places = {part.needs.model_key: settings.model_of(part) for part in settings.parts if part.needs.language_model}
     reports = []
-    for key, locked in preview.plan.found.models.items():
+    for key, locked in preview.plan.fingerprints.models.items():
         report = _blank_report()
         try:
             _examine_model(preview, key, locked, places[key], report)

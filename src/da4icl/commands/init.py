@@ -12,14 +12,12 @@ from da4icl.config.loading import CONFIG
 from da4icl.config.yaml_file import FOUND
 from da4icl.errors import StudyError
 from da4icl.hashing import PACKAGE
+from da4icl.pipeline.bundled import BUNDLED
 from da4icl.settings import AudioSettings, Label, fill
 
 if TYPE_CHECKING:
     from da4icl.commands.cohort_guess import CohortGuess
 
-# A wheel carries the workflow inside the package; a clone has it at its top.
-BUNDLED = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
-SNAKEFILE = str(BUNDLED / "Snakefile")
 IGNORE = """# These hold transcripts, or what is made from them.
 /artifacts/
 /results/

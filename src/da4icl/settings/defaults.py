@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from da4icl.reserved_names import MAJORITY as MAJORITY
+from da4icl.reserved_names import MEAN as MEAN
 from da4icl.settings.types import MOST, Count, Number, Positive, Strict
 
 # The baselines that a study gets unasked.
-MAJORITY = "majority-class"
 COVARIATES = "covariates"
 LENGTH = "length"
-MEAN = "mean"
 
 INNER_FOLDS = 5
 PAPER_GAMMA = (1.0, 0.2, 0.2, 1.0)

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
+from da4icl.reserved_names import UNREADABLE as UNREADABLE
 from da4icl.settings.audio import AudioSettings
 from da4icl.settings.columns import Columns
 from da4icl.settings.types import Name, OrNone, Strict
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
-UNREADABLE = "unreadable"
 OF_TWO = ("positive", "negative")  # the placeholders that need exactly two labels
 
 

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from da4icl.config.loading import parse_settings
-from da4icl.config.study import Settings
 from da4icl.corpus.overlap import Entry, groups
 from da4icl.errors import StudyError, some
 from da4icl.files import keep_private
 from da4icl.hashing import checksum, digest
-from da4icl.methods.abilities import caveats_of
 from da4icl.pipeline.storage.artifacts import HISTORY
 from da4icl.pipeline.storage.results_folder import RESULTS, last_run, read_table
 from da4icl.report.run_record import RunRecord
 from da4icl.target import Target
+
+if TYPE_CHECKING:  # `publish` imports this file, and needs no method
+    from da4icl.config.study import Settings
 
 COPIED = ("run.json", "predictions.parquet", "metrics.csv")
 # The columns that `runs` and `compare` read.
@@ -43,7 +44,9 @@ class Run:
         return last_run(self.folder)
 
     @cached_property
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
+        from da4icl.config.loading import parse_settings
+
         return parse_settings(self.record["config"], str(self.folder / "run.json"))
 
     @property
@@ -53,6 +56,8 @@ class Run:
     @property
     def caveats(self) -> list[str]:
         """What every output must say of the run's methods."""
+        from da4icl.methods.abilities import caveats_of
+
         return [caveat for method in self.settings.methods for caveat in caveats_of(method)]
 
     @property

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from da4icl.config.study import Settings
 from da4icl.corpus.audio import corrections
 from da4icl.corpus.listing import file_checksum
 from da4icl.errors import StudyError, suggest
@@ -21,6 +20,8 @@ from da4icl.settings import CorpusSettings
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from da4icl.config.study import Settings
 
 RESULTS = Path("results")
 SUMMARY = RESULTS / "summary.txt"
@@ -84,7 +85,7 @@ def _check_apart_from_transcriptions(corpus: CorpusSettings) -> None:
         )
 
 
-def _input_names(settings: Settings) -> list[str]:
+def _input_names(settings: "Settings") -> list[str]:
     """The paths of all files and folders that the config names."""
     names = [name for corpus in settings.corpora for name in (corpus.path, corpus.label_file, corpus.speaker_file)]
     names += [corpus.audio.segments for corpus in settings.corpora if corpus.audio]
@@ -92,7 +93,7 @@ def _input_names(settings: Settings) -> list[str]:
     return [name for name in names if name]
 
 
-def check_inputs(settings: Settings) -> None:
+def check_inputs(settings: "Settings") -> None:
     """Refuses an input that lies where a run writes."""
     if any(corpus.audio for corpus in settings.corpora):
         for corpus in settings.corpora:
