@@ -32,6 +32,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "figures: renders the report's figures, which other tests leave blank")
 
 
+def pytest_collection_modifyitems(items):
+    """An idle worker takes tests from the end of another's list. Those that share a costly study come first."""
+    items.sort(key=lambda item: item.path.parent.name not in ("releases", "report"))
+
+
 @pytest.fixture(autouse=True)
 def one_thread():
     """A model that is loaded without `threads` takes every core, and would keep them for later tests."""

@@ -9,6 +9,9 @@ import yaml
 from studies import ROOT, command
 
 import da4icl
+from da4icl.corpus.formats.registry import TRANSCRIPTS
+from da4icl.corpus.tables.registry import TABLES
+from da4icl.evaluation.metrics import METRIC_TABLE
 from da4icl.methods.registry import METHODS
 from da4icl.pipeline.storage import results_folder
 
@@ -41,8 +44,20 @@ def test_the_reference_is_current_and_complete():
     page = (DOCS / "reference.md").read_text()
     assert page == runpy.run_path(str(DOCS / "reference.py"))["page"](), "Run `make docs`."
     assert all(f"`{name}." in page for name in results_folder._DATA.split("|"))
-    assert all(f"`{name}`" in (DOCS / "method.md").read_text() for name in METHODS)
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == da4icl.__version__
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("method.md", METHODS),
+        ("outputs.md", [metric.name for metric in METRIC_TABLE]),
+        ("data.md", [*TRANSCRIPTS, *TABLES]),
+    ],
+)
+def test_the_manual_names_every_method_metric_and_format(page, names):
+    text = (DOCS / page).read_text()
+    assert [name for name in names if f"`{name}`" not in text] == [], f"Describe these in docs/{page}."
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

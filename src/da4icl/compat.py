@@ -130,6 +130,7 @@ MOVED = {f"da4icl.{module}": homes for module, homes in NAMES.items()}  # as `fo
 # The members that `Method` had, and what they are now.
 METHOD_MEMBERS = {
     "own_model": attrgetter("needs.own_model"),
+    "own_encoder": attrgetter("needs.encoder"),
     "model_key": attrgetter("needs.model_key"),
     "files": attrgetter("needs.files"),
     "chooses_gamma": attrgetter("needs.chooses_gamma"),

@@ -74,7 +74,7 @@ class Target:
     """What every kind of target answers."""
 
     is_binary: ClassVar[bool] = False
-    main_metrics: ClassVar[tuple[str, ...]]  # those that a report shows first; the very first is its headline
+    main_metrics: ClassVar[tuple[str, ...]]  # a report leads with these, the first as its headline; each `is_compared`
     swept_metric: ClassVar[str]  # what a curve over γ or over models shows
     ranking_metric: ClassVar[str]  # how well the scores order the transcripts, whatever the answers are
     deciding_metrics: ClassVar[tuple[str, ...]]  # the first of these that any method has says which one is best

@@ -168,12 +168,13 @@ def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fe
     assert tokens[1] < 0.8 * tokens[0]
 
 
-@pytest.mark.parametrize("use", [use for use in registry.METHODS if use != "blend"])  # which scores nothing itself
-def test_each_methods_module_has_the_promised_functions(use):
-    kind = registry.METHODS[use][0]
-    module = import_module(kind.__module__)
-    assert module.score is compat.score
-    assert kind.fit is Method.fit or module.train is compat.train
+@pytest.mark.parametrize(
+    "name",
+    "anchored baselines bert delta_knn ensemble imported in_context lora probe spz task_vector tfidf".split(),
+)
+def test_each_released_methods_module_has_the_promised_functions(name):
+    module = import_module(f"da4icl.methods.{name}")
+    assert (module.score, module.train) == (compat.score, compat.train)
 
 
 @pytest.mark.parametrize(

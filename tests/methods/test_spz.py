@@ -46,7 +46,7 @@ def test_it_scores_without_noise_holds_its_gate_and_is_marked_everywhere(llama, 
 
 def test_noise_is_for_training_alone_and_the_penalty_holds_the_gate(encoder):
     spz, batch = method("spz", encoder=str(encoder), gate=0.2, dropout=0), transcripts("support", 8)
-    task = Task(("AD", "HC"), batch, [], pretrained=Pretrained(ModelLock().pin(spz.own_encoder), "cpu", 1))
+    task = Task(("AD", "HC"), batch, [], pretrained=Pretrained(ModelLock().pin(spz.needs.encoder), "cpu", 1))
     torch.manual_seed(0)
     learner = spz.learner(task)
     learner.net.train()["encoder"].eval()

@@ -2,22 +2,25 @@
 
 import json
 import pickle
+import runpy
 import shutil
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 from helpers import transcripts
 from past import SECOND, python, unpack
 from sklearn.base import clone
-from studies import ROOT, counting_tokens, invoke, make_study, manifests, read_results, run_here, write_corpus
+from studies import counting_tokens, invoke, make_study, manifests, read_results, run_here, write_corpus
 
 import da4icl
 from da4icl.commands.compare import compare
 from da4icl.commands.explain import explain
 from da4icl.config.loading import parse_settings
+from da4icl.methods import registry
 
 METHODS = [
     {"use": "da4icl", "calibrate": True},
@@ -30,7 +33,7 @@ CHINESE = ["男孩在拿饼干，妈妈在洗碗", "水流出来了，凳子要�
 
 # Uses the release as a user would, and notes down all that it answered.
 STORE = """
-import json, os, pathlib, pickle, sys
+import json, os, pathlib, pickle, runpy, sys
 import matplotlib.figure, pandas, studies, typer.testing, da4icl
 from da4icl.cli import app
 from da4icl.commands.explain import explain
@@ -60,6 +63,7 @@ for name, estimator in estimators.items():
     with studies.counting_tokens() as tokens:
         values = getattr(estimator, "decision_function", estimator.predict)(new)
     answers[name] = {"values": list(values), "predicted": estimator.predict(new).tolist(), "tokens": sum(tokens)}
+answers["program"] = runpy.run_path("program.py", run_name="release")["margins"]
 json.dump(answers, open("answers.json", "w"))
 
 os.chdir("chinese")
@@ -68,9 +72,9 @@ export(pathlib.Path("exported"))
 da4icl.predict("new.csv", export="exported").to_parquet("from-export.parquet")
 """
 
-# A method and a retrieval as the release's manual taught them, with the names that it offered.
+# A method as the release's manual taught them, with the names that it offered.
 PROGRAM = """
-import pathlib, sys
+import pathlib
 from typing import ClassVar
 import helpers, numpy as np
 from da4icl.methods.base import OnModel
@@ -90,9 +94,9 @@ class Nearest(OnModel):
 
 METHODS["nearest"] = Nearest, {}
 method = load_settings({"methods": ["nearest"]}).methods[0]
-bench = helpers.Bench(sys.argv[1], pathlib.Path(sys.argv[2]), system="Describe.")
+bench = helpers.Bench(load_settings().model.name, pathlib.Path(f"memo-{__name__}"), system="Describe.")
 method.fit(bench.task, pathlib.Path())
-print(*(score.margin for score in method.score(bench.task, Prepared(weights=pathlib.Path())).scores))
+margins = [score.margin for score in method.score(bench.task, Prepared(weights=pathlib.Path())).scores]
 """
 
 
@@ -110,6 +114,7 @@ def stored_by_release(release, llama, tmp_path_factory):
     with chdir(tmp_path_factory.mktemp("stored")):
         make_study(llama, 20, methods=METHODS, seeds=1)
         write_corpus("new.csv", transcripts("fresh", 2))
+        Path("program.py").write_text(PROGRAM)
         Path("chinese").mkdir()
         with chdir("chinese"):
             make_study(llama, methods=["tfidf"])
@@ -171,7 +176,7 @@ def test_a_setting_that_a_pickle_lacks_takes_its_default():
     assert pickle.loads(pickle.dumps(settings)) == parse_settings({"gamma": 0.5})
 
 
-def test_a_method_written_for_the_release_scores_the_same(release, llama):
-    theirs = python(PROGRAM, release, release, llama, "their-memo").split()
-    ours = python(PROGRAM, release, ROOT, llama, "our-memo").split()
-    assert len(ours) == 3 and list(map(float, ours)) == pytest.approx(list(map(float, theirs)), abs=1e-5)
+def test_a_method_written_for_the_release_scores_the_same(answers):
+    with patch.dict(registry.METHODS):
+        margins = runpy.run_path("program.py", run_name="today")["margins"]
+    assert len(margins) == 3 and margins == pytest.approx(answers["program"], abs=1e-5)

@@ -11,7 +11,8 @@ def main() -> None:
     startup.collect_garbage_rarely()
     # Planning computes nothing, and numpy's idle threads spin. Snakemake sets this anew for each job.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    cli = startup.import_snakemake_without_pandas()
+    from snakemake import cli
+
     sys.argv[0] = "snakemake"
     try:
         cli.main()

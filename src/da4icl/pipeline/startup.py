@@ -3,9 +3,6 @@
 import gc
 import sys
 import traceback
-from importlib import import_module
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
 
 # These import pandas only to see whether it is installed. In the second it is pyarrow that asks.
@@ -36,24 +33,3 @@ def speed_up_job() -> None:
     if any(".snakemake/scripts/" in program for program in sys.argv[:1]):
         collect_garbage_rarely()
         sys.meta_path.insert(0, _PandasOnlyIfNeeded())
-
-
-class _PandasStandIn(ModuleType):
-    """Takes the place of pandas, and imports that when one of its names is first used."""
-
-    def __getattr__(self, name: str) -> Any:
-        if sys.modules.get("pandas", self) in (self, None):
-            sys.modules.pop("pandas", None)
-        return getattr(import_module("pandas"), name)
-
-
-def import_snakemake_without_pandas() -> ModuleType:
-    """Snakemake's command line. pandas would be a third of its imports, and a local run has no use for it."""
-    # The SLURM plugin imports it for a report that few ask for.
-    stand_in = sys.modules["pandas"] = _PandasStandIn("pandas")
-    stand_in.__spec__ = ModuleSpec("pandas", None)
-    cli = import_module("snakemake.cli")
-    # Snakemake imports it, if it can, to see whether a param is a table. None of ours is.
-    if sys.modules["pandas"] is stand_in:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-    return cli

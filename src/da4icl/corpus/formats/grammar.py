@@ -11,6 +11,25 @@ from typing import NamedTuple
 
 from da4icl.corpus.problems import Unreadable
 
+
+class Line(NamedTuple):
+    """A line of a transcript as a reader gives it. Its words may still open with a time or a label."""
+
+    number: int  # in the file, or 0 where that means nothing
+    words: str
+    speaker: str | None = None  # where the file's format gives one
+    is_cue: bool = False  # it has a time of its own
+
+
+class Turn(NamedTuple):
+    """A line without its time and its label."""
+
+    number: int
+    speaker: str | None  # as `speaker_key` gives it
+    words: str
+    written: str = ""  # the speaker, as this line has it
+
+
 PARTICIPANT = ("par", "participant", "patient", "subject")
 EXAMINER = ("inv", "investigator", "examiner", "interviewer", "clinician", "doctor", "nurse", "researcher")
 UNATTRIBUTED = "unattributed"
@@ -48,24 +67,6 @@ _LABELS = [
     re.compile(rf"(?P<name>{_NAME})(?:\s{{0,9}}(?:{STAMP})|(?:\s{{2,9}}|\t){_CLOCK})(?P<words>)"),
 ]
 _NAME_PARTICLES = ("de", "del", "da", "di", "van", "von", "der", "la", "le", "al")
-
-
-class Line(NamedTuple):
-    """A line of a transcript as a reader gives it. Its words may still open with a time or a label."""
-
-    number: int  # in the file, or 0 where that means nothing
-    words: str
-    speaker: str | None = None  # where the file's format gives one
-    is_cue: bool = False  # it has a time of its own
-
-
-class Turn(NamedTuple):
-    """A line without its time and its label."""
-
-    number: int
-    speaker: str | None  # as `speaker_key` gives it
-    words: str
-    written: str = ""  # the speaker, as this line has it
 
 
 def speaker_key(name: str) -> str:

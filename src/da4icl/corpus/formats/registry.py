@@ -1,7 +1,8 @@
 """The formats of transcripts, by suffix.
 
-To add one, write a file here with a function like `subtitles.read_subtitles`, and give it a line in `READERS`. Which
-files are read and hashed, which extensions an id loses, and what messages list all follow from that table.
+To add one, write a file here with a `LineReader`, and give it a line in `READERS`. It takes the file's text from
+`decoding.transcript_text`, and returns a `grammar.Line` for each utterance, with its speaker if the format has one.
+Which files are read and hashed, which extensions an id loses, and what messages list all follow from that table.
 
 Planning a run imports every reader, so a reader imports its library inside its function.
 """

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,10 +27,19 @@ def _people_by_class(transcripts: Sequence[Transcript], labels: Sequence[str]) -
     return {label: len({_person(t) for t in transcripts if t.label == label}) for label in labels}
 
 
-def fold_numbers(transcripts: Sequence[Transcript], labels: Sequence[str], folds: int, seed: int = 0) -> list[int]:
-    """The fold of each of these labelled transcripts. With no labels, they are stratified by their values."""
+@lru_cache(maxsize=256)  # every method of a job asks for the same inner folds
+def _draw(strata: tuple[object, ...], people: tuple[str, ...], folds: int, seed: int) -> tuple[int, ...]:
     from sklearn.model_selection import StratifiedGroupKFold
 
+    numbers = np.empty(len(people), int)
+    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
+    for number, (_, held_out) in enumerate(splitter.split(numbers, np.array(strata), np.array(people))):
+        numbers[held_out] = number
+    return tuple(numbers.tolist())
+
+
+def fold_numbers(transcripts: Sequence[Transcript], labels: Sequence[str], folds: int, seed: int = 0) -> list[int]:
+    """The fold of each of these labelled transcripts. With no labels, they are stratified by their values."""
     for label, count in _people_by_class(transcripts, labels).items():
         if count < folds and label:
             raise StudyError(
@@ -39,12 +49,7 @@ def fold_numbers(transcripts: Sequence[Transcript], labels: Sequence[str], folds
         if count < folds:
             raise StudyError(f"{folds} folds need {folds} different people with a value, and there are only {count}.")
     strata = (Classes(labels) if labels else Quantity("value")).strata(transcripts, folds)
-    people = np.array(list(map(_person, transcripts)))
-    numbers = np.empty(len(transcripts), int)
-    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
-    for number, (_, held_out) in enumerate(splitter.split(strata, strata, people)):
-        numbers[held_out] = number
-    return list(map(int, numbers))
+    return list(_draw(tuple(strata.tolist()), tuple(map(_person, transcripts)), folds, seed))
 
 
 def holding_out(task: "Task", numbers: Sequence[int], fold: int) -> "Task":

@@ -19,11 +19,6 @@ class Graph:
         self.fingerprints = fingerprints
         self.nodes: dict[Artifact, Node] = {}  # parents come before their children
 
-    @property
-    def found(self) -> Fingerprints:
-        """Another name for `fingerprints`."""
-        return self.fingerprints
-
     def add(self, node: Node) -> Artifact:
         """Adds a job, unless one with its key is there already."""
         return self.nodes.setdefault(node.artifact, node).artifact

@@ -11,7 +11,7 @@ from da4icl.pipeline.storage.facts import Facts
 from da4icl.pipeline.storage.job_inputs import JobInputs
 from da4icl.retrieval import Transcript
 
-PROMPTS = 3  # each runs twice, and the second time shares nothing with the others
+PROMPTS = 8  # each runs twice, and the second time shares nothing with the others
 DEMOS = 8
 
 
