@@ -182,8 +182,12 @@ class ModelLock:
             entry["revision"] = _commit(model.name, model.revision)
         return LockedModel(model.name, entry["revision"], "", is_folder)
 
-    def pin(self, model: ModelSettings, cluster: bool = False) -> LockedModel:
-        """Pins a model's revision and dtype. With `cluster`, this machine's hardware says nothing about the jobs'."""
+    def pin(self, model: ModelSettings, cluster: bool = False, lacks_bfloat16: bool = False) -> LockedModel:
+        """Pins a model's revision and dtype.
+
+        With `cluster`, this machine's hardware says nothing about the jobs'. With `lacks_bfloat16` their cards are
+        known to be without it, and `auto` comes to float16.
+        """
         locked = self.pin_revision(model)
         entry = self._entry(model, locked.is_folder)
         request = {"device": model.device, "dtype": model.dtype}
@@ -196,6 +200,8 @@ class ModelLock:
         is_new_to_cluster = cluster and not entry.get("cluster")
         if not is_chosen or is_new_to_cluster:
             entry |= {"dtype": _choose_dtype(model, cluster), "chosen_for": request, "cluster": cluster}
+        if lacks_bfloat16 and model.dtype == "auto" and entry["dtype"] == "bfloat16":
+            entry["dtype"] = "float16"
         return replace(locked, dtype=entry["dtype"], quantize=model.quantize)
 
     def save(self) -> None:

@@ -55,6 +55,7 @@ def close_study() -> None:
 
 
 def forget_errors() -> None:
+    """Removes the errors that an earlier run's jobs left."""
     shutil.rmtree(ERRORS, ignore_errors=True)
 
 

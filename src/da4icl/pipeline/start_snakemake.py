@@ -8,6 +8,7 @@ from da4icl.pipeline import startup
 
 
 def main() -> None:
+    """Runs Snakemake with this process's arguments."""
     startup.collect_garbage_rarely()
     # Planning computes nothing, and numpy's idle threads spin. Snakemake sets this anew for each job.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"

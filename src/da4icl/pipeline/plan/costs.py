@@ -20,7 +20,9 @@ ENCODER_PARAMETERS = 400e6  # room for a large BERT
 CPU_FLOPS_A_THREAD = 50e9
 GPU_FLOPS = 30e12  # a modest card
 FITTING_FLOPS = 20e9  # one core, in float64
-CPU_AUDIO_RATE, GPU_AUDIO_RATE = 1, 10  # seconds of audio a second, with room for a model larger than whisper-small
+# Seconds of audio a second, with room for a model larger than whisper-small.
+CPU_AUDIO_RATE = 1
+GPU_AUDIO_RATE = 10
 START_SECONDS = 15  # of a model job
 
 # A time limit on SLURM is these minutes, for starting and loading, and the estimate times this margin.
@@ -47,6 +49,7 @@ GPU_SPEED = Speed(GPU_FLOPS, GPU_AUDIO_RATE)
 
 
 def cpu_speed(threads: int) -> Speed:
+    """The speed that is assumed of a CPU with this many threads."""
     return Speed(CPU_FLOPS_A_THREAD * threads, CPU_AUDIO_RATE)
 
 

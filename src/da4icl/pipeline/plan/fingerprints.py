@@ -67,15 +67,7 @@ def needed_models(settings: Settings) -> list[ModelSettings]:
 
 def _pin_recogniser(wanted: ModelSettings, settings: Settings, lock: ModelLock, cluster: bool) -> LockedModel:
     """On a cluster `auto` means bfloat16, unless the study's model is in float16, as on cards that lack bfloat16."""
-    locked = lock.pin(wanted, cluster)
-    if not (cluster and settings.model.dtype == "float16" and wanted.dtype == "auto" and locked.dtype == "bfloat16"):
-        return locked
-    # The pin must stay one for `auto`. Jobs and later commands ask for that, and would otherwise choose anew.
-    entry = lock._entry(wanted, locked.is_folder)
-    for pin in (entry, *entry.get("also", {}).values()):
-        if pin.get("chosen_for") == {"device": wanted.device, "dtype": "auto"}:
-            pin["dtype"] = "float16"
-    return lock.pin(wanted, cluster)
+    return lock.pin(wanted, cluster, lacks_bfloat16=cluster and settings.model.dtype == "float16")
 
 
 def _trained_in_format_1() -> list[Artifact]:

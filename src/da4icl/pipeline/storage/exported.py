@@ -53,11 +53,13 @@ def of_part(arrays: Arrays, number: int) -> Arrays:
 
 
 def mixing(export: Export, arrays: Arrays) -> Mixing:
+    """How an export makes one score from its parts' values."""
     fit = export.calibration
     return Mixing(arrays[MIXING], stored_fit(fit) if fit else None)
 
 
 def write(folder: Path, export: Export, parts: list[Arrays], matrix: np.ndarray, card: str) -> None:
+    """Writes an export: each part's arrays, the matrix that mixes their values, the model card and the manifest."""
     arrays = {f"{number}/{name}": array for number, part in enumerate(parts) for name, array in part.items()}
     contiguous = {name: np.array(array, order="C") for name, array in (arrays | {MIXING: matrix}).items()}
     (folder / WEIGHTS).write_bytes(save(contiguous))  # `save_file` would shut the user's group out
