@@ -22,4 +22,6 @@ def unpack(commit, folder):
 def python(source, release, package, *arguments):
     """What a program prints, with the test helpers of `release` and the da4icl of the checkout `package`."""
     path = f"{package / 'src'}:{release / 'tests'}"
+    # Collecting garbage while torch and Transformers are imported would cost seconds.
+    source = f"import gc; gc.disable()\n{source}"
     return command(sys.executable, "-c", source, *arguments, env={"PYTHONPATH": path}).stdout
