@@ -14,7 +14,7 @@ from da4icl.checks.sizes import CardSizes, ModelSizes, Sizes
 from da4icl.config.study import Settings
 from da4icl.corpus.measurements import measurements
 from da4icl.corpus.overlap import Entry, Overlap, find_overlap
-from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.corpus.problems import Doubt, Findings, Gravity, Unreadable, with_prefix
 from da4icl.corpus.transcription_style import transcription_warnings
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.splitting import Splitting, assign_folds
@@ -92,10 +92,11 @@ def _check_people(
     overlap = find_overlap(list(map(Entry.of, labelled)), list(map(Entry.of, queries)))
     overlapping = {(pair.corpus, pair.id) for pair in overlap}
     for name, count in Counter(corpus for corpus, _ in overlapping).items():
-        findings.warnings.append(
+        warning = (
             f"{name}: {count} of {_size(corpora[name])} queries overlap the support set, by text or by participant. "
             "Scores on all queries can be too high; those on the disjoint ones leave these out."
         )
+        findings.warnings.append(Doubt(warning, Gravity.INVALID))
     findings.warnings += people.same_numbers(labelled, queries, overlap)
     if settings.folds:
         findings.warnings += people.unnamed(settings.support, corpora.get(settings.support, []))
@@ -153,7 +154,7 @@ def _check_models(task: Task, methods: Sequence[Method], models: Mapping[str, Mo
         of_model = _check_model(task, methods, key, model.prompter)
         if len(models) > 1:
             for messages in (of_model.errors, of_model.warnings):
-                messages[:] = [f"With {model.name}: {message}" for message in messages]
+                messages[:] = [with_prefix(f"With {model.name}: ", message) for message in messages]
         findings.extend(of_model)
 
 

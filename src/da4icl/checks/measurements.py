@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from da4icl.config.study import Settings
 from da4icl.corpus.measurements import Measurements
-from da4icl.corpus.problems import Findings
+from da4icl.corpus.problems import Doubt, Findings, Gravity
 from da4icl.errors import some
 from da4icl.settings.defaults import COVARIATES
 
@@ -84,7 +84,8 @@ def _check_coding(name: str, corpora: Corpora, support: str, findings: Findings)
     elif kinds == {str} and values.get(support):
         for corpus, words in values.items():
             if words and words.isdisjoint(values[support]):
-                findings.warnings.append(
+                warning = (
                     f"{corpus}: {name} is coded otherwise than in {support}, so the covariates' row cannot "
                     "use it there. Code it alike."
                 )
+                findings.warnings.append(Doubt(warning, Gravity.UNKNOWN))

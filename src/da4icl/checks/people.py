@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from da4icl.corpus.overlap import Overlap
+from da4icl.corpus.problems import Doubt, Gravity
 from da4icl.errors import some
 from da4icl.methods.task import Task
 from da4icl.settings import label_key
@@ -21,10 +22,11 @@ def unnamed(name: str, support: Rows) -> Iterator[str]:
     if not ids:
         return
     which = f": {some(ids)}" if len(ids) < len(support) else ""
-    yield (
+    yield Doubt(
         f"{name}: {len(ids)} transcripts name no participant, so the folds treat each as a different person{which}. "
         "If anyone has several, the scores are too high. Give a `participant` column, for a folder in "
-        "its label file, or name yours with `columns: {participant: ...}`."
+        "its label file, or name yours with `columns: {participant: ...}`.",
+        Gravity.UNKNOWN,
     )
 
 
@@ -79,7 +81,8 @@ def same_numbers(support: Rows, queries: Rows, overlap: Sequence[Overlap]) -> It
         if other and (query["corpus"], query["id"]) not in flagged:
             pairs.append(f"{query['corpus']}/{query['id']} and {other['corpus']}/{other['id']}")
     if pairs:
-        yield (
+        yield Doubt(
             f"By their ids, {len(pairs)} queries may be by a participant of the support set: {some(pairs, 3)}. They "
-            "were taken for different people. If they are not, give both corpora a `participant` column."
+            "were taken for different people. If they are not, give both corpora a `participant` column.",
+            Gravity.UNKNOWN,
         )

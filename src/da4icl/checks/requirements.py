@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from da4icl.config.study import Settings
-from da4icl.corpus.problems import Findings
+from da4icl.corpus.problems import Doubt, Findings, Gravity
 from da4icl.errors import StudyError, some
 from da4icl.methods.abilities import Combines
 from da4icl.methods.base import Method
@@ -51,10 +51,11 @@ def check_support(tasks: Sequence[Task], methods: Sequence[Method], corpus: str,
     is_uneven = bool(counts) and min(counts) < UNEVEN * sum(counts) / len(counts)
     for method in methods:
         if isinstance(method, Combines) and not method.calibrate and is_uneven:
-            findings.warnings.append(
+            warning = (
                 f"{method.name} answers by the support set's mean score, which with classes this uneven lies inside "
                 "the commoner one. Set `calibrate: true` on it."
             )
+            findings.warnings.append(Doubt(warning, Gravity.BIASED))
         for part in method.parts:
             splits = int(method.holds_out) + int(part.needs.splits_support)
             if problem := next(_too_few_in_any(tasks, part, splits), None):
@@ -75,10 +76,11 @@ def check_prompt(prompt: PromptSettings, labels: Sequence[Label], findings: Find
     default = Settings()
     is_about_dementia = any(label.spellings & usual.spellings for label in labels for usual in default.labels)
     if prompt.system == default.prompt.system and not is_about_dementia:
-        findings.warnings.append(
+        warning = (
             f"The labels are {' and '.join(label.name for label in labels)}, but the prompt is still the one about "
             "dementia and the Cookie Theft picture. If this is another task, set `prompt`."
         )
+        findings.warnings.append(Doubt(warning, Gravity.BIASED))
 
 
 def check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:

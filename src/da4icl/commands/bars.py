@@ -45,7 +45,7 @@ class Bars(Progress):
         for warning in job["warnings"]:
             if warning not in self._warned:
                 self._warned.add(warning)
-                self.console.out(f"Warning: {warning}", highlight=False)
+                self.console.out(warning, highlight=False)
         if file not in self._jobs:
             self._jobs[file] = self.add_task(job["title"], total=1, state="")
         if job["is_done"]:

@@ -11,7 +11,7 @@ from da4icl.config.study import Settings
 from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.measurements import with_further_columns
 from da4icl.corpus.overlap import Overlap
-from da4icl.corpus.problems import Findings
+from da4icl.corpus.problems import Findings, gravity_of
 from da4icl.corpus.transcription_style import fillers_per_100_words
 from da4icl.errors import StudyError
 from da4icl.pipeline.preview import Preview
@@ -82,7 +82,7 @@ def _messages(findings: Findings) -> Iterator[str]:
     by_heading = {
         "Notes": findings.notes,
         "Left out": findings.left_out,
-        "Warnings": findings.warnings,
+        "Warnings": sorted(findings.warnings, key=gravity_of, reverse=True),
         "Problems that stop a run": findings.errors,
     }
     for heading, messages in by_heading.items():

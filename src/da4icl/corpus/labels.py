@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.problems import Excluded, Findings, Quoting
+from da4icl.corpus.problems import Doubt, Excluded, Findings, Gravity
 from da4icl.corpus.record import Record
 from da4icl.errors import some
 from da4icl.settings import CorpusSettings, Label, label_key
@@ -76,7 +76,9 @@ def _report_dispute(dispute: _Dispute, ids: Sequence[str], corpus: CorpusSetting
     end = "The first was used; `label_from` chooses the source."
     if label_key(dispute.other_value) in map(label_key, corpus.ignore_labels):
         end += " ignore_labels looks only at that source, so these are still in."
-    findings.warnings.append(Quoting(f"{start} '{dispute.other_value}'. {end}", f"{start} otherwise. {end}"))
+    findings.warnings.append(
+        Doubt(f"{start} '{dispute.other_value}'. {end}", Gravity.BIASED, f"{start} otherwise. {end}")
+    )
 
 
 def assign_labels(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Self
 
 from da4icl.errors import StudyError, some
@@ -16,15 +17,49 @@ class Unreadable(StudyError):
         self.messages = messages
 
 
+class Gravity(IntEnum):
+    """How far the cause of a warning could change a study's conclusion."""
+
+    SLIGHT = 0  # it touches a few files or cells, or has been dealt with
+    UNKNOWN = 1  # it matters only if something is so that the data do not show
+    BIASED = 2  # a figure may be too high or too low
+    INVALID = 3  # a figure may not measure what it claims to
+
+
 class Quoting(str):
     """A message that quotes a file's contents. Reports get passed on, so they take its `public` form."""
 
     public: str
+    gravity = Gravity.SLIGHT
 
     def __new__(cls, message: str, public: str = "") -> Self:
         text = super().__new__(cls, message)
         text.public = public
         return text
+
+
+class Doubt(Quoting):
+    """A warning whose cause could change the conclusion. A report shows these first, and folds the others away."""
+
+    def __new__(cls, message: str, gravity: Gravity = Gravity.UNKNOWN, public: str = "") -> Self:
+        text = super().__new__(cls, message, public or message)
+        text.gravity = gravity
+        return text
+
+
+def gravity_of(message: str) -> Gravity:
+    """How far a message's cause could change the conclusion. That of a plain string is slight."""
+    return getattr(message, "gravity", Gravity.SLIGHT)
+
+
+def with_prefix(prefix: str, message: str) -> str:
+    """The message after some words of the caller's own, with its gravity and its public form kept."""
+    public = getattr(message, "public", message)
+    return _with_gravity(prefix + message, prefix + public, gravity_of(message))
+
+
+def _with_gravity(message: str, public: str, gravity: int) -> Quoting:
+    return Doubt(message, Gravity(gravity), public) if gravity else Quoting(message, public)
 
 
 class OneOf(Quoting):
@@ -33,11 +68,12 @@ class OneOf(Quoting):
     kind: str
     case: tuple[str, str]  # in full, and in public
 
-    def __new__(cls, kind: str, place: str = "", quoted: str = "") -> Self:
+    def __new__(cls, kind: str, place: str = "", quoted: str = "", gravity: Gravity = Gravity.SLIGHT) -> Self:
         in_full = f"{place} ({quoted})" if quoted else place
         text = super().__new__(cls, kind.replace("{cases}", in_full), kind.replace("{cases}", place))
         text.kind = kind
         text.case = in_full, place
+        text.gravity = gravity
         return text
 
 
@@ -54,21 +90,24 @@ class Excluded(Quoting):
         return text
 
 
-def _merge_cases(kind: str, cases: Sequence[tuple[str, str]]) -> Quoting:
+def _merge_cases(kind: str, messages: Sequence[OneOf]) -> Quoting:
+    cases = list(dict.fromkeys(message.case for message in messages))
     count = f"{len(cases)} places: " if len(cases) > 1 else ""
     in_full, in_public = zip(*cases, strict=True)
-    return Quoting(kind.replace("{cases}", count + some(in_full)), kind.replace("{cases}", count + some(in_public)))
+    whole = kind.replace("{cases}", count + some(in_full))
+    public = kind.replace("{cases}", count + some(in_public))
+    return _with_gravity(whole, public, messages[0].gravity)
 
 
 def _merge_repeats(messages: Sequence[str]) -> list[str]:
     """Each message once, and one for all the cases of each kind of `OneOf`."""
-    cases: dict[str, list[tuple[str, str]]] = {}  # by a kind; or by an ordinary message, which has none
+    cases: dict[str, list[OneOf]] = {}  # by a kind; or by an ordinary message, which has none
     for message in messages:
         if isinstance(message, OneOf):
-            cases.setdefault(message.kind, []).append(message.case)
+            cases.setdefault(message.kind, []).append(message)
         else:
             cases.setdefault(message, [])
-    return [_merge_cases(kind, list(dict.fromkeys(cases[kind]))) if cases[kind] else kind for kind in cases]
+    return [_merge_cases(kind, cases[kind]) if cases[kind] else kind for kind in cases]
 
 
 @dataclass
@@ -115,10 +154,23 @@ class Findings:
             kind: [getattr(message, "public", message) for message in messages] for kind, messages in vars(self).items()
         }
 
+    def doubts(self) -> list[str]:
+        """The warnings whose causes could change the conclusion, the gravest first."""
+        return sorted(filter(gravity_of, self.warnings), key=gravity_of, reverse=True)
+
+    def gravities(self) -> list[int]:
+        """The gravity of each warning, in the form that is stored beside the messages."""
+        return [int(gravity_of(warning)) for warning in self.warnings]
+
     @classmethod
-    def restored(cls, whole: Mapping[str, Sequence[str]], public: Mapping[str, Sequence[str]]) -> Self:
-        """Findings from their stored messages and the public forms of those."""
-        return cls(**{kind: list[str](map(Quoting, whole[kind], public[kind])) for kind in whole})
+    def restored(
+        cls, whole: Mapping[str, Sequence[str]], public: Mapping[str, Sequence[str]], gravities: Sequence[int] = ()
+    ) -> Self:
+        """Findings from their stored messages, the public forms of those, and the gravities of the warnings."""
+        findings = cls(**{kind: list[str](map(Quoting, whole[kind], public[kind])) for kind in whole})
+        if gravities:
+            findings.warnings[:] = map(_with_gravity, whole["warnings"], public["warnings"], gravities)
+        return findings
 
     def stop_on_errors(self, most: int = 100) -> None:
         """Raises a `StudyError` that lists the errors, if there are any."""

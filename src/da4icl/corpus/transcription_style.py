@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from da4icl.corpus.problems import Doubt, Gravity
 from da4icl.corpus.words import count_words, spaced
 from da4icl.errors import some
 
@@ -25,10 +26,11 @@ def transcription_warnings(corpora: Mapping[str, Mapping[str, str]]) -> list[str
     warnings = []
     for name, texts in corpora.items():
         if ids := [id_ for id_, text in texts.items() if EXAMINER.search(text)]:
-            warnings.append(
+            warning = (
                 f"{name}: likely examiner prompts, such as 'tell me everything', in {some(ids)}. "
                 "Mark speakers with prefixes (INV:, PAR:), or list the prompts in drop_phrases."
             )
+            warnings.append(Doubt(warning, Gravity.BIASED))
     return warnings + filler_warnings({name: list(texts.values()) for name, texts in corpora.items()})
 
 
@@ -41,7 +43,8 @@ def filler_warnings(corpora: Mapping[str, Sequence[str]]) -> list[str]:
     high = max(rates, key=lambda name: rates[name])
     if rates[high] < 1 or rates[high] <= 3 * rates[low]:
         return []
-    return [
+    warning = (
         f"Filler rates differ widely: {rates[high]:.1f} per 100 words in {high}, {rates[low]:.1f} in {low}. "
         "Speech recognisers tend to lose fillers; transcribe all corpora in one way if you can."
-    ]
+    )
+    return [Doubt(warning, Gravity.BIASED)]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from da4icl.corpus.problems import Findings
+from da4icl.corpus.problems import Doubt, Findings, Gravity
 from da4icl.corpus.record import Claim
 from da4icl.corpus.tables.notation import column_numbers
 from da4icl.errors import StudyError, repeated, some, suggest
@@ -164,7 +164,7 @@ def read_predictions(method: "Imported", task: Task, findings: Findings) -> list
     if unused:
         findings.left_out.append(f"{table.path}: {unused} rows for ids that are not queries of this study.")
     if scores and task.target.is_binary:
-        findings.warnings += _doubts(table, list(scores.values()))
+        findings.warnings += (Doubt(doubt, Gravity.INVALID) for doubt in _doubts(table, list(scores.values())))
     return list(scores.values())
 
 

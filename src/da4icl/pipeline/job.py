@@ -122,7 +122,7 @@ class _ProgressFile(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno == logging.WARNING:
-            self._state["warnings"].append(record.getMessage())
+            self._state["warnings"].append(f"{getattr(record, 'heading', 'Warning')}: {record.getMessage()}")
         elif progress := getattr(record, "progress", None):
             self._state["done"], self._state["left"] = progress
             self._state["is_done"] = record.msg == "done"

@@ -30,7 +30,7 @@ class JobProgress(TypedDict):
 
     title: str
     is_model_job: bool
-    warnings: list[str]
+    warnings: list[str]  # as the terminal shows them
     done: float  # the share of its work
     left: float | None  # seconds, once they can be told
     is_done: bool

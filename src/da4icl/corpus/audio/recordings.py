@@ -6,7 +6,7 @@ from pathlib import Path
 from da4icl.corpus.audio import sound
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import RECORDING, Record, Recording
 from da4icl.hashing import checksum
 from da4icl.settings import AudioSettings
@@ -26,7 +26,7 @@ def read_recording(
     participant, others = times.spans(path, seconds, speaker, findings) if times else (None, ())
     if not times and (audio.channel is None or channels == 1):
         kind = "The examiner may be transcribed too, in {cases}. `audio.channel` or `audio.segments` prevents that."
-        findings.warnings.append(OneOf(kind, str(path)))
+        findings.warnings.append(OneOf(kind, str(path), gravity=Gravity.BIASED))
     recording = Recording(path, checksum(path), seconds, audio.channel, participant, others)
     return Record(clean_id(path.name), str(path), recording.checksum, read_from=RECORDING, recording=recording)
 
@@ -45,7 +45,8 @@ def note_sources(name: str, records: Sequence[Record], findings: Findings) -> No
     total = hours(sum(recording.seconds for recording in recordings))
     findings.notes.append(f"{name}: {len(recordings)} transcripts come from recordings, {total} of audio.")
     if len(recordings) < len(records):
-        findings.warnings.append(
+        warning = (
             f"{name}: {len(recordings)} transcripts come from recordings and {len(records) - len(recordings)} from "
             "text. If people typed those and that goes with the class, a method can learn it in place of the class."
         )
+        findings.warnings.append(Doubt(warning, Gravity.BIASED))

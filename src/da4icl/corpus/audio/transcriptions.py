@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from da4icl.corpus.formats.cleaning import PAUSE, normalise
 from da4icl.corpus.formats.markup import without_events
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import Record
 from da4icl.errors import some
 
@@ -71,4 +71,5 @@ def note_languages(name: str, heard: Mapping[str, Transcription], findings: Find
         for language in sorted(ids_by_language, key=lambda language: -len(ids_by_language[language])):
             ids = ids_by_language[language]
             counts.append(f"{len(ids)} in {language} ({some(ids, 3)})")
-        findings.warnings.append(f"{name}: the recordings are in several languages: {'; '.join(counts)}.")
+        warning = f"{name}: the recordings are in several languages: {'; '.join(counts)}."
+        findings.warnings.append(Doubt(warning, Gravity.BIASED))

@@ -8,7 +8,7 @@ from da4icl.corpus.formats import markup
 from da4icl.corpus.formats.chat_tier import MalformedTier, clean_tier
 from da4icl.corpus.formats.cleaning import normalise
 from da4icl.corpus.formats.grammar import UNATTRIBUTED, Line, Turn, at, is_role, participant_keys, speaker_key, turns_of
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.corpus.problems import Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.words import count_words
 from da4icl.settings import Reading
 
@@ -36,7 +36,7 @@ def check_share(words: Mapping[str, int], chosen: str, place: str, findings: Fin
             "The chosen speaker says few of the words in {cases}. If that is the examiner, name each file's speaker "
             "with `speaker_file`."
         )
-        findings.warnings.append(OneOf(kind, f"{place} ({words[chosen]} of {total} {unit})"))
+        findings.warnings.append(OneOf(kind, f"{place} ({words[chosen]} of {total} {unit})", gravity=Gravity.BIASED))
 
 
 def participants(turns: Sequence[Turn], place: str, speaker: str | None, findings: Findings) -> list[Turn]:

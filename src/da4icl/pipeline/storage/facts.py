@@ -36,6 +36,7 @@ class Facts(TypedDict, total=False):
     recordings: dict[str, str]  # by id, the checksum of its file
     findings: Messages  # those of `validate` quote no transcript
     public: Messages  # the findings without what they quote
+    gravities: list[int]  # of each warning among the findings, also those of `validate`
     excluded: dict[str, int]  # by the reason, how many transcripts were left out
 
     # Other stages

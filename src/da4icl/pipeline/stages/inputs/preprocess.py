@@ -51,5 +51,6 @@ def preprocess(
         "recordings": {record.id: record.recording.checksum for record in records if record.recording},
         "findings": vars(findings),
         "public": findings.public(),
+        "gravities": findings.gravities(),
         "excluded": findings.excluded(),
     }

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from da4icl.checks.inspection import Model, inspect_study
 from da4icl.config.study import Settings
-from da4icl.corpus.problems import Findings
+from da4icl.corpus.problems import Findings, gravity_of
 from da4icl.pipeline.job_settings import JobSettings
 from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.artifacts import Artifact, StrPath, among
@@ -29,15 +29,17 @@ def validate(
     findings = Findings(warnings=list(planning_warnings))
     for corpus in corpora:
         facts = Artifact.holding(corpus).facts
-        findings.extend(Findings.restored(facts["findings"], facts["public"]))
+        findings.extend(Findings.restored(facts["findings"], facts["public"], facts["gravities"]))
     models = {}
     for key, (job_settings, description) in described_models.items():
         task = JobInputs(job_settings, among(cards, [description]), among(tokenizers, [description])).task()
         models[key] = Model(task.start.model.name, task.model.prompter)
     rows = [row for corpus in corpora for row in schemas.read_rows(corpus)]
     inspection = inspect_study(settings, rows, models, findings, schemas.read_folds(folds))
-    for message in (*findings.warnings, *findings.left_out):
+    for message in findings.left_out:
+        log.warning(message, extra={"heading": "Left out"})
+    for message in sorted(findings.warnings, key=gravity_of, reverse=True):
         log.warning(message)
     findings.stop_on_errors()
     schemas.write_rows(overlap_file, (pair._asdict() for pair in inspection.overlap), schemas.OVERLAP)
-    return {"findings": findings.public(), "sizes": inspection.sizes}
+    return {"findings": findings.public(), "gravities": findings.gravities(), "sizes": inspection.sizes}
