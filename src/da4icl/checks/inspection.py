@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
-from da4icl.checks import people, requirements
+from da4icl.checks import other_task, people, requirements
 from da4icl.checks.lengths import longest_prompt
 from da4icl.checks.measurements import check_covariates, check_target
 from da4icl.checks.people import Rows
@@ -213,6 +213,7 @@ def inspect_study(
     if not has_failed:
         _note_unlabelled(settings, corpora, findings)
     _check_transcription(corpora, findings)
+    findings.warnings += other_task.corpus_warnings(labelled_rows, _by_corpus(query_rows))
     overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
     if not has_failed:
         _check_support(settings, task, _fold_tasks(settings, task, support, fold_of, findings), findings)

@@ -1,7 +1,6 @@
 """How a new transcript differs from the support set, in ways that make its score doubtful."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,8 +11,6 @@ from da4icl.corpus.record import TEXT
 from da4icl.corpus.transcription_style import EXAMINER
 from da4icl.corpus.words import spaced
 from da4icl.settings import label_key
-
-STRANGE_WORDS = 0.25  # how far the share of unseen words may lie above that of nearly all support transcripts
 
 
 def words_of(text: str, splits_characters: bool = True) -> list[str]:
@@ -43,27 +40,6 @@ def plain_doubts(text: str, short: float, long: float, splits_characters: bool =
         yield "It seems to hold the examiner's words. Mark speakers with prefixes (INV:, PAR:)."
 
 
-class _UsualText:
-    """The length and the vocabulary of the support transcripts."""
-
-    def __init__(self, support: Sequence[Entry]) -> None:
-        texts = [words_of(entry.text) for entry in support]
-        self.short, self.long = usual_words(entry.text for entry in support)
-        self.texts_with = Counter(word for words in texts for word in set(words))
-        self.unseen_share = np.percentile([self._unseen_share(words, in_support=True) for words in texts], 95)
-
-    def _unseen_share(self, words: Sequence[str], in_support: bool = False) -> float:
-        """The share of a text's words that no other support transcript has."""
-        own_use = 1 if in_support else 0
-        return sum(self.texts_with[word] == own_use for word in words) / max(len(words), 1)
-
-    def doubts(self, text: str) -> Iterator[str]:
-        yield from plain_doubts(text, self.short, self.long)
-        unseen = self._unseen_share(words_of(text))
-        if unseen > self.unseen_share + STRANGE_WORDS:
-            yield f"{unseen:.0%} of its words are in no support transcript. It may be of another task or language."
-
-
 def _doubts_about_people(support: Sequence[Entry], new: Sequence[Entry]) -> dict[str, str]:
     """By id, a sentence for each new transcript whose speaker the support set may hold."""
     sentences = {}
@@ -82,8 +58,8 @@ def _doubts_about_people(support: Sequence[Entry], new: Sequence[Entry]) -> dict
 
 def doubts(support: Sequence[Entry], new: Sequence[Entry]) -> dict[str, list[str]]:
     """By id, the sentences that say why each new transcript's score is doubtful."""
-    usual = _UsualText(support)
-    sentences = {entry.id: list(usual.doubts(entry.text)) for entry in new}
+    short, long = usual_words(entry.text for entry in support)
+    sentences = {entry.id: list(plain_doubts(entry.text, short, long)) for entry in new}
     for id_, sentence in _doubts_about_people(support, new).items():
         sentences[id_].append(sentence)
     return sentences

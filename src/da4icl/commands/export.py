@@ -9,6 +9,8 @@ from typing import cast
 
 from da4icl import __version__
 from da4icl.checks import novelty
+from da4icl.checks.common_words import CommonWords
+from da4icl.checks.other_task import SupportWords
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError, some
 from da4icl.files import keep_private
@@ -104,8 +106,11 @@ def export(folder: Path, name: str | None = None) -> list[str]:
     arrays = [cast(Portable, part.method).portable(part.task, part.prepared) for part in fitted]
     models = [setup.model for setup in manifest.setups if setup.model]
     card = model_card(method, stored.settings, support, results_folder.read_table("metrics"), models, note)
+    # An export that would hold no word of the support set stays so.
+    holds_words = any(getattr(part, "discloses_words", False) for part in method.parts)
+    common_words = CommonWords.of(SupportWords(support)) if holds_words else None
     with _new_folder(folder) as new:
-        exported.write(new, manifest, arrays, mixing.matrix, card)
+        exported.write(new, manifest, arrays, mixing.matrix, card, common_words)
     return [
         f"Wrote {method.name} to {folder}. Use it with `da4icl predict PATH --from {folder}`.",
         f"Before you share it, read in {folder / exported.CARD} what can still be learned from it.",

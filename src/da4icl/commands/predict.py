@@ -1,6 +1,7 @@
 """Scores new, unlabelled transcripts with the run that `results/` shows, or with an exported method."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from da4icl.commands.predicting.scorers import Doubts, FromExport, FromStudy, Sc
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import RECORDING, Record
 from da4icl.corpus.rows import transcript_rows
-from da4icl.errors import StudyError
+from da4icl.errors import StudyError, some
 from da4icl.methods.abilities import caveats_of
 from da4icl.methods.task import Score
 from da4icl.pipeline.in_process import ONE_AT_A_TIME
@@ -28,12 +29,21 @@ def _table(scores: Sequence[Score], target: Target) -> pd.DataFrame:
     return table[["id", "predicted", "margin", "probability", "threshold", "label_mass", *target.score_columns]]
 
 
-def _warnings(scorer: Scorer, records: Sequence[Record], doubts: Doubts) -> dict[str, str]:
-    """By id, all doubts about a transcript as one text."""
+def _all_doubts(scorer: Scorer, records: Sequence[Record], doubts: Doubts) -> Doubts:
+    """The doubts of scoring and those of reading, each once."""
     for record in records:
         if record.read_from == RECORDING and scorer.is_typed:
             doubts[record.id].append(TYPED)
-    return {id_: " ".join(dict.fromkeys(sentences)) for id_, sentences in doubts.items()}
+    return {id_: list(dict.fromkeys(sentences)) for id_, sentences in doubts.items()}
+
+
+def _doubts_for_the_log(doubts: Doubts) -> list[str]:
+    """Each doubt once, after the ids that it concerns."""
+    ids_by_sentence = defaultdict(list)
+    for id_, sentences in doubts.items():
+        for sentence in sentences:
+            ids_by_sentence[sentence].append(id_)
+    return [f"{some(ids)}: {sentence}" for sentence, ids in ids_by_sentence.items()]
 
 
 def _note(scorer: Scorer, records: Sequence[Record]) -> str:
@@ -92,10 +102,10 @@ def predict(
     if not scores:
         stop_on(problems or ())
 
-    warnings = _warnings(scorer, records, doubts)
-    by_transcript = [f"{id_}: {warning}" for id_, warning in warnings.items() if warning]
-    for message in (*findings.warnings, *findings.left_out, *remarks, *by_transcript):
+    doubts = _all_doubts(scorer, records, doubts)
+    for message in (*findings.warnings, *findings.left_out, *_doubts_for_the_log(doubts), *remarks):
         log.warning(message)
+    warnings = {id_: " ".join(sentences) for id_, sentences in doubts.items()}
     table = _table(scores, scorer.target)
     table = table.assign(method=scorer.method.name, warning=table["id"].map(warnings))
     note = _note(scorer, records)

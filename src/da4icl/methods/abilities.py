@@ -37,7 +37,8 @@ class Omissions(NamedTuple):
 class Portable(Protocol):
     """What it learns is a few arrays that hold no transcript, so it can be exported. It also sets `is_portable`.
 
-    Its text `discloses`, if it has one, tells on the model card what can be learned from those arrays.
+    Its text `discloses`, if it has one, tells on the model card what can be learned from those arrays. With
+    `discloses_words` they show which words were said, so the export may also hold those that notice another task.
     """
 
     def portable(self, task: Task, prepared: Prepared) -> Arrays:

@@ -45,10 +45,13 @@ class Tfidf(Method):
 
     estimates_numbers = True
     is_portable = True
+    discloses_words: ClassVar[bool] = True
     discloses: ClassVar[str] = (
         "Each word and word pair of the support set is here as a salted hash, with its weight and its rarity. The salt "
         "is here too. So anyone who guesses a word, such as a name, can learn whether it was said, in how many "
-        "transcripts, and which way it points. By chaining rare pairs, they could rebuild stretches of a transcript."
+        "transcripts, and which way it points. By chaining rare pairs, they could rebuild stretches of a transcript. "
+        "So that `predict` can notice another task, the words that five or more people said are hashed once more, with "
+        "the number of those people."
     )
 
     def description(self, target: Target) -> str:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from da4icl.checks import novelty
+from da4icl.checks.common_words import CommonWords
+from da4icl.checks.other_task import SupportWords
 from da4icl.commands.predicting.new_transcripts import PathLike
 from da4icl.corpus.listing import file_checksum
 from da4icl.corpus.overlap import Entry
@@ -30,6 +32,7 @@ from da4icl.target import Target
 
 RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
 NO_BETTER = "{} did no better than chance on held-out support transcripts, so this means little."
+NOT_CHECKED = "It was not checked whether the transcripts are of the task that the method learned from, since {}."
 
 Rows = Sequence[Mapping[str, Any]]
 Doubts = dict[str, list[str]]  # by id, sentences on what makes a transcript's score doubtful
@@ -41,6 +44,15 @@ class Outcome(NamedTuple):
     scores: list[Score]
     doubts: Doubts
     remarks: list[str]  # on the transcripts as a whole
+
+
+def _other_task(yardstick: SupportWords | CommonWords, rows: Rows, doubts: Doubts) -> list[str]:
+    """Adds a doubt for each transcript that may be of another task. Gives a warning if most of them are."""
+    marks = yardstick.marks([row["text"] for row in rows])
+    for row, is_marked in zip(rows, marks.is_marked, strict=True):
+        if is_marked:
+            doubts[row["id"]].append(marks.doubt)
+    return marks.warnings("This batch", people=len({Entry.of(row).person for row in rows}))
 
 
 class Scorer:
@@ -118,17 +130,23 @@ class FromStudy(Scorer):
         self._check_files()
         parts = self._stored.parts(None)
         task = replace(parts[0].data.task(), frozen=None)
-        support_rows = schemas.read_rows(parts[0].data.support[0])
-        self.is_typed = novelty.is_typed(support_rows)
-        support = [Entry.of(row) for row in support_rows if row["id"] in task.by_id]
+        corpus = schemas.read_rows(parts[0].data.support[0])
+        self.is_typed = novelty.is_typed(corpus)
+        support_rows = [row for row in corpus if row["id"] in task.by_id]
+        support = list(map(Entry.of, support_rows))
         queries = [as_transcript(row, task.quantity, labelled=False) for row in rows]
 
         doubts = novelty.doubts(support, list(map(Entry.of, rows)))
+        support_words = SupportWords(support_rows)
+        if support_words.is_enough:
+            remarks = _other_task(support_words, rows, doubts)
+        else:
+            remarks = [NOT_CHECKED.format("the support set has too few people")]
         self._note_missing_covariates(task, queries, doubts)
         fitted = (parts.pop(0).fitted(None) for _ in self.method.parts)  # each goes, with its model, once it has scored
         predictions = predict(fitted, queries, refuse, partial(final_scores, task, self.method))
         self._add_doubts(doubts, predictions)
-        return Outcome(predictions.scores, doubts, self._compare_fillers(support, rows))
+        return Outcome(predictions.scores, doubts, remarks + self._compare_fillers(support, rows))
 
 
 def _located(model: LockedModel, elsewhere: PathLike | None) -> LockedModel:
@@ -179,8 +197,12 @@ class FromExport(Scorer):
             query.id: list(novelty.plain_doubts(query.text, *export.usual_words, export.splits_characters))
             for query in queries
         }
+        if common_words := exported.common_words(self._arrays):
+            remarks = _other_task(common_words, rows, doubts)
+        else:
+            remarks = [NOT_CHECKED.format("this export holds no list of common words")]
         parts = list(self._fitted_parts())
         mixing = exported.mixing(export, self._arrays)
         predictions = predict(parts, queries, refuse, partial(mixing.scores, parts[0].task))
         self._add_doubts(doubts, predictions)
-        return Outcome(predictions.scores, doubts, [])
+        return Outcome(predictions.scores, doubts, remarks)

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 from safetensors.numpy import load_file, save
 
+from da4icl.checks.common_words import CommonWords
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
 from da4icl.files import write_json
@@ -26,6 +27,7 @@ MANIFEST = "export.json"
 WEIGHTS = "weights.safetensors"
 CARD = "README.md"
 MIXING = "mixing"  # among the arrays, beside each part's
+COMMON_WORDS = "common_words"  # likewise, where the parts hold the support set's words anyway
 
 
 class Export(BaseModel):
@@ -47,9 +49,19 @@ class Export(BaseModel):
         return method_from(self.method)
 
 
+def _under(arrays: Arrays, heading: str) -> Arrays:
+    return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{heading}/")}
+
+
 def of_part(arrays: Arrays, number: int) -> Arrays:
     """The arrays of the part with this number."""
-    return {name.partition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{number}/")}
+    return _under(arrays, str(number))
+
+
+def common_words(arrays: Arrays) -> CommonWords | None:
+    """The support set's common words, if the export holds them."""
+    fields = _under(arrays, COMMON_WORDS)
+    return CommonWords(**fields) if fields else None
 
 
 def mixing(export: Export, arrays: Arrays) -> Mixing:
@@ -58,9 +70,13 @@ def mixing(export: Export, arrays: Arrays) -> Mixing:
     return Mixing(arrays[MIXING], stored_fit(fit) if fit else None)
 
 
-def write(folder: Path, export: Export, parts: list[Arrays], matrix: np.ndarray, card: str) -> None:
+def write(
+    folder: Path, export: Export, parts: list[Arrays], matrix: np.ndarray, card: str, words: CommonWords | None
+) -> None:
     """Writes an export: each part's arrays, the matrix that mixes their values, the model card and the manifest."""
     arrays = {f"{number}/{name}": array for number, part in enumerate(parts) for name, array in part.items()}
+    if words:
+        arrays |= {f"{COMMON_WORDS}/{name}": array for name, array in words._asdict().items()}
     contiguous = {name: np.array(array, order="C") for name, array in (arrays | {MIXING: matrix}).items()}
     (folder / WEIGHTS).write_bytes(save(contiguous))  # `save_file` would shut the user's group out
     (folder / CARD).write_text(card, encoding="utf-8")
