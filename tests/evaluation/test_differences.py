@@ -113,7 +113,7 @@ def test_a_confound_comes_first_and_the_tables_follow_the_predictions(llama):
     given = pd.concat([support[["id"]].assign(seed=seed, margin=draw.normal(is_ad - 0.5, 1)) for seed in (0, 1)])
     given.to_csv("other.csv", index=False)
     run_here()
-    assert Path("results/summary.txt").read_text().strip().startswith("A possible confound on train: education.")
+    assert "\nA possible confound: education." in Path("results/summary.txt").read_text()
     metrics = read_results("metrics").query("subset == 'all'").set_index(["method", "metric"])["mean"]
     assert list(metrics.index.unique(0)) == ["other", "tfidf", "covariates", "length", "majority-class"]
     assert set(read_results("comparisons")["method"]) == {"tfidf"}
@@ -149,7 +149,7 @@ def test_length_is_a_confound_too_and_a_users_method_of_that_name_wins(llama):
         "train.csv"
     )
     run_here()
-    assert "A possible confound on train: the length of the transcript." in Path("results/summary.txt").read_text()
+    assert "A possible confound: the length of the transcript." in Path("results/summary.txt").read_text()
     assert "covariates" not in set(read_results("metrics")["method"])
     configure(methods=["tfidf", {"name": "length", "use": "tfidf"}])
     run_here()
@@ -162,7 +162,7 @@ def test_on_dog_the_summary_names_education():
     Path("data").symlink_to(SHARED_DATA)
     configure(methods=["tfidf"], reference="tfidf", comparisons=[])
     run_here()
-    assert Path("results/summary.txt").read_text().strip().startswith("A possible confound on dog: education.")
+    assert "\nA possible confound: education." in Path("results/summary.txt").read_text()
     assert read_results("tables/left_out")[["Why", "Transcripts"]].to_numpy().tolist() == [
         ["labelled 'MCI' (ignore_labels)", 12]
     ]

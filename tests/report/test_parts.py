@@ -9,10 +9,10 @@ from matplotlib import rc_context
 from sklearn import metrics as sk
 
 from da4icl.report import protocol
+from da4icl.report.appendix.curves import roc_curve
 from da4icl.report.render import saving
 from da4icl.report.render.exhibit import Plot
 from da4icl.report.render.plotting import panels
-from da4icl.report.sections.curves import roc_curve
 from da4icl.settings.audio import AudioSettings
 
 

@@ -94,6 +94,7 @@ def test_the_grid_gives_every_table_and_figure(paper):
             "gamma_schedules",
             "roc",
             "overview",
+            "scores",
             "cohort",
             "differences",
             "confusion",
@@ -108,7 +109,7 @@ def test_the_grid_gives_every_table_and_figure(paper):
 
 def test_published_figures_stand_beside_ours(paper):
     rows = {row["Method"]: row for row in table("table_1")}
-    assert len(rows) == 2 * 31 + 1 and rows["majority-class"]["lu F1"] == "80.00 ± 0.00"
+    assert len(rows) == 2 * 31 + 1 and rows["majority-class"]["lu F1"] == "80.00"
     assert rows["da4icl (published)"]["test F1"] == "86.11 ± 1.92"
     assert rows["tv-add[retrieval=semantic,pairs=2] (published)"]["pitt Accuracy"] == "53.83 ± 2.44"
     assert rows["da4icl (published)"]["pitt (disjoint) F1"] == "–"
@@ -171,8 +172,8 @@ def test_bold_underline_and_the_verdict_follow_the_numbers(llama):
     markdown = Path("results/tables/table_8.md").read_text()
     assert "| perfect | **100.00** |" in markdown and "| good | <u>95.00</u> |" in markdown
     page = Path("results/report.html").read_text()
-    assert "perfect scores 100.0%: 5.0 points above good, which chance could explain" in page
-    assert "poor scores 20.0%: 75.0 points below good, which is beyond chance" in page
+    assert re.search("poor (is|are) worse than good beyond chance", page)
+    assert re.search(r"perfect (is|are) not clearly different from good", page) and "better than good" not in page
     assert {row["Method"]: row for row in table("comparison_test")}["poor"]["p, t over seeds"] == "not defined"
 
 
@@ -226,20 +227,19 @@ def test_the_report_leads_with_the_answer_and_speaks_of_this_cohort_alone(llama)
     page = Path("results/report.html").read_text()
     order = [
         "_mine is not shown to tell AD from HC",
-        "What casts doubt",
         "<figure",
-        'id="table_3"',
-        'id="differences_test"',
+        *(f'<h2 id="{name}"' for name in ("doubts", "missed", "participants", "methods")),
+        'id="more"',
     ]
-    places = list(map(page.index, [*order, 'id="roc"', 'id="reliability"', 'id="confusion"', 'id="methods"']))
+    places = list(map(page.index, [*order, 'id="differences_test"', 'id="roc"', 'id="reliability"', 'id="confusion"']))
     assert places == sorted(places)
-    shown = page.partition('<details id="config">')[0]
+    shown = page.partition('id="config"')[0]
     assert not re.search(r"paper(&#39;|')s|†|\[pairs=", shown) and "icl-random, 1 pair<" in shown
     assert table("table_1")[0]["Method"] == "icl-random[pairs=1]"
     images = {
-        alt: base64.b64decode(svg).decode() for alt, svg in re.findall(r'alt="(\w+)[^"]*" src="[^,]*,([^"]*)', page)
+        alt: base64.b64decode(svg).decode() for alt, svg in re.findall(r'alt="(\w+ \w+)[^"]*" src="[^,]*,([^"]*)', page)
     }
-    assert ">_mine<" in images["ROC"] and ">da4icl, blocks first 2<" in images["Each"]
+    assert ">_mine<" in images["ROC curves"] and ">da4icl, blocks first 2<" in images["Each schedule"]
     written, run = Path("results/methods.txt").read_text(), json.loads(Path("results/run.json").read_text())
     facts = [
         run["revision"],

@@ -1,52 +1,69 @@
 """The page's contents, in the order in which a reader needs them."""
 
-from da4icl.report import protocol
-from da4icl.report.render.exhibit import Section
-from da4icl.report.render.page import Page
-from da4icl.report.results import Results
-from da4icl.report.sections import (
-    answer,
+from da4icl.report.appendix import (
+    all_results,
     by_subgroup,
     choices,
     cohort,
     comparisons,
     curves,
-    doubts,
     further_tables,
     provenance,
+    without_words,
     wrong_answers,
 )
+from da4icl.report.render.page import Page
+from da4icl.report.results import Results
+from da4icl.report.sections import answer, doubts, methods, missed, participants
 
 SECTIONS = (
-    cohort.section,
+    answer.section,
+    doubts.section,
+    missed.section,
+    participants.section,
+    methods.section,
+)
+APPENDIX = (
+    all_results.section,
     comparisons.section,
+    without_words.section,
     curves.section,
     wrong_answers.section,
     by_subgroup.section,
     choices.section,
     further_tables.section,
+    cohort.section,
     provenance.section,
 )
 
 
-def _sections(results: Results) -> list[Section]:
-    """The answer, and then each section that has something to show."""
-    others = [section(results) for section in SECTIONS]
-    return [answer.section(results), *(section for section in others if section.exhibits or section.text)]
+def _contents(results: Results) -> str:
+    """What someone who passes the page on must know."""
+    report = results.settings.report
+    if report.transcripts:
+        return "This file holds transcript text."
+    if report.details:
+        return "This file holds single words and values by id, but no transcript text."
+    return "This file holds no transcript text, and no values by id."
 
 
 def page_of(results: Results, unprintable: str) -> Page:
     """All that the page says. Call it, and save its figures, under `saving.style_for`, which gives `unprintable`."""
     return Page(
         note=results.note,
-        answers=[answer.sentence(results, view) for view in results.views],
-        confounded=doubts.confound_warnings(results),
-        cautions=doubts.cautions(results, unprintable),
-        sections=_sections(results),
-        paragraph=protocol.paragraph(results),
-        yours=protocol.YOURS,
-        run=provenance.run_table(results),
-        notes=results.findings.notes,
+        contents=_contents(results),
+        questions=[section(results) for section in SECTIONS],
+        appendix=[section(results) for section in APPENDIX],
+        footnote=_missing_letters(unprintable),
         config=results.run["config"],
         transcripts=provenance.transcripts_table(results) if results.settings.report.transcripts else None,
+    )
+
+
+def _missing_letters(unprintable: str) -> str:
+    if not unprintable:
+        return ""
+    return (
+        f"No installed font has {unprintable[:10]}, so the files in figures/ show boxes there; the report uses the "
+        "browser's fonts. Install one, such as Noto Sans CJK, delete artifacts/report, and run again."
     )

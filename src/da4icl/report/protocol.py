@@ -21,11 +21,6 @@ from da4icl.settings import INNER_FOLDS, fill
 from da4icl.settings.audio import AudioSettings
 from da4icl.settings.defaults import Prompting
 
-YOURS = (
-    "Add what only you know: where, when and how people were recruited, diagnosed and transcribed; ethics approval and "
-    "consent; funding; and whether these settings were fixed before any result was seen."
-)
-
 
 def paragraph(results: Results) -> str:
     """The whole section, as one paragraph."""
@@ -38,8 +33,6 @@ def paragraph(results: Results) -> str:
         *_answers(results),
         *_statistics(results),
     ]
-    if results.note:
-        sentences.append(results.note)
     return results.titled(" ".join(sentences))
 
 
@@ -86,9 +79,12 @@ def _corpora(results: Results) -> Iterator[str]:
         class_sizes = ", ".join(f"{(rows['label'] == label).sum()} {label}" for label in results.target.labels)
         if class_sizes:
             size += f" ({class_sizes})"
-        yield f"The corpus {corpus} gave {size}."
+        yield f"The corpus {corpus} gave {size}." if results.names_corpora else f"There were {size}."
         yield from _transcription(results, str(corpus), rows)
-    reasons = [f"{count} of {corpus}, {reason}" for corpus, reason, count in results.left_out]
+    reasons = [
+        f"{count} of {corpus}, {reason}" if results.names_corpora else f"{count} {reason}"
+        for corpus, reason, count in results.left_out
+    ]
     yield f"Left out were: {'; '.join(reasons)}." if reasons else "No transcript was excluded."
 
 
@@ -98,8 +94,9 @@ def _design(results: Results) -> Iterator[str]:
     if settings.folds:
         origin = "given beforehand" if settings.fold_file else f"stratified by {column_title(results.target.column)}"
         yield (
-            f"We cross-validated {settings.support} in {settings.folds} folds, {origin}, keeping each participant's "
-            "transcripts and near-copies in one fold; all fitting used the other folds alone (the support set)."
+            f"We cross-validated{results.on(settings.support)} in {settings.folds} folds, {origin}, keeping each "
+            "participant's transcripts and near-copies in one fold; all fitting used the other folds alone (the "
+            "support set)."
         )
     if others := [corpus.name for corpus in settings.corpora if corpus.name != settings.support]:
         yield f"Methods fitted on all of {settings.support} (the support set) were evaluated on {listed(others)}."

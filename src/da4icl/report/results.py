@@ -5,19 +5,22 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
+from da4icl.evaluation.metrics import chance_levels
+from da4icl.methods.base import Method
 from da4icl.report.roles import LEADING_ROLES, methods_by_role
 from da4icl.report.run_record import ModelRecord, RunRecord
 from da4icl.report.table_rows import MetricRow, rows_of
 from da4icl.report.target_words import TargetWords, words_for
 from da4icl.report.titles import Titles
-from da4icl.report.wording import SYNTHETIC, column_title
+from da4icl.report.wording import SYNTHETIC, capitalised, column_title
+from da4icl.settings import MAJORITY, UNREADABLE
 from da4icl.target import Target
 
 MOST_FEATURED = 12
@@ -92,6 +95,20 @@ def views_of(metrics: pd.DataFrame) -> list[View]:
     return list(map(View, distinct["corpus"], distinct["subset"]))
 
 
+Queries = TypeVar("Queries", View, str)
+
+
+def _file_names(every: Sequence[Queries]) -> dict[Queries, str]:
+    """A different name for each view or corpus. A corpus may be named anything; its files may not."""
+    names: dict[Queries, str] = {}
+    for queries in every:
+        name = re.sub(r"[^a-z0-9]+", "_", str(queries).lower()).strip("_")[:60] or "corpus"
+        while name in names.values():
+            name += "_"
+        names[queries] = name
+    return names
+
+
 @dataclass
 class Results:
     """A finished run. Each frame is the result file of its name."""
@@ -146,6 +163,19 @@ class Results:
             left_out += [LeftOut(corpus, reason, count) for reason, count in counts.items() if count]
         return left_out
 
+    @cached_property
+    def covariates(self) -> list[str]:
+        """The names of the covariates that the study names and the support corpus has."""
+        support = self.transcripts[self.transcripts["corpus"] == self.settings.support]
+        names = [name for name in self.settings.covariate_names if name != self.target.column]
+        return [name for name in names if name in support and support[name].notna().any()]
+
+    def as_shown(self, message: str) -> str:
+        """A message about the input, without the name of the only corpus before it."""
+        if self.names_corpora:
+            return message
+        return message.removeprefix(f"{self.settings.support}: ")
+
     # Its methods
 
     @cached_property
@@ -188,6 +218,10 @@ class Results:
         """The names of the calibrated methods."""
         return [method.name for method in self.settings.methods if method.calibrate]
 
+    def method_named(self, name: str) -> Method:
+        """One of the study's methods."""
+        return self.settings.methods[self.methods.index(name)]
+
     def yardsticks(self, view: View) -> list[str]:
         """The names of the baselines that came unasked."""
         return [name for name in view.rows_in(self.metrics)["method"].unique() if name not in self.methods]
@@ -209,18 +243,39 @@ class Results:
 
     @cached_property
     def file_names(self) -> dict[View, str]:
-        """Each view's part of a file's name. A corpus may be named anything; its files may not."""
-        names: dict[View, str] = {}
-        for view in self.views:
-            name = re.sub(r"[^a-z0-9]+", "_", str(view).lower()).strip("_")[:60] or "corpus"
-            while name in names.values():
-                name += "_"
-            names[view] = name
-        return names
+        """Each view's part of a file's name."""
+        return _file_names(self.views)
+
+    @cached_property
+    def corpus_file_names(self) -> dict[str, str]:
+        """Each corpus's part of a file's name."""
+        return _file_names([corpus.name for corpus in self.settings.corpora])
 
     def folds_of(self, view: View) -> int | None:
         """The number of folds, if the view is cross-validated."""
         return self.settings.folds if view.corpus == self.settings.support else None
+
+    @cached_property
+    def whole_views(self) -> list[View]:
+        """All the queries of each evaluated corpus."""
+        return [view for view in self.views if view.subset == "all"]
+
+    @property
+    def names_corpora(self) -> bool:
+        """Whether a reader must be told which corpus is meant, since there are several."""
+        return len(self.settings.corpora) > 1
+
+    def name_of(self, queries: View | str) -> str:
+        """The name of a view or a corpus, as the title of a panel. The only corpus has none."""
+        return str(queries) if self.names_corpora else ""
+
+    def on(self, queries: View | str) -> str:
+        """What a title ends on to name a view or a corpus, such as " on test"."""
+        return f" on {queries}" if self.names_corpora else ""
+
+    def said_of(self, queries: View | str, sentence: str) -> str:
+        """The sentence, begun by the view or corpus that it is about, or else by a capital."""
+        return f"On {queries}, {sentence}" if self.names_corpora else capitalised(sentence)
 
     # Its figures
 
@@ -240,8 +295,23 @@ class Results:
         return dict(iter(self.predictions.groupby("method"))) | dict(iter(self.baselines.groupby("method")))
 
     def metric(self, view: View, method: str, name: str) -> MetricRow:
-        """One metric of one method."""
-        return self._metrics[view, method, name]
+        """One metric of one method. The majority class scores by definition, so it has no interval and no spread."""
+        row = self._metrics[view, method, name]
+        if method == MAJORITY:
+            return row._replace(sd=math.nan, ci_low=math.nan, ci_high=math.nan)
+        return row
+
+    def varies_by_seed(self, view: View, method: str) -> bool:
+        """Whether the method's answers for these queries differ from seed to seed."""
+        if method not in self.by_method:
+            return False
+        return bool((self.labelled(view, method).groupby("id")["predicted"].nunique() > 1).any())
+
+    def beats_chance(self, view: View, method: str, metric: str | None = None) -> bool:
+        """Whether a metric's whole interval lies above chance: by default the first main one that has such a level."""
+        levels = chance_levels(self.target)
+        metric = metric or next(name for name in self.target.main_metrics if name in levels)
+        return self.metric(view, method, metric).ci_low > levels[metric]
 
     def seeds(self, view: View, method: str) -> pd.DataFrame:
         """The method's rows of `runs`."""
@@ -250,6 +320,13 @@ class Results:
     def best_seeds(self, view: View, method: str, count: int) -> pd.DataFrame:
         """The method's most accurate rows of `runs`."""
         return self.seeds(view, method).sort_values(["accuracy", "f1"], ascending=False, kind="stable").head(count)
+
+    def confusion(self, view: View, method: str) -> pd.DataFrame:
+        """The method's counts of transcripts, with true labels down and answers across, as a mean over seeds."""
+        rows = self.labelled(view, method)
+        counts = rows.groupby(["label", "predicted"]).size().unstack(fill_value=0) / rows["seed"].nunique()
+        labels = list(self.target.labels)
+        return counts.reindex(index=labels, columns=[*labels, UNREADABLE], fill_value=0)
 
     def labelled(self, view: View, method: str, seed: int | None = None) -> pd.DataFrame:
         """The method's predictions for the view's queries: of one seed, or of all."""

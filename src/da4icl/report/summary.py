@@ -1,23 +1,80 @@
-"""`summary.txt`, which a run prints at its end."""
+"""`summary.txt`, which a run prints at its end: about fifteen lines."""
 
 import textwrap
+from collections.abc import Iterator
 
+from da4icl.methods.abilities import caveats_of
+from da4icl.report.glossary import gloss
 from da4icl.report.render.formats import TEXT_WIDTH, as_text
-from da4icl.report.render.page import Page
+from da4icl.report.render.table import BLANK, Table
 from da4icl.report.results import Results
-from da4icl.report.sections import answer, comparisons
+from da4icl.report.sections import answer
+from da4icl.report.sections.doubts import doubts
+from da4icl.report.wording import counted, heading, with_interval
+
+MOST_DOUBTS = 3
+MOST_METHODS = 3
+MOST_VIEWS = 3
+GLOSS_LETTERS = 50
 
 
-def summary(results: Results, page: Page) -> str:
-    """The page's doubts and answers, the main comparisons, and the tables of results."""
-    remarks = [
-        *page.confounded,
-        "The report is results/report.html.",
-        *page.cautions,
-        *page.answers,
-        *comparisons.remarks(results.target, results, with_verdicts=False),
+def summary(results: Results) -> str:
+    """The answer, the first methods beside the baselines, the gravest doubts, and where to read on."""
+    views = results.views[:MOST_VIEWS]
+    answers = [answer.sentence(results, view) for view in views] or [answer.without_metrics(results)]
+    table = _table(results)
+    lines = [
+        "",
+        *map(_filled, answers),
+        *([as_text(table).rstrip()] if table.rows else []),
+        *map(_filled, _remarks(results)),
     ]
-    paragraphs = [textwrap.fill(remark, TEXT_WIDTH, break_on_hyphens=False) for remark in remarks]
-    tables = [as_text(table) for exhibit in answer.full_results(results) for table in exhibit.tables]
-    text = "\n".join(["", *paragraphs, "", *tables])
-    return f"{text}{results.note}\n" if results.note else text
+    return "\n".join(lines) + "\n"
+
+
+def _filled(text: str) -> str:
+    return textwrap.fill(text, TEXT_WIDTH, break_on_hyphens=False)
+
+
+def _remarks(results: Results) -> Iterator[str]:
+    every = doubts(results)
+    caveats = [caveat for method in results.settings.methods for caveat in caveats_of(method)]
+    briefs = [doubt.brief for doubt in every if doubt.brief][:MOST_DOUBTS]
+    yield from briefs
+    yield from caveats
+    further = len(every) - len(briefs) - len(caveats)
+    doubts_left = f", with {counted(further, 'further doubt' if briefs else 'doubt')}" if further else ""
+    yield f"The report is results/report.html{doubts_left}."
+    if results.note:
+        yield results.note
+
+
+def _table(results: Results) -> Table:
+    """With one view, its main metrics and what each row is. With several, the first main metric of each."""
+    views = results.views[:MOST_VIEWS]
+    if not views:
+        return Table("", "", [])
+    metrics = results.target.main_metrics
+    shown = results.featured[:MOST_METHODS]
+    yardsticks = dict.fromkeys(name for view in views for name in results.yardsticks(view))
+    names = [*shown, *(name for name in yardsticks if name != results.target.baseline)]
+    which = f" of {len(shown)} of the {len(results.methods)} methods" if len(shown) < len(results.methods) else ""
+    if len(views) > 1:
+        table = Table("", f"{heading(metrics[0])}{which}, with 95% intervals", ["Method", *map(str, views)])
+        for name in names:
+            is_scored = [name in (*shown, *results.yardsticks(view)) for view in views]
+            cells = [
+                with_interval(results.metric(view, name, metrics[0])) if has_row else BLANK
+                for view, has_row in zip(views, is_scored, strict=True)
+            ]
+            table.add(name, *cells)
+        return table
+    (view,) = views
+    title = f"Results{results.on(view)}{which} for {answer.size_of(results, view)}"
+    if folds := results.folds_of(view):
+        title += f", in {folds}-fold cross-validation"
+    table = Table("", title, ["Method", "Is", *map(heading, metrics[:2])], left=2)
+    for name in names:
+        explanation = textwrap.shorten(gloss(results, name), GLOSS_LETTERS, placeholder="…")
+        table.add(name, explanation, *(with_interval(results.metric(view, name, metric)) for metric in metrics[:2]))
+    return table

@@ -21,6 +21,8 @@ class TargetWords(NamedTuple):
     most_common: str = ""  # Always giving the … answer
     scored_class: str = ""  # Scores did not rise with the … class
     calibration: str = ""  # We calibrated it by …
+    score_axis: str = ""  # what the axis of each person's score says
+    further_metrics: tuple[str, ...] = ()  # The lead has …, besides the main ones
 
 
 @singledispatch
@@ -36,12 +38,13 @@ def _of_classes(target: Classes) -> TargetWords:
         aim=f"tell {apart}",
         does=f"tells {apart}",
         glossary=f"{_BALANCED_ACCURACY} AUROC is how often the scores put one class against the rest in the right "
-        "order.",
+        "order: 0.5 is chance, and 1 is always.",
         better_side="above 0",
         distinction=apart,
         most_common="commonest",
         scored_class="right",
         calibration="one temperature and an offset for each class",
+        score_axis="Score: the true class's lead over the best other",
     )
 
 
@@ -49,12 +52,14 @@ def _of_classes(target: Classes) -> TargetWords:
 def _of_two_classes(target: TwoClasses) -> TargetWords:
     positive, negative = target.labels
     return _of_classes(target)._replace(
-        glossary=f"{_BALANCED_ACCURACY} AUROC is how often the scores put two transcripts of different classes in the "
-        "right order.",
+        glossary=f"{_BALANCED_ACCURACY} AUROC is how often the scores put two people of different classes in the "
+        "right order: 0.5 is chance, and 1 is always.",
         distinction=f"{positive} from {negative}",
         most_common="commoner",
         scored_class="positive",
         calibration="Platt's sigmoid",
+        score_axis=f"Score, from more like {negative} to more like {positive}",
+        further_metrics=("sensitivity", "specificity"),
     )
 
 

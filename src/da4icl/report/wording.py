@@ -1,14 +1,16 @@
 """How figures and names are written for a reader."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from da4icl.corpus.record import MODEL_WRITTEN
+from da4icl.errors import some
 from da4icl.evaluation.metrics import METRIC_TABLE, metric_named
 from da4icl.report.render.table import BLANK
 from da4icl.report.table_rows import MetricRow
 
+ALPHA = 0.05  # a corrected p below this is "beyond chance"
 METRIC_NAMES = {metric.name: metric.title for metric in METRIC_TABLE}
 SYNTHETIC = f"Made with example transcripts that are {MODEL_WRITTEN}. This says nothing about dementia."
 
@@ -65,6 +67,30 @@ def with_interval(row: MetricRow) -> str:
     return ranged(row.metric, row.mean, row.ci_low, row.ci_high)
 
 
+def interval(row: MetricRow) -> str:
+    """The row's interval alone, if it has one."""
+    if math.isnan(row.ci_low + row.ci_high):
+        return BLANK
+    return f"{number(row.metric, row.ci_low)} to {number(row.metric, row.ci_high)}"
+
+
+def in_words(row: MetricRow) -> str:
+    """A metric's value with its unit and its interval, as in a sentence."""
+    unit = "%" if in_percent(row.metric) else ""
+    mean, low, high = (number(row.metric, value) + unit for value in (row.mean, row.ci_low, row.ci_high))
+    return mean if math.isnan(row.ci_low) else f"{mean} (95% interval {low} to {high})"
+
+
+def mean_count(count: float) -> str:
+    """A count that may be a mean over seeds."""
+    return f"{round(count, 1):g}"
+
+
+def corrected_p(p: float) -> str:
+    """A corrected p-value, as in a sentence."""
+    return "corrected p < 0.001" if p < 0.001 else f"corrected p = {p:.3f}"
+
+
 def gap(row: HasDifference) -> str:
     """The row's difference with its sign, and in brackets its interval."""
     return ranged(row.metric, row.difference, row.ci_low, row.ci_high, "+")
@@ -74,6 +100,11 @@ def listed(names: Iterable[object]) -> str:
     """The names as in "a, b and c"."""
     *most, last = map(str, names)
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def first_few(names: Sequence[object], most: int) -> str:
+    """The names as in "a, b and c", or if there are more than `most`, as in "a, b and 7 more"."""
+    return listed(names) if len(names) <= most else some(names, most)
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -9,10 +10,11 @@ import pandas as pd
 
 from da4icl.files import write_json
 from da4icl.methods.abilities import caveats_of
+from da4icl.report import protocol
 from da4icl.report.contents import page_of
 from da4icl.report.diagnostics import diagnostics
 from da4icl.report.render import formats
-from da4icl.report.render.page import as_html
+from da4icl.report.render.page import Page, as_html
 from da4icl.report.render.saving import save, style_for
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
@@ -53,12 +55,17 @@ def _write_data(results: Results, folder: Path) -> None:
         _write(folder / f"{name}.csv", formats.frame_as_csv(_with_note_column(results, frame)))
 
 
+def _for_readers(results: Results, table: Table) -> Table:
+    """The table with titles for its methods, and with no column that says nothing."""
+    return table.reworded(results.titled).trimmed([] if results.names_corpora else ["Corpus"])
+
+
 def _write_table(results: Results, table: Table, folder: Path) -> None:
-    """Writes a table in each format. Programs read the CSV, so there a method keeps its name in the config."""
+    """Writes a table in each format. Programs read the CSV, so it keeps all its columns and the methods' names."""
     words = " ".join([table.title, *table.notes, *(cell.text for row in table.rows for cell in row)])
     caveats = [caveat for method in results.settings.methods if method.name in words for caveat in caveats_of(method)]
     table = replace(table, notes=_with_study_note(results, [*table.notes, *caveats]))
-    for_readers = table.reworded(results.titled)
+    for_readers = _for_readers(results, table)
     _write(folder / f"{table.name}.csv", formats.as_csv(table))
     _write(folder / f"{table.name}.md", formats.as_markdown(for_readers))
     _write(folder / f"{table.name}.tex", formats.as_latex(for_readers))
@@ -81,6 +88,13 @@ def _users_names(results: Results) -> list[str]:
     ]
 
 
+def _save_figures(page: Page, folder: Path) -> dict[str, bytes]:
+    """Saves every figure. Returns those of the page as SVG, by name."""
+    for plot in filter(None, (exhibit.plot for exhibit in page.filed)):
+        save(plot, folder, page.note, for_page=False)
+    return {plot.name: save(plot, folder, page.note) for plot in filter(None, (exhibit.plot for exhibit in page.shown))}
+
+
 def write_results(results: Results, folder: Path) -> None:
     """Writes the data, the figures, the tables, the page and the texts into the folder."""
     (folder / "tables").mkdir(parents=True)
@@ -89,10 +103,10 @@ def write_results(results: Results, folder: Path) -> None:
     style, unprintable = style_for(_users_names(results))
     with matplotlib.rc_context(style):
         page = page_of(results, unprintable)
-        images = {plot.name: save(plot, folder / "figures", results.note) for plot in page.plots}
+        images = _save_figures(page, folder / "figures")
     for table in page.tables:
         _write_table(results, table, folder / "tables")
-    _write(folder / "report.html", as_html(page, images, results.titled))
-    _write(folder / "summary.txt", summary(results, page))
-    _write(folder / "methods.txt", page.paragraph + "\n")
+    _write(folder / "report.html", as_html(page, images, results.titled, partial(_for_readers, results)))
+    _write(folder / "summary.txt", summary(results))
+    _write(folder / "methods.txt", " ".join(_with_study_note(results, [protocol.paragraph(results)])) + "\n")
     write_json(folder / "run.json", {**results.run, "note": results.note, "findings": vars(results.findings)})

@@ -146,5 +146,7 @@ class ReportSettings(Strict):
 
     transcripts: bool = False
     """Puts the transcripts' text into report.html."""
+    details: bool = True
+    """Shows single words, and people's values by id, in report.html."""
     published: bool = False
     """Puts the paper's figures beside yours."""

@@ -39,7 +39,7 @@ def _bars_of(results: Results, role: str) -> Bars:
 
 def _bar_chart(results: Results, groups: dict[str, Bars], legend_title: str, x_label: str = "") -> Figure:
     """Accuracy, with a group of bars at each tick. Only those that the study has take room, so that it is centred."""
-    figure, all_axes = panels(results.views, "Accuracy (%)")
+    figure, all_axes = panels(list(map(results.name_of, results.views)), "Accuracy (%)")
     colours = dict(zip(RETRIEVAL_NAMES.values(), COLOURS, strict=False))
     width = 0.8 / len(RETRIEVALS)
     for view, axes in zip(results.views, all_axes, strict=True):
@@ -110,7 +110,7 @@ def _figure_10(results: Results) -> Iterator[Plot]:
         return
     methods = [results.roles[role] for role in ERROR_ROLES]
     ticks = [short(results.titled(name), 18) for name in methods]
-    figure, all_axes = panels(results.views, "Errors in the best two runs", share=False)
+    figure, all_axes = panels(list(map(results.name_of, results.views)), "Errors in the best two runs", share=False)
     for view, axes in zip(results.views, all_axes, strict=True):
         fn, fp = np.array([results.best_seeds(view, name, 2)[["fn", "fp"]].sum() for name in methods]).T
         axes.bar(ticks, fn, 0.6, color=COLOURS[0], label="False negatives")

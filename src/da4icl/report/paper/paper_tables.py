@@ -19,8 +19,12 @@ ERROR_ROLES = ("icl/random/4", OURS)
 SEED_TESTS = "seed_tests"  # the name of the table of all tests behind the daggers
 RANKS = "The best is bold and the second underlined."
 OVER_SEEDS = f"Percent, mean ± SD over seeds. {RANKS}"
-TWO_TESTS = "by both tests over seeds (paired t, p < 0.005; Wilcoxon, p < 0.01). They say nothing about other people."
-ON_TEST_DATA = "These runs were chosen on the test data, which flatters them."
+TWO_TESTS = (
+    "by both tests over seeds (paired t, p < 0.005; Wilcoxon, p < 0.01). That shows only that the gain recurs from "
+    "seed to seed on these same people. It does not show that it would hold for other people, or that both classes "
+    "are found: the comparisons test that."
+)
+ON_TEST_DATA = "These runs were chosen on the test data, which flatters them, and no figure is corrected for that."
 
 Place = tuple[View, str, str]  # of a cell: its view, method and metric
 Value = Callable[[View, str, str], Spread]  # what stands in that place, in percent

@@ -25,6 +25,8 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "†": r"$^\dagger$",
     "γ": r"$\gamma$",
     "μ": r"$\mu$",
+    "ρ": r"$\rho$",
+    "−": "$-$",
     "–": "--",
     "\n": " ",
 }
@@ -84,6 +86,7 @@ def as_latex(table: Table) -> str:
             r"% Needs \usepackage{booktabs,graphicx}.",
             r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{_in_latex(' '.join([table.title + '.', *table.notes]))}}}",
+            rf"\label{{tab:{table.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             r"\resizebox*{!}{\ifdim\totalheight>0.8\textheight 0.8\textheight\else\totalheight\fi}{%",
             rf"\begin{{tabular}}{{{columns}}}\toprule",

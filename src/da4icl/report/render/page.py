@@ -12,7 +12,7 @@ import jinja2
 import yaml
 from markupsafe import Markup, escape
 
-from da4icl.report.render.exhibit import Plot, Section
+from da4icl.report.render.exhibit import Exhibit, Section
 from da4icl.report.render.table import Table
 
 PAGE_LETTERS = 135  # as many as fit across a printed page
@@ -25,27 +25,27 @@ class Page:
     """All that the page says. The template knows these by their names."""
 
     note: str | None  # what every output must say
-    answers: Sequence[str]
-    confounded: Sequence[str]  # warnings of confounds
-    cautions: Sequence[str]
-    sections: Sequence[Section]
-    paragraph: str  # the methods, for a paper
-    yours: str  # what an author must add to that
-    run: Table
-    notes: Sequence[str]  # on how the input was read
+    contents: str  # what of the participants' data the file holds
+    questions: Sequence[Section]
+    appendix: Sequence[Section]  # each is folded away
+    footnote: str
     config: Mapping[str, Any]
     transcripts: Table | None
 
     @property
-    def plots(self) -> list[Plot]:
-        """Every figure."""
-        return [exhibit.plot for section in self.sections for exhibit in section.exhibits if exhibit.plot]
+    def shown(self) -> list[Exhibit]:
+        """The exhibits that stand on the page, open or folded."""
+        return [exhibit for section in (*self.questions, *self.appendix) for exhibit in section.exhibits]
+
+    @property
+    def filed(self) -> list[Exhibit]:
+        """The exhibits that only have files."""
+        return [exhibit for section in (*self.questions, *self.appendix) for exhibit in section.filed]
 
     @property
     def tables(self) -> list[Table]:
         """The tables that get files of their own: all but the transcripts."""
-        exhibits = [exhibit for section in self.sections for exhibit in section.exhibits]
-        return [*(table for exhibit in exhibits for table in exhibit.tables), self.run]
+        return [table for exhibit in (*self.shown, *self.filed) for table in exhibit.tables]
 
 
 def _column_widths(table: Table) -> list[int]:
@@ -83,13 +83,18 @@ def _as_yaml(config: Mapping[str, Any]) -> str:
     return yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
-def as_html(page: Page, images: Mapping[str, bytes], titled: Callable[[str], str]) -> str:
-    """The page's file. `images` has each figure's SVG by its name, and `titled` writes methods' names for a reader."""
+def as_html(
+    page: Page, images: Mapping[str, bytes], titled: Callable[[str], str], for_readers: Callable[[Table], Table]
+) -> str:
+    """The page's file. `images` has each figure's SVG by its name.
+
+    `titled` writes methods' names for a reader, and `for_readers` does all that a table needs.
+    """
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     templates.filters |= {
         "titled": titled,
-        "pieces": lambda table: pieces(table.reworded(titled)),
+        "pieces": lambda table: pieces(for_readers(table)),
         "coded": _with_code,
         "yaml": _as_yaml,
     }

@@ -26,7 +26,7 @@ STYLE: dict[Any, Any] = {
 # Okabe and Ito's, which people with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 DASHED: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 0.8}  # a line to judge the others by
-DOTTED = DASHED | {"linestyle": ":"}
+DOTTED: dict[str, Any] = DASHED | {"linestyle": ":"}
 LETTER_INCHES = 0.07
 
 
@@ -97,7 +97,7 @@ def forest(blocks: Mapping[str, Block], metrics: Sequence[str], lines: Mapping[s
         most_lines = max(len(name.splitlines()) for name in block_names)
         heights.append(len(block_names) * (0.1 + 0.15 * most_lines) + 0.2)
         widest = max(widest, *(len(line) for name in block_names for line in name.splitlines()))
-    column_inches = 2.0 if len(metrics) < 3 else 1.55
+    column_inches = 1.55
     width = 0.4 + LETTER_INCHES * widest + column_inches * len(metrics)
     figure = Figure(figsize=(width, sum(heights) + 0.3 * len(blocks) + 0.45), layout="constrained")
     grid = figure.subplots(len(blocks), len(metrics), sharex="col", sharey="row", squeeze=False, height_ratios=heights)

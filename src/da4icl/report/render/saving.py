@@ -11,10 +11,15 @@ from typing import Any
 
 from fontTools import subset
 from matplotlib import font_manager, ft2font
+from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from da4icl.report.render.exhibit import Plot
 from da4icl.report.render.plotting import STYLE
 
+DPI = 300  # what journals ask for
+QUICK_PNG = {"compress_level": 1}
+NOTE_LINE_INCHES = 0.12
 USUAL_FONT = "DejaVu Sans"
 # The tables of a font that say how to choose and place glyphs.
 LAYOUT_TABLES = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
@@ -67,18 +72,28 @@ def _embedding_glyphs_alone() -> Iterator[None]:
         dropped[:] = before
 
 
-def save(plot: Plot, folder: Path, note: str | None) -> bytes:
-    """Saves the figure as PDF and PNG, with the note under it. Returns it as SVG, for the page."""
+def _add_note(figure: Figure, note: str) -> Bbox:
+    """Writes the note under a figure that is laid out. Returns the area of both, in inches."""
+    width, height = figure.get_size_inches()
+    lines = textwrap.wrap(note, round(15 * width))
+    figure.text(0.5, 0, "\n".join(lines), ha="center", va="top", fontsize=7, color="0.35")
+    return Bbox.from_extents(0, -NOTE_LINE_INCHES * (len(lines) + 0.5), width, height)
+
+
+def save(plot: Plot, folder: Path, note: str | None, for_page: bool = True) -> bytes:
+    """Saves the figure as PDF and PNG, with the note under it.
+
+    With `for_page` it also returns the figure as SVG, without the note, which the page has once.
+    """
     figure = plot.figure
-    if note:
-        figure.set_figheight(figure.get_figheight() + 0.3)
-        figure.supxlabel(textwrap.fill(note, round(15 * figure.get_figwidth())), fontsize=7, color="0.35")
     svg = io.BytesIO()
     with warnings.catch_warnings(), _embedding_glyphs_alone():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the report says which
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # so that it is laid out once, and not for each format
-        figure.savefig(folder / f"{plot.name}.png", dpi=200)
-        figure.savefig(folder / f"{plot.name}.pdf", metadata={"CreationDate": None})
-        figure.savefig(svg, format="svg", metadata={"Date": None})
+        if for_page:
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+        area = _add_note(figure, note) if note else None
+        figure.savefig(folder / f"{plot.name}.png", dpi=DPI, bbox_inches=area, pil_kwargs=QUICK_PNG)
+        figure.savefig(folder / f"{plot.name}.pdf", bbox_inches=area, metadata={"CreationDate": None})
     return svg.getvalue()

@@ -1,7 +1,7 @@
 """A table as content, apart from how it is written."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ class Cell(NamedTuple):
 
     text: str
     style: str = ""
+    hint: str = ""  # what the page says under the text, in small letters
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     left: int = 1  # how many columns hold names and not numbers
     together: int = 1  # how many columns of numbers belong together, such as one corpus's
+    most_shown: int | None = None  # the page folds away the rows after so many
 
     @property
     def texts(self) -> list[list[str]]:
@@ -39,8 +41,24 @@ class Table:
 
     def reworded(self, reword: Callable[[str], str]) -> "Table":
         """A copy in which the title, the cells and the notes have gone through `reword`."""
-        rows = [[Cell(reword(cell.text), cell.style) for cell in row] for row in self.rows]
+        rows = [[Cell(reword(cell.text), cell.style, reword(cell.hint)) for cell in row] for row in self.rows]
         return replace(self, title=reword(self.title), rows=rows, notes=list(map(reword, self.notes)))
+
+    def trimmed(self, needless: Collection[str] = ()) -> "Table":
+        """A copy without the columns that are empty, and without the columns of names that have these headings."""
+
+        def is_needed(column: int) -> bool:
+            if column < self.left and self.header[column] in needless:
+                return False
+            return not self.rows or any(row[column].text not in ("", BLANK, NOT_DEFINED) for row in self.rows)
+
+        kept = list(filter(is_needed, range(len(self.header))))
+        return replace(
+            self,
+            header=[self.header[column] for column in kept],
+            rows=[[row[column] for column in kept] for row in self.rows],
+            left=sum(column < self.left for column in kept),
+        )
 
 
 def with_spread(mean: float, sd: float = math.nan, digits: int = 2) -> str:

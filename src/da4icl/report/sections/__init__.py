@@ -1,1 +1,1 @@
-"""A file for each section of the page, and for each large part of one."""
+"""The six questions that the page answers, a file each."""

@@ -1,39 +1,42 @@
-"""The answer: the study's outcome in a sentence, and each method beside the baselines."""
+"""How well? The lead method's outcome in a sentence, and each method beside the baselines."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import singledispatch
 
-from da4icl.evaluation.metrics import chance_levels, metric_named
-from da4icl.report.render.exhibit import Exhibit, Plot, Section
+from da4icl.evaluation.metrics import chance_levels
+from da4icl.report.glossary import definition, gloss
+from da4icl.report.render.exhibit import Exhibit, Paragraph, Plot, Section
 from da4icl.report.render.plotting import Block, Point, forest
-from da4icl.report.render.table import Table, with_spread
+from da4icl.report.render.table import Cell, Table
 from da4icl.report.results import Results, View
-from da4icl.report.table_rows import MetricRow
-from da4icl.report.wording import column_title, counted, heading, in_percent, number, with_interval
-from da4icl.target import Classes, ManyClasses, Quantity, Target, TwoClasses
+from da4icl.report.sections.thresholds import has_misplaced_threshold, threshold_fault
+from da4icl.report.sections.verdicts import verdicts
+from da4icl.report.wording import counted, heading, in_sentence, in_words, listed, mean_count, number, with_interval
+from da4icl.target import Classes, ManyClasses, Quantity, Target
 
 
 def section(results: Results) -> Section:
-    return Section("answer", "The answer", [*_overview(results), *full_results(results)])
+    if not results.views:
+        return Section("answer", "How well?", opening=[Paragraph(without_metrics(results), "answer")])
+    opening = [Paragraph(sentence(results, view), "answer") for view in results.views]
+    opening.append(Paragraph(" ".join([definition(results, results.lead), *_design(results)])))
+    remarks = [" ".join(filter(None, _remarks(results, view))) for view in results.views]
+    closing = [Paragraph(text) for text in remarks if text]
+    return Section("answer", "How well?", [_overview(results)], opening, closing=closing)
 
 
-# The sentence
+# In words
+
+
+def without_metrics(results: Results) -> str:
+    """The answer of a study whose queries have no truth."""
+    return f"No query has a {results.target.column}, so there are predictions but no metrics."
 
 
 def sentence(results: Results, view: View) -> str:
     """How well the lead method does on these queries."""
-    people = results.metric(view, results.lead, results.target.main_metrics[0]).n_participants
-    folds = results.folds_of(view)
-    where = f"On {view}, in {folds}-fold cross-validation" if folds else f"On {view},"
-    return f"{where} over {counted(people, 'participant')}, {results.lead} {_outcome(results.target, results, view)}."
-
-
-def _in_words(row: MetricRow) -> str:
-    """A metric's value with its unit and its interval."""
-    unit = "%" if in_percent(row.metric) else ""
-    mean, low, high = (number(row.metric, value) + unit for value in (row.mean, row.ci_low, row.ci_high))
-    return mean if math.isnan(row.ci_low) else f"{mean} (95% interval {low} to {high})"
+    return results.said_of(view, f"the method {results.lead} {_outcome(results.target, results, view)}.")
 
 
 @singledispatch
@@ -44,115 +47,121 @@ def _outcome(target: Target, results: Results, view: View) -> str:
 
 @_outcome.register
 def _outcome_for_classes(target: Classes, results: Results, view: View) -> str:
-    balanced = results.metric(view, results.lead, "balanced_accuracy")
-    if math.isnan(balanced.mean):  # a class is absent
-        return f"has an accuracy of {_in_words(results.metric(view, results.lead, 'accuracy'))}"
-    chance = chance_levels(target)["balanced_accuracy"]
+    lead = results.lead
+    balanced = results.metric(view, lead, "balanced_accuracy")
+    if math.isnan(balanced.mean):
+        accuracy = in_words(results.metric(view, lead, "accuracy"))
+        return f"has an accuracy of {accuracy}, which says little, since a class is absent"
+    found = _found(target, results, view)
+    if has_misplaced_threshold(results, view, lead):
+        ranks = f"still ranks the classes, with an AUROC of {in_words(results.metric(view, lead, 'auroc'))}"
+        return f"{ranks}, but {threshold_fault(results, view)}: {found}"
     distinction = results.words.distinction
-    claim = f"is not shown to tell {distinction}: it has" if balanced.ci_low <= chance else f"tells {distinction} with"
-    outcome = f"{claim} a balanced accuracy of {_in_words(balanced)}, where chance is {chance:.0%}"
-    area = results.metric(view, results.lead, "auroc")
-    return outcome if math.isnan(area.mean) else f"{outcome}, and an AUROC of {with_interval(area)}"
+    claim = f"tells {distinction} with"
+    if not results.beats_chance(view, lead):
+        claim = f"is not shown to tell {distinction}, with"
+    chance = chance_levels(target)["balanced_accuracy"]
+    return f"{claim} a balanced accuracy of {in_words(balanced)}, where chance is {chance:.0%}: {found}"
 
 
 @_outcome.register
 def _outcome_for_a_number(target: Quantity, results: Results, view: View) -> str:
-    outcome = f"{results.words.does} with an RMSE of {_in_words(results.metric(view, results.lead, 'rmse'))}"
+    outcome = f"{results.words.does} with an RMSE of {in_words(results.metric(view, results.lead, 'rmse'))}"
     if target.baseline not in results.yardsticks(view):
         return outcome
     guessing = results.metric(view, target.baseline, "rmse")
     return f"{outcome}; always guessing the mean gives {number('rmse', guessing.mean)}"
 
 
-# The main metrics of the featured methods
+def _shares_found(target: Classes, results: Results, view: View) -> dict[str, tuple[float, str]]:
+    """For each class, the share of its transcripts that the lead method got right, and that in words."""
+    counts = results.confusion(view, results.lead)
+    shares = {}
+    for label in target.labels:
+        right, size = counts.loc[label, label], counts.loc[label].sum()
+        shares[label] = right / size, f"{mean_count(right)} of {mean_count(size)} {label}"
+    return shares
 
 
-def _overview(results: Results) -> list[Exhibit]:
-    if not results.views:
-        return []
-    metrics = results.target.main_metrics
-    tables = []
-    blocks: dict[str, Block] = {}
-    for view, file_name in results.file_names.items():
-        table = Table(f"overview_{file_name}", f"The methods on {view}", ["Method", *map(heading, metrics)])
-        points = {}
-        for name in (*results.featured, *results.yardsticks(view)):
-            rows = [results.metric(view, name, metric) for metric in metrics]
-            table.add(name, *map(with_interval, rows), style=results.style_of(name))
-            is_yardstick = name not in results.methods
-            points[results.titled(name)] = [Point(row.mean, row.ci_low, row.ci_high, is_yardstick) for row in rows]
-        tables.append(table)
-        blocks[str(view)] = points
-    tables[-1].notes.append(f"95% intervals are over participants. {results.words.glossary}")
-    which = f"{len(results.featured)} of the {len(results.methods)} methods" if results.is_crowded else "The methods"
-    caption = f"{which}, and in grey the baselines, which do not read the words. Chance is dotted."
-    return [Exhibit(tables, Plot("overview", caption, forest(blocks, metrics, chance_levels(results.target))))]
-
-
-# The results of every method
-
-
-def full_results(results: Results) -> list[Exhibit]:
-    """For each view, the table of every method's results."""
-    exhibits = []
-    for view, file_name in results.file_names.items():
-        size = results.metric(view, results.lead, results.target.main_metrics[0])
-        title = f"Results on {view}: {size.n} transcripts of {size.n_participants} participants"
-        table = Table(f"results_{file_name}", title, ["Method"])
-        exhibits.append(_fill(results.target, results, view, table))
-        if folds := results.folds_of(view):
-            table.notes.append(f"Pooled over {folds} folds: each was scored by methods that learned from the others.")
-        for method in results.settings.methods:
-            if len(method.parts) > 1:
-                table.notes.append(f"{method.name} blends {', '.join(part.name for part in method.parts)}.")
-    return exhibits
+def _on_average(results: Results, view: View) -> str:
+    return "on average " if results.varies_by_seed(view, results.lead) else ""
 
 
 @singledispatch
-def _fill(target: Target, results: Results, view: View, table: Table) -> Exhibit:
-    """Gives a table of results its columns, rows and first notes. Returns it as the page shows it."""
-    raise NotImplementedError
+def _found(target: Classes, results: Results, view: View) -> str:
+    """How many of each class the lead method got right."""
+    counts = listed(words for _, words in _shares_found(target, results, view).values())
+    return f"{_on_average(results, view)}{counts} were found"
 
 
-@_fill.register
-def _fill_for_two_classes(target: TwoClasses, results: Results, view: View, table: Table) -> Exhibit:
-    metrics = ["balanced_accuracy", "f1", "auroc", "sensitivity", "specificity"]
-    return _fill_with_accuracy(results, view, table, metrics, f"The positive class is {target.labels[0]}.")
+@_found.register
+def _found_of_many(target: ManyClasses, results: Results, view: View) -> str:
+    shares = _shares_found(target, results, view)
+    lowest = min(share for share, _ in shares.values())
+    missed = [label for label, (share, _) in shares.items() if math.isclose(share, lowest)]
+    found = f"{_on_average(results, view)}{listed(shares[label][1] for label in missed)} were found"
+    others = [words for label, (_, words) in shares.items() if label not in missed]
+    return f"it misses {listed(missed)} most, as {found}, against {listed(others)}" if others else found
 
 
-@_fill.register
-def _fill_for_many_classes(target: ManyClasses, results: Results, view: View, table: Table) -> Exhibit:
-    metrics = ["balanced_accuracy", "macro_f1", "auroc"]
-    return _fill_with_accuracy(results, view, table, metrics, "AUROC is of each class against the rest.")
+def _remarks(results: Results, view: View) -> Iterator[str]:
+    """What follows the table: the lead's further metrics, and how the methods compare."""
+    rows = [results.metric(view, results.lead, metric) for metric in results.words.further_metrics]
+    if figures := [f"a {in_sentence(row.metric)} of {in_words(row)}" for row in rows if not math.isnan(row.mean)]:
+        yield results.said_of(view, f"the method {results.lead} has {listed(figures)}.")
+    yield verdicts(results, view)
 
 
-def _fill_with_accuracy(results: Results, view: View, table: Table, metrics: Sequence[str], note: str) -> Exhibit:
-    """Fills in the accuracy with its SD and its interval, and the means of these other metrics."""
-    table.notes.append("Percent, AUROC too. ± is the SD over seeds; the interval is for accuracy, over participants.")
-    if results.folds_of(view):
-        metrics = [*metrics, "auroc_within_folds"]
-        table.notes.append("AUROC within folds compares only people of one fold, whose scores share a scale.")
-    table.notes.append(note)
-    if results.calibrated:
-        table.notes.append("A calibrated method's answers aim at balanced accuracy.")
-    table.header += ["Accuracy", "95% interval", *(metric_named(metric).title for metric in metrics)]
-    for method in (*results.methods, *results.yardsticks(view)):
-        accuracy = results.metric(view, method, "accuracy")
-        table.add(
-            method,
-            with_spread(100 * accuracy.mean, 100 * accuracy.sd, digits=1),
-            f"{100 * accuracy.ci_low:.1f} to {100 * accuracy.ci_high:.1f}",
-            *(with_spread(100 * results.metric(view, method, metric).mean, digits=1) for metric in metrics),
-            style=results.style_of(method),
+def _design(results: Results) -> Iterator[str]:
+    """What the methods had learned from."""
+    if results.settings.folds:
+        yield (
+            f"The figures{results.on(results.settings.support)} are from {results.settings.folds}-fold "
+            "cross-validation: each person was scored by methods that had learned only from other people."
         )
-    return Exhibit([table], is_folded=results.is_crowded)
+    if others := [view.corpus for view in results.whole_views if not results.folds_of(view)]:
+        yield f"For {listed(others)}, the methods learned from {results.settings.support}."
+    if len(results.views) > len(results.whole_views):
+        yield "“Disjoint” leaves out the transcripts whose text or speaker they had learned from."
 
 
-@_fill.register
-def _fill_for_a_number(target: Quantity, results: Results, view: View, table: Table) -> Exhibit:
-    table.header += map(heading, target.main_metrics)
-    table.notes.append(f"Of {column_title(target.column)}, with 95% intervals over participants.")
-    for method in (*results.methods, *results.yardsticks(view)):
-        cells = [with_interval(results.metric(view, method, metric)) for metric in target.main_metrics]
-        table.add(method, *cells, style=results.style_of(method))
-    return Exhibit([table], is_folded=True)  # the overview says all that it does, unless that leaves methods out
+def size_of(results: Results, view: View) -> str:
+    """How many people the view has, and how many transcripts if those are more."""
+    row = results.metric(view, results.lead, results.target.main_metrics[0])
+    people = counted(row.n_participants, "participant")
+    return people if row.n == row.n_participants else f"{row.n:,} transcripts of {people}"
+
+
+# The featured methods and the baselines
+
+
+def _overview(results: Results) -> Exhibit:
+    tables = [_table(results, view) for view in results.views]
+    tables[-1].notes.append(f"In brackets are 95% intervals. Grey rows are baselines. {results.words.glossary}")
+    metrics = results.target.main_metrics
+    blocks = {results.name_of(view): _points(results, view) for view in results.views}
+    which = f"{len(results.featured)} of the {len(results.methods)} methods" if results.is_crowded else "The methods"
+    caption = f"{which}, and in grey the baselines, with 95% intervals. Chance is dotted."
+    return Exhibit(tables, Plot("overview", caption, forest(blocks, metrics, chance_levels(results.target))))
+
+
+def _table(results: Results, view: View) -> Table:
+    metrics = results.target.main_metrics
+    title = f"Results{results.on(view)} for {size_of(results, view)}"
+    table = Table(f"overview_{results.file_names[view]}", title, ["Method", *map(heading, metrics)])
+    for name in (*results.featured, *results.yardsticks(view)):
+        style = results.style_of(name)
+        first_view = next(other for other in results.views if name in (*results.methods, *results.yardsticks(other)))
+        hint = gloss(results, name) if view == first_view else ""
+        cells = [with_interval(results.metric(view, name, metric)) for metric in metrics]
+        table.add(Cell(name, style, hint), *cells, style=style)
+    return table
+
+
+def _points(results: Results, view: View) -> Block:
+    points = {}
+    for name in (*results.featured, *results.yardsticks(view)):
+        rows = [results.metric(view, name, metric) for metric in results.target.main_metrics]
+        is_yardstick = name not in results.methods
+        points[results.titled(name)] = [Point(row.mean, row.ci_low, row.ci_high, is_yardstick) for row in rows]
+    return points

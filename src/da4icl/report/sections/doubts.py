@@ -1,136 +1,144 @@
-"""What casts doubt on the answer: confounds, and cautions about the input and the scores."""
+"""What casts doubt? Only what could change the conclusion, the gravest first."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
-from da4icl.errors import some
-from da4icl.evaluation.metrics import metric_named
+from da4icl.corpus.problems import Gravity, gravity_of
 from da4icl.methods.abilities import caveats_of
 from da4icl.prompt import LOW_MASS, low_mass_warning
 from da4icl.report.diagnostics import diagnostics
+from da4icl.report.render.exhibit import Paragraph, Section
 from da4icl.report.results import Results, View
-from da4icl.report.table_rows import ConfoundRow, rows_of
-from da4icl.report.wording import column_title, gap, listed, number
-from da4icl.settings.defaults import COVARIATES
+from da4icl.report.sections import confounding
+from da4icl.report.sections.thresholds import has_misplaced_threshold, threshold_fault
+from da4icl.report.wording import counted, first_few
+from da4icl.settings import UNREADABLE
+
+MOST_NAMES = 8
 
 
-def confound_warnings(results: Results) -> list[str]:
-    """A warning for each baseline that beats chance, and that the best method does not clearly beat."""
-    warnings = []
-    for view in results.views:
-        rows = rows_of(view.rows_in(results.confounds), ConfoundRow)
-        alone = [row for row in rows if row.is_one_covariate]
-        baselines = [row for row in rows if row.confound and not row.is_one_covariate]
-        warnings += [_confound_warning(results, view, baseline, alone) for baseline in baselines]
-    return warnings
+class Doubt(NamedTuple):
+    """A reason not to believe the answer."""
+
+    gravity: Gravity
+    text: str
+    brief: str = ""  # for the summary, which only counts those that have none
 
 
-def _covariates_of(results: Results, baseline: str, alone: Sequence[ConfoundRow]) -> Sequence[str]:
-    """The names of the covariates that a baseline reads."""
-    for method in results.settings.methods:
-        if method.name == baseline:
-            return method.needs.covariates
-    return [row.covariate for row in alone] if baseline == COVARIATES else []
+def section(results: Results) -> Section:
+    points = [doubt.text for doubt in doubts(results)]
+    opening = [] if points else [Paragraph("None of the checks found anything.")]
+    return Section("doubts", "What casts doubt?", opening=opening, points=points)
 
 
-def _figure(row: ConfoundRow) -> str:
-    return f"{metric_named(row.metric).title} {number(row.metric, row.mean)}"
-
-
-def _confound_warning(results: Results, view: View, baseline: ConfoundRow, alone: Sequence[ConfoundRow]) -> str:
-    """`alone` has the row of each covariate by itself."""
-    names = _covariates_of(results, baseline.baseline, alone)
-    rivals = [row for row in alone if row.covariate in names]
-    sign = 1 if metric_named(baseline.metric).less_is_better else -1
-    rivals.sort(key=lambda row: (pd.isna(row.mean), sign * row.mean))  # the best first
-    cause = column_title(rivals[0].covariate) if rivals else "the length of the transcript"
-    if len(rivals) > 1:
-        subject = f"the covariates ({listed(map(column_title, names))}) reach"
-        ending = f" The best covariate alone is {cause}, with {_figure(rivals[0])}."
-    else:
-        subject = f"{cause} alone reaches"
-        ending = ""
-    best = number(baseline.metric, results.metric(view, baseline.best, baseline.metric).mean)
-    return (
-        f"A possible confound on {view}: {cause}. Without reading a word, {subject} {_figure(baseline)}, and the best "
-        f"method, {baseline.best} at {best}, is not clearly better: the difference is {gap(baseline)}.{ending}"
-    )
-
-
-def cautions(results: Results, unprintable: str) -> list[str]:
-    """What was left out, cut or overlapping, and what makes a score doubtful. No font has the `unprintable` letters."""
+def doubts(results: Results) -> list[Doubt]:
+    """All doubts, the gravest first. Those about the input have no brief, since a run prints them as it finds them."""
     by_method = diagnostics(results).set_index("method")
-    return [
-        *results.findings.warnings,
-        *(f"Left out: {message}" for message in results.findings.left_out),
-        *(caveat for method in results.settings.methods for caveat in caveats_of(method)),
-        *_odd_answers(results, by_method),
+    found = [
+        *(Doubt(gravity_of(warning), results.as_shown(warning)) for warning in results.findings.doubts()),
+        *_no_disjoint_queries(results),
+        *_one_sided_answers(results),
+        *(Doubt(Gravity.INVALID, *warning) for warning in confounding.confounds(results)),
         *_flat_calibrations(results),
+        *_odd_answers(results, by_method),
         *_rounding_noise(results, by_method),
-        *_missing_metrics(results),
-        *_missing_letters(unprintable),
+        *(Doubt(Gravity.SLIGHT, caveat) for method in results.settings.methods for caveat in caveats_of(method)),
     ]
+    return sorted(found, key=lambda doubt: doubt.gravity, reverse=True)
 
 
-def _odd_answers(results: Results, by_method: pd.DataFrame) -> Iterator[str]:
-    methods = by_method.index
-    with_low_mass = methods[by_method["median_label_mass"] < LOW_MASS]
-    if len(with_low_mass):
-        yield low_mass_warning(some(with_low_mass, 8), results.settings.prompt)
-    is_constant = results.predictions.groupby("method")["predicted"].nunique() == 1
+def _about(results: Results, methods: list[str], text: str, brief: str = "", most: Gravity = Gravity.BIASED) -> Doubt:
+    """A doubt about some methods. It is as grave as `most`, and in the summary, if the lead is among them."""
+    if results.lead in methods:
+        return Doubt(most, text, brief or text)
+    return Doubt(Gravity.UNKNOWN, text)
+
+
+def _no_disjoint_queries(results: Results) -> Iterator[Doubt]:
+    for view in results.whole_views:
+        rows = results.transcripts[results.transcripts["corpus"] == view.corpus]
+        if rows.dropna(subset=results.target.column)["overlap"].all():
+            text = f"{view.corpus}: every labelled query overlaps the support set, so it has no disjoint metrics."
+            yield Doubt(Gravity.INVALID, text, text)
+
+
+def _only_answer(predictions: pd.DataFrame) -> str | None:
+    """The answer that a method gave all of a corpus, unless that is no fault: there is one query, or it is right."""
+    answers = predictions["predicted"].unique()
+    if len(answers) > 1 or answers[0] == UNREADABLE or predictions["id"].nunique() < 2:
+        return None
+    if (predictions["label"] == answers[0]).all():
+        return None
+    return answers[0] if isinstance(answers[0], str) else f"{answers[0]:.2f}"
+
+
+def _one_sided_answers(results: Results) -> Iterator[Doubt]:
+    """For each corpus alone: the methods that gave everyone one answer, and those that rank well and answer badly."""
+    for corpus, rows in results.predictions.groupby("corpus", sort=False):
+        methods_by_answer = defaultdict(list)
+        for method, predictions in rows.groupby("method", sort=False):
+            if answer := _only_answer(predictions):
+                methods_by_answer[answer].append(method)
+        for answer, methods in methods_by_answer.items():
+            everyone = f"all {counted(rows['id'].nunique(), 'transcript')}"
+            text = f"{everyone} got the same answer, {answer}, from {first_few(methods, MOST_NAMES)}."
+            text = results.said_of(corpus, text)
+            yield Doubt(Gravity.INVALID if results.lead in methods else Gravity.BIASED, text, text)
+        view = View(corpus, "all")
+        if view in results.views:
+            yield from _misplaced_thresholds(results, view)
+
+
+def _misplaced_thresholds(results: Results, view: View) -> Iterator[Doubt]:
+    """Of the methods besides the lead, of which the answer itself says so."""
+    methods = [name for name in results.methods if name != results.lead]
+    methods = [name for name in methods if has_misplaced_threshold(results, view, name)]
+    if methods:
+        ranks = f"the scores of {first_few(methods, MOST_NAMES)} still rank the classes beyond chance"
+        yield _about(results, methods, results.said_of(view, f"{ranks}, but {threshold_fault(results, view)}."))
+
+
+def _odd_answers(results: Results, by_method: pd.DataFrame) -> Iterator[Doubt]:
+    if methods := list(by_method.index[by_method["median_label_mass"] < LOW_MASS]):
+        text = low_mass_warning(first_few(methods, MOST_NAMES), results.settings.prompt)
+        yield _about(results, methods, text)
     flags = {
         "Some answers named no label and count as wrong, for": by_method["unreadable"] > 0,
-        "Every query got the same answer from": is_constant[methods] & (by_method["unreadable"] == 0),
         "Some transcripts were cut to the encoder's 512 tokens, for": by_method["cut_by_encoder"] > 0,
     }
     for words, is_flagged in flags.items():
-        if is_flagged.any():
-            yield f"{words} {some(methods[is_flagged], 8)}."
+        if methods := list(by_method.index[is_flagged]):
+            yield _about(results, methods, f"{words} {first_few(methods, MOST_NAMES)}.")
 
 
-def _flat_calibrations(results: Results) -> Iterator[str]:
-    methods = dict.fromkeys(choice.method for choice in results.choices if choice.slope == 0)
+def _flat_calibrations(results: Results) -> Iterator[Doubt]:
+    methods = list(dict.fromkeys(choice.method for choice in results.choices if choice.slope == 0))
     if not methods:
         return
-    caution = (
-        f"Held-out support scores did not rise with the {results.words.scored_class} class, so the probability is only "
-        f"that class's share and the answers mean little, for {some(methods, 8)}."
-    )
-    if results.settings.folds:
-        caution += " The table of choices shows in which folds: those with an AUROC near 50 or below."
-    yield caution
+    names = first_few(methods, MOST_NAMES)
+    flat = sum(choice.slope == 0 for choice in results.choices)
+    fits = sum(choice.method in methods for choice in results.choices)
+    how_often = f" in {flat} of {fits} fits" if flat < fits else ""
+    fault = f"Held-out support scores did not rise with the {results.words.scored_class} class{how_often}, for {names}"
+    text = f"{fault}. There the probability is only that class's share, and the answers mean little."
+    yield _about(results, methods, text, f"{fault}.")
 
 
-def _rounding_noise(results: Results, by_method: pd.DataFrame) -> Iterator[str]:
+def _rounding_noise(results: Results, by_method: pd.DataFrame) -> Iterator[Doubt]:
     models = results.run["models"]
     for model in models:
         noise = model["margin_noise"]
         measured = by_method.loc[model["methods"]].dropna(subset="within_noise")
-        if noise is None or measured.empty:
+        if noise is None or not measured["within_noise"].any():
             continue
         setting = f"{model['precision']} with {model['name']}" if len(models) > 1 else model["precision"]
         boundary = "their threshold" if results.calibrated else "zero"
-        yield (
+        yield Doubt(
+            Gravity.UNKNOWN,
             f"In {setting}, computing a prompt in another way moved its margin by up to {noise:.3f}. "
             f"{measured['within_noise'].sum():,.0f} of {measured['answers'].sum():,} margins are that "
-            f"close to {boundary}."
-        )
-
-
-def _missing_metrics(results: Results) -> Iterator[str]:
-    column = results.target.column
-    evaluated = {view.corpus for view in results.views}
-    for corpus, rows in results.transcripts.groupby("corpus", sort=False):
-        if corpus in evaluated and rows.dropna(subset=column)["overlap"].all():
-            yield f"{corpus}: every labelled query overlaps the support set, so it has no disjoint metrics."
-    if not evaluated:
-        yield f"No query has a {column}, so there are predictions but no metrics."
-
-
-def _missing_letters(unprintable: str) -> Iterator[str]:
-    if unprintable:
-        yield (
-            f"No installed font has {unprintable[:10]}, so the files in figures/ show boxes there; the report uses the "
-            "browser's fonts. Install one, such as Noto Sans CJK, delete artifacts/report, and run again."
+            f"close to {boundary}.",
         )

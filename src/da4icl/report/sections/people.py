@@ -1,4 +1,4 @@
-"""Who is in each corpus, by class. The cohort's section has this table, and `da4icl check` prints it."""
+"""Who is in each corpus, by class. This is the paper's Table 3, and `da4icl check` prints it."""
 
 import math
 
@@ -20,6 +20,12 @@ def further_columns(transcripts: pd.DataFrame, settings: Settings) -> list[str]:
     """The names of the columns that describe people, besides those that the table always has."""
     names = dict.fromkeys(["education", *settings.covariate_names, settings.prediction_target.column])
     return [name for name in names if name in transcripts and name not in _ALWAYS_SHOWN]
+
+
+def describing_columns(transcripts: pd.DataFrame, settings: Settings) -> list[str]:
+    """The names of the columns that describe people, and that someone of these has a value in."""
+    names = ["age", "sex", *further_columns(transcripts, settings), "mmse"]
+    return [name for name in names if transcripts[name].notna().any()]
 
 
 def word_counts(transcripts: pd.DataFrame) -> pd.Series:

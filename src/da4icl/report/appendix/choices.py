@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from da4icl.evaluation.metrics import chance_levels
+from da4icl.report.appendix import gamma_sweeps, model_sizes
 from da4icl.report.render.exhibit import Exhibit, Plot, Section
 from da4icl.report.render.plotting import COLOURS, DASHED, legend, panels
 from da4icl.report.render.table import BLANK, Cell, Table, with_spread
 from da4icl.report.results import GammaCurve, Results
-from da4icl.report.sections import gamma_sweeps, model_sizes
+from da4icl.report.wording import number
 from da4icl.settings import INNER_FOLDS
 
-HELD_OUT = f"Held-out shares are percent, over {INNER_FOLDS} inner folds of the support set; no query is among them."
+HELD_OUT = (
+    f"Held-out figures are over {INNER_FOLDS} inner folds of the support set, with accuracy in percent. No query is "
+    "among them."
+)
 
 
 def section(results: Results) -> Section:
@@ -23,7 +27,7 @@ def section(results: Results) -> Section:
         exhibits.append(Exhibit([_gamma_table(results)], _gamma_plot(results)))
     exhibits += gamma_sweeps.exhibits(results)
     exhibits += model_sizes.exhibits(results)
-    return Section("settings", "Choices and sweeps", exhibits)
+    return Section("settings", "Choices by fold, and sweeps", exhibits)
 
 
 def _support_set(fold: int | None) -> str:
@@ -39,7 +43,7 @@ def _choices_table(results: Results) -> Table:
         "Block": [choice.layer or BLANK for choice in choices],
         "Threshold": [with_spread(choice.threshold, digits=3) for choice in choices],
         "Held-out balanced accuracy": [with_spread(100 * choice.balanced_accuracy, digits=1) for choice in choices],
-        "Held-out AUROC": [with_spread(100 * choice.auroc, digits=1) for choice in choices],
+        "Held-out AUROC": [number("auroc", choice.auroc) for choice in choices],
         "Held-out RMSE": [with_spread(choice.rmse) for choice in choices],
     }
     columns = {title: cells for title, cells in columns.items() if set(cells) != {BLANK}}
@@ -63,7 +67,7 @@ def _gamma_table(results: Results) -> Table:
                 _support_set(curve.fold),
                 gamma,
                 f"{100 * balanced_accuracy:.1f}",
-                f"{100 * auroc:.1f}",
+                number("auroc", auroc),
             ]
             if gamma == curve.chosen:
                 table.add(*cells, Cell("yes"), style="best")

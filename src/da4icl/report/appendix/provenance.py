@@ -1,4 +1,4 @@
-"""Methods: how the results came about. The paragraph that opens this section is `protocol`'s."""
+"""How the results came about: how the methods answered, what they cost, and the run's settings."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from da4icl.report.results import Results
 
 def section(results: Results) -> Section:
     tables = [_diagnostics_table(results), cost_table(results)]
-    return Section("made", "Methods", [Exhibit([table], is_folded=results.is_crowded) for table in tables])
+    exhibits = [Exhibit([table], is_folded=results.is_crowded) for table in tables]
+    return Section("costs", "Diagnostics, costs and the run", [*exhibits, Exhibit([_run_table(results)])])
 
 
 class _Column(NamedTuple):
@@ -89,7 +90,7 @@ def _settings(results: Results) -> Iterator[_Setting]:
     yield _Setting("Versions", ", ".join(f"{name} {version}" for name, version in run["versions"].items() if version))
 
 
-def run_table(results: Results) -> Table:
+def _run_table(results: Results) -> Table:
     """The run's settings. With `report.published`, the paper's protocol stands beside ours."""
     beside_paper = results.settings.report.published
     header = ["Setting", "The paper", "This run"] if beside_paper else ["Setting", "This run"]

@@ -18,15 +18,14 @@ def section(results: Results) -> Section:
         subgroups = _subgroups(results, view)
         if subgroups:
             tables.append(_table(results, view, subgroups))
-            blocks[str(view)] = {
+            blocks[results.name_of(view)] = {
                 name: [Point(row.mean, row.ci_low, row.ci_high) for row in rows] for name, rows in subgroups.items()
             }
-    exhibits = []
-    if tables:
-        caption = f"{results.lead} within each subgroup, with 95% intervals. Small groups can differ widely by chance."
-        figure = forest(blocks, results.target.subgroup_metrics, chance_levels(results.target))
-        exhibits.append(Exhibit(tables, Plot("subgroups", caption, figure)))
-    return Section("subgroups", "Subgroups", exhibits)
+    if not tables:
+        return Section("subgroups", "Subgroups")
+    caption = f"{results.lead} within each subgroup, with 95% intervals."
+    plot = Plot("subgroups", caption, forest(blocks, results.target.subgroup_metrics, chance_levels(results.target)))
+    return Section("subgroups", "Subgroups", [Exhibit(tables)], filed=[Exhibit(plot=plot)])
 
 
 def _subgroups(results: Results, view: View) -> Subgroups:
@@ -41,10 +40,10 @@ def _subgroups(results: Results, view: View) -> Subgroups:
 
 def _table(results: Results, view: View, subgroups: Subgroups) -> Table:
     header = ["Subgroup", "Transcripts", "Participants", *map(heading, results.target.subgroup_metrics)]
-    table = Table(f"subgroups_{results.file_names[view]}", f"{results.lead} by subgroup, on {view}", header)
+    table = Table(f"subgroups_{results.file_names[view]}", f"{results.lead} by subgroup{results.on(view)}", header)
     table.notes.append(
-        f"A number is cut into thirds. {BLANK} is a figure that needs a class which the subgroup lacks. "
-        "subgroups.csv has every method and metric."
+        f"Small groups can differ widely by chance. A number is cut into thirds. {BLANK} is a figure that needs a "
+        "class which the subgroup lacks. subgroups.csv has every method and metric."
     )
     for name, rows in subgroups.items():
         table.add(name, str(rows[0].n), str(rows[0].n_participants), *map(with_interval, rows))

@@ -1,4 +1,4 @@
-"""Errors: the first methods' confusion matrices, or their estimates against the truth."""
+"""Errors: the first methods' confusion matrices, or their errors by the true value."""
 
 from collections.abc import Sequence
 from functools import singledispatch
@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 
 from da4icl.evaluation.subgroups import bands
 from da4icl.report.render.exhibit import Exhibit, Plot, Section
-from da4icl.report.render.plotting import COLOURS, cell_edges, panels, short
+from da4icl.report.render.plotting import cell_edges, panels, short
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results, View
-from da4icl.report.wording import column_title, number
+from da4icl.report.wording import column_title, mean_count, number
 from da4icl.settings import UNREADABLE
 from da4icl.target import Classes, Quantity, Target
 
@@ -29,7 +29,8 @@ class _Panel(NamedTuple):
 
 def section(results: Results) -> Section:
     methods = results.featured[:MOST_METHODS]
-    return Section("errors", "Errors", [_exhibit(results.target, results, methods)] if results.views else [])
+    exhibits = [_exhibit(results.target, results, methods)] if results.views else []
+    return Section("errors", "The errors of each method", exhibits)
 
 
 def _panels_for(results: Results, methods: Sequence[str]) -> list[_Panel]:
@@ -59,25 +60,15 @@ def _confusion(target: Classes, results: Results, methods: Sequence[str]) -> Exh
     table = Table("confusion", "Answers by true label", header, left=3)
     table.notes.append("Transcripts, as a mean over seeds. errors.csv names every method's errors.")
     for (view, method, title), axes in zip(places, all_axes, strict=True):
-        counts = _confusion_matrix(results.labelled(view, method), target.labels, answers)
+        counts = results.confusion(view, method)[answers]
         shares = counts.div(counts.sum(axis="columns"), axis="index")
         _draw_matrix(axes, counts, shares)
         axes.set_title(short(title, round(11 * side)))
         for label in target.labels:
             right = number("recall", shares.loc[label, label])
-            table.add(str(view), method, label, *map(_mean_count, counts.loc[label]), right)
+            table.add(str(view), method, label, *map(mean_count, counts.loc[label]), right)
     which = f" of {len(methods)} of the methods" if len(methods) < len(results.methods) else ""
     return Exhibit([table], Plot("confusion", f"Confusion matrices{which}. The shade is the share of the row.", figure))
-
-
-def _confusion_matrix(predictions: pd.DataFrame, labels: Sequence[str], answers: Sequence[str]) -> pd.DataFrame:
-    """The counts with true labels down and answers across, as a mean over seeds."""
-    counts = predictions.groupby(["label", "predicted"]).size().unstack(fill_value=0) / predictions["seed"].nunique()
-    return counts.reindex(index=labels, columns=answers, fill_value=0)
-
-
-def _mean_count(count: float) -> str:
-    return f"{round(count, 1):g}"
 
 
 def _draw_matrix(axes: Axes, counts: pd.DataFrame, shares: pd.DataFrame) -> None:
@@ -86,7 +77,7 @@ def _draw_matrix(axes: Axes, counts: pd.DataFrame, shares: pd.DataFrame) -> None
     if len(labels) <= MOST_WRITTEN:
         for (row, column), count in np.ndenumerate(counts.to_numpy()):
             colour = "white" if shares.iloc[row, column] > 0.6 else "black"
-            axes.text(column, row, _mean_count(count), ha="center", va="center", color=colour)
+            axes.text(column, row, mean_count(count), ha="center", va="center", color=colour)
     axes.set(xticks=range(len(answers)), xticklabels=[short(answer, 10) for answer in answers], xlabel="Answer")
     axes.set(
         yticks=range(len(labels)), yticklabels=[short(label, 14) for label in labels], ylim=(len(labels) - 0.5, -0.5)
@@ -99,20 +90,13 @@ def _draw_matrix(axes: Axes, counts: pd.DataFrame, shares: pd.DataFrame) -> None
 @_exhibit.register
 def _estimates(target: Quantity, results: Results, methods: Sequence[str]) -> Exhibit:
     what = column_title(target.column)
-    places = _panels_for(results, methods)
-    figure, all_axes = panels([place.title for place in places], f"Estimated {what}", columns=len(methods))
     header = ["Corpus", "Method", f"True {what}", "Transcripts", "Mean error", "MAE"]
     table = Table("estimates", f"Errors by the true {what}", header, left=3)
     table.notes.append("An error is the estimate less the truth. errors.csv has each transcript's, the largest first.")
-    for (view, method, _), axes in zip(places, all_axes, strict=True):
+    for view, method, _ in _panels_for(results, methods):
         rows = results.labelled(view, method).groupby("id", as_index=False)[["label", "predicted"]].mean()
-        truth, estimates = rows["label"], rows["predicted"]
-        ends = [truth.min(), truth.max()]
-        axes.plot(ends, ends, color="0.7", linewidth=0.8)
-        axes.scatter(truth, estimates, 14, COLOURS[0], alpha=0.6, linewidths=0)
-        axes.set_xlabel(f"True {what}")
-        for band, errors in (estimates - truth).groupby(bands(truth, rows["id"]), observed=True):
+        truth = rows["label"]
+        for band, errors in (rows["predicted"] - truth).groupby(bands(truth, rows["id"]), observed=True):
             figures = [str(len(errors)), f"{errors.mean():+z.2f}", f"{errors.abs().mean():.2f}"]
             table.add(str(view), method, str(band), *figures)
-    caption = "Each transcript's estimate, as a mean over seeds, against the truth. Right ones lie on the line."
-    return Exhibit([table], Plot("estimates", caption, figure))
+    return Exhibit([table])

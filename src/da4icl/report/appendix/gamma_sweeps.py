@@ -19,7 +19,7 @@ from da4icl.settings import MAJORITY
 
 Schedules = dict[str, tuple[float, ...]]  # by method, γ at each block
 Curve = dict[float, str]  # by the γ that it has at every block, the name of a method
-PICKED = "One picked from this figure is picked on the test data."
+PICKED = "A γ picked from these is picked on the test data, and no figure is corrected for that."
 MOST_SCHEDULES = 40
 
 
@@ -61,13 +61,14 @@ def _sweeps(results: Results) -> list[Schedules]:
 
 def _table(results: Results, name: str, title: str, methods: Sequence[str]) -> Table:
     table = Table(name, title, ["Method", *(f"{view} {heading('accuracy')}" for view in results.views)])
+    table.notes.append(PICKED)
     for method in methods:
         table.add(method, *(with_interval(results.metric(view, method, "accuracy")) for view in results.views))
     return table
 
 
 def _curves_plot(results: Results, curves: Sequence[Curve]) -> Plot:
-    figure, all_axes = panels(results.views, heading("accuracy"))
+    figure, all_axes = panels(list(map(results.name_of, results.views)), heading("accuracy"))
     for view, axes in zip(results.views, all_axes, strict=True):
         for number, curve in enumerate(curves):
             methods = list(curve.values())
@@ -105,7 +106,7 @@ def _schedules_plot(results: Results, schedules: Schedules) -> Plot:
         rows = [results.metric(view, name, "accuracy") for name in shown]
         draw_points(axes, "accuracy", [Point(row.mean, row.ci_low, row.ci_high) for row in rows])
         axes.axvline(100 * results.metric(view, MAJORITY, "accuracy").mean, **DASHED)
-        axes.set(title=short(str(view), 20), xlabel=heading("accuracy"))
+        axes.set(title=short(results.name_of(view), 20), xlabel=heading("accuracy"))
     which = f"The first {len(shown)} schedules" if len(shown) < len(schedules) else "Each schedule"
     caption = f"{which} of γ by depth, with the accuracy and its 95% interval. The majority class is dashed. {PICKED}"
     return Plot("gamma_schedules", caption, figure)

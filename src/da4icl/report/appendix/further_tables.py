@@ -1,5 +1,6 @@
 """Further tables: those of the paper, with its figures, as far as the study has their methods."""
 
+from da4icl.report.paper.accuracy_tests import accuracy_tests
 from da4icl.report.paper.paper_figures import paper_figures
 from da4icl.report.paper.paper_tables import SEED_TESTS, paper_tables
 from da4icl.report.render.exhibit import Exhibit, Section
@@ -15,5 +16,6 @@ def section(results: Results) -> Section:
         plot = plots.pop(FIGURE_BESIDE[table.name], None) if table.name in FIGURE_BESIDE else None
         exhibits.append(Exhibit([table], plot, is_folded=table.name == SEED_TESTS))
     exhibits += [Exhibit(plot=plot) for plot in plots.values()]
+    exhibits += [Exhibit([table], is_folded=True) for table in accuracy_tests(results)]
     title = "The paper's tables and figures" if results.settings.report.published else "Further tables"
     return Section("tables", title, exhibits)

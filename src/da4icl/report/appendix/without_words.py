@@ -1,16 +1,20 @@
-"""Of the cohort: whether the covariates or the length do as well as the methods, and what each method adds."""
+"""Whether the covariates or the length do as well as the methods, and what each method adds."""
 
 from collections.abc import Iterator, Sequence
 
 from da4icl.evaluation.metrics import chance_levels
-from da4icl.report.render.exhibit import Exhibit
+from da4icl.report.render.exhibit import Exhibit, Section
 from da4icl.report.render.table import Cell, Table, p_value
 from da4icl.report.results import MOST_FEATURED, Results, View
 from da4icl.report.table_rows import AddedRow, ConfoundRow, rows_of
 from da4icl.report.wording import column_title, gap, heading, number, ranged
 
 
-def exhibits(results: Results) -> Iterator[Exhibit]:
+def section(results: Results) -> Section:
+    return Section("baselines", "The methods against the baselines", list(_exhibits(results)))
+
+
+def _exhibits(results: Results) -> Iterator[Exhibit]:
     """For each view, the tables of the baselines and of what the methods add."""
     for view in results.views:
         tables = []
@@ -25,7 +29,9 @@ def exhibits(results: Results) -> Iterator[Exhibit]:
 def _baselines_table(results: Results, view: View, rows: Sequence[ConfoundRow]) -> Table:
     first = rows[0]  # all have one metric and one best method
     header = ["Baseline", heading(first.metric), "The best method's lead", "As good"]
-    table = Table(f"confounds_{results.file_names[view]}", f"Without reading the words, on {view}", header)
+    table = Table(
+        f"confounds_{results.file_names[view]}", f"Each baseline against the best method{results.on(view)}", header
+    )
     table.notes.append(
         f"The best method is {first.best}. A baseline is as good where it beats chance, and the paired 95% interval "
         "of the difference does not lie wholly on that method's side of 0."
@@ -44,7 +50,9 @@ def _added_table(results: Results, view: View, rows: Sequence[AddedRow]) -> Tabl
     metric = rows[0].metric
     of_covariates = rows[0].covariates  # the same in every row
     header = ["Method", f"{heading(metric)} with it", "Difference", "p"]
-    table = Table(f"added_{results.file_names[view]}", f"What each method adds to the covariates, on {view}", header)
+    table = Table(
+        f"added_{results.file_names[view]}", f"What each method adds to the covariates{results.on(view)}", header
+    )
     note = (
         "A regression on the method's score and the covariates, less one on the covariates alone "
         f"({heading(metric)} {number(metric, of_covariates)}). Both are cross-validated over these queries. "

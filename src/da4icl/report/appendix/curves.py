@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import singledispatch
-from itertools import product
+from itertools import cycle, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ MOST_CLASSES = 6
 class _Ranking(NamedTuple):
     """What the ROC exhibit shows for a kind of target."""
 
-    panels: dict[str, str]  # by the label of each class that gets a panel, what its title adds to the corpus
+    panels: dict[str, str]  # by the label of each class that gets a panel, what its title says besides the corpus
     scores: Callable[[pd.DataFrame, str], Any]  # the scores that some predictions give a label
     metrics: Sequence[str]
     single_classes: Sequence[str]  # the labels that have a column for their own AUROC
@@ -42,7 +42,7 @@ class _Event(NamedTuple):
 
 
 def section(results: Results) -> Section:
-    return Section("curves", "ROC and calibration", _exhibits(results.target, results))
+    return Section("curves", "ROC curves and calibration", _exhibits(results.target, results))
 
 
 @singledispatch
@@ -70,7 +70,7 @@ def _of_two_classes(target: TwoClasses, results: Results) -> list[Exhibit]:
 def _of_many_classes(target: ManyClasses, results: Results) -> list[Exhibit]:
     labels = target.labels[:MOST_CLASSES]
     ranking = _Ranking(
-        panels={label: f": {label} against the rest" for label in labels},
+        panels={label: f"{label} against the rest" for label in labels},
         scores=lambda rows, label: against_the_rest(rows[target.score_columns])[:, labels.index(label)],
         metrics=("auroc",),
         single_classes=labels,
@@ -138,11 +138,12 @@ def _roc_table(results: Results, ranking: _Ranking, shown: dict[View, list[str]]
 
 def _roc_plot(results: Results, ranking: _Ranking, shown: dict[View, list[str]], methods: Sequence[str]) -> Plot:
     places = list(product(shown, ranking.panels))
-    figure, all_axes = panels([f"{view}{ranking.panels[label]}" for view, label in places], "Sensitivity")
+    titles = [": ".join(filter(None, [results.name_of(view), ranking.panels[label]])) for view, label in places]
+    figure, all_axes = panels(titles, "Sensitivity")
     styles: dict[str, dict[str, Any]] = {
         name: {"color": colour} for name, colour in zip(methods, COLOURS, strict=False)
     }
-    dashes = iter(["--", "-.", ":"])
+    dashes = cycle(["--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 4))])
     for (view, label), axes in zip(places, all_axes, strict=True):
         axes.plot([0, 1], [0, 1], color="0.8", linewidth=0.6)
         for name in shown[view]:
@@ -187,7 +188,7 @@ def _reliability(
         return
     header = ["Corpus", "Method", "Transcripts", "Mean probability (%)", f"Share {event.outcome} (%)"]
     table = Table("reliability", "Probabilities against outcomes", header, left=2)
-    figure, all_axes = panels(results.views, f"Share that is {event.outcome}")
+    figure, all_axes = panels(list(map(results.name_of, results.views)), f"Share that is {event.outcome}")
     for view, axes in zip(results.views, all_axes, strict=True):
         axes.plot([0, 1], [0, 1], color="0.8", linewidth=0.6)
         for name, colour in zip(methods, COLOURS, strict=False):

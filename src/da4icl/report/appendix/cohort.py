@@ -1,13 +1,13 @@
-"""The cohort: who is in it, how the classes differ besides their words, and who was left out."""
+"""The input: who was left out, the notes on how it was read, and the cohort by transcript."""
 
 import pandas as pd
 from matplotlib.figure import Figure
 
+from da4icl.corpus.problems import gravity_of
 from da4icl.report.render.exhibit import Exhibit, Plot, Section
 from da4icl.report.render.plotting import COLOURS, short
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
-from da4icl.report.sections import without_words
 from da4icl.report.sections.people import further_columns, people_table, word_counts
 from da4icl.report.wording import capitalised, column_title
 
@@ -15,10 +15,24 @@ MOST_PANELS = 5
 
 
 def section(results: Results) -> Section:
-    tables = [people_table(results.transcripts, results.settings)]
-    if results.left_out:
-        tables.append(_left_out_table(results))
-    return Section("cohort", "Cohort", [Exhibit(tables, _box_plots(results)), *without_words.exhibits(results)])
+    people = Exhibit([people_table(results.transcripts, results.settings)])
+    exhibits = [Exhibit([_left_out_table(results)])] if results.left_out else []
+    filed = [Exhibit(plot=_box_plots(results))]
+    # The section on who took part says all that this table does, but for the paper's figures.
+    if results.settings.report.published:
+        exhibits.append(people)
+    else:
+        filed.append(people)
+    return Section("input", "The input: what was left out, and notes", exhibits, points=_notes(results), filed=filed)
+
+
+def _notes(results: Results) -> list[str]:
+    """What reading the input found, but for what casts doubt on the answer."""
+    findings = results.findings
+    messages = [warning for warning in findings.warnings if not gravity_of(warning)]
+    if results.settings.report.details:  # these say who has which label
+        messages += [f"Left out: {results.as_shown(message)}" for message in findings.left_out]
+    return list(map(results.as_shown, [*messages, *findings.notes]))
 
 
 def _left_out_table(results: Results) -> Table:

@@ -9,7 +9,7 @@ from da4icl.report.render.plotting import legend, panels
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
 from da4icl.report.run_record import ModelRecord
-from da4icl.report.wording import in_percent, number
+from da4icl.report.wording import in_percent, interval, number
 from da4icl.settings import MAJORITY
 
 Family = dict[str, ModelRecord]  # methods that differ only in their model: by name, each one's, the smallest first
@@ -49,7 +49,7 @@ def _size_in_words(parameters: int) -> str:
 
 def _table(results: Results, families: Sequence[Family]) -> Table:
     swept = results.target.swept_metric
-    ranking = results.target.ranking_metric  # shown on the scale of the swept one
+    ranking = results.target.ranking_metric
     header = ["Method", "Model", "Parameters", "Precision"]
     for view in results.views:
         header += [
@@ -57,14 +57,17 @@ def _table(results: Results, families: Sequence[Family]) -> Table:
         ]
     note = "Methods that differ only in their model stand together, the smallest model first."
     table = Table("models", "The models compared", header, left=2)
-    table.notes.append(f"Percent. {note}" if in_percent(swept) else note)
+    table.notes.append(f"{metric_named(swept).title} is in percent. {note}" if in_percent(swept) else note)
     for family in families:
         for name, model in family.items():
             cells = [name, model["name"], _size_in_words(model["parameters"]), model["precision"]]
             for view in results.views:
                 row = results.metric(view, name, swept)
-                interval = f"{number(swept, row.ci_low)} to {number(swept, row.ci_high)}"
-                cells += [number(swept, row.mean), interval, number(swept, results.metric(view, name, ranking).mean)]
+                cells += [
+                    number(swept, row.mean),
+                    interval(row),
+                    number(ranking, results.metric(view, name, ranking).mean),
+                ]
             table.add(*cells)
     return table
 
@@ -75,7 +78,7 @@ def _plot(results: Results, families: Sequence[Family]) -> Plot | None:
     if not families:
         return None
     metric = metric_named(results.target.swept_metric)
-    figure, all_axes = panels(results.views, metric.heading)
+    figure, all_axes = panels(list(map(results.name_of, results.views)), metric.heading)
     ticks = sorted({size for family in families for size in _sizes(family)})
     for view, axes in zip(results.views, all_axes, strict=True):
         for place, family in enumerate(families):
@@ -89,6 +92,6 @@ def _plot(results: Results, families: Sequence[Family]) -> Plot | None:
     majority = " and the majority class dashed" if results.target.baseline == MAJORITY else ""
     caption = (
         f"{metric.title} against the model's size, with 95% intervals over participants{majority}. "
-        "A model picked from this plot is picked on the test data."
+        "A model picked from this plot is picked on the test data, and no figure is corrected for that."
     )
     return Plot("scale", caption, figure)

@@ -1,0 +1,59 @@
+"""What each row of a report is, in words for a reader who knows no machine learning."""
+
+from da4icl.methods.abilities import Combines
+from da4icl.methods.base import Method
+from da4icl.report.results import Results
+from da4icl.report.wording import column_title, listed
+from da4icl.settings import MAJORITY
+from da4icl.settings.defaults import LENGTH, MEAN
+
+_WITH_EXAMPLES = "a language model shown {} labelled examples"
+# By the name of a built-in method, or of a row that comes unasked. Any other is explained by its own description.
+GLOSSES = {
+    "tfidf": "word counts, weighted by their rarity (TF-IDF)",
+    "probe": "a regression on a language model's inner state",
+    "measures": "a regression on named measures of speech",
+    "da4icl": "a language model steered by labelled examples",
+    "icl-zero": "a language model asked with no examples",
+    "icl-random": _WITH_EXAMPLES.format("random"),
+    "icl-semantic": _WITH_EXAMPLES.format("the most similar"),
+    "icl-dcr": _WITH_EXAMPLES.format("like and unlike"),
+    "delta-knn": _WITH_EXAMPLES.format("the most helpful"),
+    "icl-ensemble": "a vote of several prompts with examples",
+    "tv-add": "a language model with the examples' state added",
+    "tv-replace": "a language model with the examples' state put in",
+    "bert-cls": "a text encoder trained on these transcripts",
+    "bert-pool": "a text encoder trained on these transcripts",
+    "spz": "a text encoder trained with added noise",
+    "lora-cls": "a language model trained on these transcripts",
+    "lora-gen": "a language model trained on these transcripts",
+    "few-words": "only the five most telling words",
+    "timing": "only the times of speech and silence",
+    LENGTH: "only the number of words",
+    MEAN: "always guesses the mean",
+    MAJORITY: "always gives the commonest answer",
+}
+
+
+def _of_method(results: Results, method: Method) -> str:
+    if isinstance(method, Combines):
+        return f"a blend of {listed(part.name for part in method.parts)}"
+    if method.needs.covariates:
+        return f"only {listed(map(column_title, method.needs.covariates))}"
+    return GLOSSES.get(method.use) or method.description(results.target)
+
+
+def gloss(results: Results, name: str) -> str:
+    """A few words on what a method or an unasked row is."""
+    if name in results.methods:
+        return _of_method(results, results.method_named(name))
+    return GLOSSES.get(name) or f"only {listed(map(column_title, results.covariates))}"
+
+
+def definition(results: Results, name: str) -> str:
+    """A sentence on what one of the study's methods is, with its parts if it is a blend."""
+    method = results.method_named(name)
+    if not isinstance(method, Combines):
+        return f"Here “{name}” means {gloss(results, name)}."
+    parts = [f"“{part.name}” means {_of_method(results, part)}" for part in method.parts]
+    return f"Here “{name}” is {gloss(results, name)}: {'; '.join(parts)}."
