@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from da4icl.methods.abilities import caveats_of
 from da4icl.report.glossary import gloss
 from da4icl.report.render.formats import TEXT_WIDTH, as_text
-from da4icl.report.render.table import BLANK, Table
+from da4icl.report.render.table import Table
 from da4icl.report.results import Results
 from da4icl.report.sections import answer
 from da4icl.report.sections.doubts import doubts
-from da4icl.report.wording import counted, heading, with_interval
+from da4icl.report.wording import counted, heading
 
 MOST_DOUBTS = 3
 MOST_METHODS = 3
-MOST_VIEWS = 3
+MOST_VIEWS = 4
 GLOSS_LETTERS = 50
 
 
@@ -22,11 +22,10 @@ def summary(results: Results) -> str:
     """The answer, the first methods beside the baselines, the gravest doubts, and where to read on."""
     views = results.views[:MOST_VIEWS]
     answers = [answer.sentence(results, view) for view in views] or [answer.without_metrics(results)]
-    table = _table(results)
     lines = [
         "",
         *map(_filled, answers),
-        *([as_text(table).rstrip()] if table.rows else []),
+        *([as_text(_table(results)).rstrip()] if views else []),
         *map(_filled, _remarks(results)),
     ]
     return "\n".join(lines) + "\n"
@@ -52,29 +51,20 @@ def _remarks(results: Results) -> Iterator[str]:
 def _table(results: Results) -> Table:
     """With one view, its main metrics and what each row is. With several, the first main metric of each."""
     views = results.views[:MOST_VIEWS]
-    if not views:
-        return Table("", "", [])
     metrics = results.target.main_metrics
-    shown = results.featured[:MOST_METHODS]
-    yardsticks = dict.fromkeys(name for view in views for name in results.yardsticks(view))
-    names = [*shown, *(name for name in yardsticks if name != results.target.baseline)]
-    which = f" of {len(shown)} of the {len(results.methods)} methods" if len(shown) < len(results.methods) else ""
+    names = [name for name in answer.rows_shown(results, MOST_METHODS) if name != results.target.baseline]
+    which = f" of {MOST_METHODS} of the {len(results.methods)} methods" if len(results.methods) > MOST_METHODS else ""
     if len(views) > 1:
         table = Table("", f"{heading(metrics[0])}{which}, with 95% intervals", ["Method", *map(str, views)])
         for name in names:
-            is_scored = [name in (*shown, *results.yardsticks(view)) for view in views]
-            cells = [
-                with_interval(results.metric(view, name, metrics[0])) if has_row else BLANK
-                for view, has_row in zip(views, is_scored, strict=True)
-            ]
-            table.add(name, *cells)
+            table.add(name, *answer.cells(results, name, [(view, metrics[0]) for view in views]))
         return table
     (view,) = views
     title = f"Results{results.on(view)}{which} for {answer.size_of(results, view)}"
     if folds := results.folds_of(view):
         title += f", in {folds}-fold cross-validation"
-    table = Table("", title, ["Method", "Is", *map(heading, metrics[:2])], left=2)
+    table = Table("", title, ["Method", "What it is", *map(heading, metrics[:2])], left=2)
     for name in names:
         explanation = textwrap.shorten(gloss(results, name), GLOSS_LETTERS, placeholder="…")
-        table.add(name, explanation, *(with_interval(results.metric(view, name, metric)) for metric in metrics[:2]))
+        table.add(name, explanation, *answer.cells(results, name, [(view, metric) for metric in metrics[:2]]))
     return table

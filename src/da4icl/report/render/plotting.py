@@ -85,10 +85,17 @@ class Point(NamedTuple):
 Block = Mapping[str, Sequence[Point]]  # by the name of a row, its point for each metric
 
 
-def forest(blocks: Mapping[str, Block], metrics: Sequence[str], lines: Mapping[str, float], suffix: str = "") -> Figure:
+def forest(
+    blocks: Mapping[str, Block],
+    metrics: Sequence[str],
+    lines: Mapping[str, float],
+    suffix: str = "",
+    titles: Sequence[str] = (),
+) -> Figure:
     """A forest plot, with a block of rows for each title and a column for each metric.
 
-    `lines` has the value to dot for any of the metrics, and `suffix` ends each one's heading.
+    `lines` has the value to dot for any of the metrics, `suffix` ends each one's heading, and `titles` stand over
+    the columns.
     """
     names = {title: [short(name) for name in rows] for title, rows in blocks.items()}
     heights = []
@@ -110,6 +117,8 @@ def forest(blocks: Mapping[str, Block], metrics: Sequence[str], lines: Mapping[s
         leftmost = block_axes[0]
         leftmost.set(yticks=range(len(rows)), yticklabels=names[title], ylim=(len(rows) - 0.5, -0.5))
         leftmost.set_title(short(title, 40), loc="left")
+    for title, axes in zip(titles, grid[0], strict=False):
+        axes.set_title(short(title, 20))
     for metric, axes in zip(metrics, grid[-1], strict=True):
         axes.set_xlabel(metric_named(metric).heading + suffix)
     return figure

@@ -1,29 +1,37 @@
 """How well? The lead method's outcome in a sentence, and each method beside the baselines."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import singledispatch
+from itertools import product
 
 from da4icl.evaluation.metrics import chance_levels
 from da4icl.report.glossary import definition, gloss
 from da4icl.report.render.exhibit import Exhibit, Paragraph, Plot, Section
-from da4icl.report.render.plotting import Block, Point, forest
-from da4icl.report.render.table import Cell, Table
-from da4icl.report.results import Results, View
+from da4icl.report.render.plotting import Point, forest
+from da4icl.report.render.table import BLANK, Cell, Table
+from da4icl.report.results import MOST_FEATURED, Results, View
 from da4icl.report.sections.thresholds import has_misplaced_threshold, threshold_fault
 from da4icl.report.sections.verdicts import verdicts
+from da4icl.report.table_rows import MetricRow
 from da4icl.report.wording import counted, heading, in_sentence, in_words, listed, mean_count, number, with_interval
 from da4icl.target import Classes, ManyClasses, Quantity, Target
+
+TITLE = "How well?"
+MOST_COLUMNS = 4
+NO_POINT = Point(math.nan, math.nan, math.nan)
 
 
 def section(results: Results) -> Section:
     if not results.views:
-        return Section("answer", "How well?", opening=[Paragraph(without_metrics(results), "answer")])
+        return Section("answer", TITLE, opening=[Paragraph(without_metrics(results), "answer")])
     opening = [Paragraph(sentence(results, view), "answer") for view in results.views]
     opening.append(Paragraph(" ".join([definition(results, results.lead), *_design(results)])))
     remarks = [" ".join(filter(None, _remarks(results, view))) for view in results.views]
     closing = [Paragraph(text) for text in remarks if text]
-    return Section("answer", "How well?", [_overview(results)], opening, closing=closing)
+    tables = [_table_of(results, view) for view in results.views]
+    shown, filed = (tables, []) if len(tables) == 1 else ([_table_of_all(results)], [Exhibit(tables)])
+    return Section("answer", TITLE, [Exhibit(shown, _plot(results))], opening, closing=closing, filed=filed)
 
 
 # In words
@@ -107,8 +115,9 @@ def _found_of_many(target: ManyClasses, results: Results, view: View) -> str:
 def _remarks(results: Results, view: View) -> Iterator[str]:
     """What follows the table: the lead's further metrics, and how the methods compare."""
     rows = [results.metric(view, results.lead, metric) for metric in results.words.further_metrics]
-    if figures := [f"a {in_sentence(row.metric)} of {in_words(row)}" for row in rows if not math.isnan(row.mean)]:
-        yield results.said_of(view, f"the method {results.lead} has {listed(figures)}.")
+    figures = [f"a {in_sentence(row.metric)} of {in_words(row)}" for row in rows if not math.isnan(row.mean)]
+    if figures and len(results.views) == 1:
+        yield f"The method {results.lead} has {listed(figures)}."
     yield verdicts(results, view)
 
 
@@ -135,33 +144,69 @@ def size_of(results: Results, view: View) -> str:
 # The featured methods and the baselines
 
 
-def _overview(results: Results) -> Exhibit:
-    tables = [_table(results, view) for view in results.views]
-    tables[-1].notes.append(f"In brackets are 95% intervals. Grey rows are baselines. {results.words.glossary}")
-    metrics = results.target.main_metrics
-    blocks = {results.name_of(view): _points(results, view) for view in results.views}
-    which = f"{len(results.featured)} of the {len(results.methods)} methods" if results.is_crowded else "The methods"
-    caption = f"{which}, and in grey the baselines, with 95% intervals. Chance is dotted."
-    return Exhibit(tables, Plot("overview", caption, forest(blocks, metrics, chance_levels(results.target))))
+Columns = Sequence[tuple[View, str]]  # each one's view and metric
 
 
-def _table(results: Results, view: View) -> Table:
+def _columns(results: Results) -> Columns:
+    """The main metrics of each view, or where those would be too many, the first one alone."""
     metrics = results.target.main_metrics
-    title = f"Results{results.on(view)} for {size_of(results, view)}"
-    table = Table(f"overview_{results.file_names[view]}", title, ["Method", *map(heading, metrics)])
-    for name in (*results.featured, *results.yardsticks(view)):
-        style = results.style_of(name)
-        first_view = next(other for other in results.views if name in (*results.methods, *results.yardsticks(other)))
-        hint = gloss(results, name) if view == first_view else ""
-        cells = [with_interval(results.metric(view, name, metric)) for metric in metrics]
-        table.add(Cell(name, style, hint), *cells, style=style)
+    if len(results.views) * len(metrics) > MOST_COLUMNS:
+        metrics = metrics[:1]
+    return list(product(results.views, metrics))
+
+
+def rows_shown(results: Results, most: int = MOST_FEATURED) -> list[str]:
+    """The names of the first methods, and of the baselines that any view has."""
+    yardsticks = dict.fromkeys(name for view in results.views for name in results.yardsticks(view))
+    return [*results.featured[:most], *yardsticks]
+
+
+def _figures(results: Results, name: str, columns: Columns) -> list[MetricRow | None]:
+    """A row's figure in each column. A baseline has none for a corpus that lacks what it reads."""
+    return [
+        results.metric(view, name, metric) if name in (*results.methods, *results.yardsticks(view)) else None
+        for view, metric in columns
+    ]
+
+
+def cells(results: Results, name: str, columns: Columns) -> list[str]:
+    """A row's figures with their intervals."""
+    return [with_interval(row) if row else BLANK for row in _figures(results, name, columns)]
+
+
+def _with_rows(results: Results, table: Table, columns: Columns) -> Table:
+    for name in rows_shown(results):
+        if any(_figures(results, name, columns)):
+            style = results.style_of(name)
+            table.add(Cell(name, style, gloss(results, name)), *cells(results, name, columns), style=style)
+    table.notes.append(f"In brackets are 95% intervals, and the baselines come last. {results.words.glossary}")
     return table
 
 
-def _points(results: Results, view: View) -> Block:
+def _table_of(results: Results, view: View) -> Table:
+    metrics = results.target.main_metrics
+    title = f"Results{results.on(view)} for {size_of(results, view)}"
+    table = Table(f"overview_{results.file_names[view]}", title, ["Method", *map(heading, metrics)])
+    return _with_rows(results, table, [(view, metric) for metric in metrics])
+
+
+def _table_of_all(results: Results) -> Table:
+    columns = _columns(results)
+    sizes = listed(f"{view} ({size_of(results, view)})" for view in results.views)
+    header = ["Method", *(f"{view}: {heading(metric)}" for view, metric in columns)]
+    return _with_rows(results, Table("overview", f"Results on {sizes}", header), columns)
+
+
+def _plot(results: Results) -> Plot:
+    columns = _columns(results)[:MOST_COLUMNS]
     points = {}
-    for name in (*results.featured, *results.yardsticks(view)):
-        rows = [results.metric(view, name, metric) for metric in results.target.main_metrics]
+    for name in rows_shown(results):
         is_yardstick = name not in results.methods
-        points[results.titled(name)] = [Point(row.mean, row.ci_low, row.ci_high, is_yardstick) for row in rows]
-    return points
+        points[results.titled(name)] = [
+            Point(row.mean, row.ci_low, row.ci_high, is_yardstick) if row else NO_POINT
+            for row in _figures(results, name, columns)
+        ]
+    titles = [results.name_of(view) for view, _ in columns]
+    figure = forest({"": points}, [metric for _, metric in columns], chance_levels(results.target), titles=titles)
+    which = f"{len(results.featured)} of the {len(results.methods)} methods" if results.is_crowded else "The methods"
+    return Plot("overview", f"{which}, and in grey the baselines, with 95% intervals. Chance is dotted.", figure)

@@ -17,7 +17,7 @@ from da4icl.report.sections.thresholds import has_misplaced_threshold, threshold
 from da4icl.report.wording import counted, first_few
 from da4icl.settings import UNREADABLE
 
-MOST_NAMES = 8
+MOST_NAMES = 4
 
 
 class Doubt(NamedTuple):
@@ -37,23 +37,25 @@ def section(results: Results) -> Section:
 def doubts(results: Results) -> list[Doubt]:
     """All doubts, the gravest first. Those about the input have no brief, since a run prints them as it finds them."""
     by_method = diagnostics(results).set_index("method")
+    of_input = [Doubt(gravity_of(warning), results.as_shown(warning)) for warning in results.findings.doubts()]
     found = [
-        *(Doubt(gravity_of(warning), results.as_shown(warning)) for warning in results.findings.doubts()),
+        *(doubt for doubt in of_input if doubt.gravity > Gravity.UNKNOWN),
         *_no_disjoint_queries(results),
         *_one_sided_answers(results),
         *(Doubt(Gravity.INVALID, *warning) for warning in confounding.confounds(results)),
         *_flat_calibrations(results),
         *_odd_answers(results, by_method),
         *_rounding_noise(results, by_method),
+        *(doubt for doubt in of_input if doubt.gravity <= Gravity.UNKNOWN),
         *(Doubt(Gravity.SLIGHT, caveat) for method in results.settings.methods for caveat in caveats_of(method)),
     ]
     return sorted(found, key=lambda doubt: doubt.gravity, reverse=True)
 
 
-def _about(results: Results, methods: list[str], text: str, brief: str = "", most: Gravity = Gravity.BIASED) -> Doubt:
-    """A doubt about some methods. It is as grave as `most`, and in the summary, if the lead is among them."""
+def _about(results: Results, methods: list[str], text: str, brief: str = "") -> Doubt:
+    """A doubt about some methods. It is graver, and stands in the summary, if the lead is among them."""
     if results.lead in methods:
-        return Doubt(most, text, brief or text)
+        return Doubt(Gravity.BIASED, text, brief or text)
     return Doubt(Gravity.UNKNOWN, text)
 
 
@@ -86,7 +88,7 @@ def _one_sided_answers(results: Results) -> Iterator[Doubt]:
             everyone = f"all {counted(rows['id'].nunique(), 'transcript')}"
             text = f"{everyone} got the same answer, {answer}, from {first_few(methods, MOST_NAMES)}."
             text = results.said_of(corpus, text)
-            yield Doubt(Gravity.INVALID if results.lead in methods else Gravity.BIASED, text, text)
+            yield Doubt(Gravity.INVALID if results.lead in methods else Gravity.UNKNOWN, text, text)
         view = View(corpus, "all")
         if view in results.views:
             yield from _misplaced_thresholds(results, view)

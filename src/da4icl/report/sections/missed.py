@@ -136,7 +136,7 @@ def _wrong_table(results: Results, view: View, rows: pd.DataFrame) -> Table:
     if results.varies_by_seed(view, results.lead):
         times = (wrong["wrong_share"] * wrong["n_seeds"]).round().astype(int)
         cells["Seeds wrong"] = times.astype(str) + " of " + wrong["n_seeds"].astype(str)
-    return _table(results, view, "The missed, the clearest miss first", cells, left=3)
+    return _table(results, view, "The missed", cells, left=3)
 
 
 def stacked(scores: np.ndarray, width: float) -> np.ndarray:

@@ -7,7 +7,7 @@ from da4icl.report.results import Results, View
 from da4icl.report.table_rows import DifferenceRow, rows_of
 from da4icl.report.wording import ALPHA, first_few, in_sentence
 
-MOST_NAMES = 6
+MOST_NAMES = 4
 # Each standing, in the order in which they are told. {others} are the methods that are compared against.
 BETTER = "better than {others} beyond chance"
 LESS_BAD = "above {others}, but not itself shown to beat chance"
@@ -38,5 +38,7 @@ def verdicts(results: Results, view: View) -> str:
     for standing, others in sorted(methods, key=lambda key: (BETTER, LESS_BAD, WORSE, UNCLEAR).index(key[0])):
         names = methods[standing, others]
         verb = "is" if len(names) == 1 else "are"
-        clauses.append(f"{first_few(names, MOST_NAMES)} {verb} {standing.format(others=others)}")
+        is_a_crowd = standing == UNCLEAR and len(names) > MOST_NAMES
+        subject = f"{len(names)} methods" if is_a_crowd else first_few(names, MOST_NAMES)
+        clauses.append(f"{subject} {verb} {standing.format(others=others)}")
     return f"In {in_sentence(metric)}{results.on(view)}, {'; '.join(clauses)}." if clauses else ""
