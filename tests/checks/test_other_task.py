@@ -1,6 +1,7 @@
 """Transcripts of another picture or language are noticed, and those of the same task seldom are."""
 
 import random
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from da4icl.settings import Reading
 ANOTHER = "another task or language"
 
 
+@cache
 def story(picture, seed):
     """Words that every picture calls for, and words of this picture, some of them common and many rare."""
     draw = random.Random(f"{picture}{seed}")
@@ -60,10 +62,11 @@ def test_likeness_is_scikit_learns_and_a_support_transcript_is_compared_without_
 def test_the_share_marked_in_the_same_task_is_what_the_doubt_says_even_where_visits_are_alike(people, visits):
     same, other = [], []
     for trial in range(25):
-        first_visits = told("jar", range(100 * trial, 100 * trial + people))
+        seeds = random.Random(trial).sample(range(400), people + 20)
+        first_visits = told("jar", seeds[:people])
         support = SupportWords([row | {"text": f"{row['text']} v{n}"} for row in first_visits for n in range(visits)])
         for yardstick in (support, CommonWords.of(support)):
-            marks = yardstick.marks(texts_of(told("jar", range(-20 * trial - 20, -20 * trial))))
+            marks = yardstick.marks(texts_of(told("jar", seeds[people:])))
             same.append(np.mean(marks.is_marked))
         other.append(np.mean(support.marks(texts_of(told("dog", range(10)))).is_marked))
     one_in = {8: 7, 40: 14, 20: 11}[people]

@@ -99,7 +99,7 @@ def _check_people(
         findings.warnings.append(Doubt(warning, Gravity.INVALID))
     findings.warnings += people.same_numbers(labelled, queries, overlap)
     if settings.folds:
-        findings.warnings += people.unnamed(settings.support, corpora.get(settings.support, []))
+        findings.warnings += people.unnamed(settings.corpus_named(settings.support), corpora.get(settings.support, []))
     for name, rows in corpora.items():
         is_support = name == settings.support
         if settings.folds or not is_support:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from da4icl.config.study import Settings
+from da4icl.corpus.hints import columns_line, further_column_line, named_columns
 from da4icl.corpus.measurements import Measurements
 from da4icl.corpus.problems import Doubt, Findings, Gravity
 from da4icl.errors import some
+from da4icl.settings import CorpusSettings
 from da4icl.settings.defaults import COVARIATES
 
 Corpora = Mapping[str, Sequence[Measurements]]
@@ -17,18 +19,27 @@ def check_target(settings: Settings, corpora: Corpora, findings: Findings) -> No
     if not name or settings.support not in corpora:
         return
     for corpus, rows in corpora.items():
+        entry = settings.corpus_named(corpus)
         values = _values(rows, name)
         if any(isinstance(value, str) for value in values):
             findings.errors.append(
-                f"{corpus}: target is {name}, and most of its values are not numbers. Choose a numeric column; for "
-                "classes, name the column in `columns: {label: ...}` and list them in `labels`."
+                f"{corpus}: target is {name}, and most of its values are not numbers. Choose a numeric column. For "
+                f"classes, remove `target`, list them in `labels`, and set {_as_labels(entry, name)}."
             )
         elif corpus == settings.support and len(values) < 2:
             fault = "is the same for everyone" if values else "no transcript has"
             findings.errors.append(
                 f"{corpus}: target is {name}, which {fault}. "
-                f"If your column has another name, give it as in `columns: {{{name}: ...}}`."
+                f"If your column has another name, give it with {further_column_line(entry, name)}."
             )
+
+
+def _as_labels(corpus: CorpusSettings, target: str) -> str:
+    """The line for the config that makes the target's column that of the labels."""
+    named = named_columns(corpus)
+    header = named.get(target, target)
+    others = {meaning: other for meaning, other in named.items() if other != header}
+    return columns_line(corpus, others | {"label": header})
 
 
 def check_covariates(settings: Settings, corpora: Corpora, findings: Findings) -> None:
@@ -47,8 +58,8 @@ def check_covariates(settings: Settings, corpora: Corpora, findings: Findings) -
     has_covariates = any(_values(support, name) for name in names)
     if support and is_compared and not names_a_method and not has_covariates:
         findings.errors.append(
-            f"comparisons: {settings.support} has none of the covariates, so there is no such row. Name its columns "
-            "in `covariates` and `columns`, or remove that pair."
+            f"comparisons: {settings.support} has none of the covariates, so there is no such row. List the headers "
+            "of its columns in `covariates`, or remove that pair."
         )
 
 

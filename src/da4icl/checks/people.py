@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from da4icl.corpus.hints import further_column_line
 from da4icl.corpus.overlap import Overlap
 from da4icl.corpus.problems import Doubt, Gravity
 from da4icl.errors import some
 from da4icl.methods.task import Task
-from da4icl.settings import label_key
+from da4icl.settings import CorpusSettings, label_key
 
 Rows = Sequence[Mapping[str, Any]]  # of transcripts.parquet
 # Folds are uneven when the largest is over twice the smallest, and has at least five transcripts more.
@@ -16,16 +17,16 @@ UNEVEN_RATIO = 2
 UNEVEN_GAP = 5
 
 
-def unnamed(name: str, support: Rows) -> Iterator[str]:
+def unnamed(corpus: CorpusSettings, support: Rows) -> Iterator[str]:
     """Warns of transcripts with no participant: folds keep a person together only if the corpus says who is who."""
     ids = [row["id"] for row in support if not row["named_participant"] and row["participant"] == row["id"]]
     if not ids:
         return
     which = f": {some(ids)}" if len(ids) < len(support) else ""
     yield Doubt(
-        f"{name}: {len(ids)} transcripts name no participant, so the folds treat each as a different person{which}. "
-        "If anyone has several, the scores are too high. Give a `participant` column, for a folder in "
-        "its label file, or name yours with `columns: {participant: ...}`.",
+        f"{corpus.name}: {len(ids)} transcripts name no participant, so the folds treat each as a different "
+        f"person{which}. If anyone has several, the scores are too high. Give a `participant` column, for a folder in "
+        f"its label file; or name yours, with {further_column_line(corpus, 'participant')}.",
         Gravity.UNKNOWN,
     )
 

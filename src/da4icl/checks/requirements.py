@@ -23,7 +23,8 @@ def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[st
     if short := [label for label in task.labels if counts[label] < needed]:
         yield (
             f"too few support transcripts labelled {short[0]}{where}: {counts[short[0]]}, and {method.name} needs "
-            f"{needed}. Add some, or check where labels come from: label_file, folder names and `aliases`."
+            f"{needed}. Add some, or check where labels come from: label_file, folder names, `aliases`, "
+            "and a table's column, which needs the header `label` or its own in `columns`."
         )
     if task.quantity and needed and len(task.support) < 2:
         yield f"too few support transcripts have a {task.quantity}{where}: {len(task.support)}. Add some."

@@ -4,7 +4,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,14 +15,12 @@ from da4icl.corpus.formats.registry import CHAT, PLAIN, clean_id
 from da4icl.corpus.labels import SOURCES
 from da4icl.corpus.listing import files_under
 from da4icl.corpus.measurements import measurements
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.record import Record
 from da4icl.corpus.rows import transcript_rows
-from da4icl.corpus.tables.cells import HEADER_WITHIN
+from da4icl.corpus.tables.headers import LIKELY, any_table
 from da4icl.corpus.tables.reading import MISSING
-from da4icl.corpus.tables.registry import TABLES, read_cells
-from da4icl.errors import StudyError
+from da4icl.corpus.tables.registry import TABLES
 from da4icl.settings import AudioSettings, Columns, CorpusSettings, Label, label_key
 from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.settings.columns import USUAL, column_key
@@ -35,15 +32,6 @@ AD, HC = Settings().labels
 MCI = Label(name="MCI", text="Mild Cognitive Impairment")
 # Further spellings of the classes that the default prompt is about.
 KNOWN = {AD: r"ads|alzheimer.*|demented", MCI: r"mcis", HC: r"controls|healthy.*|hcs|nc|normal"}
-# Headers that suggest a meaning, as `column_key` gives them.
-LIKELY = {
-    "label": r"group|grupo|class|status|condition|category|dx.*|diagn.*",
-    "participant": r"(subject|patient|person|participant|speaker)(id|no|number|code)?",
-    "age": r"age(years|yrs|y|at.+)|idade|edad|alter",
-    "sex": r"sexo|sexe|geschlecht|genero|género",
-    "mmse": r".*mmse.*|meem|mms",
-    "education": r".*educ.*|edu|.*school.*|escolaridade?",
-}
 
 
 @dataclass
@@ -60,16 +48,6 @@ class CohortGuess:
     @property
     def is_about_dementia(self) -> bool:
         return not self.labels or any(label.text in (AD.text, MCI.text) for label in self.labels)
-
-
-def _read_table(path: Path) -> Table:
-    """A file's columns under its widest early row. It is empty if the file is no table; `check` says why."""
-    with suppress(StudyError, ValueError):
-        rows = [cells for _, cells in read_cells(path, lambda cells: sum(map(bool, cells)) > 1, Findings(), "auto")]
-        widths = [sum(map(bool, cells)) for cells in rows[:HEADER_WITHIN]]
-        header, *body = rows[widths.index(max(widths)) :]
-        return {name: [cells[n] if n < len(cells) else "" for cells in body] for n, name in enumerate(header) if name}
-    return {}
 
 
 def _as_ids(names: Iterable[str]) -> set[str]:
@@ -115,7 +93,7 @@ def _find_table(folder: Path, ids: set[str]) -> Path | None:
     beside = [path for path in neighbours if path.stem.casefold() == folder.name.casefold()]
     for path in (*sorted(folder.iterdir()), *beside):
         is_table = path.is_file() and path.suffix.lower() in TABLES and path.suffix.lower() != ".txt"
-        if is_table and any(len(ids & _as_ids(cells)) > 1 for cells in _read_table(path).values()):
+        if is_table and any(len(ids & _as_ids(cells)) > 1 for cells in any_table(path).values()):
             return path
     return None
 
@@ -199,12 +177,12 @@ def _guess_tables(cohort: Path, files: Sequence[Path], label_file: Path | None) 
         if ids and not label_file:
             guess.label_file = _find_table(cohort, ids)
     else:
-        table = _read_table(cohort)
+        table = any_table(cohort)
         guess.columns = _guess_columns(table, None)
         ids = _as_ids(table.get(guess.columns.get("id", "id"), ()))
     if guess.label_file is None:
         return guess
-    table = _read_table(guess.label_file)
+    table = any_table(guess.label_file)
     guess.columns = _guess_columns(table, ids) | guess.columns
     if label_file:
         return guess

@@ -155,7 +155,8 @@ class Settings(Anchoring, Reading):
             if refused := [name for name in names if name in NOT_MEASURED]:
                 raise ValueError(
                     f"{key}: '{refused[0]}' is not a measurement here. Name another column; or if yours is so called, "
-                    "give it a name of your own in `columns`."
+                    f"write my_{refused[0]} here, and add `my_{refused[0]}: {refused[0]}` to every `columns` that "
+                    "concerns its table."
                 )
         return self
 
@@ -212,6 +213,10 @@ class Settings(Anchoring, Reading):
     def prediction_target(self) -> Target:
         """What the study predicts."""
         return target_of(self.label_names, self.quantity)
+
+    def corpus_named(self, name: str) -> CorpusSettings:
+        """The entry of `corpora` with this name."""
+        return next(corpus for corpus in self.corpora if corpus.name == name)
 
     def model_of(self, method: Method) -> ModelSettings:
         """The language model of a method: its own, or else the study's."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from da4icl.corpus.hints import ignoring_line, in_entry
 from da4icl.corpus.problems import Doubt, Excluded, Findings, Gravity
 from da4icl.corpus.record import Record
 from da4icl.errors import some
@@ -33,7 +34,8 @@ def _sources(records: Sequence[Record], corpus: CorpusSettings, findings: Findin
         return list(SOURCES)
     if records and not any(corpus.label_from in record.claims for record in records):
         findings.errors.append(
-            f"{corpus.path}: label_from is {corpus.label_from}, which labels no transcript here. Set it to auto."
+            f"{corpus.path}: label_from is {corpus.label_from}, which labels no transcript here. "
+            f"Set {in_entry(corpus, 'label_from: auto')}."
         )
     return [corpus.label_from]
 
@@ -52,7 +54,11 @@ def _warn_of_unknown_folders(
 
 
 def _report_unknown(
-    places_by_value: Mapping[str, list[str]], labels: Sequence[Label], any_is_known: bool, findings: Findings
+    places_by_value: Mapping[str, list[str]],
+    corpus: CorpusSettings,
+    labels: Sequence[Label],
+    any_is_known: bool,
+    findings: Findings,
 ) -> None:
     for value, places in places_by_value.items():
         short = value if len(value) <= 40 else value[:37] + "..."
@@ -60,9 +66,13 @@ def _report_unknown(
         if "/" in value and places[0].endswith(value):
             sentences.append("Nested folders must not name different labels.")
         sentences.append(
-            f"Add it to the `aliases` of {' or '.join(label.name for label in labels)}, "
-            "to `labels` as a class of its own, or to `ignore_labels` to leave them out."
+            f"Add it to the `aliases` of {' or '.join(label.name for label in labels)}, or to `labels` as a class of "
+            "its own if the support corpus has it."
         )
+        if value == short:
+            sentences.append(f"To leave them out, set {ignoring_line(corpus, value)}.")
+        else:  # it may be a whole transcript, which a message should not repeat
+            sentences.append("To leave them out, add it to `ignore_labels`.")
         if not any_is_known:
             sentences.append("For other classes than these, set `labels` and `prompt`.")
         findings.errors.append(" ".join(sentences))
@@ -113,7 +123,8 @@ def assign_labels(
                 disputed_ids[_Dispute(source, record.label, other_source, claim.value)].append(record.id)
 
     if needed:
-        _report_unknown(unknown_places, labels, any(record.label is not None for record in remaining), findings)
+        any_is_known = any(record.label is not None for record in remaining)
+        _report_unknown(unknown_places, corpus, labels, any_is_known, findings)
     elif unknown_places:
         count = sum(map(len, unknown_places.values()))
         findings.notes.append(f"{corpus.name}: {count} transcripts have a label that `labels` lacks. They stay in.")

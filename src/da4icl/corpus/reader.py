@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from da4icl.corpus import layouts
@@ -20,11 +20,13 @@ from da4icl.corpus.formats.foreign import ForeignFiles
 from da4icl.corpus.formats.media import MEDIA
 from da4icl.corpus.formats.plain import participant_text
 from da4icl.corpus.formats.registry import CHAT, KINDS, clean_id, read_plain
+from da4icl.corpus.hints import named_columns
 from da4icl.corpus.labels import assign_labels
 from da4icl.corpus.listing import files_under
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import Record
 from da4icl.corpus.tables.further_columns import read_further
+from da4icl.corpus.tables.headers import Advice, advise_correcting, advise_naming
 from da4icl.corpus.tables.reading import Row, Table, check_agreement, column_names, describe, read_table
 from da4icl.corpus.tables.speaker_file import read_speakers
 from da4icl.errors import StudyError, some
@@ -82,6 +84,10 @@ class Reader:
         self.records: list[Record] = []
         self.refused: set[str] = set()  # ids already reported, whose labels need no second message
         self.columns: set[str] = set()  # the names of those that were read, in any table
+        self._as_configured = corpus  # without the columns that a layout adds
+        named_files = (corpus.path, corpus.label_file, corpus.speaker_file)
+        paths = (Path(name).expanduser() for name in named_files if name)
+        self._table_files = [path for path in paths if path.is_file()]  # and a folder's, once it has been sorted
 
     @property
     def has_refusals(self) -> bool:
@@ -90,7 +96,15 @@ class Reader:
 
     def read_table(self, path: Path, *needed: str) -> Table:
         """A table under the corpus's names for columns, which must have those meanings."""
-        return read_table(path, column_names(self.corpus.columns), self.findings, needed, self.corpus.encoding)
+        names = column_names(self.corpus.columns)
+        return read_table(path, names, self.findings, needed, self.corpus.encoding, self.advice_for(path))
+
+    def advice_for(self, path: Path) -> Advice:
+        """What to tell the user if this table lacks a column."""
+        others = [table for table in self._table_files if table != path]
+        named_labels = {spelling for spelling in self.spellings if not spelling.isdecimal()}  # digits code anything
+        expected = {"id": {record.id for record in self.records}, "label": named_labels}
+        return partial(advise_naming, self._as_configured, others, expected)
 
     @cached_property
     def _speakers(self) -> dict[str, str]:
@@ -187,6 +201,7 @@ class Reader:
         layout = layouts.layout_of(files_under(root))
         self.corpus = self.corpus.model_copy(update={"columns": layouts.with_columns(self.corpus.columns, layout)})
         paths, tables = sort_files(root, self.corpus, self.findings)
+        self._table_files += [table.path for table in tables]
         if layout:
             paths = self._files_of_the_task(paths, layout, tables)
         meanings = {spelling: label.name for label in self.labels for spelling in label.spellings}
@@ -325,9 +340,12 @@ class Reader:
             needed = ["label"] if self.needs_labels else []
             label_file = self.read_table(Path(corpus.label_file).expanduser(), *needed)
         self.join(tables, label_file)
-        for meaning, name in corpus.columns:
-            if name and self.columns and column_key(name) not in self.columns:
-                self.findings.errors.append(f"{root}: no table has the column '{name}'. Correct columns.{meaning}.")
+        named = named_columns(corpus)
+        absent = [meaning for meaning, header in named.items() if column_key(header) not in self.columns]
+        if absent and self.columns:
+            headers = " or ".join(f"'{named[meaning]}'" for meaning in absent)
+            advice = advise_correcting(corpus, self._table_files, absent)
+            self.findings.errors.append(f"{root}: no table has the column {headers}. {advice}")
 
 
 def has_recordings(path: Path) -> bool:

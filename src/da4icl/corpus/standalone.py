@@ -16,6 +16,7 @@ from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.reader import Reader
 from da4icl.corpus.record import Record
 from da4icl.corpus.tables.further_columns import read_further
+from da4icl.corpus.tables.headers import Advice, advise_renaming
 from da4icl.corpus.tables.reading import Row, column_names, read_table
 from da4icl.corpus.tables.registry import TABLES
 from da4icl.errors import some
@@ -28,6 +29,10 @@ class _StandaloneReader(Reader):
     def __init__(self, corpus: CorpusSettings, reads_one_file: bool) -> None:
         super().__init__(corpus, labels=())
         self._reads_one_file = reads_one_file
+
+    def advice_for(self, path: Path) -> Advice:
+        """`columns` must go on suiting the study's own tables, and an export has no config."""
+        return advise_renaming
 
     def times_for(self, recording: Path) -> SpeakerTimes | None:
         """New recordings are seldom among a study's segments, so a file of theirs may lie beside them."""

@@ -110,7 +110,7 @@ class Covariates(Baseline):
         if task.support and not shared_covariates(self.covariates, task.support):
             findings.errors.append(
                 f"{self.name}: the support set has none of the covariates ({', '.join(self.covariates)}). "
-                "Name its columns in `covariates` and `columns`, or remove this method."
+                "List the headers of its columns in `covariates`, or remove this method."
             )
 
 

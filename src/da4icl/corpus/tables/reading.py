@@ -1,6 +1,5 @@
 """Finds a table's header and columns, and gives its rows by what the columns mean."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
@@ -11,6 +10,7 @@ from da4icl.corpus.formats.registry import clean_id
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import OWN_FIELDS, Claim, Record, clean_sex, number_or_none, within_range
 from da4icl.corpus.tables.cells import HEADER_WITHIN, Rows
+from da4icl.corpus.tables.headers import Advice, advise_renaming, cells_by_header, from_widest_row
 from da4icl.corpus.tables.registry import WITHOUT_QUOTES, read_cells
 from da4icl.errors import some
 from da4icl.settings import Columns, label_key
@@ -69,43 +69,19 @@ def _cell_at(cells: Sequence[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _suggest_columns(rows: Rows, meanings: Sequence[str]) -> str:
-    """A likely line for the config: the longest column for the text, and for the id the first whose values differ."""
-    (_, header), *body = rows
-    columns = {}
-    for number, name in enumerate(header):
-        if name:
-            columns[name] = [cells[number] for _, cells in body[:200] if number < len(cells)]
-
-    def is_no_id(name: str) -> tuple[bool, bool]:
-        has_repeats = len(set(columns[name])) < len(columns[name])
-        return not column_key(name).endswith("id"), has_repeats
-
-    likely = {"id": min(columns, key=is_no_id), "text": max(columns, key=lambda name: sum(map(len, columns[name])))}
-    entries = []
-    for meaning in meanings:
-        name = json.dumps(likely[meaning], ensure_ascii=False) if meaning in likely else "..."
-        entries.append(f"{meaning}: {name}")
-    return f"`columns: {{{', '.join(entries)}}}`"
-
-
-def _no_header(path: Path, rows: Rows, names: ColumnNames, needed: Sequence[str]) -> NoHeader:
+def _no_header(path: Path, rows: Rows, names: ColumnNames, needed: Sequence[str], advise: Advice) -> NoHeader:
     """The error, which takes the widest of the first rows for a header with other names."""
     message = f"{path}: found no header with the column '{names['id'][0]}' and another."
-    widths = [sum(map(bool, cells)) for _, cells in rows[:HEADER_WITHIN]]
-    if max(widths, default=0) < 2 or "label" not in names:
+    columns = cells_by_header(from_widest_row(rows))
+    if len(columns) < 2 or "label" not in names:  # only a corpus's tables are guessed at
         return NoHeader(f"{message} Add one.")
-    widest = widths.index(max(widths))
-    _, header = rows[widest]
-    keys = set(map(column_key, header))
+    keys = set(map(column_key, columns))
     lacking = [meaning for meaning in ("id", *needed) if keys.isdisjoint(map(column_key, names[meaning]))]
-    return NoHeader(
-        f"{message} Its columns are {some((name[:40] for name in header if name), 30)}. Name yours in the config, "
-        f"as in {_suggest_columns(rows[widest:], lacking)}."
-    )
+    advice = advise(columns, lacking)
+    return NoHeader(f"{message} Its columns are {some((name[:40] for name in columns), 30)}. {advice}")
 
 
-def _find_columns(path: Path, rows: Rows, names: ColumnNames, needed: Sequence[str]) -> dict[str, int]:
+def _find_columns(path: Path, rows: Rows, names: ColumnNames, needed: Sequence[str], advise: Advice) -> dict[str, int]:
     """The number of each meaning's column, in rows that begin with their header."""
     line, header = rows[0]
     keys = list(map(column_key, header))
@@ -116,12 +92,11 @@ def _find_columns(path: Path, rows: Rows, names: ColumnNames, needed: Sequence[s
             columns[meaning] = keys.index(key)
             if keys.count(key) > 1:
                 problems.append(f"{path}:{line}: two columns are named '{key}'. Rename one.")
-    for meaning in needed:
-        if meaning not in columns:
-            problems.append(
-                f"{path}:{line}: no column '{names[meaning][0]}' among {some(filter(None, header), 30)}. "
-                f"Use another file, or name the column in the config, as in {_suggest_columns(rows, [meaning])}."
-            )
+    if lacking := [meaning for meaning in needed if meaning not in columns]:
+        headers = list(filter(None, header))
+        advice = advise(cells_by_header(rows), lacking)
+        sought = names[lacking[0]][0]
+        problems.append(f"{path}:{line}: no column '{sought}' among {some(headers, 30)}. {advice} Or use another file.")
     if problems:
         raise Unreadable(*problems)
     return columns
@@ -138,11 +113,17 @@ def _without_further_headers(body: Rows, header: list[str], id_column: int) -> R
 
 
 def read_table(
-    path: Path, names: ColumnNames, findings: Findings, needed: Sequence[str] = (), encoding: str = "auto"
+    path: Path,
+    names: ColumnNames,
+    findings: Findings,
+    needed: Sequence[str] = (),
+    encoding: str = "auto",
+    advise: Advice = advise_renaming,
 ) -> Table:
     """A table in any format. Its header is the first row that has an id column and another.
 
-    `names` has the names that each meaning's column may have. A table that lacks a `needed` meaning is refused.
+    `names` has the names that each meaning's column may have. A table that lacks a `needed` meaning is refused,
+    with the way out that `advise` gives.
     """
     id_keys = set(map(column_key, names["id"]))
 
@@ -152,8 +133,8 @@ def read_table(
     rows = read_cells(path, is_header, findings, encoding)
     start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
     if start is None:
-        raise _no_header(path, rows, names, needed)
-    columns = _find_columns(path, rows[start:], names, needed)
+        raise _no_header(path, rows, names, needed, advise)
+    columns = _find_columns(path, rows[start:], names, needed, advise)
     (_, header), *body = rows[start:]
 
     table = Table(path, set(columns), {column_key(header[column]) for column in columns.values()}, [], [])
