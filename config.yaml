@@ -1,5 +1,6 @@
-# Every setting, at its default. As it stands this runs the bundled example, whose transcripts are model-written and
-# model-labelled. A study's own config.yaml needs only what differs. docs/config.md has the details.
+# Every setting, at its default but for the two lines marked NOT THE DEFAULT. As it stands this runs the bundled
+# example, whose transcripts are model-written and model-labelled. A study's own config.yaml needs only what differs
+# from the defaults. docs/config.md has the details.
 
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub name or a folder
@@ -46,15 +47,16 @@ prompt:  # {positive} and {negative} stand for the texts of two labels, and {lab
     Now you should analyze the testing subject's description: ##Text:<{text}>
     ##Answer: I think The condition of this description will be ->
   chat_template: auto        # none gives plain text even where the model has a template
-  answer_turn: user          # or assistant: the query's arrow opens the model's own turn
+  answer_turn: assistant     # NOT THE DEFAULT, which is user. In its own turn a model is far likelier to write a label.
 max_transcript_tokens: null  # cuts each transcript to this length
 
 methods:  # a name from docs/method.md, or a variant such as {name: gentle, use: da4icl, gamma: 0.5}
+  - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}  # NOT THE DEFAULT, which is the four below
   - da4icl
   - icl-dcr
   - icl-semantic
   - icl-zero
-  # - icl-random  # draws a prompt for each seed, so it costs more than the four above together
+  # - icl-random  # draws a prompt for each seed, so it costs more than all those above together
 reference: null  # the method that the others are tested against; null is icl-dcr, or else the first
 comparisons: []  # the primary ones, such as [[da4icl, icl-dcr]]; with none, each method against the reference
 

@@ -12,10 +12,14 @@ from da4icl.methods.registry import METHODS
 from da4icl.settings import ModelSettings
 
 
-def test_config_yaml_shows_every_setting_at_its_default():
-    shown = yaml.safe_load((ROOT / "config.yaml").read_text())
+def test_config_yaml_shows_every_setting_at_its_default_unless_it_says_otherwise():
+    lines = (ROOT / "config.yaml").read_text().splitlines()
+    shown = yaml.safe_load("\n".join(lines))
     assert set(shown) == set(Settings.model_fields) and set(shown["model"]) == set(ModelSettings.model_fields)
-    assert parse_settings(shown).model_dump() == parse_settings({}).model_dump()
+    settings = parse_settings(shown)
+    assert (settings.lead_method, settings.prompt.answer_turn) == ("recipe", "assistant")
+    unmarked = yaml.safe_load("\n".join(line for line in lines if "# NOT THE DEFAULT" not in line))
+    assert parse_settings(unmarked).model_dump() == parse_settings({}).model_dump()
 
 
 def test_the_conda_environment_has_the_pinned_versions():
