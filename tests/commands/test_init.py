@@ -9,6 +9,7 @@ from da4icl.commands.init import init_study
 from da4icl.config.loading import load_settings
 from da4icl.corpus.reader import read_corpus
 from da4icl.errors import StudyError
+from da4icl.settings import PromptSettings
 
 HEADERS = {
     "id": "Sample",
@@ -66,6 +67,20 @@ def test_other_classes_stay_text_and_get_a_prompt_of_their_own(names):
     people("support", 9).assign(label=names * 3).to_csv("cohort.csv", index=False)
     settings, records = read("cohort.csv")
     assert [record.label for record in records] == list(names * 3) and "dementia" not in settings.prompt.system
+
+
+@pytest.mark.parametrize("labels", [("AD", "HC"), ("AD", "MCI", "HC")])
+def test_the_config_shows_the_default_prompt_where_the_user_can_name_their_own_task(labels):
+    people("support", 9, labels).to_csv("cohort.csv", index=False)
+    settings, _ = read("cohort.csv")
+    assert settings.prompt.system == PromptSettings().for_classes(len(labels)).system
+    config = Path("config.yaml").read_text()
+    assert "Name your own task" in config
+    edited = config.replace('"Cookie Theft" picture', "story of Cinderella")
+    Path("config.yaml").write_text(edited)
+    assert "the story of Cinderella" in load_settings().prompt.system
+    Path("config.yaml").write_text(edited + "prompt: {system: Mine.}\n")
+    assert load_settings().prompt.system == "Mine."
 
 
 def test_what_a_user_adds_at_the_end_replaces_a_guess_and_nothing_else():

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -13,7 +14,7 @@ from da4icl.config.yaml_file import FOUND
 from da4icl.errors import StudyError
 from da4icl.hashing import PACKAGE
 from da4icl.pipeline.bundled import BUNDLED
-from da4icl.settings import AudioSettings, Label, fill
+from da4icl.settings import AudioSettings, Label, PromptSettings, fill
 
 if TYPE_CHECKING:
     from da4icl.commands.cohort_guess import CohortGuess
@@ -31,6 +32,7 @@ IGNORE = """# These hold transcripts, or what is made from them.
 
 Kind = Literal["study", "example", "paper", "cohort"]
 OTHER_TASK = "You will read a text. Decide whether it is {labels}. Begin your answer with exactly {labels}."
+PROMPT_WIDTH = 116
 
 
 def _yaml(value: object) -> str:
@@ -86,11 +88,23 @@ def _guessed_lines(guess: "CohortGuess", folder: Path) -> Iterator[str]:
         yield "# target: mmse  # would estimate the MMSE in place of the label"
 
 
+def _system_lines(guess: "CohortGuess") -> Iterator[str]:
+    """The model's instruction, written out: a report quotes it, and it may well name another task than the cohort's."""
+    if not guess.is_about_dementia:
+        yield f"system: {_yaml(OTHER_TASK)}  {FOUND}. Say what your task is."
+        return
+    system = PromptSettings().for_classes(len(guess.labels) or 2).system
+    yield f"system: >-  {FOUND}. Name your own task here, if it is not this picture. The report quotes this text."
+    yield from textwrap.wrap(system, PROMPT_WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+
+
 def _summary(guess: "CohortGuess") -> Iterator[str]:
     """What the user is told of the guesses."""
     classes = ", ".join(f"{count} {label.name}" for label, count in guess.labels.items()) or "no classes"
     measured = f"; and {', '.join(guess.measured)}" if guess.measured else ""
     yield f"Found {classes}{measured}. See config.yaml."
+    if guess.is_about_dementia:
+        yield "Its prompt names the Cookie Theft picture. If your task was another, name that in `prompt.system`."
     if guess.audio:
         yield "It has recordings, which a run transcribes. Check `audio.language`."
     if guess.problems:
@@ -111,7 +125,7 @@ def _cohort_config(template: str, folder: Path, cohort: Path, label_file: Path |
     corpus = f"path: {_path_in_config(cohort, folder)}"
     if guess.label_file:
         corpus += f"\n    label_file: {_path_in_config(guess.label_file, folder)}"
-    system = "" if guess.is_about_dementia else f"\n  system: {_yaml(OTHER_TASK)}  {FOUND}. Say what your task is."
+    system = "".join(f"\n  {line}" for line in _system_lines(guess))
     config = fill(template, cohort=corpus, found="\n".join(_guessed_lines(guess, folder)), system=system)
     return config, list(_summary(guess))
 
