@@ -3,6 +3,7 @@
 Snakemake's process reads the config and plans the study. This one imports the code for that only after a failure.
 """
 
+import json
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ from da4icl.pipeline import run_state
 from da4icl.pipeline.bundled import BUNDLED, SNAKEFILE
 
 LOG = Path("logs/snakemake.log")
+RUN_RECORD = Path("results/run.json")
 LAST_LINES = 30
 # With these, Snakemake runs no job, and what it prints is what was asked for.
 ONLY_LOOKING = frozenset(
@@ -110,6 +112,14 @@ def _cause(is_log_shown: bool) -> str:
     return f"{cause}{earlier_results()}\nSnakemake's log is {LOG}.".strip()
 
 
+def _repeat_earlier_warnings() -> None:
+    """Validation prints its warnings as it finds them. Where it was up to date and did not run, this does."""
+    if any(run_state.PROGRESS.glob("validate-*.json")):
+        return
+    for warning in json.loads(RUN_RECORD.read_bytes())["findings"]["warnings"]:
+        print(f"Warning: {warning}", file=sys.stderr)
+
+
 def run(arguments: list[str], slurm: bool, verbose: bool, summary: bool = True) -> bool:
     """Runs the study in the current folder. Gives whether it succeeded."""
     if _has_flag(arguments, "--directory", "-d"):
@@ -130,6 +140,7 @@ def run(arguments: list[str], slurm: bool, verbose: bool, summary: bool = True) 
         has_succeeded = _watch(command, verbose)
         # With a target of one's own, results/ may still show other settings, and then there is no summary.
         if has_succeeded and summary and run_state.SUMMARY.exists():
+            _repeat_earlier_warnings()
             print(run_state.SUMMARY.read_text(encoding="utf-8"), end="")
         shutil.rmtree(run_state.PROGRESS, ignore_errors=True)
         if not has_succeeded:
