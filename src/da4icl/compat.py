@@ -79,7 +79,7 @@ NAMES = {
     "evaluation.metrics": {
         "evaluation.metrics": "METRICS=USUAL_METRICS",
         "evaluation.retired": "from_counts by_seed",
-        "evaluation.weighted": "SIDES Outcomes counts",
+        "evaluation.weighted": "SIDES Flags Outcomes counts",
     },
     "evaluation.study": {"evaluation.retired": "WHERE", "evaluation.sample": "Rows"},
     "evaluation.tables": {"evaluation.study": "KEYS READINGS study_tables"},

@@ -14,7 +14,7 @@ from studies import read_results, run_here
 from da4icl.evaluation import intervals, metrics
 from da4icl.evaluation.metrics import Metric
 from da4icl.evaluation.sample import samples
-from da4icl.evaluation.significance import t_test
+from da4icl.evaluation.significance import p_of, z_of
 from da4icl.evaluation.study import evaluation_of
 from da4icl.evaluation.weighted import ratio
 from da4icl.target import Classes, ManyClasses, Quantity, TwoClasses
@@ -78,8 +78,7 @@ def test_a_target_names_only_metrics_that_it_has(target):
 
 def test_the_distributions_are_those_of_scipy_stats():
     assert pytest.approx(stats.norm.ppf(0.975), rel=1e-15) == intervals.Z
-    assert t_test(-0.3, 0.125, 12) == 2 * stats.t.sf(2.4, 11)
-    assert np.isnan(t_test(0.3, 0.125, 1))
+    assert p_of(2.4) == pytest.approx(2 * stats.norm.sf(2.4)) and z_of(0.01) == pytest.approx(stats.norm.isf(0.005))
 
 
 def test_planning_and_the_report_import_nothing_heavy_that_they_can_do_without():

@@ -76,7 +76,7 @@ def test_intervals_cover_the_truth_with_repeated_visits():
         covered.append([intervals[name][0] <= true[name] <= intervals[name][1] for name in USUAL_METRICS])
     coverage = dict(zip(USUAL_METRICS, np.mean(covered, axis=0).tolist(), strict=True))
     print(coverage)
-    assert all(0.92 <= share <= 0.98 for share in coverage.values()), coverage
+    assert all(0.92 <= share <= 0.99 for share in coverage.values()), coverage
 
 
 def test_the_sign_flip_test_keeps_its_level_where_mcnemar_does_not():

@@ -15,6 +15,7 @@ rule statistics:
         subgroups="artifacts/statistics/{key}/subgroups.parquet",
         confounds="artifacts/statistics/{key}/confounds.parquet",
         added="artifacts/statistics/{key}/added.parquet",
+        groups="artifacts/statistics/{key}/groups.parquet",
         errors="artifacts/statistics/{key}/errors.parquet",
         baselines="artifacts/statistics/{key}/baselines.parquet",
         predictions="artifacts/statistics/{key}/predictions.parquet",

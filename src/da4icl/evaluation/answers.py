@@ -11,7 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import da4icl.target as targets
-from da4icl.evaluation.metrics import Trials, compared_metrics, metrics_of
+from da4icl.evaluation.bounds import Trials
+from da4icl.evaluation.metrics import compared_metrics, metrics_of
 from da4icl.evaluation.weighted import Flags, Reals, Weighted
 from da4icl.target import Target, against_the_rest
 
@@ -28,7 +29,7 @@ class Answers:
     said: NDArray[Any]  # (transcripts, seeds)
     scores: Reals  # (transcripts, seeds), and with more than two classes one for each
     probabilities: Reals | None = None  # (transcripts, seeds)
-    folds: NDArray[np.int_] | None = None  # (transcripts,)
+    folds: NDArray[np.int_] | None = None  # (transcripts,), or (transcripts, seeds) where each seed drew its own
     kind: type[Target] = field(default=Target, kw_only=True)
 
     @property
@@ -36,10 +37,21 @@ class Answers:
         """Whether each answer is right, (transcripts, seeds)."""
         return np.asarray(self.said == self.truth[:, None])
 
+    @property
+    def misses(self) -> Reals:
+        """For each transcript, how far wrong the answers are: about 1 for a plain miss."""
+        return np.asarray(1 - self.right.mean(1))
+
+    @property
+    def has_draws(self) -> bool:
+        """Whether each seed was cross-validated in folds of its own."""
+        return self.folds is not None and self.folds.ndim == 2
+
     def _under(self, weights: Reals) -> Weighted:
         return Weighted(self.truth, self.said, self.scores, weights, self.probabilities, self.folds)
 
-    def _unweighted(self) -> Weighted:
+    def unweighted(self) -> Weighted:
+        """The answers with each transcript counted once."""
         return self._under(np.ones((1, len(self.truth))))
 
     def weighted(self, weights: Reals) -> Metrics:
@@ -51,25 +63,27 @@ class Answers:
     def by_seed(self) -> Metrics:
         """Each metric's value for each seed."""
         once = np.ones((1, len(self.truth)))
-        runs = []
-        for seed in range(self.said.shape[1]):
-            one_seed = self._changed(partial(np.take, indices=[seed], axis=1), "said", "scores", "probabilities")
-            runs.append(one_seed.weighted(once))
+        runs = [self.of_seed(seed).weighted(once) for seed in range(self.said.shape[1])]
         return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
     def proportions(self) -> dict[str, Trials]:
         """For each metric that is a plain share: the transcripts that count for it, and how many trials it has."""
-        answers = self._unweighted()
+        answers = self.unweighted()
         return {metric.name: metric.trials(answers) for metric in metrics_of(self.kind) if metric.trials}
 
     def terms(self) -> Metrics:
         """For each metric that rises with a sum over transcripts, that sum's terms."""
-        answers = self._unweighted()
+        answers = self.unweighted()
         return {metric.name: metric.terms(answers) for metric in metrics_of(self.kind) if metric.terms}
 
     def cells(self) -> Metrics:
         """The cells of the confusion matrix that runs.csv has, with a count for each seed."""
         return {}
+
+    def of_seed(self, seed: int) -> Self:
+        """The answers of this seed alone."""
+        by_seed = ["said", "scores", "probabilities", *(["folds"] if self.has_draws else [])]
+        return self._changed(partial(np.take, indices=[seed], axis=1), *by_seed)
 
     def among(self, rows: Flags) -> Self:
         """The answers for these transcripts alone."""
@@ -88,7 +102,7 @@ class TwoClasses(Answers):
     kind: type[Target] = field(default=targets.TwoClasses, kw_only=True)
 
     def cells(self) -> Metrics:
-        return {name: counts.ravel() for name, counts in self._unweighted().counts._asdict().items()}
+        return {name: counts.ravel() for name, counts in self.unweighted().counts._asdict().items()}
 
 
 @dataclass(frozen=True)
@@ -106,6 +120,11 @@ class Estimates(Answers):
 
     kind: type[Target] = field(default=targets.Quantity, kw_only=True)
 
+    @property
+    def misses(self) -> Reals:
+        errors = self.said.mean(1) - self.truth
+        return np.asarray(errors / (errors.std() or 1))
+
 
 def answers_of(rows: pd.DataFrame, queries: pd.DataFrame, target: Target) -> Answers:
     """The answers in one method's rows of a table of predictions, in the order of the queries."""
@@ -122,8 +141,15 @@ class _Predictions:
             raise ValueError(f"{rows['method'].iloc[0]} has seeds that only some queries have")
         self.shape = len(queries), len(seeds)
         self.truth = queries["label"]
-        is_cross_validated = "fold" in queries and queries["fold"].notna().all()
-        self.folds = queries["fold"].to_numpy(int) if is_cross_validated else None
+        self.folds = self._folds(queries)
+
+    def _folds(self, queries: pd.DataFrame) -> NDArray[np.int_] | None:
+        """The folds that the predictions name, or else the queries. Only where seeds differ has each a column."""
+        source = self.table if "fold" in self.table else queries
+        if "fold" not in source or source["fold"].isna().any():
+            return None
+        folds: NDArray[np.int_] = source["fold"].to_numpy(int).reshape(len(queries), -1)
+        return folds if np.ptp(folds, axis=1).any() else folds[:, 0]
 
     def numbers(self, columns: str | list[str]) -> Reals:
         """A column as (queries, seeds), or several as (queries, seeds, columns)."""
@@ -165,7 +191,12 @@ def _of_a_number(target: targets.Quantity, predictions: _Predictions) -> Answers
     estimates = predictions.numbers("predicted")
     # Estimates that differ only from fold to fold would correlate with the truth by an accident of the split.
     folds = np.zeros(len(estimates), int) if predictions.folds is None else predictions.folds
-    by_fold = [estimates[folds == fold] for fold in np.unique(folds)]
-    is_flat = len(by_fold) < len(estimates) and not any(np.ptp(in_fold, 0).any() for in_fold in by_fold)
+    folds_by_seed = np.broadcast_to(folds.reshape(len(estimates), -1), estimates.shape)
+    is_flat = all(map(_is_flat_in_each_fold, estimates.T, folds_by_seed.T))
     scores = estimates * (math.nan if is_flat else 1)
-    return Estimates(predictions.truth.to_numpy(float), estimates, scores, kind=type(target))
+    return Estimates(predictions.truth.to_numpy(float), estimates, scores, folds=predictions.folds, kind=type(target))
+
+
+def _is_flat_in_each_fold(estimates: Reals, folds: NDArray[np.int_]) -> bool:
+    by_fold = [estimates[folds == fold] for fold in np.unique(folds)]
+    return len(by_fold) < len(estimates) and not any(map(np.ptp, by_fold))

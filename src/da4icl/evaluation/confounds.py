@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from da4icl.evaluation.answers import answers_of
-from da4icl.evaluation.differences import Difference, difference, is_clear_gain
+from da4icl.evaluation.answers import Answers, answers_of
+from da4icl.evaluation.differences import Difference, add_corrected_p, difference, standing
 from da4icl.evaluation.metrics import chance_levels, metric_named
 from da4icl.evaluation.sample import Measured, Rows, Sample
+from da4icl.evaluation.significance import ALPHA, z_of
 from da4icl.evaluation.weighted import Reals
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import Covariates, shared_covariates
@@ -22,7 +23,9 @@ from da4icl.settings.defaults import COVARIATES
 from da4icl.target import Target
 
 COLUMNS = ["baseline", "covariate", "metric", "mean", "mean_low", "mean_high", "best", *Difference._fields, "confound"]
-ADDED_COLUMNS = ["method", "metric", "covariates", "together", *Difference._fields]
+COLUMNS += ["standing", "as_good", "n_methods"]
+ADDED_COLUMNS = ["method", "metric", "covariates", "together", *Difference._fields, "p_holm", "adds"]
+OF_THE_SPEECH = ("few-words", "timing")  # baselines that may do as well as a method without being a confound
 
 
 def on_covariates(names: Sequence[str]) -> Method:
@@ -53,8 +56,9 @@ def best_of(sample: Sample, names: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def _beats_chance(baseline: Measured, target: Target) -> bool:
-    low, _ = baseline.intervals[target.ranking_metric]
+def beats_chance(measured: Measured, target: Target, picked_from: int = 1) -> bool:
+    """Whether the scores order the queries better than chance, allowing for a pick of the best among several."""
+    low, _ = measured.figures[target.ranking_metric].interval(z_of(ALPHA / picked_from))
     return low > chance_levels(target)[target.ranking_metric]
 
 
@@ -70,6 +74,8 @@ def confounds(
     def against_the_best(rival: Measured, baseline: str, covariate: str | None = None) -> dict[str, Any]:
         low, high = rival.intervals[metric]
         gap = difference(sample, sample.methods[best], rival, metric)
+        of_the_best = standing(metric, gap, picked_from=len(contenders))
+        as_good = of_the_best != "better" and beats_chance(rival, task.target, len(alone) if covariate else 1)
         return {
             "baseline": baseline,
             "covariate": covariate,
@@ -79,7 +85,10 @@ def confounds(
             "mean_low": low,
             "mean_high": high,
             **gap._asdict(),
-            "confound": _beats_chance(rival, task.target) and not is_clear_gain(metric, gap),
+            "confound": as_good and baseline not in OF_THE_SPEECH,
+            "standing": of_the_best,
+            "as_good": as_good,
+            "n_methods": len(contenders),
         }
 
     rows = [against_the_best(sample.methods[name], name) for name in baselines if name in sample.methods]
@@ -92,9 +101,9 @@ def confounds(
 
 
 def _regression(
-    scores: Reals, covariates: Sequence[str], queries: Sequence[Transcript], folds: Sequence[Task], sample: Sample
-) -> Measured:
-    """A regression on the covariates and on these scores, (queries, any number), cross-validated over the queries."""
+    scores: Reals, covariates: Sequence[str], queries: Sequence[Transcript], folds: Sequence[Task]
+) -> pd.DataFrame:
+    """The predictions of a regression on the covariates and these scores, (queries, any number), in these folds."""
     features = {}  # by id, under keys that no user's column can take
     for query, query_scores in zip(queries, scores.tolist(), strict=True):
         values = {f"covariate {name}": query.covariates[name] for name in covariates if name in query.covariates}
@@ -105,8 +114,15 @@ def _regression(
 
     tasks = [replace(fold, support=with_features(fold.support), queries=with_features(fold.queries)) for fold in folds]
     regression = on_covariates(sorted({key for values in features.values() for key in values}))
-    answers = answers_of(predictions_of(regression, tasks), sample.queries.drop(columns="fold"), folds[0].target)
-    return sample.measure(answers)
+    rows = predictions_of(regression, tasks)
+    fold_of = {query.id: number for number, fold in enumerate(folds) for query in fold.queries}
+    return rows.assign(fold=rows["id"].map(fold_of))
+
+
+def _scores_by_draw(answers: Answers) -> list[Reals]:
+    """A method's scores, (queries, any number): their mean over seeds, or each seed's where it drew its own folds."""
+    scores = answers.scores.reshape(*answers.said.shape, -1)
+    return list(scores.swapaxes(0, 1)) if answers.has_draws else [scores.mean(1)]
 
 
 def added(
@@ -116,27 +132,40 @@ def added(
     task: Task,
     sample: Sample,
 ) -> Rows:
-    """Over the scored queries, a regression on a method's score and the covariates against one on those alone."""
+    """Over the scored queries, a regression on a method's score and the covariates against one on those alone.
+
+    Useless covariates often fall below chance under cross-validation, and anything then seems to add to them. So a
+    method `adds` only if the two together also beat chance.
+    """
     queries = [known[key] for key in zip(sample.queries["corpus"], sample.queries["id"], strict=True)]
     folds = affordable_inner_tasks(replace(task, support=queries, queries=[]))
     covariates = shared_covariates(covariates, queries)
     if not covariates or not folds or not all(fold.can_be_fitted for fold in folds):
         return []
+
+    def measured(draws: Sequence[Reals]) -> Measured:
+        by_draw = [_regression(scores, covariates, queries, folds) for scores in draws]
+        predictions = pd.concat([rows.assign(seed=seed) for seed, rows in enumerate(by_draw)])
+        return sample.measure(answers_of(predictions, sample.queries, task.target))
+
     metric = task.target.deciding_metrics[0]  # a regression has scores, and so has every metric
-    alone = _regression(np.empty((len(queries), 0)), covariates, queries, folds, sample)
+    alone = measured([np.empty((len(queries), 0))])
     rows: Rows = []
     for name in contenders:
-        scores = sample.methods[name].answers.scores.mean(1).reshape(len(queries), -1)
-        if not np.isfinite(scores).all():
+        answers = sample.methods[name].answers
+        if not np.isfinite(answers.scores).all():
             continue
-        together = _regression(scores, covariates, queries, folds, sample)
+        together = measured(_scores_by_draw(answers))
+        gain = difference(sample, together, alone, metric)
         rows.append(
             {
                 "method": name,
                 "metric": metric,
                 "covariates": alone.means[metric],
                 "together": together.means[metric],
-                **difference(sample, together, alone, metric)._asdict(),
+                **gain._asdict(),
+                "adds": standing(metric, gain) == "better" and beats_chance(together, task.target),
             }
         )
-    return rows
+    add_corrected_p(rows)
+    return [row | {"adds": row["adds"] and row["p_holm"] < ALPHA} for row in rows]

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from da4icl.evaluation.intervals import Interval, Intervals, Z, wilson
+from da4icl.evaluation.bounds import SHARED_TRAINING, SHARED_TRAINING_OF_ANSWERS, as_students, wilson_at
+from da4icl.evaluation.intervals import Figure, Z
 from da4icl.evaluation.metrics import compared_metrics, metric_named
 from da4icl.evaluation.sample import Measured, Rows, Sample
-from da4icl.evaluation.significance import holm, seed_tests, sign_flip, t_test
-from da4icl.evaluation.weighted import Reals
+from da4icl.evaluation.significance import ALPHA, holm, p_of, seed_tests, sign_flip, z_of
 
 
 class Difference(NamedTuple):
@@ -23,6 +23,7 @@ class Difference(NamedTuple):
     p: float
 
 
+Z_RANGE = (1e-3, 8.0)  # where a p is sought: from 0.999 down to 1e-15
 COLUMNS = ["method", "reference", "metric", *Difference._fields, "p_holm", "n", "n_participants"]
 ACCURACY_COLUMNS = ["method", "reference", "difference", "p", "p_holm", "p_t", "p_wilcoxon"]
 
@@ -32,38 +33,75 @@ def is_clear_gain(metric: str, found: Difference) -> bool:
     return bool(found.ci_high < 0 if metric_named(metric).less_is_better else found.ci_low > 0)
 
 
-def _uncertainty(metric: str, gap: float, resampled_gaps: Reals, intervals: Intervals) -> tuple[Interval, float]:
-    """The interval of a difference, and its standard error."""
-    people = intervals.people
-    if interval := intervals.percentiles(resampled_gaps):
-        return interval, float(np.nanstd(resampled_gaps, ddof=1)) * math.sqrt(people / (people - 1))
-    # Every resample agrees, which leaves room for as many exceptions as none among this many people would.
-    _, room = wilson(0, people)
-    if not metric_named(metric).is_between_0_and_1:
-        room = math.nan
-    low, high = np.clip([gap - room, gap + room], -1, 1)
-    return (float(low), float(high)), room / Z
+def standing(metric: str, found: Difference, picked_from: int = 1) -> str:
+    """Whether the first method is `better` or `worse` beyond chance, or else `unclear`.
+
+    The best of several is apt to lead by luck, so its p must be smaller by their number (Bonferroni's correction).
+    """
+    if is_clear_gain(metric, found):
+        return "better" if found.p < ALPHA / picked_from else "unclear"
+    return "worse" if found.p < ALPHA and (found.ci_low > 0 or found.ci_high < 0) else "unclear"
+
+
+def _inflation(ours: Figure, theirs: Figure) -> float:
+    """By what factor cross-validation widens the variance of a difference."""
+    counts_answers = ours.metric.terms and ours.metric.is_between_0_and_1
+    factor = SHARED_TRAINING_OF_ANSWERS if counts_answers else SHARED_TRAINING
+    return max(ours.estimate.inflation(factor), theirs.estimate.inflation(factor))
+
+
+def _reach(ours: Figure, theirs: Figure, z: float) -> float:
+    """How far to each side of our figure less theirs the truth may lie: Student's interval, on the jackknife."""
+    metric = ours.metric
+    people = ours.estimate.people()
+    variance = _inflation(ours, theirs) * np.square(ours.influences - theirs.influences).sum()
+    reach = as_students(z, len(ours.influences)) * math.sqrt(variance)
+    if not metric.is_between_0_and_1:
+        return reach or math.nan
+    # Two methods that agree on everyone leave room for as many exceptions as none among this many people would.
+    _, room = wilson_at(0, people, z)
+    return max(math.hypot(reach, room / 2), room)
+
+
+def _p_of_interval(gap: float, ours: Figure, theirs: Figure) -> float:
+    """One less the level at which the interval of the difference just reaches 0."""
+    from scipy.optimize import brentq
+
+    def beyond_zero(z: float) -> float:
+        return _reach(ours, theirs, z) - abs(gap)
+
+    least, most = Z_RANGE
+    if math.isnan(beyond_zero(most)):
+        return math.nan
+    if beyond_zero(least) >= 0:
+        return 1.0
+    return p_of(most if beyond_zero(most) <= 0 else brentq(beyond_zero, least, most))
+
+
+def _p_of_flips(sample: Sample, ours: Measured, theirs: Measured, metric: str) -> float:
+    """The p of the sign-flip test. Under cross-validation, its normal deviate shrinks as the interval widens."""
+    p = sign_flip(ours.answers.terms()[metric] - theirs.answers.terms()[metric], sample.people)
+    inflation = _inflation(ours.figures[metric], theirs.figures[metric])
+    return p if inflation == 1 else p_of(z_of(p) / math.sqrt(inflation))
 
 
 def difference(sample: Sample, ours: Measured, theirs: Measured, metric: str) -> Difference:
     """Our metric less theirs.
 
-    A sum over transcripts is tested by flipping participants' signs, and any other metric by t on the bootstrap's SE.
+    A sum over transcripts is tested by flipping participants' signs, and any other metric by its interval.
     """
     gap = round(ours.means[metric] - theirs.means[metric], 12)
     if math.isnan(gap):
         return Difference(math.nan, math.nan, math.nan, math.nan)
-    resampled_gaps = ours.resampled[metric] - theirs.resampled[metric]
-    (low, high), standard_error = _uncertainty(metric, gap, resampled_gaps, sample.intervals)
-    our_terms = ours.answers.terms()
-    if metric in our_terms:
-        p = sign_flip(our_terms[metric] - theirs.answers.terms()[metric], sample.people)
-    else:
-        p = t_test(gap, standard_error, sample.intervals.people)
+    figures = ours.figures[metric], theirs.figures[metric]
+    p = _p_of_flips(sample, ours, theirs, metric) if metric_named(metric).terms else _p_of_interval(gap, *figures)
+    reach = _reach(*figures, Z)
+    least, most = metric_named(metric).range
+    low, high = max(gap - reach, least - most), min(gap + reach, most - least)
     return Difference(gap, round(low, 12), round(high, 12), p)
 
 
-def _add_corrected_p(rows: Rows) -> None:
+def add_corrected_p(rows: Rows) -> None:
     """Gives each row that has a `p` its `p_holm`. Each metric's tests are one family."""
     families = defaultdict(list)
     for row in rows:
@@ -84,7 +122,7 @@ def differences(pairs: Sequence[tuple[str, str]], sample: Sample) -> Rows:
         for metric in compared_metrics(ours.answers.kind):
             gap = difference(sample, ours, theirs, metric)
             rows.append({"method": method, "reference": reference, "metric": metric} | gap._asdict() | sample.sizes)
-    _add_corrected_p(rows)
+    add_corrected_p(rows)
     return rows
 
 
@@ -94,18 +132,17 @@ def accuracy_tests(pairs: Sequence[tuple[str, str]], sample: Sample) -> Rows:
     for method, reference in pairs:
         if "accuracy" not in sample.methods[method].means:
             continue
-        ours, theirs = sample.methods[method].answers.right, sample.methods[reference].answers.right
-        gaps = ours.mean(1) - theirs.mean(1)
-        over_seeds = seed_tests(ours.mean(0), theirs.mean(0))
+        ours, theirs = sample.methods[method], sample.methods[reference]
+        over_seeds = seed_tests(ours.answers.right.mean(0), theirs.answers.right.mean(0))
         rows.append(
             {
                 "method": method,
                 "reference": reference,
-                "difference": round(float(gaps.mean()), 12),
-                "p": sign_flip(gaps, sample.people),
+                "difference": round(ours.means["accuracy"] - theirs.means["accuracy"], 12),
+                "p": _p_of_flips(sample, ours, theirs, "accuracy"),
                 "p_t": over_seeds.t,
                 "p_wilcoxon": over_seeds.wilcoxon,
             }
         )
-    _add_corrected_p(rows)
+    add_corrected_p(rows)
     return rows

@@ -1,96 +1,143 @@
-"""95% intervals over participants, for the mean over seeds."""
+"""95% intervals over participants, for the mean over seeds. `bounds` has the formula for each kind of metric."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from da4icl.evaluation.answers import Answers, Metrics, TwoClasses
-from da4icl.evaluation.metrics import USUAL_METRICS, Trials, metric_named
+from da4icl.evaluation.bounds import UNKNOWN, Estimate, Interval, wilson_at
+from da4icl.evaluation.metrics import USUAL_METRICS, Metric, metric_named
 from da4icl.evaluation.weighted import Outcomes, Reals
 
-Interval = tuple[float, float]  # its low and its high end
-
-RESAMPLES = 2000
-# Resamples are taken in batches: of about this many weights, but of no fewer resamples than this.
+Z = 1.959963984540054  # the normal distribution's 97.5th percentile
+MOST_LEFT_OUT = 1000  # more people than this are left out in this many groups, so that the cost stays linear
+# Weightings are taken in batches: of about this many weights, but of no fewer weightings than this.
 WEIGHTS_AT_ONCE = 100_000
 AT_ONCE = 100
-Z = 1.959963984540054  # the normal distribution's 97.5th percentile
-UNKNOWN = (math.nan, math.nan)
+SHARED_MISSES = 8  # visits taken to be missed together with another of their person's, before any is seen
+MOST_NEEDED = 10**7
+RESAMPLES = 2000
 
 
 def wilson(share: float, n: float) -> Interval:
-    """Wilson's interval for a share of `n` trials."""
-    if n == 0:
-        return 0.0, 1.0
-    centre = share + Z**2 / (2 * n)
-    spread = Z * math.sqrt(max(share * (1 - share), 0) / n + Z**2 / (4 * n**2))
-    shrinkage = 1 + Z**2 / n
-    return max((centre - spread) / shrinkage, 0.0), min((centre + spread) / shrinkage, 1.0)
+    """Wilson's 95% interval for a share of `n` trials."""
+    return wilson_at(share, n, Z)
 
 
-@cache
-def _tail(people: int) -> float:
-    """The share of the resamples to cut from each end. 2.5% is too much for few people, as Student's t shows."""
-    from scipy.special import ndtr, stdtrit
+def people_needed(share: float, interval: Interval, people: int, half_width: float) -> int:
+    """How many people like these would narrow a share's interval to ± `half_width`, if the share stayed as it is.
 
-    return float(ndtr(stdtrit(people - 1, 0.025) * math.sqrt(people / (people - 1))))
+    The interval tells how many plain trials these people are worth, with their classes, visits and folds.
+    """
+    far = max(interval, key=lambda end: abs(end - share))
+    trials_a_person = Z**2 * far * (1 - far) / (share - far) ** 2 / people
+
+    def is_enough(count: int) -> bool:
+        low, high = wilson(share, count * trials_a_person)
+        return high - low <= 2 * half_width
+
+    return bisect_left(range(MOST_NEEDED), True, key=is_enough)
+
+
+def people_needed_for_error(interval: Interval, people: int, part: float) -> int:
+    """About how many people like these would narrow an RMSE's interval to ± this part of its value."""
+    low, high = interval
+    return math.ceil(people * (math.log(high / low) / 2 / part) ** 2)
+
+
+class Figure(NamedTuple):
+    """One metric of one method, which can give its interval at any level."""
+
+    metric: Metric
+    estimate: Estimate
+    influences: Reals  # how far the value moves without each person, scaled so that the squares add up to its variance
+
+    def interval(self, z: float = Z) -> Interval:
+        """The interval that reaches this many standard errors to each side."""
+        if math.isnan(self.estimate.value):
+            return UNKNOWN
+        low, high = self.metric.bounds(self.estimate, z)
+        least, most = self.metric.range
+        return max(low, least), min(high, most)
+
+
+def _influences(values: Reals) -> Reals:
+    """The jackknife's deviations. A value that needs the very person who was left out tells nothing."""
+    is_known = ~np.isnan(values)
+    if not is_known.any():
+        return np.zeros(len(values))
+    deviations = np.where(is_known, values - values[is_known].mean(), 0).round(12)
+    return deviations * math.sqrt(1 - 1 / len(values))
 
 
 class Intervals:
-    """One set of resamples of the participants, shared by all methods. `participants` has each transcript's."""
+    """The jackknife, which leaves out each participant in turn. `participants` has each transcript's."""
 
     def __init__(self, participants: Sequence[str]) -> None:
         people, self._person = np.unique(participants, return_inverse=True)
         self.people = len(people)
-        generator = np.random.default_rng(0)
-        chances = np.full(self.people, 1 / self.people)
-        at_once = max(AT_ONCE, WEIGHTS_AT_ONCE // len(participants))
-        self._batches = []  # each is (transcripts, resamples)
-        for first in range(0, RESAMPLES, at_once):
-            times_drawn = generator.multinomial(self.people, chances, min(at_once, RESAMPLES - first))
-            # No one is drawn 256 times, so a count takes one byte until it is used.
-            self._batches.append(times_drawn.astype(np.uint8).T[self._person])
+        self._at_once = max(AT_ONCE, WEIGHTS_AT_ONCE // len(participants))
+
+    def _without_each(self) -> Iterator[Reals]:
+        """Batches of weights, (people left out, transcripts)."""
+        groups = np.arange(min(self.people, MOST_LEFT_OUT))
+        for first in range(0, len(groups), self._at_once):
+            is_kept = self._person % len(groups) != groups[first : first + self._at_once, None]
+            yield is_kept.astype(float)
+
+    def _likeness(self, misses: Reals) -> float:
+        """The correlation of the misses between a person's visits. With few misses to go by, it stays near 1."""
+        misses = misses - misses.mean()
+        visits = np.bincount(self._person)
+        squares = np.bincount(self._person, misses**2)
+        products = np.square(np.bincount(self._person, misses)) - squares  # of each visit with each other one
+        return max(float(products.sum() + SHARED_MISSES) / float(squares @ (visits - 1) + SHARED_MISSES), 0.0)
+
+    def figures(self, answers: Answers, means: Mapping[str, float]) -> dict[str, Figure]:
+        """By name, each metric that the answers have and that has a mean."""
+        with np.errstate(invalid="ignore", divide="ignore"):  # without its only person, a sample has no metric
+            left_out = _joined([answers.weighted(weights) for weights in self._without_each()])
+        unweighted = answers.unweighted()
+        likeness = self._likeness(answers.misses)
+        figures = {}
+        for name, values in left_out.items():
+            if name in means:
+                influences = _influences(values)
+                estimate = Estimate(means[name], float(influences @ influences), unweighted, self._person, likeness)
+                figures[name] = Figure(metric_named(name), estimate, influences)
+        return figures
+
+    # Only programs written against earlier releases use the rest, most of which is a bootstrap.
 
     def resampled(self, metrics: Callable[[Reals], Metrics]) -> Metrics:
         """Each metric in each resample. `metrics` takes the transcripts' weights, (resamples, transcripts)."""
-        batches = [metrics(weights.astype(np.float64, order="C").T) for weights in self._batches]
-        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+        generator = np.random.default_rng(0)
+        chances = np.full(self.people, 1 / self.people)
+        batches = []
+        for first in range(0, RESAMPLES, self._at_once):
+            times_drawn = generator.multinomial(self.people, chances, min(self._at_once, RESAMPLES - first))
+            batches.append(metrics(times_drawn[:, self._person].astype(float)))
+        return _joined(batches)
 
     def percentiles(self, values: Reals, people: int | None = None) -> Interval | None:
-        """The interval of resampled values that rest on this many people, or on everyone.
+        """The interval of resampled values that rest on this many people, or on everyone. None if they all agree."""
+        from scipy.special import ndtr, stdtrit
 
-        It is None where the resamples all agree, as those of a perfect result do, which is no proof that it is certain.
-        """
         if people is None:
             people = self.people
         values = values[~np.isnan(values)]
         if people < 2 or not len(values) or np.ptp(values) < 1e-12:
             return None
-        low, high = np.quantile(values, [_tail(people), 1 - _tail(people)])
+        tail = ndtr(stdtrit(people - 1, 0.025) * math.sqrt(people / (people - 1)))
+        low, high = np.quantile(values, [tail, 1 - tail])
         return float(low), float(high)
 
     def of_answers(self, answers: Answers, means: Mapping[str, float], resampled: Metrics) -> dict[str, Interval]:
         """The interval of each metric that has both a mean and resamples."""
-        trials = answers.proportions()
-        return {
-            name: self._of_metric(name, means[name], values, trials.get(name))
-            for name, values in resampled.items()
-            if name in means
-        }
-
-    def _of_metric(self, name: str, mean: float, resampled: Reals, trials: Trials | None) -> Interval:
-        if math.isnan(mean):
-            return UNKNOWN
-        if trials and self.people == len(self._person):
-            return wilson(mean, trials.size)
-        people = len(set(self._person[trials.among])) if trials else self.people
-        if interval := self.percentiles(resampled, people):
-            return interval
-        return wilson(mean, people) if metric_named(name).is_between_0_and_1 else UNKNOWN
-
-    # Only programs written against release 0.1 use the rest.
+        return {name: figure.interval() for name, figure in self.figures(answers, means).items() if name in resampled}
 
     def of_weighted(self, metric: Callable[[Reals], Reals], mean: float) -> Interval:
         """The interval of any metric between 0 and 1, given as a function of the transcripts' weights."""
@@ -101,6 +148,9 @@ class Intervals:
 
     def of(self, outcomes: Outcomes, means: dict[str, float]) -> dict[str, Interval]:
         """The interval of each of the usual metrics of two classes."""
-        answers = TwoClasses(*outcomes)
-        usual_means = {name: means[name] for name in USUAL_METRICS}
-        return self.of_answers(answers, usual_means, self.resampled(answers.weighted))
+        figures = self.figures(TwoClasses(*outcomes), {name: means[name] for name in USUAL_METRICS})
+        return {name: figure.interval() for name, figure in figures.items()}
+
+
+def _joined(batches: Sequence[Metrics]) -> Metrics:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

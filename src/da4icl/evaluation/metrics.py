@@ -7,23 +7,17 @@ subgroups.csv, and for each seed in runs.csv.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from da4icl.evaluation.weighted import Counts, Flags, Reals, Weighted, auroc, auroc_within, ratio
+from da4icl.evaluation import bounds
+from da4icl.evaluation.bounds import Bounds, Trials
+from da4icl.evaluation.weighted import Counts, Reals, Weighted, auroc, auroc_within, ratio
 from da4icl.target import Classes, ManyClasses, Quantity, Target, TwoClasses
 
 # Gives (resamples, seeds), or their mean over seeds. NaN is a value that is not defined, as where a class is absent.
 # None says that these answers lack the metric altogether.
 Formula = Callable[[Weighted], Reals | None]
-
-
-class Trials(NamedTuple):
-    """What a plain share is a share of."""
-
-    among: Flags  # the transcripts that count for it
-    size: float
 
 
 @dataclass(frozen=True)
@@ -43,7 +37,9 @@ class Metric:
     chance: Callable[[Target], float] | None = None
     """What guessing scores, where that does not depend on who the queries are."""
     trials: Callable[[Weighted], Trials] | None = None
-    """A plain share has these, and Wilson's interval where each person has one transcript. Others are resampled."""
+    """A plain share has these, and with them Wilson's interval."""
+    interval: Bounds = bounds.of_any_metric
+    """The formula for the interval of any other metric."""
     is_compared: bool = False
     """Whether differences.csv has it."""
     terms: Callable[[Weighted], Reals] | None = None
@@ -53,6 +49,11 @@ class Metric:
     def heading(self) -> str:
         """The title with its unit."""
         return f"{self.title} (%)" if self.scale == 100 else self.title
+
+    @property
+    def bounds(self) -> Bounds:
+        """The formula for its interval."""
+        return bounds.of_a_share(self.trials) if self.trials else self.interval
 
     @property
     def is_between_0_and_1(self) -> bool:
@@ -243,12 +244,13 @@ METRIC_TABLE = (
     ),
     Metric("precision", "Precision", {TwoClasses: precision}, trials=_positive_answers),
     Metric("recall", "Recall", {TwoClasses: recall}, trials=_positives),
-    Metric("f1", "F1", {TwoClasses: f1}),
+    Metric("f1", "F1", {TwoClasses: f1}, interval=bounds.of_f1),
     Metric(
         "balanced_accuracy",
         "Balanced accuracy",
         {TwoClasses: balanced_accuracy, ManyClasses: mean_over_classes(recall)},
         chance=lambda target: 1 / len(target.labels),
+        interval=bounds.of_balanced_accuracy,
         is_compared=True,
         terms=_right_by_class_size,
     ),
@@ -258,17 +260,22 @@ METRIC_TABLE = (
         {TwoClasses: area, ManyClasses: mean_over_classes(area)},
         scale=1,
         chance=lambda target: 0.5,
+        interval=bounds.of_an_area,
         is_compared=True,
     ),
     Metric("sensitivity", "Sensitivity", {TwoClasses: recall}, trials=_positives),
     Metric("specificity", "Specificity", {TwoClasses: specificity}, trials=_negatives),
-    Metric("macro_f1", "Macro-F1", {TwoClasses: macro_f1, ManyClasses: mean_over_classes(f1)}),
+    Metric(
+        "macro_f1", "Macro-F1", {TwoClasses: macro_f1, ManyClasses: mean_over_classes(f1)}, interval=bounds.of_macro_f1
+    ),
     Metric(
         "auroc_within_folds",
         "AUROC within folds",
         {TwoClasses: area_within_folds, ManyClasses: mean_over_classes(area_within_folds)},
+        scale=1,
+        interval=bounds.of_an_area,
     ),
-    Metric("brier", "Brier score", {TwoClasses: brier}, scale=1, less_is_better=True),
+    Metric("brier", "Brier score", {TwoClasses: brier}, scale=1, less_is_better=True, interval=bounds.of_a_loss),
     Metric(
         "rmse",
         "RMSE",
@@ -276,6 +283,7 @@ METRIC_TABLE = (
         scale=1,
         less_is_better=True,
         range=(0.0, math.inf),
+        interval=bounds.of_an_error(power=2),
         is_compared=True,
         terms=_squared_errors,
     ),
@@ -286,10 +294,20 @@ METRIC_TABLE = (
         scale=1,
         less_is_better=True,
         range=(0.0, math.inf),
+        interval=bounds.of_an_error(power=1),
         is_compared=True,
         terms=_absolute_errors,
     ),
-    Metric("r", "r", {Quantity: correlation}, scale=1, range=(-1.0, 1.0), chance=lambda target: 0, is_compared=True),
+    Metric(
+        "r",
+        "r",
+        {Quantity: correlation},
+        scale=1,
+        range=(-1.0, 1.0),
+        chance=lambda target: 0,
+        interval=bounds.of_a_correlation,
+        is_compared=True,
+    ),
 )
 
 # The result files follow the table's order, but for these, which come first. A new metric need not be named here.

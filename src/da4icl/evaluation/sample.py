@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from da4icl.evaluation.answers import Answers, Metrics, answers_of
-from da4icl.evaluation.intervals import Interval, Intervals
+from da4icl.evaluation.bounds import Interval
+from da4icl.evaluation.intervals import Figure, Intervals
 from da4icl.evaluation.weighted import Flags, Reals
 from da4icl.settings import MAJORITY, label_key
 from da4icl.target import Target
@@ -23,8 +24,14 @@ class Measured(NamedTuple):
     answers: Answers
     by_seed: Metrics
     means: dict[str, float]
-    resampled: Metrics
+    figures: dict[str, Figure]
     intervals: dict[str, Interval]
+
+    @property
+    def resampled(self) -> Metrics:
+        """Each metric in each resample of a bootstrap. Only programs written against earlier releases use this."""
+        people = next(iter(self.figures.values())).estimate.person
+        return Intervals(people.tolist()).resampled(self.answers.weighted)
 
 
 class Sample:
@@ -43,11 +50,11 @@ class Sample:
         return str(self.queries["corpus"].iloc[0])
 
     def measure(self, answers: Answers) -> Measured:
-        """The metrics of any answers for these queries, on the resamples that all methods share."""
+        """The metrics of any answers for these queries."""
         by_seed = answers.by_seed()
         means = {name: round(float(values.mean()), 12) for name, values in by_seed.items()}
-        resampled = self.intervals.resampled(answers.weighted)
-        return Measured(answers, by_seed, means, resampled, self.intervals.of_answers(answers, means, resampled))
+        figures = self.intervals.figures(answers, means)
+        return Measured(answers, by_seed, means, figures, {name: figure.interval() for name, figure in figures.items()})
 
     def among(self, rows: Flags) -> "Sample":
         """The sample of these queries alone."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from da4icl.evaluation.weighted import Reals
 
+ALPHA = 0.05
 FLIPS = 20_000
 AT_ONCE = 200
 EXACT_UP_TO = 14  # participants who differ; 2**14 patterns are fewer than FLIPS
@@ -33,11 +35,14 @@ def sign_flip(differences: Reals, participants: Sequence[str]) -> float:
     return (sum(map(count_as_large, batches)) + 1) / (FLIPS + 1)
 
 
-def t_test(difference: float, standard_error: float, people: int) -> float:
-    """Two-sided p for a difference with this standard error over this many people."""
-    from scipy.special import stdtr
+def p_of(z: float) -> float:
+    """The two-sided p of a normal deviate."""
+    return math.erfc(z / math.sqrt(2))
 
-    return float(2 * stdtr(people - 1, -abs(difference) / standard_error))
+
+def z_of(p: float) -> float:
+    """The normal deviate that has this two-sided p."""
+    return -NormalDist().inv_cdf(p / 2)
 
 
 def holm(p_values: Sequence[float]) -> Reals:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from da4icl.evaluation import confounds, differences, subgroups
 from da4icl.evaluation.analysis import Analysis
+from da4icl.evaluation.groups import group_differences
 from da4icl.evaluation.metrics import columns_of_runs
 from da4icl.evaluation.mistakes import mistakes
 from da4icl.evaluation.sample import FIGURES, Sample, Samples, gathered, samples
@@ -134,4 +135,5 @@ def study_tables(
         "subgroups": gathered(every, subgroups_in, subgroups.COLUMNS),
         "confounds": gathered(every, confounds_in, confounds.COLUMNS),
         "added": gathered(every, added_in, confounds.ADDED_COLUMNS),
+        "groups": group_differences(transcripts, covariates, target),
     }

@@ -1,6 +1,6 @@
 """A method's answers under many weightings of the transcripts, with the counts that metrics share.
 
-A resample is a weighting, so a bootstrap of all seeds at once is one matrix product.
+Leaving a person out is a weighting, so a jackknife of all seeds at once is one matrix product.
 """
 
 from collections import Counter
@@ -43,7 +43,7 @@ class Weighted:
     scores: Reals  # (transcripts, seeds), and with more than two classes one for each
     weights: Reals  # (resamples, transcripts)
     probabilities: Reals | None = None  # (transcripts, seeds)
-    folds: NDArray[np.int_] | None = None  # (transcripts,)
+    folds: NDArray[np.int_] | None = None  # (transcripts,), or (transcripts, seeds) where each seed drew its own
 
     @cached_property
     def shares(self) -> Reals:
@@ -115,6 +115,9 @@ def auroc(truth: Flags, margins: Reals, weights: Reals) -> Reals:
 
 def auroc_within(folds: NDArray[np.int_], truth: Flags, margins: Reals, weights: Reals) -> Reals:
     """The AUROC over pairs from one fold, which no difference between the folds' scales can move."""
+    if folds.ndim == 2:
+        by_seed = [auroc_within(folds[:, seed], truth, margins[:, [seed]], weights) for seed in range(folds.shape[1])]
+        return np.asarray(np.mean(by_seed, 0))
     wins = np.zeros(len(weights))
     pairs = np.zeros(len(weights))
     for fold in np.unique(folds):

@@ -126,6 +126,7 @@ class Results:
     subgroups: pd.DataFrame
     confounds: pd.DataFrame
     added: pd.DataFrame
+    groups: pd.DataFrame  # how the classes differ in age, sex and the like; it has no file of its own
     errors: pd.DataFrame
     baselines: pd.DataFrame  # the predictions of those that came unasked
     excluded: dict[str, dict[str, int]]  # for each corpus, the transcripts that were left out, by the reason
