@@ -36,6 +36,9 @@ ignore_labels: []       # transcripts with these labels are left out
 skip_unreadable: false  # true goes on without unreadable transcripts, and lists them
 audio: null             # or {model: openai/whisper-small, language: en, channel: null, segments: null}: reads recordings
 
+word_lists: {}       # words to count in each transcript, such as {deictics: [here, over there]}
+content_units: null  # what a full description mentions: cookie-theft, or such as {ball: [ball, dance]}
+
 prompt:  # {positive} and {negative} stand for the texts of two labels, and {labels} lists any number
   system: >-
     You are a clinician with long experience in dementia care. You will read what a person said when asked to
@@ -79,4 +82,5 @@ shards: 1  # jobs to split the queries or recordings over, to use several GPUs o
 
 report:
   transcripts: false  # true puts the transcripts' text in report.html
+  details: true       # false leaves single words, and people's values by id, out of it
   published: false    # true puts the paper's figures beside yours

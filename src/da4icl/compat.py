@@ -49,7 +49,7 @@ NAMES = {
     "corpus.audio.sound": {"corpus.audio.mixing": "Samples samples", "corpus.audio.stated_lengths": "LONGEST_OGG_PAGE"},
     "corpus.audio.speaker_times": {"corpus.audio.segment_files": "GROUPED is_segment_file"},
     "corpus.formats.chat_tier": {"corpus.formats.chat_tier": "MOST_WORDS=MOST_ADDED"},
-    "corpus.formats.plain": {"corpus.formats.registry": "read_plain"},
+    "corpus.formats.plain": {"corpus.formats.registry": "read_plain", "corpus.retired": "participant_text"},
     "corpus.formats.turns": {
         "corpus.formats.grammar": "EXAMINER PARTICIPANT",
         "corpus.retired": "PREFIXED prefix participant_turns",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from da4icl.delivery import Delivery
 from da4icl.errors import StudyError
 from da4icl.hashing import uniform
 
@@ -28,6 +29,7 @@ class Transcript:
     states: NDArray[np.float32] | None = None  # (blocks, width): h(ℓ), averaged over its zero-shot prompt
     value: float | None = None  # where a number is predicted, this stands in for the label
     covariates: Mapping[str, float | str] = field(default_factory=dict)  # such as age; never the predicted number
+    delivery: Delivery = Delivery()  # noqa: RUF009  # it is frozen, and as a class's value it serves older pickles
 
     @property
     def is_known(self) -> bool:

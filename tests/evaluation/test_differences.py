@@ -115,7 +115,7 @@ def test_a_confound_comes_first_and_the_tables_follow_the_predictions(llama):
     run_here()
     assert "\nA possible confound: education." in Path("results/summary.txt").read_text()
     metrics = read_results("metrics").query("subset == 'all'").set_index(["method", "metric"])["mean"]
-    assert list(metrics.index.unique(0)) == ["other", "tfidf", "covariates", "length", "majority-class"]
+    assert list(metrics.index.unique(0)) == ["other", "tfidf", "covariates", "length", "few-words", "majority-class"]
     assert set(read_results("comparisons")["method"]) == {"tfidf"}
 
     gaps = read_results("differences").query("subset == 'all'").set_index("metric")
@@ -153,7 +153,8 @@ def test_length_is_a_confound_too_and_a_users_method_of_that_name_wins(llama):
     assert "covariates" not in set(read_results("metrics")["method"])
     configure(methods=["tfidf", {"name": "length", "use": "tfidf"}])
     run_here()
-    assert read_results("baselines").empty and set(read_results("comparisons")["method"]) == {"length"}
+    assert set(read_results("baselines")["method"]) == {"few-words"}
+    assert set(read_results("comparisons")["method"]) == {"length"}
 
 
 @pytest.mark.skipif(not (SHARED_DATA / "dnlt-bp").exists(), reason="DNLT-BP is not beside the clone")

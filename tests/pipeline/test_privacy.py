@@ -16,6 +16,7 @@ import da4icl
 from da4icl import StudyError
 from da4icl.commands.check import check
 from da4icl.commands.explain import explain
+from da4icl.commands.export import export
 from da4icl.commands.init import init_study
 from da4icl.config.loading import load_settings
 
@@ -55,6 +56,23 @@ def test_a_run_keeps_text_and_cells_where_the_manual_says_and_closes_its_files_t
     assert [path for path in written if path.stat().st_mode & stat.S_IRWXO] == []
     assert stat.S_IMODE(Path("results/transcripts.parquet").stat().st_mode) == 0o660
     assert Path(llama, "config.json").stat().st_mode == mode
+
+
+def test_a_single_word_is_kept_only_if_five_people_said_it_and_never_in_the_history_or_an_export():
+    make_study("no model is needed", methods=["measures"], seeds=1, report={"details": False})
+    rows = [("id", "participant", "label", "text")]
+    for number, transcript in enumerate(transcripts("support", 16)):
+        # The first four people come twice.
+        extra = "zqxfour zqxfive" if number < 8 else "zqxfive" if number == 8 else ""
+        person = f"twice{number % 4}" if number < 8 else f"once{number}"
+        rows.append((transcript.id, person, transcript.label, f"{transcript.text} {extra}"))
+    write_table("train.csv", rows)
+    run_here()
+    export(Path("artifacts/exported"), "measures")
+    with_text = {"artifacts/preprocess", "results/transcripts.parquet"}
+    assert holding("zqxfour") == with_text and list(Path("artifacts/history").glob("1/run.json"))
+    assert holding("zqxfive") == with_text | {"artifacts/statistics", "artifacts/report", "results/words.csv"}
+    assert list(read_results("measures").select_dtypes(exclude="number")) == ["corpus", "id", "label"]
 
 
 def read_run():

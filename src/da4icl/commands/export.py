@@ -22,6 +22,7 @@ from da4icl.pipeline.storage import exported, results_folder, schemas
 from da4icl.pipeline.storage.finished import Finished
 from da4icl.pipeline.storage.stored_run import finished, reading_of
 from da4icl.report.model_card import model_card
+from da4icl.report.wording import listed
 from da4icl.settings import Reading
 
 
@@ -41,12 +42,12 @@ def _check(stored: Finished, folder: Path) -> None:
     for part in stored.method.parts:
         if part.is_portable:
             continue
-        kinds = " and ".join(name for name, (kind, _) in METHODS.items() if kind.is_portable)
+        kinds = listed(name for name, (kind, _) in METHODS.items() if kind.is_portable)
         able = [method.name for method in stored.settings.methods if all(part.is_portable for part in method.parts)]
         remedy = f"Choose with --method: {some(able)}." if able else "Add one to the study, and run it."
         raise StudyError(
-            f"{stored.method.name} cannot be exported: {part.name} {_why_not_portable(part)}. Only {kinds} and their "
-            f"blends can. {remedy}"
+            f"{stored.method.name} cannot be exported: {part.name} {_why_not_portable(part)}. Only {kinds} can, and "
+            f"their blends. {remedy}"
         )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise StudyError(f"{folder} exists, and nothing was changed. Choose a new or empty folder.")

@@ -10,9 +10,10 @@ from da4icl.config.method_entries import read_methods, unsuited
 from da4icl.config.study import Settings
 from da4icl.config.yaml_file import read_yaml
 from da4icl.errors import StudyError, suggest
+from da4icl.measures.vocabulary import Vocabulary
 from da4icl.methods.base import Method
 from da4icl.settings.columns import USUAL, Columns
-from da4icl.settings.defaults import COVARIATES, LENGTH, Anchoring
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING, Anchoring
 from da4icl.settings.study import CorpusSettings, Reading
 from da4icl.settings.types import complaints
 
@@ -25,7 +26,7 @@ def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[st
     names = [method.name for method in methods]
     if settings.reference not in (None, *names):
         yield f"reference: no method is named '{settings.reference}'. {suggest(settings.reference, names)}"
-    names += [COVARIATES, LENGTH, settings.prediction_target.baseline]
+    names += [COVARIATES, LENGTH, FEW_WORDS, TIMING, settings.prediction_target.baseline]
     earlier_pairs = []
     for number, pair in enumerate(settings.comparisons):
         for name in pair:
@@ -38,7 +39,7 @@ def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[st
 
 def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]:
     """The methods that the config's entries stand for, and a line for each problem."""
-    defaults = {key: getattr(settings, key) for key in Anchoring.model_fields}
+    defaults = {key: getattr(settings, key) for key in (*Anchoring.model_fields, *Vocabulary.model_fields)}
     defaults["covariates"] = settings.covariate_names
     methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of)
     if not settings.prediction_target.can_be_calibrated:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
 from da4icl.errors import repeated, suggest
+from da4icl.measures.vocabulary import Vocabulary
 from da4icl.methods.base import Method
 from da4icl.settings.columns import NOT_MEASURED, USUAL, Columns
 from da4icl.settings.defaults import Anchoring
@@ -35,7 +36,7 @@ PREFERRED_METHODS = {
 Purpose = Literal["new text", "explaining", "reference"]
 
 
-class Settings(Anchoring, Reading):
+class Settings(Vocabulary, Anchoring, Reading):
     """Everything that a study's `config.yaml` can say."""
 
     model: ModelSettings = ModelSettings()

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -14,11 +15,11 @@ from da4icl.corpus.audio.recordings import note_sources, read_recording
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.folders import folder_claims, sort_files, without_transcribed
 from da4icl.corpus.formats.chat import read_chat
-from da4icl.corpus.formats.cleaning import drop_phrases
+from da4icl.corpus.formats.cleaning import drop_phrases, single_words_dropped
 from da4icl.corpus.formats.decoding import TRANSCRIPT_BYTES
 from da4icl.corpus.formats.foreign import ForeignFiles
 from da4icl.corpus.formats.media import MEDIA
-from da4icl.corpus.formats.plain import participant_text
+from da4icl.corpus.formats.plain import speech_in_text
 from da4icl.corpus.formats.registry import CHAT, KINDS, clean_id, read_plain
 from da4icl.corpus.hints import named_columns
 from da4icl.corpus.labels import assign_labels
@@ -43,6 +44,7 @@ def finish_record(record: Record, reading: Reading) -> Record:
     elif not record.participant and (name := layouts.named(record.id)):
         record.participant = name.person
         record.named_participant = True
+    record.delivery = replace(record.delivery, dropped_words=single_words_dropped(record.text, reading.drop_phrases))
     record.text = drop_phrases(record.text, reading.drop_phrases)
     if not re.search(r"\w", record.text):
         raise Unreadable(f"{record.place}: no participant speech is left after drop_phrases. Remove it, or a phrase.")
@@ -243,8 +245,8 @@ class Reader:
         try:
             if len(row.cells["text"]) > TRANSCRIPT_BYTES:
                 raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
-            text = participant_text(row.get("text"), row.place, self.reading(row.id), self.findings)
-            record = Record(row.id, row.place, text)
+            text, delivery = speech_in_text(row.get("text"), row.place, self.reading(row.id), self.findings)
+            record = Record(row.id, row.place, text, delivery=delivery)
             self.records.append(finish_record(record, self.corpus))
         except Unreadable as error:
             self.refuse(row.id, error)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from da4icl.corpus.problems import Findings, OneOf
+from da4icl.delivery import Delivery
+from da4icl.delivery import Spans as Spans
 
 HIGHEST = {"age": 120, "mmse": 30, "education": 40}  # the greatest value that each can have
 OWN_FIELDS = ("id", "text", "label", "participant", "visit", "age", "sex", "mmse")  # other columns are `further`
 MODEL_WRITTEN = "model-written and model-labelled"
 TEXT, RECORDING, CORRECTION = "text", "recording", "correction"  # what a transcript was read from
-
-Spans = tuple[tuple[float, float], ...]  # starts and ends, in seconds
 
 
 class Claim(NamedTuple):
@@ -54,6 +54,7 @@ class Record:
     recording: Recording | None = None  # until it is transcribed, `text` is a stand-in
     written: dict[str, Claim] = field(default_factory=dict)  # the further columns' cells
     further: dict[str, float | str] = field(default_factory=dict)  # and those as numbers or categories
+    delivery: Delivery = field(default_factory=Delivery)
 
     @property
     def waits(self) -> bool:

@@ -15,6 +15,7 @@ def transcript_rows(corpus: str, records: Sequence[Record], grouped: bool = True
         row = vars(record) | {"corpus": corpus, "waits": record.waits, "group": ""}
         row["participant"] = record.participant or record.id
         row["further"] = json.dumps(record.further)
+        row["delivery"] = record.delivery.as_json()
         rows.append(row)
     if grouped:
         for row, group in zip(rows, groups(list(map(Entry.of, rows))), strict=True):

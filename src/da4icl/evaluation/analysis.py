@@ -3,6 +3,7 @@
 from typing import Self
 
 from da4icl.config.study import Settings
+from da4icl.measures.vocabulary import Vocabulary
 from da4icl.settings.types import Strict
 
 
@@ -14,6 +15,7 @@ class Analysis(Strict):
     reference: str
     comparisons: tuple[tuple[str, str], ...] = ()
     covariates: tuple[str, ...] = ()
+    vocabulary: Vocabulary = Vocabulary()
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -24,6 +26,7 @@ class Analysis(Strict):
             reference=settings.reference_method,
             comparisons=settings.comparisons,
             covariates=tuple(name for name in settings.covariate_names if name != settings.prediction_target.column),
+            vocabulary=settings.vocabulary,
         )
 
     @property

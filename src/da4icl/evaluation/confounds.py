@@ -19,16 +19,16 @@ from da4icl.methods.baselines import Covariates, shared_covariates
 from da4icl.methods.fitting.folds import affordable_inner_tasks
 from da4icl.methods.task import Prepared, Task
 from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import COVARIATES
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, TIMING
 from da4icl.target import Target
 
 COLUMNS = ["baseline", "covariate", "metric", "mean", "mean_low", "mean_high", "best", *Difference._fields, "confound"]
 COLUMNS += ["standing", "as_good", "n_methods"]
 ADDED_COLUMNS = ["method", "metric", "covariates", "together", *Difference._fields, "p_holm", "adds"]
-OF_THE_SPEECH = ("few-words", "timing")  # baselines that may do as well as a method without being a confound
+OF_THE_SPEECH = (FEW_WORDS, TIMING)  # baselines that may do as well as a method without being a confound
 
 
-def on_covariates(names: Sequence[str]) -> Method:
+def on_covariates(names: Sequence[str]) -> Covariates:
     """The baseline that reads these covariates."""
     return Covariates(name=COVARIATES, use=COVARIATES, covariates=tuple(names))
 

@@ -13,8 +13,7 @@ from da4icl.evaluation.groups import group_differences
 from da4icl.evaluation.metrics import columns_of_runs
 from da4icl.evaluation.mistakes import mistakes
 from da4icl.evaluation.sample import FIGURES, Sample, Samples, gathered, samples
-from da4icl.methods.base import Method
-from da4icl.methods.baselines import shared_covariates, unasked
+from da4icl.methods.baselines import Baseline, unasked
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import MEAN
@@ -57,15 +56,13 @@ def _with_truth_as_label(transcripts: pd.DataFrame, known: Sequence[Transcript],
     return transcripts.assign(label=pd.Series([truths.get(key) for key in keys], dtype=float))
 
 
-def _baseline_predictions(method: Method, tasks: Sequence[Task], known: Sequence[Transcript]) -> pd.DataFrame:
-    """A baseline's predictions. One that reads covariates leaves out a corpus that shares none with the support set."""
+def _baseline_predictions(method: Baseline, tasks: Sequence[Task], known: Sequence[Transcript]) -> pd.DataFrame:
+    """A baseline's predictions. It leaves out a corpus that lacks what it reads, such as covariates or times."""
     if not all(task.can_be_fitted for task in tasks):
         return confounds.predictions_of(method, [])
 
     def can_score(corpus: str) -> bool:
-        transcripts = [transcript for transcript in known if transcript.corpus == corpus]
-        covariates = method.needs.covariates
-        return not covariates or bool(shared_covariates(covariates, tasks[0].support, transcripts))
+        return method.can_score(tasks[0], [transcript for transcript in known if transcript.corpus == corpus])
 
     corpora = set(filter(can_score, {transcript.corpus for transcript in known}))
     tasks = [replace(task, queries=[query for query in task.queries if query.corpus in corpora]) for task in tasks]

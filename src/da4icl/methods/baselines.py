@@ -1,4 +1,4 @@
-"""What can be told without reading the words: from age, sex and the like, from the length, or from nothing."""
+"""The yardsticks: what can be told from age, sex and the like, from the length, the times, five words, or nothing."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,16 +13,20 @@ from numpy.typing import ArrayLike, NDArray
 from da4icl.corpus.measurements import as_category
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.words import count_words
+from da4icl.measures.single_words import FEWEST_SPEAKERS, strongest_words, word_rates
+from da4icl.measures.timing import TIME_MEASURES
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.linear import linear_values
+from da4icl.methods.measures import standardised_measures
 from da4icl.methods.needs import Needs
 from da4icl.methods.task import Prepared, Task
 from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import COVARIATES, LENGTH, MEAN
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, MEAN, TIMING
 from da4icl.settings.types import Name
 from da4icl.target import Target
 
 MOST_CATEGORIES = 50  # the commonest; a column of ids or notes would otherwise take one each
+WORDS_KEPT = 5  # by `few-words`
 
 
 def _standardised(rows: NDArray[np.float64], task: Task) -> tuple[Any, Any]:
@@ -64,13 +68,19 @@ def _length(task: Task) -> tuple[Any, Any]:
     return _standardised(np.log(words), task)
 
 
+def _few_words(task: Task) -> tuple[Any, Any]:
+    transcripts = [*task.support, *task.queries]
+    words = strongest_words(task.support, task.target, WORDS_KEPT)
+    return _standardised(word_rates(transcripts, words) if words else np.zeros((len(transcripts), 1)), task)
+
+
 def shared_covariates(names: Sequence[str], *corpora: Sequence[Transcript]) -> list[str]:
     """The names of the covariates that someone has in each of these corpora."""
     return [name for name in names if all(any(name in t.covariates for t in corpus) for corpus in corpora)]
 
 
 class Baseline(Method):
-    """A method that does not read the words, and so is a yardstick for the others."""
+    """A method that reads few of the words or none, and so is a yardstick for the others."""
 
     estimates_numbers = True
 
@@ -80,6 +90,10 @@ class Baseline(Method):
 
     def paper_role(self, defaults: object) -> None:
         return None
+
+    def can_score(self, task: Task, corpus: Sequence[Transcript]) -> bool:
+        """Whether the task's support set and this corpus both have what the baseline reads."""
+        return True
 
 
 class Covariates(Baseline):
@@ -91,6 +105,9 @@ class Covariates(Baseline):
     @property
     def needs(self) -> Needs:
         return replace(super().needs, covariates=self.covariates)
+
+    def can_score(self, task: Task, corpus: Sequence[Transcript]) -> bool:
+        return bool(shared_covariates(self.covariates, task.support, corpus))
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
         rows: dict[Transcript, Any] = {}
@@ -124,6 +141,36 @@ class Length(Baseline):
         return f"{target.linear_model} on the log of the word count"
 
 
+class FewWords(Baseline):
+    """A linear model on the rates of the few words with the largest effect, which each support set chooses anew."""
+
+    def can_score(self, task: Task, corpus: Sequence[Transcript]) -> bool:
+        return bool(strongest_words(task.support, task.target, WORDS_KEPT))
+
+    def values(self, task: Task, prepared: Prepared) -> ArrayLike:
+        return linear_values(task, _few_words)
+
+    def description(self, target: Target) -> str:
+        return (
+            f"{target.linear_model} on the rates of the {WORDS_KEPT} words with the largest effect in the support set, "
+            f"of those that at least {FEWEST_SPEAKERS} of its participants said"
+        )
+
+
+class Timing(Baseline):
+    """A linear model on the times that need no words."""
+
+    def can_score(self, task: Task, corpus: Sequence[Transcript]) -> bool:
+        return all(any(t.delivery.turns for t in transcripts) for transcripts in (task.support, corpus))
+
+    def values(self, task: Task, prepared: Prepared) -> ArrayLike:
+        times = [measure for measure in TIME_MEASURES if not measure.needs_words]
+        return linear_values(task, partial(standardised_measures, times))
+
+    def description(self, target: Target) -> str:
+        return f"{target.linear_model} on the length of the speech in seconds and on its silences"
+
+
 class Mean(Baseline):
     """The support set's mean, for a number. Of classes, the majority row says the same."""
 
@@ -134,12 +181,14 @@ class Mean(Baseline):
         return "the support set's mean"
 
 
-def unasked(covariates: Sequence[str], target: Target, taken: Sequence[str]) -> list[Method]:
+def unasked(covariates: Sequence[str], target: Target, taken: Sequence[str]) -> list[Baseline]:
     """The baselines that stand beside a study's methods, unless one of those has `taken` the name."""
-    baselines: list[Method] = []
+    baselines: list[Baseline] = []
     if covariates:
         baselines.append(Covariates(name=COVARIATES, use=COVARIATES, covariates=tuple(covariates)))
     baselines.append(Length(name=LENGTH, use=LENGTH))
+    baselines.append(FewWords(name=FEW_WORDS, use=FEW_WORDS))
+    baselines.append(Timing(name=TIMING, use=TIMING))
     if target.baseline == MEAN:
         baselines.append(Mean(name=MEAN, use=MEAN))
     return [method for method in baselines if method.name not in taken]

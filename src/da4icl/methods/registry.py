@@ -10,6 +10,7 @@ from da4icl.methods import (
     ensemble,
     imported,
     in_context,
+    measures,
     probe,
     task_vector,
     tfidf,
@@ -38,6 +39,7 @@ METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {
     "delta-knn": (delta_knn.DeltaKnn, {"pairs": 2}),
     "covariates": (baselines.Covariates, {}),
     "length": (baselines.Length, {}),
+    "measures": (measures.Measures, {}),
     "spz": (spz.Spz, {}),
 }
 

@@ -13,6 +13,8 @@ import pandas as pd
 from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
 from da4icl.evaluation.metrics import chance_levels
+from da4icl.measures.measure import Measure
+from da4icl.measures.table import measures_of
 from da4icl.methods.base import Method
 from da4icl.report.roles import LEADING_ROLES, methods_by_role
 from da4icl.report.run_record import ModelRecord, RunRecord
@@ -129,6 +131,10 @@ class Results:
     groups: pd.DataFrame  # how the classes differ in age, sex and the like; it has no file of its own
     errors: pd.DataFrame
     baselines: pd.DataFrame  # the predictions of those that came unasked
+    measures: pd.DataFrame
+    measure_effects: pd.DataFrame
+    word_effects: pd.DataFrame  # words.csv
+    heard: pd.DataFrame
     excluded: dict[str, dict[str, int]]  # for each corpus, the transcripts that were left out, by the reason
     seconds: float  # of all jobs
     costs: dict[str, Cost]
@@ -176,6 +182,11 @@ class Results:
         if self.names_corpora:
             return message
         return message.removeprefix(f"{self.settings.support}: ")
+
+    @cached_property
+    def measure_table(self) -> dict[str, Measure]:
+        """Each measure's title and definition, by its name."""
+        return measures_of(self.settings.vocabulary)
 
     # Its methods
 

@@ -22,6 +22,7 @@ from da4icl.report.summary import summary
 
 # The fields of `Results` that become CSV files as they are.
 FRAMES = "predictions metrics runs comparisons differences subgroups confounds added errors baselines overlap".split()
+FRAMES += ["measures", "measure_effects", "heard"]
 _COLUMNS_OF_METHODS = ("method", "reference", "best")
 
 
@@ -48,6 +49,7 @@ def _write_data(results: Results, folder: Path) -> None:
     for name, frame in {"transcripts": transcripts, "predictions": results.predictions}.items():
         _with_note_column(results, frame).to_parquet(folder / f"{name}.parquet", index=False)
     frames = {name: getattr(results, name) for name in FRAMES}
+    frames["words"] = results.word_effects
     frames["diagnostics"] = diagnostics(results)
     if results.settings.folds:
         frames["folds"] = transcripts[["corpus", "id", "participant", "fold"]].dropna(subset="fold")

@@ -13,6 +13,8 @@ from da4icl.settings.types import MOST, Count, Number, Positive, Strict
 # The baselines that a study gets unasked.
 COVARIATES = "covariates"
 LENGTH = "length"
+FEW_WORDS = "few-words"
+TIMING = "timing"
 
 INNER_FOLDS = 5
 PAPER_GAMMA = (1.0, 0.2, 0.2, 1.0)

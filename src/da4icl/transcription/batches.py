@@ -106,6 +106,7 @@ def transcriptions(whisper: Whisper, requests: Iterable[Request]) -> Iterator[tu
             draft = _Draft(request)
             drafts.append(draft)
             speech = find_speech(request.recording)
+            draft.transcription.turns = speech.turns()
             if speech.is_lifted:
                 draft.doubt("soft")
             yield from (_Piece(draft, window) for window in pack_windows(speech))

@@ -11,6 +11,10 @@ from da4icl.hashing import digest
 from da4icl.transcription.request import EDITION, Request
 
 
+def _is_current(transcription: Transcription) -> bool:
+    return transcription.edition == EDITION and transcription.turns is not None
+
+
 class TranscriptionMemo:
     """A model's part of the memo: a file for each recording."""
 
@@ -31,9 +35,9 @@ class TranscriptionMemo:
         return stored
 
     def current(self, requests: Sequence[Request]) -> dict[str, Transcription]:
-        """The transcriptions that are known to hold, by name."""
+        """The transcriptions that are known to hold and that have their times, by name."""
         stored = self._stored(requests)
-        return {name: transcription for name, transcription in stored.items() if transcription.edition == EDITION}
+        return {name: transcription for name, transcription in stored.items() if _is_current(transcription)}
 
     def find(self, requests: Sequence[Request]) -> dict[str, Transcription]:
         """The transcriptions that a run is likely to use, by name. It decodes nothing and imports no torch.
@@ -48,14 +52,18 @@ class TranscriptionMemo:
         }
 
     def review(self, requests: Sequence[Request]) -> None:
-        """Keeps an earlier edition's transcription if Whisper would be given the same sound, and else removes it."""
+        """Brings transcriptions up to date with the voice detector alone, which also gives those without times theirs.
+
+        An earlier edition's is kept if Whisper would be given the same sound, and else removed.
+        """
         stored = self._stored(requests)
         for name, request in {request.name: request for request in requests}.items():
-            if name in stored and stored[name].edition < EDITION:
+            if name in stored and stored[name].edition <= EDITION and not _is_current(stored[name]):
                 from da4icl.transcription.voice import find_speech
 
-                if find_speech(request.recording).is_plain:
-                    self.add(request, stored[name].model_copy(update={"edition": EDITION}))
+                speech = find_speech(request.recording)
+                if stored[name].edition == EDITION or speech.is_plain:
+                    self.add(request, stored[name].model_copy(update={"edition": EDITION, "turns": speech.turns()}))
                 else:
                     self._path(request).unlink(missing_ok=True)
 

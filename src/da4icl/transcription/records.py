@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from da4icl.corpus.audio.corrections import Corrections
-from da4icl.corpus.audio.transcriptions import Transcription, note_languages, with_words
+from da4icl.corpus.audio.transcriptions import Transcription, note_languages, with_times, with_words
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.reader import finish_record
 from da4icl.corpus.record import Record
@@ -41,15 +41,16 @@ def with_transcriptions(
     used: dict[str, Transcription] = {}  # by id
     unused_corrections = dict(corrections.files) if corrections else {}
     for record in records:
+        transcription = _transcription_of(record, reading.audio, transcriptions)
         try:
             if corrections and record.recording and record.id in unused_corrections:
                 path = unused_corrections.pop(record.id)
                 findings.notes.append(OneOf(f"{name}: your correction was used in {{cases}}.", str(path)))
                 record = finish_record(corrections.applied(record, findings), reading)
-            elif transcription := _transcription_of(record, reading.audio, transcriptions):
+            elif transcription:
                 record = finish_record(with_words(record, transcription, reading.pauses, findings), reading)
                 used[record.id] = transcription
-            readable.append(record)
+            readable.append(with_times(record, transcription) if transcription else record)
         except Unreadable as error:
             findings.unreadable(error, reading.skip_unreadable)
     if unused_corrections:

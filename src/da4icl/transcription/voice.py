@@ -15,10 +15,10 @@ from da4icl.corpus.audio.mixing import Samples, read_sound
 from da4icl.corpus.audio.sound import RATE
 from da4icl.corpus.audio.spans import length, merged, outside, shifted
 from da4icl.corpus.record import Recording, Spans
+from da4icl.delivery import SHORTEST_PAUSE
 from da4icl.transcription import levels
 
 WINDOW = 28.0  # seconds, of Whisper's 30
-PAUSE = 0.75  # the detector trims up to a quarter of a second from a silence, and those of a second must be found
 MARGIN = 0.2  # of sound that is kept on either side of speech, for its quiet edges
 MISSED = 0.3  # seconds of speech that only the second look finds, from which they are more than an edge or a breath
 FAINT = 3  # the gain from which speech is so soft that Whisper may pass over it
@@ -41,6 +41,21 @@ class Speech(NamedTuple):
     others: Spans
     is_lifted: bool  # soft speech was made louder
     is_plain: bool  # nothing had to be repaired, moved in time or lifted
+
+    def is_listening(self, start: float, end: float) -> bool:
+        """Whether someone else speaks between these times. The participant is then listening, and not pausing."""
+        return any(min(last, end) - max(first, start) > MARGIN for first, last in self.others)
+
+    def turns(self) -> tuple[Spans, ...]:
+        """The spans, parted wherever someone else speaks between two."""
+        turns: list[list[tuple[float, float]]] = []
+        previous_end = 0.0
+        for start, end in self.spans:
+            if not turns or self.is_listening(previous_end, start):
+                turns.append([])
+            turns[-1].append((start, end))
+            previous_end = end
+        return tuple(map(tuple, turns))
 
 
 @cache
@@ -138,9 +153,7 @@ def pack_windows(spoken: Speech) -> Iterator[Window]:
         after = next_starts[number]
         # Neighbours share a gap that is too short for both their margins.
         piece = spoken.sound[_between(max(start - MARGIN, (before + start) / 2), min(end + MARGIN, (end + after) / 2))]
-        # While someone else speaks, the participant is listening and not pausing.
-        is_theirs = any(min(last, start) - max(first, before) > MARGIN for first, last in spoken.others)
-        is_pause = number > 0 and start - before >= PAUSE and not is_theirs
+        is_pause = number > 0 and start - before >= SHORTEST_PAUSE and not spoken.is_listening(before, start)
         if pieces and filled + len(piece) / RATE > WINDOW:
             yield Window(np.concatenate(pieces), pauses, follows_pause)
             pieces = []

@@ -95,10 +95,10 @@ class Corrections:
             )
         if entry and words_digest(path.read_bytes()) in entry.doubted:
             findings.warnings.append(OneOf(DOUBTED, str(path)))
-        text = read_plain(path, self._corpus.model_copy(update={"speaker": None}), findings).text
+        corrected = read_plain(path, self._corpus.model_copy(update={"speaker": None}), findings)
         # Three dots mark a pause, wherever the corrector has put them.
-        text = re.sub(r"\s*\.\.\.(?!\.)", f" {PAUSE} " if self._corpus.pauses else " ", text)
-        return replace(record, text=" ".join(text.split()), read_from=CORRECTION)
+        text = re.sub(r"\s*\.\.\.(?!\.)", f" {PAUSE} " if self._corpus.pauses else " ", corrected.text)
+        return replace(record, text=" ".join(text.split()), read_from=CORRECTION, delivery=corrected.delivery)
 
 
 def write(corpus: str, texts: Mapping[str, str], recordings: Mapping[str, str]) -> None:

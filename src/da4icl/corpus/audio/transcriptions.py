@@ -11,6 +11,7 @@ from da4icl.corpus.formats.cleaning import PAUSE, normalise
 from da4icl.corpus.formats.markup import without_events
 from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import Record
+from da4icl.delivery import Delivery, Spans, pauses_in
 from da4icl.errors import some
 
 DOUBTS = {
@@ -35,6 +36,7 @@ class Transcription(BaseModel):
     device: str = ""
     versions: list[tuple[str, str]] = []
     edition: int = 1  # of the way from a file to its speech
+    turns: tuple[Spans, ...] | None = None  # when the participant speaks; an earlier release did not keep that
 
     def text(self, pauses: bool) -> str:
         """The words as a clean text, with the pauses marked or not."""
@@ -57,7 +59,15 @@ def with_words(record: Record, heard: Transcription, pauses: bool, findings: Fin
             "beside it, remove it, or set skip_unreadable: true."
         )
     findings.warnings += (OneOf(DOUBTS[doubt], record.place) for doubt in heard.doubts)
-    return replace(record, text=text)
+    return replace(record, text=text, delivery=Delivery(is_recognised=True))
+
+
+def with_times(record: Record, heard: Transcription) -> Record:
+    """A recording's record, with the times of its speech. Its words may be the recogniser's or a correction's."""
+    if not heard.turns:
+        return record
+    delivery = replace(record.delivery, turns=heard.turns, pauses=len(pauses_in(heard.turns)), is_detected=True)
+    return replace(record, delivery=delivery)
 
 
 def note_languages(name: str, heard: Mapping[str, Transcription], findings: Findings) -> None:

@@ -3,15 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.formats.chat_tier import MOST_ADDED, MalformedTier, clean_tier
+from da4icl.corpus.formats.chat_tier import MOST_ADDED, MalformedTier, clean_tier, marks_in_tiers, times_of_tier
 from da4icl.corpus.formats.decoding import read_text
 from da4icl.corpus.formats.registry import clean_id
 from da4icl.corpus.formats.turns import check_share
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import MODEL_WRITTEN, Claim, Record, clean_sex, number_or_none, within_range
+from da4icl.corpus.words import words_of
+from da4icl.delivery import Delivery
 from da4icl.settings import Reading
 
 _MAIN_TIER = re.compile(r"\*(?P<speaker>[^\s:]+) ?:(?P<tier>.*)", re.DOTALL)  # *PAR: the boy .
@@ -222,6 +225,29 @@ def _clean_text(chat: ChatFile, utterances: Sequence[Utterance], pauses: bool) -
     return " ".join(filter(None, texts))
 
 
+def _delivery(chat: ChatFile, spoken: Sequence[Utterance]) -> Delivery:
+    """The marks and times of the participant's utterances, which are among the file's.
+
+    A turn ends wherever it is not known that the participant was silent: at someone else's utterance, at one of another
+    gem, at one without times or words, and where the times go back, as they do at a new recording.
+    """
+    lines = {utterance.line for utterance in spoken}
+    turns: list[list[tuple[float, float]]] = [[]]
+    untimed_words = 0
+    gems: frozenset[str] = frozenset()
+    for utterance in chat.utterances:
+        words = len(words_of(clean_tier(utterance.tier))) if utterance.line in lines else 0
+        spans = times_of_tier(utterance.tier) if words else ()
+        if not spans:
+            untimed_words += words
+        if not spans or utterance.gems != gems or (turns[-1] and spans[0] < turns[-1][-1]):
+            turns.append([])
+        turns[-1] += spans
+        gems = utterance.gems
+    marks = marks_in_tiers(utterance.tier for utterance in spoken)
+    return replace(marks, turns=tuple(tuple(sorted(turn)) for turn in turns if turn), untimed_words=untimed_words)
+
+
 def _word_counts(utterances: Sequence[Utterance]) -> Counter[str]:
     """Roughly how many words each speaker says."""
     counts: Counter[str] = Counter()
@@ -263,7 +289,8 @@ def read_chat(path: Path, reading: Reading, findings: Findings) -> Record:
         )
     if reading.speaker:
         check_share(_word_counts(utterances), speaker, str(path), findings)
-    record = Record(clean_id(path.name), str(path), speech, synthetic=chat.synthetic)
+    delivery = _delivery(chat, participants_utterances)
+    record = Record(clean_id(path.name), str(path), speech, synthetic=chat.synthetic, delivery=delivery)
     for code, (line, fields) in chat.ids.items():
         if code.casefold() == speaker:
             _describe(record, _IdFields.of(fields), f"{path}:{line}", findings)

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from da4icl.corpus.formats.cleaning import PAUSE, normalise
+from da4icl.delivery import Delivery, Spans
 
 MOST_REPEATS = 1000
 MOST_ADDED = 100_000  # characters that repeats may add to a transcript
@@ -13,6 +15,8 @@ MOST_ADDED = 100_000  # characters that repeats may add to a transcript
 _BULLET = re.compile(
     r'\x15[^\x15]*\x15|[•·]\d+_\d+[•·]|[•·]?%(?:mov|snd):"[^"]{0,200}"_\d+_\d+[•·]?|(?<!\S)\d+_\d+(?!\S)'
 )
+_BULLET_TIMES = re.compile(r"(?<!\d)(?P<start>\d{1,9})_(?P<end>\d{1,9})\D?\D?$")  # milliseconds, at a bullet's end
+_FILLER = re.compile(r"\W*&-.*|.*@fp\b.*")  # &-uh, or the older uh@fp
 _TOKEN = re.compile(
     r"""
     (?P<bracket> \[ [^\[\]]* \] )                      # [/], [: boy], [x 3]
@@ -120,3 +124,26 @@ def clean_tier(tier: str, pauses: bool = False) -> str:
         elif parts and parts[-1] == PAUSE and item != ".":
             parts[-1] += item
     return " ".join(parts) if any(part.strip(".?!,") for part in parts) else ""
+
+
+def marks_in_tiers(tiers: Iterable[str]) -> Delivery:
+    """The pauses and fillers that a transcriber marked in these tiers."""
+    pauses = 0
+    fillers = []
+    for tier in tiers:
+        for token in _TOKEN.finditer(_BULLET.sub(" ", unicodedata.normalize("NFC", tier))):
+            if token.lastgroup == "pause":
+                pauses += 1
+            elif token.lastgroup == "word" and _FILLER.fullmatch(token[0]):
+                fillers.append(" ".join(_spoken_words(token[0])))
+    return Delivery(pauses=pauses, marked_fillers=tuple(filter(None, fillers)))
+
+
+def times_of_tier(tier: str) -> Spans:
+    """When a tier's time bullets say that it was spoken. One that does not end after its start says nothing."""
+    spans = []
+    for bullet in _BULLET.findall(tier):
+        times = _BULLET_TIMES.search(bullet)
+        if times and int(times["start"]) < int(times["end"]):
+            spans.append((int(times["start"]) / 1000, int(times["end"]) / 1000))
+    return tuple(spans)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import regex
 
-from da4icl.corpus.words import spaced
+from da4icl.corpus.words import spaced, words_of
 
 PAUSE = "..."  # a silence, in a cleaned text
 
@@ -36,3 +36,13 @@ def drop_phrases(text: str, phrases: Sequence[str]) -> str:
         rest = regex.sub(pattern, "", spaced(text, _WORD_END))
         text = " ".join(rest.replace(_WORD_END, "").split())
     return text
+
+
+def single_words_dropped(text: str, phrases: Sequence[str]) -> tuple[str, ...]:
+    """The words that `drop_phrases` takes out of a text on their own, as `uh`, and not within a phrase, as `uh huh`."""
+    words_by_phrase = {phrase: words_of(normalise(phrase)) for phrase in phrases}
+    single_words = {words[0] for words in words_by_phrase.values() if len(words) == 1}
+    if not single_words:
+        return ()
+    longer_phrases = [phrase for phrase, words in words_by_phrase.items() if len(words) > 1]
+    return tuple(word for word in words_of(drop_phrases(text, longer_phrases)) if word in single_words)

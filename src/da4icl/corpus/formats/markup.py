@@ -4,6 +4,7 @@ import html
 import re
 
 from da4icl.corpus.formats.grammar import PRECISE, ROLE, SPAN, STAMP
+from da4icl.delivery import Delivery
 
 _BLOCKS = "p|br|div|li|ul|ol|tr|table|tbody|h[1-6]|blockquote|hr|html|body"
 _STYLES = "a|b|i|u|s|c|v|em|strong|span|font|sub|sup|mark|small|strike|code|pre|td|th|img|meta|lang|ruby|o:p"
@@ -33,6 +34,14 @@ _EVENT = re.compile(
     r"^Transcribed by https?://\S+$",
     re.IGNORECASE,
 )
+# Three dots or more, CHAT's (.) and (..), or a remark such as [long pause].
+_PAUSE = re.compile(
+    r"\(\.{1,3}\)|\.{3,}|…+|[\[(<*](?:\w+ )?(?:paus|silen)[\w :.]{0,24}[\])>*]",
+    re.IGNORECASE,
+)
+_UNINTELLIGIBLE = re.compile(
+    r"[\[(<*](?:\w+ )?(?:inaudible|unintelligible|indistinct|unclear|mumbl|unk\b)[\w :.]{0,24}[\])>*]", re.IGNORECASE
+)
 _LEFT_OVER = {
     # A precise time that opens a line, an arrow between digits, or times in columns.
     "a time": rf"^(?:{PRECISE})(?!\S)|\d\s?-->\s?\d|^(?:{SPAN})\t|^\d+\t\d+\t",
@@ -60,6 +69,11 @@ def without_stamps(words: str) -> str:
 def without_events(words: str) -> str:
     """The words without remarks such as [laughs]."""
     return _EVENT.sub(" ", words)
+
+
+def marks_in(words: str) -> Delivery:
+    """The pauses and unintelligible stretches that a transcriber marked in prose."""
+    return Delivery(pauses=len(_PAUSE.findall(words)), unintelligible=len(_UNINTELLIGIBLE.findall(words)))
 
 
 def left_over(words: str) -> str | None:

@@ -9,7 +9,7 @@ from da4icl.corpus.formats.grammar import Line
 from da4icl.corpus.formats.markup import without_tags
 from da4icl.corpus.formats.recogniser_output import segment_header, table_lines
 from da4icl.corpus.formats.subtitles import TIMING, subtitle_lines
-from da4icl.corpus.formats.turns import lines_of, participant_speech
+from da4icl.corpus.formats.turns import Speech, lines_of, participant_speech
 from da4icl.corpus.problems import Findings
 from da4icl.settings import Reading
 
@@ -35,7 +35,7 @@ def read_text_file(path: Path, encoding: str, findings: Findings) -> list[Line]:
     return lines_by_contents(transcript_text(path, encoding, findings), path, findings)
 
 
-def participant_text(text: str, place: str, reading: Reading, findings: Findings) -> str:
+def speech_in_text(text: str, place: str, reading: Reading, findings: Findings) -> Speech:
     """The participant's speech in a text that has no file of its own, such as a table's cell."""
     text = re.sub(r"\r\n?", "\n", text)
     refuse_foreign_text(text, place)

@@ -53,4 +53,5 @@ def read_plain(path: Path, reading: Reading, findings: Findings) -> Record:
     """The participant's speech in a transcript that is not CHAT. A file with an unknown suffix is read as text."""
     read_lines = READERS.get(path.suffix.lower(), plain.read_text_file)
     lines = read_lines(path, reading.encoding, findings)
-    return Record(clean_id(path.name), str(path), participant_speech(lines, str(path), reading, findings))
+    text, delivery = participant_speech(lines, str(path), reading, findings)
+    return Record(clean_id(path.name), str(path), text, delivery=delivery)

@@ -3,13 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from da4icl.corpus.formats import markup
-from da4icl.corpus.formats.chat_tier import MalformedTier, clean_tier
+from da4icl.corpus.formats.chat_tier import MalformedTier, clean_tier, marks_in_tiers
 from da4icl.corpus.formats.cleaning import normalise
 from da4icl.corpus.formats.grammar import UNATTRIBUTED, Line, Turn, at, is_role, participant_keys, speaker_key, turns_of
 from da4icl.corpus.problems import Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.words import count_words
+from da4icl.delivery import Delivery
 from da4icl.settings import Reading
 
 SMALL_SHARE = 1 / 3
@@ -18,6 +20,13 @@ _CHAT_HEADER_OR_TIER = re.compile(r"@Begin|@Participants:|%[a-z]{3,4}:")
 # A retracing such as [//], a replacement such as [: boy], a repetition, a filler such as &-uh, or a time bullet.
 _CHAT_CODE = re.compile(r"\[(?:/+-?\]|[:*+] |x \d)|(?<!\S)&[-+=][a-z]|\x15")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+class Speech(NamedTuple):
+    """What the participant says, as one clean text, and the marks that a transcriber put in it."""
+
+    text: str
+    delivery: Delivery
 
 
 def lines_of(text: str) -> list[Line]:
@@ -98,8 +107,8 @@ def _clean_as_prose(utterances: list[str], place: str, findings: Findings) -> st
     return normalise(" ".join(without_events))
 
 
-def participant_speech(lines: Sequence[Line], place: str, reading: Reading, findings: Findings) -> str:
-    """What the participant says in a transcript's lines, as one clean text."""
+def participant_speech(lines: Sequence[Line], place: str, reading: Reading, findings: Findings) -> Speech:
+    """What the participant says in a transcript's lines."""
     if any(_CHAT_HEADER_OR_TIER.match(line.words) for line in lines):
         raise Unreadable(f"{place}: this is CHAT, whose tiers would be read as words. Save it as a .cha file.")
     if not any(_CHAT_CODE.search(line.words) for line in lines):  # in CHAT, <a b> is a group of words
@@ -108,10 +117,12 @@ def participant_speech(lines: Sequence[Line], place: str, reading: Reading, find
     utterances = [_words_of(turn, place) for turn in turns]
     if any(map(_CHAT_CODE.search, utterances)):  # a transcriber's codes can give the label away
         text = _clean_as_chat(utterances, place, reading.pauses, findings)
+        delivery = marks_in_tiers(utterances)
     else:
         text = _clean_as_prose(utterances, place, findings)
+        delivery = markup.marks_in(" ".join(utterances))
     if _HALF_CHARACTER.search(text):
         raise Unreadable(f"{place}: the text has half of a character, so it was cut or damaged. Write it again.")
     if not re.search(r"\w", text):
         raise Unreadable(f"{place}: no participant speech. Remove it, or set skip_unreadable: true.")
-    return text
+    return Speech(text, delivery)

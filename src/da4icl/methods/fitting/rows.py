@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from da4icl.corpus.measurements import measurements
+from da4icl.delivery import Delivery
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
 from da4icl.settings import Label
@@ -14,7 +15,8 @@ def as_transcript(row: Mapping[str, Any], quantity: str | None, labelled: bool =
     """A row as a method sees it. Unless `labelled` it lacks what is predicted; where that is a number, its label."""
     covariates = measurements(row)
     value = covariates.pop(quantity, None) if quantity else None
-    transcript = Transcript(row["corpus"], row["id"], row["text"], covariates=covariates)
+    delivery = Delivery.from_json(row.get("delivery"))
+    transcript = Transcript(row["corpus"], row["id"], row["text"], covariates=covariates, delivery=delivery)
     if not labelled:
         return transcript
     if quantity:

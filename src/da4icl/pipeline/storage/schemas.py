@@ -45,6 +45,7 @@ TRANSCRIPTS = _schema(
     synthetic=_FLAG,
     read_from=_TEXT,
     further=_TEXT,  # JSON: education, and other columns that are covariates or the target
+    delivery=_TEXT,  # JSON: the pauses, marks and times that the text does not show
 )
 OVERLAP = _schema(support_id=_TEXT, reason=_TEXT, similarity=_REAL, via=_TEXT)
 EMBEDDINGS = _schema(n_tokens=_INT, embedding=_FLOATS, norm_sums=_FLOATS, n_normed=_INT)

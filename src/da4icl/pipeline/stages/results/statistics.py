@@ -7,6 +7,7 @@ import pandas as pd
 
 from da4icl.corpus.measurements import with_further_columns
 from da4icl.evaluation.analysis import Analysis
+from da4icl.evaluation.heard.tables import heard_tables
 from da4icl.evaluation.study import KEYS, study_tables
 from da4icl.files import replacing
 from da4icl.pipeline.storage.artifacts import StrPath, checked
@@ -19,7 +20,7 @@ def _read(files: Files) -> pd.DataFrame:
 
 def _transcript_table(inputs: JobInputs, overlap: pd.DataFrame) -> pd.DataFrame:
     """A row for each transcript, without its text, and with its fold and whether it overlaps the support set."""
-    transcripts = with_further_columns(_read([*inputs.support, *inputs.queries])).drop(columns="text")
+    transcripts = with_further_columns(_read([*inputs.support, *inputs.queries])).drop(columns=["text", "delivery"])
     transcripts["overlap"] = transcripts.set_index(KEYS).index.isin(overlap.set_index(KEYS).index)
     folds = _read(inputs.folds) if inputs.folds else transcripts[KEYS].assign(fold=None)
     return transcripts.merge(folds.astype({"fold": "Int32"}), on=KEYS, how="left")
@@ -33,6 +34,8 @@ def statistics(
     labelled = inputs.transcripts([*inputs.support, *inputs.queries], labelled=True)
     tasks = [inputs.task(fold) for fold in inputs.tasks]
     tables = study_tables(_read(answers), transcripts, labelled, tasks, analysis)
+    everyone = inputs.transcripts([*inputs.support, *inputs.queries], labelled=False)
+    tables |= heard_tables(everyone, labelled, tables["predictions"], tasks[0].target, analysis.vocabulary)
     for name, table in (tables | {"transcripts": transcripts}).items():
         with replacing(Path(outputs[name])) as path:
             table.to_parquet(path, index=False)
