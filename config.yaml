@@ -22,6 +22,7 @@ corpora:  # a folder or a table each; paths are relative to the study's folder
 support: train  # demos come from this corpus; every other one is evaluated
 folds: null     # a number cross-validates the support corpus, which may then be the only one
 fold_file: null # a table of id and fold, in place of drawn folds
+redraw_folds: false  # true: each seed draws its own folds
 
 # How corpora are read. A corpus may override each of these.
 speaker: null           # null is PAR, or else the one whose role is Participant

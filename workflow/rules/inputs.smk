@@ -86,7 +86,7 @@ rule preprocess:
 
 
 rule split:
-    """The folds of a cross-validated corpus."""
+    """The folds of a cross-validated corpus, in every draw."""
     input:
         support=study.reads(rules.preprocess.output.transcripts, "support"),
     output:
@@ -103,6 +103,7 @@ rule split:
         quantity=study.param("quantity"),
         n_folds=study.param("n_folds"),
         fold_file=study.param("fold_file"),
+        draws=study.param("draws"),
     script:
         "../scripts/inputs/split.py"
 

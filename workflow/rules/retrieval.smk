@@ -55,12 +55,13 @@ rule train:
         node=study.node,
         setup=study.param("setup"),
         method=study.param("method"),
+        draws=study.param("draws"),
     script:
         "../scripts/retrieval/train.py"
 
 
 rule index:
-    """The main demos of each query, or the sub-demos of each support transcript."""
+    """The main demos of each query, or the sub-demos of each support transcript: for one fold, in every draw."""
     input:
         study.follows(rules.gate.output),
         card=study.reads(rules.describe.output.card),
@@ -84,6 +85,7 @@ rule index:
         setup=study.param("setup"),
         settings=study.param("index"),
         fold=study.param("fold"),
+        draws=study.param("draws"),
         learner=study.param("learner"),
     script:
         "../scripts/retrieval/index.py"

@@ -51,6 +51,7 @@ rule tune:
         node=study.node,
         setup=study.param("setup"),
         methods=study.param("methods"),
+        draws=study.param("draws"),
     script:
         "../scripts/scoring/tune.py"
 
@@ -87,6 +88,7 @@ rule score:
         node=study.node,
         setup=study.param("setup"),
         methods=study.param("methods"),
+        draws=study.param("draws"),
         shard=study.param("shard"),
     script:
         "../scripts/scoring/score.py"
@@ -117,7 +119,7 @@ rule combine:
 
 
 rule infer:
-    """One seed's answers, for every method."""
+    """One seed's answers, for every method. Where the folds are redrawn, one job has all seeds."""
     input:
         study.follows(rules.gate.output),
         scores=study.reads(rules.score.output.scores),
@@ -135,7 +137,6 @@ rule infer:
         node=study.node,
         labels=study.param("labels"),
         quantity=study.param("quantity"),
-        seed=study.param("seed"),
         any_seed=study.param("any_seed"),
         methods=study.param("methods"),
     script:

@@ -27,6 +27,7 @@ from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
 
 Corpora = Mapping[str, Rows]  # by name, the support corpus first
+Draws = Mapping[int | None, Mapping[str, int]]  # for each of `Settings.draws`, each support transcript's fold by its id
 
 
 class Model(NamedTuple):
@@ -108,23 +109,28 @@ def _check_people(
 
 
 def _fold_tasks(
-    settings: Settings, task: Task, corpus: Sequence[Transcript], fold_of: Mapping[str, int] | None, findings: Findings
-) -> list[Task]:
-    """The task of each outer fold, if there are any and the support corpus can be split."""
+    settings: Settings, task: Task, corpus: Sequence[Transcript], drawn: Draws, findings: Findings
+) -> list[list[Task]]:
+    """For each draw, the task of each outer fold, if there are any and the support corpus can be split."""
     if not settings.folds:
         return []
-    try:
-        fold_of = fold_of or assign_folds(corpus, task.labels, Splitting(settings.folds, settings.fold_file))
-    except Unreadable as error:
-        findings.errors += error.messages
-        return []
-    numbers = [fold_of[transcript.id] for transcript in task.support]
-    return [holding_out(task, numbers, fold) for fold in range(settings.folds)]
+    by_draw = []
+    for draw in settings.draws:
+        splitting = Splitting(settings.folds, settings.fold_file, draw)
+        try:
+            fold_of = drawn.get(draw) or assign_folds(corpus, task.labels, splitting)
+        except Unreadable as error:
+            findings.errors += error.messages
+            return []
+        numbers = [fold_of[transcript.id] for transcript in task.support]
+        by_draw.append([holding_out(task, numbers, fold) for fold in range(settings.folds)])
+    return by_draw
 
 
-def _check_support(settings: Settings, task: Task, folds: Sequence[Task], findings: Findings) -> None:
+def _check_support(settings: Settings, task: Task, draws: Sequence[Sequence[Task]], findings: Findings) -> None:
     """Checks that the support set is enough for every method: whole, in each outer fold, and in inner folds."""
-    requirements.check_support([task, *folds], settings.methods, settings.support, findings)
+    requirements.check_support(task, draws, settings.methods, settings.support, findings)
+    folds = draws[0] if draws else []  # whoever makes them uneven does so in every draw
     findings.warnings += people.uneven_folds(settings.support, folds, "folds")
     holds_out = any(method.holds_out for method in settings.methods)
     has_inner_folds = holds_out or any(part.needs.splits_support for part in settings.parts)
@@ -189,11 +195,11 @@ def inspect_study(
     rows: Rows,
     models: Mapping[str, Model],
     findings: Findings,
-    fold_of: Mapping[str, int] | None = None,
+    drawn: Draws | None = None,
 ) -> Inspection:
     """Adds to `findings`. `rows` has all corpora, and `models` goes by `Needs.model_key`.
 
-    `fold_of` has each support transcript's outer fold by its id, where those have been drawn already.
+    `drawn` has the outer folds, where those have been drawn already.
     """
     quantity = settings.quantity
     support_rows = [row for row in rows if row["corpus"] == settings.support]
@@ -216,7 +222,7 @@ def inspect_study(
     findings.warnings += other_task.corpus_warnings(labelled_rows, _by_corpus(query_rows))
     overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
     if not has_failed:
-        _check_support(settings, task, _fold_tasks(settings, task, support, fold_of, findings), findings)
+        _check_support(settings, task, _fold_tasks(settings, task, support, drawn or {}, findings), findings)
 
     # The queries of this task are all that get a prediction.
     whole_task = replace(task, queries=[*support, *task.queries]) if settings.folds else task

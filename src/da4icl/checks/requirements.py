@@ -39,16 +39,19 @@ def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[st
             )
 
 
-def _too_few_in_any(tasks: Sequence[Task], method: Method, splits: int) -> Iterator[str]:
-    whole, *folds = tasks
+def _too_few_in_any(whole: Task, draws: Sequence[Sequence[Task]], method: Method, splits: int) -> Iterator[str]:
     yield from _too_few(whole, method, splits, "")
-    for number, fold in enumerate(folds):
-        yield from _too_few(fold, method, splits, f" with fold {number} held out")
+    for seed, folds in enumerate(draws):
+        of_seed = f" of seed {seed}" if seed else ""
+        for number, fold in enumerate(folds):
+            yield from _too_few(fold, method, splits, f" with fold {number}{of_seed} held out")
 
 
-def check_support(tasks: Sequence[Task], methods: Sequence[Method], corpus: str, findings: Findings) -> None:
-    """The support set must be large enough for each method. `tasks` are the whole study's, then each fold's."""
-    counts = [sum(transcript.label == label for transcript in tasks[0].support) for label in tasks[0].labels]
+def check_support(
+    whole: Task, draws: Sequence[Sequence[Task]], methods: Sequence[Method], corpus: str, findings: Findings
+) -> None:
+    """The support set must be large enough for each method. `draws` has the tasks of each draw's folds."""
+    counts = [sum(transcript.label == label for transcript in whole.support) for label in whole.labels]
     is_uneven = bool(counts) and min(counts) < UNEVEN * sum(counts) / len(counts)
     for method in methods:
         if isinstance(method, Combines) and not method.calibrate and is_uneven:
@@ -59,7 +62,7 @@ def check_support(tasks: Sequence[Task], methods: Sequence[Method], corpus: str,
             findings.warnings.append(Doubt(warning, Gravity.BIASED))
         for part in method.parts:
             splits = int(method.holds_out) + int(part.needs.splits_support)
-            if problem := next(_too_few_in_any(tasks, part, splits), None):
+            if problem := next(_too_few_in_any(whole, draws[: method.seeds], part, splits), None):
                 findings.errors.append(f"{corpus}: {problem}")
 
 

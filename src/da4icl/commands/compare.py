@@ -55,6 +55,42 @@ def _two_runs(first: str | None, second: str | None) -> tuple[Run, Run]:
     return a, b
 
 
+def _folds(run: Run, side: Side) -> pd.DataFrame:
+    """Each cross-validated transcript's fold in each of the run's draws, which go by their seed."""
+    rows = side.predictions.reindex(columns=[*KEYS, "seed", "fold"]).dropna().drop_duplicates()
+    return rows[rows["seed"] < len(run.settings.draws)]
+
+
+def _moved(folds: pd.DataFrame) -> int:
+    """How many people lie in another fold of one draw. None do where the same folds have other numbers."""
+    pairs = folds[["fold_a", "fold_b"]].drop_duplicates()
+    if pairs["fold_a"].is_unique and pairs["fold_b"].is_unique:
+        return 0
+    return int(folds.loc[folds["fold_a"] != folds["fold_b"], "group"].nunique())
+
+
+def _fold_notes(a: Run, b: Run, before: Side, after: Side) -> Iterator[str]:
+    """How the runs' folds differ, which moves scores whatever else changed."""
+    both = _folds(a, before).merge(_folds(b, after), on=[*KEYS, "seed"], suffixes=("_a", "_b"))
+    both = both.merge(b.people[[*KEYS, "group"]], on=KEYS)
+    if both.empty:
+        return
+    moved = [_moved(folds) for _, folds in both.groupby("seed")]
+    if any(moved):
+        count = str(moved[0]) if min(moved) == max(moved) else f"{min(moved)} to {max(moved)}"
+        in_draws = f", in each of {len(moved)} draws" if len(moved) > 1 else ""
+        remedy = "" if b.settings.redraw_folds else " `redraw_folds: true`, with several seeds, shows how much."
+        yield (
+            f"{count} of {both['group'].nunique()} people changed fold between A and B{in_draws}. "
+            f"That alone moves scores and figures.{remedy}"
+        )
+    if len(a.settings.draws) != len(b.settings.draws):
+        yield (
+            f"The runs have other numbers of draws of the folds: A {len(a.settings.draws)}, and B "
+            f"{len(b.settings.draws)}. Figures are means over those, so that alone moves them."
+        )
+
+
 def _notes(a: Run, b: Run, before: Side, after: Side, queries: pd.DataFrame) -> Iterator[str]:
     """What the comparison leaves out, and what else a reader of it should know."""
     for letter, side, other in (("A", before, after), ("B", after, before)):
@@ -68,6 +104,7 @@ def _notes(a: Run, b: Run, before: Side, after: Side, queries: pd.DataFrame) -> 
         yield f"Queries that have another text in B than in A: {edited}."
     if overlapping := int(queries["overlap"].sum()):
         yield f"Queries that overlap B's support set, and are counted here: {overlapping}."
+    yield from _fold_notes(a, b, before, after)
     yield from dict.fromkeys([*a.caveats, *b.caveats])
     yield from dict.fromkeys(run.note for run in (a, b) if run.note)
 

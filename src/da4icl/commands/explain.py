@@ -13,6 +13,7 @@ from da4icl.methods.fitting.influence import influence
 from da4icl.methods.in_context import ANCHOR_MARK
 from da4icl.methods.task import Score, Task
 from da4icl.pipeline.storage.finished import Finished, StoredPart
+from da4icl.pipeline.storage.outer_folds import Fold
 from da4icl.pipeline.storage.stored_run import finished
 from da4icl.settings import UNREADABLE
 
@@ -39,7 +40,7 @@ def _score_of(scores: Iterable[Score], query: Query, seed: int) -> Score | None:
     return next((score for score in scores if score.query == query and score.is_for(seed)), None)
 
 
-def _fitted_for(part: StoredPart, fold: int | None, query: Query) -> Fitted:
+def _fitted_for(part: StoredPart, fold: Fold | None, query: Query) -> Fitted:
     """A part as it was in this fold, with this one query."""
     fitted = part.fitted(fold)
     queries = [transcript for transcript in fitted.task.queries if (transcript.corpus, transcript.id) == query]
@@ -99,9 +100,9 @@ def explain(
     stored = finished(name, "explaining")
     method = stored.method
     scores = stored.scores()
-    fold_of = {score.query: fold for fold, of_fold in scores.items() for score in of_fold}
-    query = _find(fold_of, id_, corpus)
-    fold = fold_of[query]
+    query = _find(dict.fromkeys(score.query for of_fold in scores.values() for score in of_fold), id_, corpus)
+    of_seed = [fold for fold in scores if fold is None or fold.draw in (None, seed)]
+    fold = next((fold for fold in of_seed if _score_of(scores[fold], query, seed)), None)
     score = _score_of(scores[fold], query, seed)
     if score is None:
         raise StudyError(f"{method.name} has no seed {seed}. Seeds count from 0.")
@@ -109,7 +110,8 @@ def explain(
     parts = stored.parts(fold)
     fitted = [_fitted_for(part, fold, query) for part in parts]
     first = fitted[0]
-    explained: Explanation = {"corpus": score.corpus, "id": id_, "method": method.name, "seed": seed, "fold": fold}
+    explained: Explanation = {"corpus": score.corpus, "id": id_, "method": method.name, "seed": seed}
+    explained["fold"] = fold.number if fold else None
     explained |= _readings(score) | _model(stored)
     explained |= {"note": _note(stored), "labels": list(stored.settings.label_names)}
     explained |= _answers(method, parts[0], first.task, score, seed)

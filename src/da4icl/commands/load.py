@@ -10,6 +10,7 @@ from da4icl.commands.predicting.new_transcripts import PathLike
 from da4icl.config.loading import parse_settings
 from da4icl.errors import StudyError
 from da4icl.pipeline.storage.finished import StoredPart
+from da4icl.pipeline.storage.outer_folds import Fold
 from da4icl.pipeline.storage.results_folder import RESULTS, last_run, read_table
 from da4icl.pipeline.storage.stored_run import finished
 from da4icl.study_folder import opened
@@ -37,13 +38,12 @@ class Study:
             raise StudyError(f"{self.folder} has run again since it was loaded. Load it again.")
         return read_table(name, self.folder / RESULTS)
 
-    def _parts(self, with_folds: bool) -> Iterator[tuple[str, int | None, StoredPart]]:
+    def _parts(self, with_folds: bool) -> Iterator[tuple[str, Fold | None, StoredPart]]:
         """Each part of each method, with that method's name and the fold that was held out."""
         settings = parse_settings(self.run["config"])
-        folds = range(settings.folds) if with_folds and settings.folds else ()
         for method in settings.methods:
             stored = finished(method.name, run=self.run)
-            for fold in (None, *folds):
+            for fold in stored.folds if with_folds else [None]:
                 yield from ((method.name, fold, part) for part in stored.parts(fold))
 
     @cached_property
@@ -64,9 +64,11 @@ class Study:
         rows = []
         with opened(self.folder):
             for name, fold, part in self._parts(with_folds=True):
+                number, draw = fold or (None, None)
                 for index in part.method.needs.indexes:
                     for slot, demos in part.data.demos(index, fold).items():
-                        where = name, fold, index.role, slot.corpus, slot.id, slot.seed, slot.member
+                        seed = slot.seed if draw is None else draw
+                        where = name, number, index.role, slot.corpus, slot.id, seed, slot.member
                         rows += [(*where, position, demo.criterion, demo.id) for position, demo in enumerate(demos)]
         columns = "method fold role corpus id seed member position criterion demo_id".split()
         return pd.DataFrame(rows, columns=columns).astype({"fold": "Int32"})

@@ -159,6 +159,12 @@ def unsuited(methods: Sequence[Method], settings: Settings) -> Iterator[str]:
             f"methods: {some(refused, 8)} can only choose among classes, and target is {settings.quantity}. "
             f"For a number, choose from: {', '.join(able)}."
         )
+    imported = dict.fromkeys(part.name for part in parts if part.needs.predictions_file)
+    if settings.redraw_folds and imported:
+        yield (
+            f"redraw_folds: the scores of {some(imported, 8)} are imported, so they cannot be made again in other "
+            "folds. Set `redraw_folds: false`, and give the folds that they were made in as fold_file."
+        )
     for part in parts:
         if unread := [name for name in part.needs.covariates if name not in settings.covariate_names]:
             yield f"methods: {part.name} uses '{unread[0]}', which the study's `covariates` do not list. Add it there."

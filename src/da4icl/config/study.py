@@ -1,5 +1,6 @@
 """All of a study's settings. The defaults here are those that `config.yaml` shows."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import combinations
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +9,9 @@ from pydantic import Field, SerializeAsAny, ValidationError, field_validator, mo
 
 from da4icl.errors import repeated, suggest
 from da4icl.measures.vocabulary import Vocabulary
+from da4icl.methods.abilities import answer_temperature
 from da4icl.methods.base import Method
+from da4icl.reserved_names import MAJORITY
 from da4icl.settings.columns import NOT_MEASURED, USUAL, Columns
 from da4icl.settings.defaults import Anchoring
 from da4icl.settings.model import ModelSettings
@@ -61,6 +64,8 @@ class Settings(Vocabulary, Anchoring, Reading):
     """Cross-validates the support corpus in this many folds. It may then be the only corpus."""
     fold_file: Name | None = None
     """A table of `id` and `fold`, in place of drawn folds."""
+    redraw_folds: bool = False
+    """Each seed draws its own folds, so that the SD over seeds shows how much they matter. Seed 0's stay the same."""
     prompt: PromptSettings = PromptSettings()
     """What the language model reads."""
     max_transcript_tokens: Positive | None = None
@@ -124,6 +129,13 @@ class Settings(Vocabulary, Anchoring, Reading):
             raise ValueError("corpora: give the support corpus and at least one to evaluate, or one and `folds: 5`.")
         if self.fold_file and not self.folds:
             raise ValueError("fold_file: also set `folds` to the number of folds in it.")
+        if self.redraw_folds and not self.folds:
+            raise ValueError("redraw_folds: there are no folds to draw. Set `folds: 5`, or `redraw_folds: false`.")
+        if self.redraw_folds and self.fold_file:
+            raise ValueError(
+                "redraw_folds: fold_file fixes the folds, so no seed can draw its own. "
+                "Set `redraw_folds: false`, or remove fold_file."
+            )
         if self.support not in names:
             raise ValueError(f"support: no corpus is named '{self.support}'. {suggest(self.support, names)}")
         return self
@@ -218,6 +230,33 @@ class Settings(Vocabulary, Anchoring, Reading):
     def corpus_named(self, name: str) -> CorpusSettings:
         """The entry of `corpora` with this name."""
         return next(corpus for corpus in self.corpora if corpus.name == name)
+
+    @property
+    def draws(self) -> Sequence[int | None]:
+        """Each draw of the folds, by the seed whose own it is. None is the one draw that serves every seed."""
+        return range(max(method.seeds for method in self.methods)) if self.redraw_folds else [None]
+
+    def draws_of(self, method: Method) -> Sequence[int | None]:
+        """The draws in which one of the study's methods runs: those of its own seeds."""
+        return self.draws[: method.seeds]
+
+    def is_redrawn(self, corpus: str) -> bool:
+        """Whether each seed scores this corpus in folds of its own."""
+        return self.redraw_folds and corpus == self.support
+
+    def varies_by_seed(self, name: str, corpus: str, scores_only: bool = False) -> bool:
+        """Whether several seeds drew anything for this row of the results: folds, demos, weights or answers.
+
+        With `scores_only`, answers that are drawn from a finished score do not count, since they move no AUROC.
+        """
+        method = next((method for method in self.methods if method.name == name), None)
+        if method is None:  # an unasked row, which is fitted in each fold unless it is the majority class
+            return name != MAJORITY and self.is_redrawn(corpus) and len(self.draws) > 1
+        if method.seeds == 1:
+            return False
+        if self.is_redrawn(corpus) or any(part.needs.seeds for part in method.parts):
+            return True
+        return not scores_only and not method.calibrate and answer_temperature(method) > 0
 
     def model_of(self, method: Method) -> ModelSettings:
         """The language model of a method: its own, or else the study's."""

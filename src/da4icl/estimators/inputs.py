@@ -23,7 +23,7 @@ SUPPORT = "support"
 QUERIES = "X"
 VALUE = "y"
 # These say what a study reads and reports. Here `fit` and scikit-learn do.
-OF_A_STUDY = ("corpora", "support", "folds", "fold_file", "reference", "comparisons", "target")
+OF_A_STUDY = ("corpora", "support", "folds", "fold_file", "redraw_folds", "reference", "comparisons", "target")
 
 
 class BadInput(StudyError, ValueError):

@@ -19,6 +19,7 @@ class Splitting(NamedTuple):
 
     folds: int
     fold_file: str | None
+    draw: int | None = None  # the seed that draws them; folds that serve every seed are seed 0's
 
 
 def _read_fold_file(path: Path, ids: set[str]) -> tuple[dict[str, str], list[str]]:
@@ -63,10 +64,10 @@ def _folds_from_file(transcripts: Sequence[Transcript], folds: int, path: Path) 
     return {transcript.id: names.index(fold_of[transcript.id]) for transcript in placed}
 
 
-def _draw_folds(transcripts: Sequence[Transcript], labels: Sequence[str], folds: int) -> dict[str, int]:
+def _draw_folds(transcripts: Sequence[Transcript], labels: Sequence[str], folds: int, seed: int) -> dict[str, int]:
     labelled = [transcript for transcript in transcripts if transcript.is_known]
     try:
-        numbers = fold_numbers(labelled, labels, folds)
+        numbers = fold_numbers(labelled, labels, folds, seed)
     except StudyError as error:
         raise Unreadable(f"folds: {error} Use fewer folds, or check where labels come from.") from None
     return {transcript.id: number for transcript, number in zip(labelled, numbers, strict=True)}
@@ -77,12 +78,13 @@ def assign_folds(transcripts: Sequence[Transcript], labels: Sequence[str], split
 
     A transcript without a label goes with its group, so that it too is scored by a stranger's fold.
     """
+    seed = splitting.draw or 0
     if splitting.fold_file:
         numbers = _folds_from_file(transcripts, splitting.folds, Path(splitting.fold_file).expanduser())
     else:
-        numbers = _draw_folds(transcripts, labels, splitting.folds)
+        numbers = _draw_folds(transcripts, labels, splitting.folds, seed)
     of_group = {transcript.group: numbers[transcript.id] for transcript in transcripts if transcript.id in numbers}
     for transcript in transcripts:
         if transcript.group not in of_group:
-            of_group[transcript.group] = int(uniform(0, "fold", transcript.group) * splitting.folds)
+            of_group[transcript.group] = int(uniform(seed, "fold", transcript.group) * splitting.folds)
     return {transcript.id: of_group[transcript.group] for transcript in transcripts}

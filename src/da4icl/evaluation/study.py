@@ -56,6 +56,15 @@ def _with_truth_as_label(transcripts: pd.DataFrame, known: Sequence[Transcript],
     return transcripts.assign(label=pd.Series([truths.get(key) for key in keys], dtype=float))
 
 
+def _tasks_by_draw(tasks: Sequence[Task]) -> dict[int, list[Task]]:
+    """For each seed that has folds of its own, their tasks in order."""
+    draws: dict[int, list[Task]] = {}
+    for task in tasks:
+        if task.draw is not None:
+            draws.setdefault(task.draw, []).append(task)
+    return draws
+
+
 def _baseline_predictions(method: Baseline, tasks: Sequence[Task], known: Sequence[Transcript]) -> pd.DataFrame:
     """A baseline's predictions. It leaves out a corpus that lacks what it reads, such as covariates or times."""
     if not all(task.can_be_fitted for task in tasks):
@@ -66,23 +75,50 @@ def _baseline_predictions(method: Baseline, tasks: Sequence[Task], known: Sequen
 
     corpora = set(filter(can_score, {transcript.corpus for transcript in known}))
     tasks = [replace(task, queries=[query for query in task.queries if query.corpus in corpora]) for task in tasks]
-    return confounds.predictions_of(method, tasks)
+    draws = _tasks_by_draw(tasks)
+    if not draws:
+        return confounds.predictions_of(method, tasks)
+    other_corpora = confounds.predictions_of(method, tasks[:1])
+    by_seed = []
+    for seed, folds in draws.items():
+        by_seed += [other_corpora.assign(seed=seed), confounds.predictions_of(method, folds).assign(seed=seed)]
+    return _stacked(by_seed, otherwise=other_corpora)
+
+
+def _folds_by_seed(tasks: Sequence[Task]) -> pd.DataFrame:
+    """The fold in which each seed scores each transcript, if the seeds have folds of their own."""
+    rows = []
+    for seed, folds in _tasks_by_draw(tasks).items():
+        for number, task in enumerate(folds):
+            rows += [(query.corpus, query.id, seed, number) for query in task.queries]
+    return pd.DataFrame(rows, columns=[*KEYS, "seed", "fold"]).astype({"fold": "Int32"})
 
 
 def _beside_truth(
-    rows: pd.DataFrame, transcripts: pd.DataFrame, methods: Sequence[str], target: Target
+    rows: pd.DataFrame, transcripts: pd.DataFrame, redrawn: pd.DataFrame, methods: Sequence[str], target: Target
 ) -> pd.DataFrame:
-    """The predictions with each one's truth and fold, in the order and with the columns of predictions.csv."""
+    """The predictions with each one's truth and fold, in the order and with the columns of predictions.csv.
+
+    `redrawn` has each seed's folds, and no row if all seeds have those of `transcripts`.
+    """
     orders = {"corpus": list(transcripts["corpus"].unique()), "method": list(methods)}
 
     def sort_key(column: pd.Series) -> pd.Series:
         return column.map(orders[column.name].index) if column.name in orders else column
 
     rows = rows.merge(transcripts[[*KEYS, "label", "fold"]], on=KEYS, validate="many_to_one")
+    if len(redrawn):
+        rows = rows.drop(columns="fold").merge(redrawn, on=[*KEYS, "seed"], how="left", validate="many_to_one")
     rows = rows.sort_values(["corpus", "method", "seed", "id"], key=sort_key)
     return rows.reindex(
         columns=[*KEYS, "method", "seed", "label", "predicted", *READINGS, "fold", *target.score_columns]
     )
+
+
+def _without_tests_over_draws(comparisons: pd.DataFrame, redrawn: pd.DataFrame) -> pd.DataFrame:
+    """Blanks the tests over seeds where those are draws: all split the same people, so enough of them pass any test."""
+    is_redrawn = comparisons["corpus"].isin(redrawn["corpus"])
+    return comparisons.assign(**{name: comparisons[name].mask(is_redrawn) for name in ("p_t", "p_wilcoxon")})
 
 
 def _stacked(frames: Sequence[pd.DataFrame], otherwise: pd.DataFrame) -> pd.DataFrame:
@@ -100,20 +136,21 @@ def study_tables(
 ) -> dict[str, pd.DataFrame]:
     """Every table of statistics, by its name.
 
-    `tasks` are the whole support set's and each fold's. `known` has every corpus's labelled transcripts.
+    `tasks` are the whole support set's and each fold's, in every draw. `known` has every corpus's labelled transcripts.
     """
     task = tasks[0]
     target = task.target
     covariates = analysis.covariates
     transcripts = _with_truth_as_label(transcripts, known, target)
-    predictions = _beside_truth(answers, transcripts, analysis.methods, target)
+    redrawn = _folds_by_seed(tasks)
+    predictions = _beside_truth(answers, transcripts, redrawn, analysis.methods, target)
 
     baselines = {
         method.name: _baseline_predictions(method, tasks, known)
         for method in unasked(covariates, target, analysis.methods)
     }
     of_baselines = _stacked(list(baselines.values()), otherwise=answers.head(0))
-    of_baselines = _beside_truth(of_baselines, transcripts, list(baselines), target)
+    of_baselines = _beside_truth(of_baselines, transcripts, redrawn, list(baselines), target)
     every = list(samples(_stacked([predictions, of_baselines], otherwise=predictions), transcripts, target))
 
     alone = {name: _baseline_predictions(confounds.on_covariates([name]), tasks, known) for name in covariates}
@@ -123,11 +160,14 @@ def study_tables(
     subgroups_in = partial(subgroups.subgroups, covariates, transcripts)
     confounds_in = partial(confounds.confounds, analysis.contenders, rivals, alone, task)
     added_in = partial(confounds.added, analysis.contenders, covariates, known_by_key, task)
+    evaluation = evaluation_of(every, target, analysis.against_reference)
     return {
         "predictions": predictions,
         "baselines": of_baselines,
         "errors": mistakes(predictions, target),
-        **evaluation_of(every, target, analysis.against_reference)._asdict(),
+        "metrics": evaluation.metrics,
+        "runs": evaluation.runs,
+        "comparisons": _without_tests_over_draws(evaluation.comparisons, redrawn),
         "differences": gathered(every, differences_in, differences.COLUMNS),
         "subgroups": gathered(every, subgroups_in, subgroups.COLUMNS),
         "confounds": gathered(every, confounds_in, confounds.COLUMNS),

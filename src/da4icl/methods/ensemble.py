@@ -46,7 +46,7 @@ class Ensemble(InContext):
 
     def questions(self, task: Task, prepared: Prepared) -> list[Question]:
         asker = Questions(task, self, prepared)
-        cases = product(task.queries, self.scored_seeds, range(self.members))
+        cases = product(task.queries, self.scored_seeds(task), range(self.members))
         return [asker.question(query, seed, member) for query, seed, member in cases]
 
     def score(self, task: Task, prepared: Prepared) -> Scored:

@@ -71,7 +71,7 @@ class InContext(OnModel, Prompting):
     def questions(self, task: Task, prepared: Prepared) -> list[Question]:
         """A prompt for each query and seed."""
         asker = Questions(task, self, prepared)
-        seeds = self.scored_seeds
+        seeds = self.scored_seeds(task)
         return [asker.question(query, seed) for query in task.queries for seed in seeds]
 
     def passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
@@ -112,7 +112,7 @@ class InContext(OnModel, Prompting):
         if index is None:
             return 1
         # A sampled answer costs no further prompt.
-        draws = index.seeds or (len(self.scored_seeds) if self.decode == "margin" else 1)
+        draws = index.seeds or (self.seeds if self.depends_on_seed and self.decode == "margin" else 1)
         return draws * index.members
 
     def _index(self, role: Literal["main", "sub"], retrieval: str, order: Order, **more: Any) -> Index:
@@ -162,9 +162,9 @@ class InContext(OnModel, Prompting):
         """Whether its prompts or its answers are drawn while it scores."""
         return self.answers_itself or any(index.seeds for index in self.indexes)
 
-    @property
-    def scored_seeds(self) -> Sequence[int]:
-        return range(self.seeds) if self.depends_on_seed else [ANY_SEED]
+    def scored_seeds(self, task: Task) -> Sequence[int]:
+        """The seeds for which each of the task's queries is scored."""
+        return task.seeds(self.seeds) if self.depends_on_seed else [ANY_SEED]
 
     def for_scoring(self) -> Self:
         method = super().for_scoring()

@@ -54,6 +54,7 @@ class Task:
     spellings: Sequence[Sequence[str]] = ()  # for each label, how a table may write it
     cache: Cache | None = None  # where trained methods keep what was costly
     quantity: str | None = None  # the name of the number that is predicted in place of a label
+    draw: int | None = None  # where each seed has folds of its own, the seed whose folds made this task
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "queries", [replace(query, label=None, value=None) for query in self.queries])
@@ -66,6 +67,10 @@ class Task:
     def can_be_fitted(self) -> bool:
         """Whether the support set has a transcript, and one of each class."""
         return bool(self.support) and set(self.labels) <= {transcript.label for transcript in self.support}
+
+    def seeds(self, count: int) -> Sequence[int]:
+        """Which of a method's `count` seeds run in this task: all of them, or the one whose draw it is."""
+        return range(count) if self.draw is None else [self.draw]
 
     def truth(self, ids: Iterable[str]) -> NDArray[Any]:
         """The right answers or values of the support transcripts with these ids."""

@@ -47,7 +47,7 @@ class TaskVector(InContext):
 
     def _extractions(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[_Extraction]:
         extractions = []
-        for query, seed in product(task.queries, self.scored_seeds):
+        for query, seed in product(task.queries, self.scored_seeds(task)):
             *demos, pseudo_query = task.transcripts(demos_for(main, query, seed))
             tokens = task.model.prompter.build(demos, pseudo_query).tokens
             extractions.append(_Extraction(query, seed, Pass(tokens, (BlockStates(tuple(blocks)),))))
@@ -74,7 +74,7 @@ class TaskVector(InContext):
             return block_of(self.layer, len(blocks))
         trial = self.model_copy(update={"seeds": 1, "decode": "margin"})
         right: dict[str | None, list[np.ndarray]] = {label: [] for label in task.labels}
-        for inner in inner_tasks(task):
+        for inner in inner_tasks(replace(task, draw=None)):  # seed 0's demos choose it, in any draw
             scores = trial._ask(inner, build_index(inner, trial.main_index), blocks)
             answers = np.reshape(favoured_answers(Classes(task.labels), scores), (-1, len(blocks)))
             for query, by_block in zip(inner.queries, answers, strict=True):

@@ -58,6 +58,7 @@ class Choice(NamedTuple):
     balanced_accuracy: float = math.nan
     auroc: float = math.nan
     rmse: float = math.nan
+    draw: int | None = None  # the seed whose fold it is, where each has its own
 
 
 class GammaCurve(NamedTuple):
@@ -67,6 +68,7 @@ class GammaCurve(NamedTuple):
     fold: int | None
     chosen: str
     points: dict[str, tuple[float, float]]  # by γ, the held-out balanced accuracy and AUROC
+    draw: int | None = None
 
 
 class LeftOut(NamedTuple):

@@ -13,5 +13,6 @@ with job(snakemake):
         snakemake.params.quantity,
         snakemake.params.n_folds,
         snakemake.params.fold_file,
+        snakemake.params.draws,
         snakemake.output.folds,
     )

@@ -9,4 +9,11 @@ if TYPE_CHECKING:
 
 with job(snakemake):
     inputs = JobInputs(snakemake.params.setup, **snakemake.input)
-    index(inputs, snakemake.params.settings, snakemake.params.fold, snakemake.params.learner, snakemake.output.demos)
+    index(
+        inputs,
+        snakemake.params.settings,
+        snakemake.params.fold,
+        snakemake.params.draws,
+        snakemake.params.learner,
+        snakemake.output.demos,
+    )

@@ -12,7 +12,6 @@ with job(snakemake):
         snakemake.input.corpora,
         snakemake.params.labels,
         snakemake.params.quantity,
-        snakemake.params.seed,
         snakemake.params.any_seed,
         snakemake.params.methods,
         snakemake.output.predictions,

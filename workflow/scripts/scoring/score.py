@@ -9,4 +9,6 @@ if TYPE_CHECKING:
 
 with job(snakemake) as facts:
     inputs = JobInputs(snakemake.params.setup, **snakemake.input)
-    facts |= score(inputs, snakemake.params.methods, snakemake.params.shard, snakemake.output.scores)
+    facts |= score(
+        inputs, snakemake.params.methods, snakemake.params.draws, snakemake.params.shard, snakemake.output.scores
+    )

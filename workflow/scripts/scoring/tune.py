@@ -9,4 +9,6 @@ if TYPE_CHECKING:
 
 with job(snakemake) as facts:
     inputs = JobInputs(snakemake.params.setup, **snakemake.input)
-    facts |= tune(inputs, snakemake.params.methods, snakemake.output.held_out, snakemake.output.choices)
+    facts |= tune(
+        inputs, snakemake.params.methods, snakemake.params.draws, snakemake.output.held_out, snakemake.output.choices
+    )

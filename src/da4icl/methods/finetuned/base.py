@@ -155,7 +155,7 @@ class Trained(Method):
     def fit(self, task: Task, folder: Path) -> None:
         store = self.store(task, task.cache) if task.cache else folder
         with self._learner_on_demand(task) as learner:
-            for seed, span in shares(range(self.seeds)):
+            for seed, span in shares(task.seeds(self.seeds)):
                 with between(*span):
                     link(self._trained(task, seed, store, learner), weights_file(folder, seed))
 
@@ -173,14 +173,15 @@ class Trained(Method):
     def held_out_names(self, task: Task) -> list[str]:
         """Names for each seed's weights in an inner fold. Those are not kept, so they go by what made them."""
         recipe = self.recipe(task)
-        return [f"{recipe} {seed}" for seed in range(self.seeds)]
+        return [f"{recipe} {seed}" for seed in task.seeds(self.seeds)]
 
     def _margins(self, task: Task, memo: Memo, names: Sequence[str], load: Callable[[int], Learner]) -> list[Score]:
         """The queries' scores under each seed's weights, which `names` tells apart and `load` loads."""
-        keys = [self.margin_keys(task, name) for name in names]
-        known = memo.find({key for of_seed in keys for key in of_seed})
+        seeds = task.seeds(self.seeds)
+        keys = {seed: self.margin_keys(task, name) for seed, name in zip(seeds, names, strict=True)}
+        known = memo.find({key for of_seed in keys.values() for key in of_seed})
         scores = []
-        for seed, span in shares(range(len(names))):
+        for seed, span in shares(seeds):
             missing = {key: query for key, query in zip(keys[seed], task.queries, strict=True) if key not in known}
             if missing:
                 with between(*span):
@@ -212,7 +213,7 @@ class Trained(Method):
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
         folder = prepared.fitted("")
-        names = [checksum(weights_file(folder, seed)) for seed in range(self.seeds)]
+        names = [checksum(weights_file(folder, seed)) for seed in task.seeds(self.seeds)]
         memo = self.margin_memo(task, task.cache or Cache(folder / "memo"))
         with self._learner_on_demand(task) as learner:
             scores = self._margins(task, memo, names, lambda seed: _loaded(learner(), weights_file(folder, seed)))

@@ -99,6 +99,6 @@ class Spz(Bert):
         from safetensors import safe_open
 
         scores, facts = super().score(task, prepared)
-        files = (safe_open(weights_file(prepared.fitted(""), seed), "numpy") for seed in range(self.seeds))
+        files = (safe_open(weights_file(prepared.fitted(""), seed), "numpy") for seed in task.seeds(self.seeds))
         mean_gate = fmean(float(file.get_tensor(MEAN_GATE)[0]) for file in files)
         return Scored(scores, (facts or {}) | {MEAN_GATE: mean_gate})

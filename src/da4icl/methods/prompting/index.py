@@ -175,7 +175,7 @@ def exclusions(demos: Sequence[Demo]) -> tuple[str, ...]:
 
 def _slots(task: Task, index: Index, main: Chosen) -> Iterator[tuple[Transcript, Slot]]:
     """Each transcript that gets demos, once for each choice of them."""
-    seeds = range(index.seeds) if index.seeds else [ANY_SEED]
+    seeds = task.seeds(index.seeds) if index.seeds else [ANY_SEED]
     if index.exclude_main:
         for query, demos in main.items():
             query_seeds = [query.seed] if index.seeds and query.seed != ANY_SEED else seeds

@@ -4,7 +4,7 @@ A job's parents have each role that its rule reads, even where there is none in 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from da4icl.methods.task import ANY_SEED
 from da4icl.pipeline.job_settings import JobSettings
 from da4icl.pipeline.plan.fingerprints import Fingerprints
 from da4icl.pipeline.plan.graph import Graph, Origin, code_of, in_role
-from da4icl.pipeline.plan.model_jobs import ModelJobs
+from da4icl.pipeline.plan.model_jobs import ModelJobs, Use
 from da4icl.pipeline.plan.node import Node
 from da4icl.pipeline.storage.artifacts import Artifact
 from da4icl.settings import CorpusSettings, ModelSettings
@@ -49,8 +49,10 @@ class Plan(Graph):
 
         self.parts = self._score()
         self.scores = self._combine()
-        seeds = max(method.seeds for method in settings.methods)
-        self._statistics([self._infer(seed) for seed in range(seeds)])
+        seeds = range(max(method.seeds for method in settings.methods))
+        # A job for each seed outlasts a further seed, unless that brings a draw, which is in the key of all scores.
+        groups = [seeds] if settings.redraw_folds else [[seed] for seed in seeds]
+        self._statistics([self._infer(group) for group in groups])
         self.report = self._report()
 
     def _transcripts(self) -> Origin:
@@ -106,7 +108,11 @@ class Plan(Graph):
 
     def _split(self) -> Artifact:
         settings = self.settings
-        params = self._target() | {"n_folds": settings.folds, "fold_file": settings.fold_file}
+        params = self._target() | {
+            "n_folds": settings.folds,
+            "fold_file": settings.fold_file,
+            "draws": list(settings.draws),
+        }
         files = self.checksums([settings.fold_file])
         return self.add(Node("split", {"corpus": settings.support}, params, {"support": self.support}, files))
 
@@ -126,12 +132,12 @@ class Plan(Graph):
 
     def _score(self) -> dict[str, list[Origin]]:
         """For each method, where each of its parts is computed."""
-        holds_out: dict[JobSettings, dict[Method, bool]] = defaultdict(lambda: defaultdict(bool))
+        uses: dict[JobSettings, dict[Method, Use]] = defaultdict(lambda: defaultdict(Use))
         for method in self.settings.methods:
             for part in method.parts:
-                holds_out[self.setups[part]][part.for_scoring()] |= method.holds_out
+                uses[self.setups[part]][part.for_scoring()].add(len(self.settings.draws_of(method)), method.holds_out)
         origins = {}
-        for setup, parts in holds_out.items():
+        for setup, parts in uses.items():
             origins[setup] = ModelJobs(self, setup, self._transcripts() | {"describe": self.cards[setup]}).add(parts)
         return {
             method.name: [origins[self.setups[part]][part.for_scoring()] for part in method.parts]
@@ -161,20 +167,26 @@ class Plan(Graph):
         combined = self.add(Node("combine", words, params, parents, modules=code_of(methods)))
         return scores | {method.name: FinalScores(method.name, [combined]) for method in methods}
 
-    def _infer(self, seed: int) -> Artifact:
-        methods = [method for method in self.settings.methods if seed < method.seeds]
+    def _infer(self, seeds: Sequence[int]) -> Artifact:
+        methods = [method for method in self.settings.methods if seeds[0] < method.seeds]
         scored_corpora = [*self.support, *self.queries] if self.split else self.queries
         parents: Origin = {"score": [], "combine": [], "preprocess": scored_corpora}
         for method in methods:
             for artifact in self.scores[method.name].artifacts:
                 if artifact not in parents[artifact.stage]:
                     parents[artifact.stage].append(artifact)
-        params = self._target() | {
-            "seed": seed,
-            "any_seed": ANY_SEED,
-            "methods": [(method.name, answer_temperature(method), *self.scores[method.name]) for method in methods],
-        }
-        return self.add(Node("infer", {"seed": f"seed{seed}"}, params, parents))
+        answering = [
+            (
+                method.name,
+                [seed for seed in seeds if seed < method.seeds],
+                answer_temperature(method),
+                *self.scores[method.name],
+            )
+            for method in methods
+        ]
+        params = self._target() | {"any_seed": ANY_SEED, "methods": answering}
+        words = {"seed": f"seed{seeds[0]}" if len(seeds) == 1 else f"seeds{seeds[0]}-{seeds[-1]}"}
+        return self.add(Node("infer", words, params, parents))
 
     def _statistics(self, answers: list[Artifact]) -> Artifact:
         params = {"setup": JobSettings.without_model(self.settings), "analysis": Analysis.of(self.settings)}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from da4icl.methods.abilities import AsksModel, candidates_of
@@ -12,8 +12,26 @@ from da4icl.methods.prompting.index import Index
 from da4icl.pipeline.job_settings import JobSettings
 from da4icl.pipeline.plan.graph import Graph, Origin, code_of, in_role
 from da4icl.pipeline.plan.node import Node
-from da4icl.pipeline.storage.artifacts import Artifact, fold_name
+from da4icl.pipeline.storage.artifacts import Artifact
+from da4icl.pipeline.storage.outer_folds import fold_name, fold_of
 from da4icl.settings import INNER_FOLDS
+
+
+@dataclass
+class Use:
+    """What the study's methods ask of a part that they share. Each is a number of draws of the folds."""
+
+    scored: int = 0
+    tuned: int = 0  # in how many it must also score the support set
+
+    def add(self, draws: int, holds_out: bool) -> None:
+        """Lets the part serve one more method, which runs in this many draws."""
+        self.scored = max(self.scored, draws)
+        if holds_out:
+            self.tuned = max(self.tuned, draws)
+
+
+WorkOf = Callable[[Method], Iterable[Work | None]]  # what a method does in one job, for the whole support set
 
 
 def _in_groups(methods: Iterable[Method], group_of: Callable[[Method], str]) -> list[list[Method]]:
@@ -57,11 +75,14 @@ class ModelJobs:
         self._setup = setup
         self._shared = shared
         self._folds = graph.settings.folds or 0
+        self._draws = graph.settings.draws
+        self._uses: Mapping[Method, Use] = {}
         self._origins: dict[Method, Origin] = defaultdict(lambda: defaultdict(list))
 
-    def add(self, holds_out: Mapping[Method, bool]) -> dict[Method, Origin]:
-        """Gives each method's artifacts. `holds_out` has the methods, and whether each must score the support set."""
-        methods = sorted(holds_out, key=lambda method: method.key)
+    def add(self, uses: Mapping[Method, Use]) -> dict[Method, Origin]:
+        """Gives each method's artifacts. `uses` has the methods, and what is asked of each."""
+        self._uses = uses
+        methods = sorted(uses, key=lambda method: method.key)
         self._embed(methods)
         for method in methods:
             self._train(method)
@@ -69,7 +90,7 @@ class ModelJobs:
                 main = self._index(method, method.needs.main_index, fold, [])
                 self._index(method, method.needs.sub_index, fold, main)
         self._extract_vectors(methods)
-        tuned = [method for method in methods if holds_out[method]]
+        tuned = [method for method in methods if uses[method].tuned]
         for group in _in_groups(tuned, lambda method: "all groups" if method.needs.group else ""):
             self._tune(group)
         for group in _in_groups(methods, lambda method: method.needs.group):
@@ -92,18 +113,23 @@ class ModelJobs:
             self._origins[method][role or node.stage].append(artifact)
         return artifact
 
-    def _in_folds(self, works: Sequence[Work]) -> list[Work]:
-        return [work.in_one_of(self._folds) for work in works for _ in range(self._folds)]
+    def _in_folds(self, method: Method, work_of: WorkOf, draws: int) -> list[Work]:
+        """A method's work in the folds of this many draws. A seed's own draw has the work of one seed."""
+        if self._graph.settings.redraw_folds:
+            method = method.model_copy(update={"seeds": 1})
+        return [work.in_one_of(self._folds) for work in work_of(method) if work for _ in range(self._folds * draws)]
 
-    def _add_running_methods(self, node: Node, methods: Sequence[Method], works: Iterable[Work | None]) -> None:
-        """Adds a job that runs the methods' own code, for the whole support set and for each fold."""
-        whole = [work for work in works if work]
+    def _add_running_methods(self, node: Node, draws: Mapping[Method, int], work_of: WorkOf) -> None:
+        """Adds a job that runs the methods' own code, for the whole support set and for each fold of their draws."""
+        methods = list(draws)
+        whole = [work for method in methods for work in work_of(method) if work]
+        in_folds = [work for method in methods for work in self._in_folds(method, work_of, draws[method])]
         node = replace(
             node,
             files=self._graph.checksums(name for method in methods for name in method.needs.files),
             modules=code_of(methods),
             loads_model=any(method.needs.runs_network for method in methods),
-            work=whole + self._in_folds(whole),
+            work=whole + in_folds,
         )
         self._add(node, methods)
 
@@ -130,11 +156,12 @@ class ModelJobs:
     def _train(self, method: Method) -> None:
         if method.is_fitted:
             parents = self._parents([method], "describe", "support", "split", "embed")
-            node = self._node("train", {"method": method.use}, {"method": method}, parents)
-            self._add_running_methods(node, [method], [method.needs.fitting_work])
+            draws = self._uses[method].scored
+            node = self._node("train", {"method": method.use}, {"method": method, "draws": draws}, parents)
+            self._add_running_methods(node, {method: draws}, lambda method: [method.needs.fitting_work])
 
     def _index(self, method: Method, index: Index | None, fold: int | None, main: list[Artifact]) -> list[Artifact]:
-        """The job that chooses these demos, if the method has them. `main` is that of the same task's main demos."""
+        """The job that chooses these demos for this fold of every draw. `main` is that of those tasks' main demos."""
         if index is None:
             return []
         parents = self._parents([method], "describe", "support", "queries", "split", "embed", "train") | {"main": main}
@@ -146,8 +173,9 @@ class ModelJobs:
             "main": index.exclude_main,
         }
         parents |= {role: [] for role in is_needed if not is_needed[role]}
-        words = {"retrieval": index.retrieval.rpartition(":")[2], "role": index.role, "fold": fold_name(fold)}
-        params = {"index": index, "fold": fold, "learner": method if index.is_fitted else None}
+        words = {"retrieval": index.retrieval.rpartition(":")[2], "role": index.role, "fold": fold_name(fold_of(fold))}
+        draws = [None] if fold is None else list(self._draws[: self._uses[method].scored])
+        params = {"index": index, "fold": fold, "draws": draws, "learner": method if index.is_fitted else None}
         node = replace(self._node("index", words, params, parents), files=self._graph.checksums([index.own_file]))
         return [self._add(node, [method], index.role)]
 
@@ -156,9 +184,14 @@ class ModelJobs:
         if not users:
             return
         parents = self._parents(users, "describe", "support", "split", "embed", "sub")
-        work_by_index = {method.needs.sub_index: method.needs.vector_work for method in users}
-        whole = [work for work in work_by_index.values() if work]
-        work = self._in_folds(whole)
+        # Of the methods that share an index, the one with the most draws stands for all.
+        by_index = {
+            method.needs.sub_index: method for method in sorted(users, key=lambda user: self._uses[user].scored)
+        }
+        whole = [method.needs.vector_work for method in by_index.values() if method.needs.vector_work]
+        work = []
+        for method in by_index.values():
+            work += self._in_folds(method, lambda method: [method.needs.vector_work], self._uses[method].scored)
         if self._shared["queries"]:
             work = whole + work
         else:  # only `predict` asks anything of the whole support set, and it extracts the few vectors that it needs
@@ -168,18 +201,26 @@ class ModelJobs:
     def _tune(self, methods: Sequence[Method]) -> None:
         # What a method fits to the whole support set has run the passes that each inner fold needs.
         parents = self._parents(methods, "describe", "support", "split", "embed", "train")
-        node = self._node("tune", {"methods": _kinds(methods)}, {"methods": methods}, parents)
-        self._add_running_methods(node, methods, [work for method in methods for work in _tuning_work(method)])
+        draws = {method: self._uses[method].tuned for method in methods}
+        params = {"methods": methods, "draws": {method.key: draws[method] for method in methods}}
+        self._add_running_methods(
+            self._node("tune", {"methods": _kinds(methods)}, params, parents), draws, _tuning_work
+        )
 
     def _score(self, methods: Sequence[Method]) -> None:
         parents = self._parents(methods, *self._shared, "embed", "main", "sub", "extract_vectors", "train")
         parents |= self._parents([method for method in methods if method.needs.chooses_gamma], "tune")
         shards = self._graph.settings.shards if any(method.needs.runs_network for method in methods) else 1
-        works = [method.needs.scoring_work.times(1 / shards) for method in methods if method.needs.scoring_work]
+        draws = {method: self._uses[method].scored for method in methods}
+        params = {"methods": methods, "draws": {method.key: draws[method] for method in methods}}
+
+        def work_of(method: Method) -> list[Work]:
+            return [method.needs.scoring_work.times(1 / shards)] if method.needs.scoring_work else []
+
         for shard in range(shards):
             words = {"methods": _kinds(methods), "shard": f"{shard + 1}of{shards}"}
-            node = self._node("score", words, {"methods": methods, "shard": (shard, shards)}, parents)
-            self._add_running_methods(node, methods, works)
+            node = self._node("score", words, params | {"shard": (shard, shards)}, parents)
+            self._add_running_methods(node, draws, work_of)
 
     def _noise(self, methods: Sequence[Method]) -> None:
         model = self._setup.model

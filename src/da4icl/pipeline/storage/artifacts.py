@@ -157,8 +157,3 @@ def among(files: Iterable[StrPath], artifacts: Iterable[Artifact]) -> list[StrPa
     """The files that lie in one of these artifacts."""
     wanted = set(artifacts)
     return [file for file in files if Artifact.holding(file) in wanted]
-
-
-def fold_name(fold: int | None) -> str:
-    """The name of the task in which this outer fold is held out, or none is."""
-    return "whole" if fold is None else f"fold{fold}"

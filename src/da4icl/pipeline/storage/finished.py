@@ -12,6 +12,7 @@ from da4icl.methods.task import Score
 from da4icl.pipeline.storage.artifacts import Artifact
 from da4icl.pipeline.storage.job_inputs import JobInputs
 from da4icl.pipeline.storage.method_files import ScoreFiles
+from da4icl.pipeline.storage.outer_folds import Fold, outer_folds
 from da4icl.pipeline.storage.schemas import HELD_OUT, SCORE_FILE
 from da4icl.report.run_record import RunRecord
 
@@ -24,7 +25,7 @@ class StoredPart(NamedTuple):
     scores: list[Score]
     held_out: list[Score]
 
-    def fitted(self, fold: int | None) -> Fitted:
+    def fitted(self, fold: Fold | None) -> Fitted:
         """The part as it was fitted with this outer fold held out, or with none."""
         method = self.data.chosen(self.method, fold)
         return Fitted(method, self.data.task(fold), self.data.prepared(self.method, fold), self.held_out)
@@ -42,14 +43,19 @@ class Finished:
     settings: Settings
     method: Method
 
-    def scores(self) -> dict[int | None, list[Score]]:
+    @property
+    def folds(self) -> list[Fold | None]:
+        """The method's tasks: the whole support set, and each fold of the draws that it ran in."""
+        return outer_folds(self.settings.folds, self.settings.draws_of(self.method))
+
+    def scores(self) -> dict[Fold | None, list[Score]]:
         """The method's final scores, by the outer fold that was held out."""
         method = self.method
         name = method.name if is_combined(method) else method.key
         files = _files(self.run["scores"][method.name], SCORE_FILE)
-        return {fold: files.of(name, fold) for fold in (None, *range(self.settings.folds or 0))}
+        return {fold: files.of(name, fold) for fold in self.folds}
 
-    def parts(self, fold: int | None) -> list[StoredPart]:
+    def parts(self, fold: Fold | None) -> list[StoredPart]:
         """The method's parts, with their scores for one outer fold, or for the other corpora."""
         return [
             StoredPart(

@@ -19,8 +19,9 @@ from da4icl.methods.prompting.index import Index
 from da4icl.methods.task import Chosen, FrozenModel, Prepared, Pretrained, Task, Vectors
 from da4icl.pipeline.job_settings import JobSettings
 from da4icl.pipeline.storage import method_files, schemas, state_files
-from da4icl.pipeline.storage.artifacts import MEMO, Artifact, StrPath, checked, fold_name
+from da4icl.pipeline.storage.artifacts import MEMO, Artifact, StrPath, checked
 from da4icl.pipeline.storage.facts import Facts
+from da4icl.pipeline.storage.outer_folds import Draw, Fold, fold_name, fold_of, is_within
 from da4icl.prompt import ModelCard
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
@@ -119,38 +120,48 @@ class JobInputs:
         return transcripts
 
     @cached_property
-    def _fold_of(self) -> dict[str, int]:
+    def _draws(self) -> dict[Draw, dict[str, int]]:
         return schemas.read_folds(self.folds)
 
     @property
-    def tasks(self) -> list[int | None]:
-        """None for the whole support set, which is a task even with no query, and then each outer fold."""
-        return [None, *sorted(set(self._fold_of.values()))]
+    def tasks(self) -> list[Fold | None]:
+        """None for the whole support set, which is a task even with no query, and then each fold of each draw."""
+        folds = [
+            Fold(number, draw) for draw, numbers in self._draws.items() for number in sorted(set(numbers.values()))
+        ]
+        return [None, *folds]
 
-    def task(self, fold: int | None = None) -> Task:
+    def tasks_within(self, draws: int) -> list[Fold | None]:
+        """The tasks of a method that runs in this many draws of the folds."""
+        return [fold for fold in self.tasks if is_within(fold, draws)]
+
+    def task(self, fold: Fold | None = None) -> Task:
         """One of `tasks`. With a fold, that part of the support corpus is the queries, without their labels."""
         support = self.transcripts(self.support, labelled=True)
         if fold is None:
             queries = self.transcripts(self.queries, labelled=False)
         else:
-            support = [transcript for transcript in support if self._fold_of[transcript.id] != fold]
+            numbers = self._draws[fold.draw]
+            support = [transcript for transcript in support if numbers[transcript.id] != fold.number]
             corpus = self.transcripts(self.support, labelled=False)
-            queries = [transcript for transcript in corpus if self._fold_of[transcript.id] == fold]
+            queries = [transcript for transcript in corpus if numbers[transcript.id] == fold.number]
         task = self.setup.task(support, queries)
-        return replace(task, frozen=self.model, pretrained=self._pretrained, cache=self.cache)
+        draw = fold.draw if fold else None
+        return replace(task, frozen=self.model, pretrained=self._pretrained, cache=self.cache, draw=draw)
 
     # What was prepared for a task
 
     @cached_property
-    def _demos(self) -> dict[tuple[Index, int | None], Chosen]:
-        demos: dict[tuple[Index, int | None], Chosen] = {}
+    def _demos(self) -> dict[tuple[Index, Fold | None], Chosen]:
+        demos: dict[tuple[Index, Fold | None], Chosen] = {}
         for file in (*self.main_demos, *self.sub_demos):
             params = Artifact.holding(file).params
-            # Sub-demos that avoid the main demos have a file for each choice of those.
-            demos.setdefault((Index(**params["index"]), params.get("fold")), {}).update(method_files.read_index(file))
+            for draw, chosen in method_files.read_index(file).items():
+                # Sub-demos that avoid the main demos have a file for each choice of those.
+                demos.setdefault((Index(**params["index"]), fold_of(params.get("fold"), draw)), {}).update(chosen)
         return demos
 
-    def demos(self, index: Index | None, fold: int | None) -> Chosen:
+    def demos(self, index: Index | None, fold: Fold | None) -> Chosen:
         """The demos that were chosen in this way for one task."""
         return dict(self._demos.get((index, fold), {})) if index else {}
 
@@ -158,10 +169,12 @@ class JobInputs:
     def _vectors(self) -> Vectors:
         return state_files.read_vectors(self.vectors[0])
 
-    def vectors_of(self, fold: int | None) -> Vectors:
+    def vectors_of(self, fold: Fold | None) -> Vectors:
         """One task's μ, with the vectors of all the tasks that have queries."""
-        mu = self._vectors.mu if fold is None else state_files.read_fold_mu(self.vectors[0], fold)
-        return replace(self._vectors, mu=mu)
+        if fold is None:
+            return self._vectors
+        _, *folds = self.tasks
+        return replace(self._vectors, mu=state_files.read_fold_mu(self.vectors[0], folds.index(fold)))
 
     @cached_property
     def _fitted(self) -> dict[str, Path]:
@@ -171,11 +184,11 @@ class JobInputs:
             artifact.verify()
         return {artifact.facts.get("method", ""): artifact.folder for artifact in trainings}
 
-    def weights(self, method: Method, fold: int | None) -> Path:
+    def weights(self, method: Method, fold: Fold | None) -> Path:
         """The folder that the method's `fit` wrote for one task."""
         return fitted_folder(self._fitted[method.key], fold)
 
-    def prepared(self, method: Method, fold: int | None) -> Prepared:
+    def prepared(self, method: Method, fold: Fold | None) -> Prepared:
         """All that earlier jobs derived for the method from one task's support set."""
         return Prepared(
             self.demos(method.needs.main_index, fold),
@@ -184,18 +197,18 @@ class JobInputs:
             self.weights(method, fold) if method.is_fitted else None,
         )
 
-    def choice(self, method: Method, fold: int | None) -> dict[str, Any]:
+    def choice(self, method: Method, fold: Fold | None) -> dict[str, Any]:
         """The settings that `tune` chose for the method in one task."""
         choices = json.loads(checked(self.choices[0]).read_bytes())
         return dict(choices[method.key][fold_name(fold)]["chosen"])
 
-    def chosen(self, method: Method, fold: int | None) -> Method:
+    def chosen(self, method: Method, fold: Fold | None) -> Method:
         """The candidate that held-out scores favoured, or the method itself if it has none."""
         if not method.needs.chooses_gamma:
             return method
         return type(method).model_validate(method.model_dump() | self.choice(method, fold))
 
 
-def fitted_folder(artifact: Path, fold: int | None) -> Path:
+def fitted_folder(artifact: Path, fold: Fold | None) -> Path:
     """Where one task's files lie in the folder of a `train` job."""
     return artifact if fold is None else artifact / fold_name(fold)

@@ -12,9 +12,10 @@ from da4icl.methods.abilities import shown
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.steps import vector_row
 from da4icl.pipeline.storage import method_files, schemas
-from da4icl.pipeline.storage.artifacts import Artifact, fold_name
+from da4icl.pipeline.storage.artifacts import Artifact
 from da4icl.pipeline.storage.facts import MethodFacts, Tuning
 from da4icl.pipeline.storage.job_inputs import JobInputs
+from da4icl.pipeline.storage.outer_folds import Fold, fold_name, outer_folds
 from da4icl.report.results import Choice, Cost, GammaCurve, States
 
 Origin = Mapping[str, Sequence[Artifact]]  # one part's artifacts, by role
@@ -37,13 +38,15 @@ class Lineage:
         self._settings = settings
         self.parts = parts
         self.scores = scores
-        self._folds = [None, *range(settings.folds or 0)]
         self._read_costs = cache(method_files.read_costs)
         self.facts = {artifact: artifact.facts for artifact in artifacts}
 
     def jobs(self, stage: str) -> list[Artifact]:
         """The artifacts of one stage."""
         return [artifact for artifact in self.facts if artifact.stage == stage]
+
+    def _folds(self, method: Method) -> list[Fold | None]:
+        return outer_folds(self._settings.folds, self._settings.draws_of(method))
 
     def _each_part(self, method: Method) -> Iterator[tuple[Method, Origin]]:
         return zip(method.parts, self.parts[method.name], strict=True)
@@ -77,7 +80,7 @@ class Lineage:
         peak_gpu = max(self.facts[job].get("peak_gpu", 0) for _, job in accounts)
         return Cost(sum(passes.values()), round(tokens), seconds, peak_ram, peak_gpu)
 
-    def _method_facts(self, shards: Sequence[Artifact], name: str, fold: int | None) -> list[MethodFacts]:
+    def _method_facts(self, shards: Sequence[Artifact], name: str, fold: Fold | None) -> list[MethodFacts]:
         """What the method that is stored under this name told of one task, in each shard."""
         return [self.facts[shard]["methods"].get(name, {}).get(fold_name(fold), {}) for shard in shards]
 
@@ -89,14 +92,14 @@ class Lineage:
         # A blend has no block of its own, but its encoder may have cut texts.
         return next((shards for shards in parts if "support_cut" in shards[0]), [{}])
 
-    def _tunings(self, method: Method, fold: int | None) -> Iterator[tuple[Method, Tuning]]:
+    def _tunings(self, method: Method, fold: Fold | None) -> Iterator[tuple[Method, Tuning]]:
         """Each part that chose its γ, and what it found in one task."""
         for part, origin in self._each_part(method):
             if part.needs.chooses_gamma:
                 choices = json.loads(origin["tune"][0].file(schemas.CHOICES).read_bytes())
                 yield part, choices[part.key][fold_name(fold)]
 
-    def _choice(self, method: Method, fold: int | None) -> Choice:
+    def _choice(self, method: Method, fold: Fold | None) -> Choice:
         tunings = [tuning for _, tuning in self._tunings(method, fold)]
         gammas = [shown(list(tuning["chosen"].values())) for tuning in tunings]
         layers = []
@@ -108,23 +111,25 @@ class Lineage:
         held_out = final.get("held_out", tunings[0]["held_out"] if tunings else {})
         figures = held_out | final.get("calibration", [{}])[0]
         numbers = {name: figures[name] for name in Choice._fields if name in figures}
-        return Choice(method.name, fold, ", ".join(gammas), ", ".join(layers), **numbers)
+        number, draw = fold or (None, None)
+        return Choice(method.name, number, ", ".join(gammas), ", ".join(layers), **numbers, draw=draw)
 
     def choices(self, method: Method) -> list[Choice]:
         """What a method took from each task's support set, if it chooses or calibrates anything."""
         if not (method.holds_out or method.needs.chooses_layer):
             return []
-        return [self._choice(method, fold) for fold in self._folds]
+        return [self._choice(method, fold) for fold in self._folds(method)]
 
     def gamma_curves(self, method: Method) -> Iterator[GammaCurve]:
         """How each candidate for γ did, for each task and each part that chooses one."""
-        for fold in self._folds:
+        for fold in self._folds(method):
             for part, tuning in self._tunings(method, fold):
                 name = method.name if part is method else f"{part.name} in {method.name}"
                 points = {
                     shown(point["gamma"]): (point["balanced_accuracy"], point["auroc"]) for point in tuning["curve"]
                 }
-                yield GammaCurve(name, fold, shown(tuning["chosen"]["gamma"]), points)
+                number, draw = fold or (None, None)
+                yield GammaCurve(name, number, shown(tuning["chosen"]["gamma"]), points, draw)
 
     def states(self) -> States | None:
         """The task vectors of the first method that has some, one for each demo."""
@@ -137,7 +142,8 @@ class Lineage:
         indexes = [whole] if len(self._settings.corpora) > 1 else of_folds
         sub_demos: dict[str, tuple[str, ...]] = {}
         for index in reversed(indexes):
-            chosen = method_files.read_index(index.folder / "demos.parquet")
+            by_draw = method_files.read_index(index.folder / "demos.parquet")
+            chosen = next(iter(by_draw.values()), {})  # the first draw's
             sub_demos.update(sorted(vector_row(slot, demos) for slot, demos in chosen.items()))
         vectors = JobInputs.of(origin["score"][0], self._settings.model).vectors_of(None).rows
         ids = sorted(sub_demos)

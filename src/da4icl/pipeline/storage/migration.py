@@ -26,6 +26,7 @@ from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.artifacts import Artifact
 from da4icl.pipeline.storage.finished import Finished, StoredPart
 from da4icl.pipeline.storage.job_inputs import JobInputs
+from da4icl.pipeline.storage.outer_folds import Fold, fold_of
 from da4icl.pipeline.storage.results_folder import RESULTS
 from da4icl.settings import ModelSettings
 
@@ -64,16 +65,16 @@ class _InputsInFormat1(JobInputs):
             files[field] = [parent.folder / name for parent in parents.get(role, ())]
         return cls(setup, **files, is_finished=True)
 
-    def vectors_of(self, fold: int | None) -> Vectors:
+    def vectors_of(self, fold: Fold | None) -> Vectors:
         return super().vectors_of(None)
 
-    def weights(self, method: Method, fold: int | None) -> Path:
+    def weights(self, method: Method, fold: Fold | None) -> Path:
         return self._fitted[""]
 
-    def choice(self, method: Method, fold: int | None) -> dict[str, Any]:
+    def choice(self, method: Method, fold: Fold | None) -> dict[str, Any]:
         return {"gamma": json.loads(Artifact.holding(self.choices[0]).file("choice.json").read_bytes())["gamma"]}
 
-    def prepared(self, method: Method, fold: int | None) -> Prepared:
+    def prepared(self, method: Method, fold: Fold | None) -> Prepared:
         known = super().prepared(method, fold)
         # Delta-KNN's demos were not stored.
         return known if self.main_demos else replace(known, main=main_demos(self.task(fold), method, known))
@@ -82,14 +83,14 @@ class _InputsInFormat1(JobInputs):
 class FinishedInFormat1(Finished):
     """A method of a run in format 1."""
 
-    def _finals(self, fold: int | None) -> list[Artifact]:
+    def _finals(self, fold: Fold | None) -> list[Artifact]:
         finals = map(Artifact._make, self.run["scores"][self.method.name])
-        return [final for final in finals if final.params.get("fold") == fold]
+        return [final for final in finals if fold_of(final.params.get("fold")) == fold]
 
-    def scores(self) -> dict[int | None, list[Score]]:
-        return {fold: _scores(self._finals(fold)) for fold in (None, *range(self.settings.folds or 0))}
+    def scores(self) -> dict[Fold | None, list[Score]]:
+        return {fold: _scores(self._finals(fold)) for fold in self.folds}
 
-    def parts(self, fold: int | None) -> list[StoredPart]:
+    def parts(self, fold: Fold | None) -> list[StoredPart]:
         finals = self._finals(fold)
         parents = finals[0].parents() if finals[0].stage == "combine" else {"scores 0": finals, "held_out": []}
         parts = []
@@ -134,7 +135,7 @@ def _adopt(artifact: Artifact) -> None:
     inputs = _InputsInFormat1.of(artifact, ModelSettings())
     if not isinstance(method, Trained) or method.weights_version != 1:
         return
-    task = inputs.task(artifact.params.get("fold"))
+    task = inputs.task(fold_of(artifact.params.get("fold")))
     if artifact.stage == "train":
         _adopt_weights(artifact, method, inputs, task)
     elif method.version_of_margins(task) == 1 and artifact.stage == "score":

@@ -4,7 +4,7 @@ Every stage has this file in its key, so it knows nothing of methods or of the e
 `state_files.py` have the formats that do.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,19 +49,27 @@ TRANSCRIPTS = _schema(
 )
 OVERLAP = _schema(support_id=_TEXT, reason=_TEXT, similarity=_REAL, via=_TEXT)
 EMBEDDINGS = _schema(n_tokens=_INT, embedding=_FLOATS, norm_sums=_FLOATS, n_normed=_INT)
+# `draw` is the seed whose own folds a row is for. It is null, or missing from the file, where no seed has its own.
 INDEX = _schema(
-    role=_TEXT, seed=_INT, member=_INT, excluded=pa.list_(_TEXT), position=_INT, criterion=_TEXT, demo_id=_TEXT
+    role=_TEXT,
+    draw=_INT,
+    seed=_INT,
+    member=_INT,
+    excluded=pa.list_(_TEXT),
+    position=_INT,
+    criterion=_TEXT,
+    demo_id=_TEXT,
 )
-FOLDS = _schema(fold=_INT)
+FOLDS = _schema(fold=_INT, draw=_INT)
 _READINGS = dict.fromkeys(("margin", "label_mass", "probability", "threshold"), _REAL)
 SCORES = _schema(
-    method=_TEXT, fold=_INT, seed=_INT, answer=pa.int8(), prompt=_TEXT, values=pa.list_(_REAL), **_READINGS
+    method=_TEXT, fold=_INT, draw=_INT, seed=_INT, answer=pa.int8(), prompt=_TEXT, values=pa.list_(_REAL), **_READINGS
 )
 COSTS = pa.schema({"account": _TEXT, "key": pa.binary(), "tokens": _INT})
 
 
 def predictions_schema(score_columns: Iterable[str], predicts_number: bool) -> pa.Schema:
-    """The schema of one seed's answers, with a target's columns of scores."""
+    """The schema of seeds' answers, with a target's columns of scores."""
     predicted = _REAL if predicts_number else _TEXT
     return _schema(method=_TEXT, seed=_INT, predicted=predicted, **_READINGS, **dict.fromkeys(score_columns, _REAL))
 
@@ -94,7 +102,7 @@ def read_rows(path: StrPath, columns: Sequence[str] | None = None) -> list[dict[
     return list(pq.ParquetFile(checked(path)).read(columns).to_pylist())
 
 
-def read_seeds(path: StrPath, seeds: Sequence[int]) -> Iterator[dict[str, Any]]:
+def read_seeds(path: StrPath, seeds: Container[int]) -> Iterator[dict[str, Any]]:
     """The rows of a file of scores that are for one of these seeds."""
     for batch in pq.ParquetFile(checked(path)).iter_batches():
         is_wanted = [seed in seeds for seed in batch["seed"].to_pylist()]
@@ -110,9 +118,13 @@ def read_texts(corpora: Iterable[Artifact]) -> dict[tuple[str, str], str]:
     return texts
 
 
-def read_folds(files: Iterable[StrPath]) -> dict[str, int]:
-    """Each support transcript's outer fold, by its id."""
-    return {row["id"]: row["fold"] for file in files for row in read_rows(file)}
+def read_folds(files: Iterable[StrPath]) -> dict[int | None, dict[str, int]]:
+    """For each draw, each support transcript's outer fold by its id."""
+    draws: dict[int | None, dict[str, int]] = {}
+    for file in files:
+        for row in read_rows(file):
+            draws.setdefault(row.get("draw"), {})[row["id"]] = row["fold"]
+    return draws
 
 
 class EmbeddingRow(NamedTuple):

@@ -84,7 +84,7 @@ def read_vectors(path: StrPath) -> Vectors:
         return Vectors(mu, dict(zip(keys, states, strict=True)))
 
 
-def read_fold_mu(path: StrPath, fold: int) -> Floats:
-    """The μ of the support set without one outer fold."""
+def read_fold_mu(path: StrPath, place: int) -> Floats:
+    """The μ of the support set without one outer fold, which has this place among those of all draws."""
     with _hdf5(in_study(path), "r") as file:
-        return np.array(file["fold_mu"][fold])
+        return np.array(file["fold_mu"][place])

@@ -27,15 +27,17 @@ def split(
     quantity: str | None,
     folds: int,
     users_folds: str | None,
+    draws: Sequence[int | None],
     folds_file: StrPath,
 ) -> None:
-    """Writes each transcript's fold: drawn, or from the user's table. It writes no row if that cannot be done."""
+    """Writes each transcript's fold in each draw, or from the user's table. It writes no row if that cannot be done."""
     rows = schemas.read_rows(support_file)
     transcripts = [_for_splitting(row, quantity) for row in rows]
+    placed = []
     try:
-        fold_of = assign_folds(transcripts, () if quantity else labels, Splitting(folds, users_folds))
+        for draw in draws:
+            fold_of = assign_folds(transcripts, () if quantity else labels, Splitting(folds, users_folds, draw))
+            placed += [row | {"fold": fold_of[row["id"]], "draw": draw} for row in rows]
     except Unreadable:  # `validate` then stops the run, and says why among all other problems
         placed = []
-    else:
-        placed = [row | {"fold": fold_of[row["id"]]} for row in rows]
     schemas.write_rows(folds_file, placed, schemas.FOLDS)

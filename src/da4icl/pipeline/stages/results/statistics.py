@@ -19,10 +19,11 @@ def _read(files: Files) -> pd.DataFrame:
 
 
 def _transcript_table(inputs: JobInputs, overlap: pd.DataFrame) -> pd.DataFrame:
-    """A row for each transcript, without its text, and with its fold and whether it overlaps the support set."""
+    """A row for each transcript, without its text, and with seed 0's fold and whether it overlaps the support set."""
     transcripts = with_further_columns(_read([*inputs.support, *inputs.queries])).drop(columns=["text", "delivery"])
     transcripts["overlap"] = transcripts.set_index(KEYS).index.isin(overlap.set_index(KEYS).index)
-    folds = _read(inputs.folds) if inputs.folds else transcripts[KEYS].assign(fold=None)
+    folds = _read(inputs.folds) if inputs.folds else transcripts[KEYS].assign(fold=None, draw=0)
+    folds = folds.loc[folds["draw"].fillna(0) == 0, [*KEYS, "fold"]]
     return transcripts.merge(folds.astype({"fold": "Int32"}), on=KEYS, how="left")
 
 

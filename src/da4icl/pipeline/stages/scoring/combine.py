@@ -7,9 +7,10 @@ from da4icl.methods.abilities import Part
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.tuning import combined
 from da4icl.pipeline.storage import method_files
-from da4icl.pipeline.storage.artifacts import Artifact, StrPath, fold_name
+from da4icl.pipeline.storage.artifacts import Artifact, StrPath
 from da4icl.pipeline.storage.facts import Facts, MethodFacts
 from da4icl.pipeline.storage.job_inputs import Files, JobInputs
+from da4icl.pipeline.storage.outer_folds import fold_name, is_within
 
 
 def combine(
@@ -26,6 +27,8 @@ def combine(
     for fold in inputs.tasks:
         task = inputs.task(fold)
         for method, origins in methods:
+            if not is_within(fold, method.seeds):
+                continue
             parts = [
                 Part(files.of(part.key, fold, origin["score"]), files.of(part.key, fold, origin["tune"]))
                 for part, origin in zip(method.parts, origins, strict=True)

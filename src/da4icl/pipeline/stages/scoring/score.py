@@ -1,7 +1,7 @@
 """A group of methods' margins for one shard of the queries, in all corpora, folds and seeds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from da4icl.methods.base import Method
 from da4icl.methods.fitting.steps import score_together
 from da4icl.methods.task import Task
 from da4icl.pipeline.storage import method_files
-from da4icl.pipeline.storage.artifacts import StrPath, fold_name
+from da4icl.pipeline.storage.artifacts import StrPath
 from da4icl.pipeline.storage.facts import Facts, MethodFacts
 from da4icl.pipeline.storage.job_inputs import JobInputs
+from da4icl.pipeline.storage.outer_folds import fold_name, is_within
 
 
 def _shard_of(task: Task, number: int, shards: int) -> Task:
@@ -21,16 +22,23 @@ def _shard_of(task: Task, number: int, shards: int) -> Task:
     return replace(task, queries=[query for query in task.queries if int(digest(query.id), 16) % shards == number])
 
 
-def score(inputs: JobInputs, methods: Sequence[Method], shard: tuple[int, int], scores_file: StrPath) -> Facts:
-    """Writes the methods' scores for every task. `shard` is its number, and how many there are."""
-    tasks = {fold: _shard_of(inputs.task(fold), *shard) for fold in inputs.tasks}
+def score(
+    inputs: JobInputs, methods: Sequence[Method], draws: Mapping[str, int], shard: tuple[int, int], scores_file: StrPath
+) -> Facts:
+    """Writes the methods' scores for every task.
+
+    `draws` has, by a method's key, in how many draws of the folds it runs.
+    `shard` is the shard's number, and how many there are.
+    """
+    tasks = {fold: _shard_of(inputs.task(fold), *shard) for fold in inputs.tasks_within(max(draws.values()))}
     scores = {}
     facts: dict[str, dict[str, MethodFacts]] = defaultdict(dict)
-    for fold, span in shares(inputs.tasks, [len(task.queries) for task in tasks.values()]):
-        ready = [(inputs.chosen(method, fold), inputs.prepared(method, fold)) for method in methods]
+    for fold, span in shares(list(tasks), [len(task.queries) for task in tasks.values()]):
+        running = [method for method in methods if is_within(fold, draws[method.key])]
+        ready = [(inputs.chosen(method, fold), inputs.prepared(method, fold)) for method in running]
         with between(*span):
-            results = score_together(tasks[fold], ready, payers=methods)
-        for method, result in zip(methods, results, strict=True):
+            results = score_together(tasks[fold], ready, payers=running)
+        for method, result in zip(running, results, strict=True):
             scores[method.key, fold] = result.scores
             facts[method.key][fold_name(fold)] = result.facts or {}
     method_files.write_scores(scores_file, scores)
