@@ -38,6 +38,8 @@ def test_the_tutorial_and_the_python_page_run_as_written(llama, capsys):
     names = {}
     exec("".join(blocks("python.md", "python")), names)
     assert len(names["search"].cv_results_["params"]) == 2 and "T012" in capsys.readouterr().out
+    fewest, _, most = names["scores"].mean(1)
+    assert list(names["sizes"]) == [6, 12, 18] and 0.5 < fewest < most
 
 
 def test_the_reference_is_current_and_complete():
