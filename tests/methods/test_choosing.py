@@ -269,10 +269,10 @@ def test_the_search_for_a_block_fits_what_scikit_learn_would(seed, size, width, 
     states = draw.normal(gap * positive[:, None], 1, (size + 4, width)) * draw.lognormal(0, 3, width)
     states = np.c_[states, np.full(size + 4, 0.1)].astype(np.float32)
     support = [Transcript("", "", "", "AD" if each else "HC") for each in positive[kept]]
-    weights, intercept = probe._weights(Task(("AD", "HC"), support, []), states[kept], probe._logistic)
-    assert probe._held_out_margins(states, positive, kept) == pytest.approx(
-        states[~kept] @ weights + intercept, abs=1e-4
-    )
+    blocks = np.stack([states, draw.permutation(states)], axis=1)  # which settle at different steps
+    for block, margins in zip(blocks.swapaxes(0, 1), probe._held_out_margins(blocks, positive, kept).T, strict=True):
+        weights, intercept = probe._weights(Task(("AD", "HC"), support, []), block[kept], probe._logistic)
+        assert margins == pytest.approx(block[~kept] @ weights + intercept, abs=1e-4)
 
 
 @pytest.mark.parametrize(

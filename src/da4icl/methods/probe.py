@@ -24,6 +24,7 @@ from da4icl.settings.defaults import INNER_FOLDS, Layer
 from da4icl.target import Quantity, Target, in_label_order
 
 FILE = "probe.npz"
+GRAM_CELLS = 2**16  # in the Gram matrices of the blocks that are fitted together, so that they stay in the cache
 
 Reals = NDArray[np.float64]
 
@@ -48,31 +49,42 @@ def _logistic(rows: Reals, truth: NDArray[np.int_]) -> Any:
     return LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-8).fit(rows, truth)
 
 
-def _held_out_margins(states: Floats, positive: NDArray[np.bool_], kept: NDArray[np.bool_]) -> Reals:
-    """What a logistic probe on the kept rows gives the others, by Newton's method on their Gram matrix.
-
-    A cohort's choice of block takes thousands of tiny fits, and scikit-learn's overhead is ten times such a fit.
-    """
+def _gram(states: Floats, kept: NDArray[np.bool_]) -> Reals:
+    """Each row's products with the kept rows, in those rows' standard units, and then a 1 for the intercept."""
     centred = states - states[kept].mean(0, np.float64)
     sd = np.sqrt(np.square(centred[kept]).mean(0))
     scaled = centred / np.where(sd > 0, sd, 1)
-    gram = np.c_[scaled @ scaled[kept].T, np.ones(len(states))]  # the last column is the intercept's
-    kept_gram = gram[kept]
+    return np.asarray(np.c_[scaled @ scaled[kept].T, np.ones(len(states))])
+
+
+def _held_out_margins(states: Floats, positive: NDArray[np.bool_], kept: NDArray[np.bool_]) -> Reals:
+    """What a logistic probe on the kept rows gives the others, (rows, blocks), by Newton's method on their Gram matrix.
+
+    A cohort's choice of block takes thousands of tiny fits, and scikit-learn's overhead is ten times such a fit. Even
+    NumPy's is larger than the fit, so the blocks take their steps together.
+    """
+    rows, blocks, _ = states.shape
+    grams = np.array([_gram(states[:, block], kept) for block in range(blocks)])
+    kept_grams = np.ascontiguousarray(grams[:, kept])
     y = positive[kept]
     class_weights = 0.5 / np.where(y, y.mean(), 1 - y.mean())
-    penalty = np.eye(*kept_gram.shape)
-    system = np.zeros((len(y) + 1, len(y) + 1))
-    system[-1, :-1] = 1
-    margins = np.zeros(len(states))
+    penalty = np.eye(len(y), len(y) + 1)
+    system = np.zeros((blocks, len(y) + 1, len(y) + 1))
+    system[:, -1, :-1] = 1
+    right_side = np.zeros((blocks, len(y) + 1, 1))
+    margins = np.zeros((blocks, rows))
+    is_settled = np.zeros((blocks, 1), bool)
     for _ in range(100):
         before = margins
-        p = (1 + np.tanh(before[kept] / 2)) / 2
+        p = (1 + np.tanh(before[:, kept] / 2)) / 2
         curvature = class_weights * p * (1 - p)
-        system[:-1] = curvature[:, None] * kept_gram + penalty
-        margins = gram @ np.linalg.solve(system, np.append(curvature * before[kept] + class_weights * (y - p), 0))
-        if np.abs(margins - before).max() < 1e-6:
+        system[:, :-1] = curvature[..., None] * kept_grams + penalty
+        right_side[:, :-1, 0] = curvature * before[:, kept] + class_weights * (y - p)
+        margins = np.where(is_settled, before, (grams @ np.linalg.solve(system, right_side))[..., 0])
+        is_settled = np.abs(margins - before).max(1, keepdims=True) < 1e-6
+        if is_settled.all():
             break
-    return margins[~kept]
+    return margins[:, ~kept].T
 
 
 def _ranking(task: Task, states: Floats, positive: NDArray[np.bool_]) -> Reals:
@@ -80,10 +92,12 @@ def _ranking(task: Task, states: Floats, positive: NDArray[np.bool_]) -> Reals:
     from scipy.stats import rankdata
 
     margins = np.empty(states.shape[:2])
+    at_once = max(1, GRAM_CELLS // len(states) ** 2)
     for inner in inner_tasks(task):
         kept = np.array([transcript.id in inner.by_id for transcript in task.support])
-        for block in range(states.shape[1]):
-            margins[~kept, block] = _held_out_margins(states[:, block], positive, kept)
+        for first in range(0, states.shape[1], at_once):
+            blocks = slice(first, first + at_once)
+            margins[~kept, blocks] = _held_out_margins(states[:, blocks], positive, kept)
     return np.asarray(rankdata(margins, axis=0)[positive].sum(0) / (positive.sum() * (~positive).sum()))
 
 
