@@ -24,8 +24,8 @@ def blocks(page, language):
 
 
 def test_the_tutorial_and_the_python_page_run_as_written(llama, capsys):
-    # The study takes the tiny model in place of the one that `init` names, and nothing else changes.
-    swap = f"cd study\nsed -i 's|HuggingFaceTB/[^ ]*|{llama}|' config.yaml\n"
+    # The study takes the tiny model in place of the one that `init` names, and fewer draws of the folds.
+    swap = f"cd study\nsed -i 's|HuggingFaceTB/[^ ]*|{llama}|; s/^seeds: [0-9]*/seeds: 2/' config.yaml\n"
     printed = command("bash", "-ec", "".join(blocks("tutorial.md", "sh")).replace("cd study\n", swap)).stdout
     assert (
         'drop_phrases: [] -> ["uh", "um"]' in printed

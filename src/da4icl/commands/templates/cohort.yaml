@@ -17,6 +17,7 @@ methods:
   - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}  # the next two together; `da4icl predict` uses it
   - probe  # a linear model on the language model's hidden states
   - tfidf  # a linear model on word counts
-  # - {use: da4icl, calibrate: true, order: far_first}  # the paper's method; far slower, as `check` shows
+  # - {use: da4icl, calibrate: true, order: far_first, seeds: 1}  # the paper's method; far slower, as `check` shows
 reference: recipe  # the others are tested against this one
-seeds: 1  # none of these methods draws anything
+redraw_folds: true  # each seed draws its own folds, since who shares a fold can move a figure by ten points
+seeds: 10  # figures are means over this many draws
