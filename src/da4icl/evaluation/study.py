@@ -153,7 +153,11 @@ def study_tables(
     of_baselines = _beside_truth(of_baselines, transcripts, redrawn, list(baselines), target)
     every = list(samples(_stacked([predictions, of_baselines], otherwise=predictions), transcripts, target))
 
-    alone = {name: _baseline_predictions(confounds.on_covariates([name]), tasks, known) for name in covariates}
+    alone = {}
+    for name in covariates:
+        baseline = confounds.on_covariates([name])
+        rows = _baseline_predictions(baseline, tasks, known)
+        alone[name] = _beside_truth(rows, transcripts, redrawn, [baseline.name], target)
     rivals = [*analysis.baselines, *(name for name in baselines if name != MEAN)]
     known_by_key = {(transcript.corpus, transcript.id): transcript for transcript in known}
     differences_in = partial(differences.differences, analysis.primary)
