@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from da4icl.delivery import Delivery
@@ -20,6 +21,11 @@ class Spoken:
     knows_pauses: bool
     knows_unintelligible: bool
     knows_silences: bool
+
+    @cached_property
+    def lines(self) -> str:
+        """A line for each sentence, with a space before each word and no punctuation."""
+        return "\n".join(f" {' '.join(sentence)}" for sentence in self.sentences)
 
     def per_100_words(self, count: int) -> float | None:
         """A count as a rate."""

@@ -31,13 +31,13 @@ _BUILT_IN_LISTS = {
 def _list_rate(matcher: Matcher, needs_english: bool, spoken: Spoken) -> float | None:
     if needs_english and not spoken.is_english:
         return None
-    return spoken.per_100_words(matcher.count(spoken.sentences))
+    return spoken.per_100_words(matcher.count(spoken))
 
 
 def _units_mentioned(units: Sequence[Matcher], needs_english: bool, spoken: Spoken) -> int | None:
     if needs_english and not spoken.is_english:
         return None
-    return sum(unit.count(spoken.sentences) > 0 for unit in units)
+    return sum(unit.count(spoken) > 0 for unit in units)
 
 
 def _unit_rate(units: Sequence[Matcher], needs_english: bool, spoken: Spoken) -> float | None:

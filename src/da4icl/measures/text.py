@@ -23,14 +23,21 @@ def _is_filler(word: str, spoken: Spoken) -> bool:
     return bool(_FILLER.fullmatch(word) or (spoken.is_english and _ENGLISH_FILLER.fullmatch(word)))
 
 
+def _repeat_at(words: list[str], place: int) -> int:
+    """The length of the shortest run of words from this place on that also ends just before it, or 0."""
+    before = words[max(place - LONGEST_REPEAT, 0) : place]
+    if words[place] not in before:
+        return 0
+    return next((n for n in range(1, len(before) + 1) if words[place : place + n] == before[-n:]), 0)
+
+
 def _repeats(spoken: Spoken) -> Iterator[int]:
     """The length of each run of words that repeats the run just before it. A filler between the two does not count."""
     for sentence in spoken.sentences:
         words = [word for word in sentence if not _is_filler(word, spoken)]
         place = 1
         while place < len(words):
-            lengths = [n for n in range(1, min(place, LONGEST_REPEAT) + 1) if words[place - n] == words[place]]
-            length = next((n for n in lengths if words[place : place + n] == words[place - n : place]), 0)
+            length = _repeat_at(words, place)
             if length and UNINTELLIGIBLE not in words[place : place + length]:
                 yield length
             place += length or 1
