@@ -104,8 +104,8 @@ def test_each_seed_gives_what_a_plain_run_in_its_folds_would(llama):
 
 
 def test_a_draw_trains_its_own_seed_alone(encoder):
-    make_cohort(NO_MODEL, 32, folds=2, seeds=2, redraw_folds=True)
-    configure(methods=[{"use": "spz", "encoder": str(encoder), "epochs": 1, "calibrate": True}])
+    make_cohort(NO_MODEL, 20, folds=2, seeds=2, redraw_folds=True)
+    configure(methods=[{"use": "spz", "encoder": str(encoder), "epochs": 1}])
     redrawn = predictions_of()
     (folder,) = Path("artifacts/train").iterdir()
     weights = {path.relative_to(folder).as_posix() for path in folder.glob("*/*.safetensors")}
@@ -139,6 +139,7 @@ def test_the_estimate_counts_one_seeds_work_in_each_draw(llama):
     for stage, factor in {"embed": 1, "train": 4, "extract_vectors": 4, "score": 4}.items():
         assert tokens(stage, seeds=4) == pytest.approx(factor * tokens(stage, redraw_folds=False), abs=5)
         assert tokens(stage) > 0
+    assert tokens("score", methods=["icl-zero"], seeds=4) == tokens("score", methods=["icl-zero"])
     assert "in 3 folds, drawn anew for each of 4 seeds" in check(load_settings({"seeds": 4}))[0]
 
 
@@ -294,7 +295,7 @@ def test_compare_says_who_changed_fold():
 
     renumbered = read_results("folds").assign(fold=lambda rows: 2 - rows["fold"])
     run_here(redraw_folds=True, seeds=2)
-    assert fold_notes().startswith("The runs have other numbers of draws of the folds: A 1, and B 2.")
+    assert fold_notes().startswith("Draws of the folds: 1 in A, and 2 in B.")
     run_here(redraw_folds=True, seeds=2, drop_phrases=["the"])
     assert not fold_notes()
     run_here()

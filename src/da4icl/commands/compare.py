@@ -86,8 +86,8 @@ def _fold_notes(a: Run, b: Run, before: Side, after: Side) -> Iterator[str]:
         )
     if len(a.settings.draws) != len(b.settings.draws):
         yield (
-            f"The runs have other numbers of draws of the folds: A {len(a.settings.draws)}, and B "
-            f"{len(b.settings.draws)}. Figures are means over those, so that alone moves them."
+            f"Draws of the folds: {len(a.settings.draws)} in A, and {len(b.settings.draws)} in B. "
+            "Figures are means over the draws, so that alone moves them."
         )
 
 

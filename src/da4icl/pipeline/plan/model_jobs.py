@@ -117,6 +117,8 @@ class ModelJobs:
         """A method's work in the folds of this many draws. A seed's own draw has the work of one seed."""
         if self._graph.settings.redraw_folds:
             method = method.model_copy(update={"seeds": 1})
+        if isinstance(method, AsksModel) and method.needs.main_index is None:
+            draws = 1  # prompts without demos are the same in every draw
         return [work.in_one_of(self._folds) for work in work_of(method) if work for _ in range(self._folds * draws)]
 
     def _add_running_methods(self, node: Node, draws: Mapping[Method, int], work_of: WorkOf) -> None:
@@ -185,9 +187,8 @@ class ModelJobs:
             return
         parents = self._parents(users, "describe", "support", "split", "embed", "sub")
         # Of the methods that share an index, the one with the most draws stands for all.
-        by_index = {
-            method.needs.sub_index: method for method in sorted(users, key=lambda user: self._uses[user].scored)
-        }
+        most_draws_last = sorted(users, key=lambda method: self._uses[method].scored)
+        by_index = {method.needs.sub_index: method for method in most_draws_last}
         whole = [method.needs.vector_work for method in by_index.values() if method.needs.vector_work]
         work = []
         for method in by_index.values():
@@ -203,9 +204,8 @@ class ModelJobs:
         parents = self._parents(methods, "describe", "support", "split", "embed", "train")
         draws = {method: self._uses[method].tuned for method in methods}
         params = {"methods": methods, "draws": {method.key: draws[method] for method in methods}}
-        self._add_running_methods(
-            self._node("tune", {"methods": _kinds(methods)}, params, parents), draws, _tuning_work
-        )
+        node = self._node("tune", {"methods": _kinds(methods)}, params, parents)
+        self._add_running_methods(node, draws, _tuning_work)
 
     def _score(self, methods: Sequence[Method]) -> None:
         parents = self._parents(methods, *self._shared, "embed", "main", "sub", "extract_vectors", "train")

@@ -121,15 +121,16 @@ class JobInputs:
 
     @cached_property
     def _draws(self) -> dict[Draw, dict[str, int]]:
+        """For each draw, the number of each support transcript's fold, by its id."""
         return schemas.read_folds(self.folds)
 
     @property
     def tasks(self) -> list[Fold | None]:
         """None for the whole support set, which is a task even with no query, and then each fold of each draw."""
-        folds = [
-            Fold(number, draw) for draw, numbers in self._draws.items() for number in sorted(set(numbers.values()))
-        ]
-        return [None, *folds]
+        tasks: list[Fold | None] = [None]
+        for draw, numbers in self._draws.items():
+            tasks += [Fold(number, draw) for number in sorted(set(numbers.values()))]
+        return tasks
 
     def tasks_within(self, draws: int) -> list[Fold | None]:
         """The tasks of a method that runs in this many draws of the folds."""
