@@ -25,6 +25,11 @@ class Delivery:
     is_detected: bool = False  # the pauses and turns come from the sound, and not from a transcriber
     is_recognised: bool = False  # the words are a recogniser's, which never marks one as unintelligible
 
+    @property
+    def awaits_times(self) -> bool:
+        """Whether this is a recording that the voice detector has yet to hear, as before a first run."""
+        return self.is_recognised and not self.is_detected
+
     def as_json(self) -> str:
         """The form in which a table of transcripts stores it."""
         return json.dumps(asdict(self))

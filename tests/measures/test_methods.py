@@ -93,6 +93,8 @@ def test_measures_is_scored_exported_and_fitted_alike(kind):
     assert b"curtain*" in Path("measures/export.json").read_bytes()
     assert not any(b"window" in path.read_bytes() for path in Path("measures").iterdir())
 
+    assert "test: no transcript gives pauses, which measures learned" in Path("results/run.json").read_text()
+
     if kind == "two":
         table = read_results("measures").drop(columns="id")
         known, asked = (rows.drop(columns=["corpus", "label"]) for _, rows in table.groupby("corpus", sort=False))

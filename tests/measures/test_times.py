@@ -12,6 +12,8 @@ from praatio import textgrid
 from sounds import GAP, SPEECH, TONE, said, write
 from studies import configure, read_results, run_here
 
+import da4icl
+from da4icl.commands.export import export
 from da4icl.corpus.record import Recording
 from da4icl.corpus.rows import transcript_rows
 from da4icl.corpus.standalone import read_texts
@@ -77,19 +79,25 @@ def test_silences_alone_give_a_timing_row_and_old_transcriptions_and_corrections
         words = [f"{word} {pause + draw.random() / 2}" for word in draw.choices(tiny.WORDS, k=3)]
         write(f"c/{label}/p{number:02d}.wav", said(" ".join([*words, *draw.choices(tiny.WORDS, k=5)])))
     corpora = [{"name": "c", "path": "c"}]
-    configure(corpora=corpora, folds=2, seeds=1, methods=["tfidf"], audio={"model": recogniser})
+    configure(corpora=corpora, folds=2, seeds=1, methods=["tfidf", "measures"], audio={"model": recogniser})
     run_here()
+    write("new.wav", said("the boy 1.5 is 1.5 falling"))
+    export(Path("exported"), "measures")
+    for source in ({"method": "measures"}, {"export": "exported"}):
+        warnings = da4icl.predict("new.wav", texts={"typed": "the boy is falling"}, **source).set_index("id")["warning"]
+        assert "seconds, silence_share" in warnings["typed"] and "gives no" not in warnings["new"]
     auroc = read_results("metrics").query("metric == 'auroc' and subset == 'all'").set_index("method")
     assert auroc["ci_low"]["timing"] > 0.5 > auroc["ci_low"]["tfidf"]
     assert "timing" in set(read_results("confounds")["baseline"]) & set(read_results("baselines")["method"])
     before = read_results("measures").set_index("id")
     assert (before["pauses"] == 100 * 3 / 8).all()
 
+    loads = tones.loads
     forget_times()
     Path("transcribed/c/p00.txt").write_text("only four words xxx")
     run_here()
     after = read_results("measures").set_index("id")
-    assert (tones.loads, Path("transcribed/c/p00.txt").read_text()) == (1, "only four words xxx")
+    assert (tones.loads, Path("transcribed/c/p00.txt").read_text()) == (loads, "only four words xxx")
     assert after["unintelligible"].dropna().to_dict() == {"p00": 25}
     assert after[NAMES].drop(columns="words_per_minute").equals(before[NAMES].drop(columns="words_per_minute"))
     assert (after["words_per_minute"] / before["words_per_minute"]).tolist() == pytest.approx([0.5] + [1] * 15)

@@ -49,6 +49,14 @@ class Portable(Protocol):
 
 
 @runtime_checkable
+class FillsBlanks(Portable, Protocol):
+    """It reads numbers that a transcript may lack, and then puts usual ones in their place."""
+
+    def blanks(self, query: Transcript, arrays: Arrays) -> list[str]:
+        """The names of the numbers that the query lacks and most of the support set had, given what was learned."""
+
+
+@runtime_checkable
 class Combines(Protocol):
     """Its setting `of` holds other methods, from whose scores it makes its own."""
 

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from da4icl.corpus.problems import Doubt, Findings, Gravity
+from da4icl.errors import some
 from da4icl.measures.measure import Measure
 from da4icl.measures.table import Conventions, measured, measures_of
 from da4icl.measures.vocabulary import Vocabulary
@@ -17,6 +19,8 @@ from da4icl.methods.task import Prepared, Task
 from da4icl.retrieval import Transcript
 from da4icl.target import Target
 
+USUALLY = 0.9  # the share of the support set that must have a measure for a transcript without it to be warned of
+
 
 class _Scaling(NamedTuple):
     """What the support set says of the measures that vary in it. The arrays have a number for each of those."""
@@ -26,6 +30,7 @@ class _Scaling(NamedTuple):
     medians: NDArray[np.float64]
     means: NDArray[np.float64]
     sds: NDArray[np.float64]
+    shares_known: NDArray[np.float64]
 
     @classmethod
     def of(cls, measures: Sequence[Measure], support: Sequence[Transcript]) -> "_Scaling":
@@ -35,7 +40,26 @@ class _Scaling(NamedTuple):
         values = values[:, varying]
         medians = np.array([np.nanmedian(column) for column in values.T])
         filled = np.where(np.isnan(values), medians, values)
-        return cls([measures[place] for place in varying], conventions, medians, filled.mean(0), filled.std(0))
+        kept = [measures[place] for place in varying]
+        return cls(kept, conventions, medians, filled.mean(0), filled.std(0), 1 - np.isnan(values).mean(0))
+
+    def as_arrays(self) -> Arrays:
+        """The form in which an export holds it: by name, so that it still holds when a release has more measures."""
+        by_measure = zip(self.measures, self.medians, self.means, self.sds, self.shares_known, strict=True)
+        arrays: Arrays = {f"scaling/{measure.name}": np.array(numbers) for measure, *numbers in by_measure}
+        return arrays | {"conventions": np.array(self.conventions)}
+
+    @classmethod
+    def from_arrays(cls, measures: Sequence[Measure], arrays: Arrays) -> "_Scaling":
+        """The inverse of `as_arrays`."""
+        kept = [measure for measure in measures if f"scaling/{measure.name}" in arrays]
+        numbers = np.reshape([arrays[f"scaling/{measure.name}"] for measure in kept], (len(kept), 4))
+        return cls(kept, Conventions(*arrays["conventions"].tolist()), *numbers.T)
+
+    def blanks(self, transcripts: Sequence[Transcript], conventions: Conventions) -> list[str]:
+        """The names of the measures that the support set usually has, and none of these transcripts."""
+        is_lacking = np.isnan(measured(transcripts, self.measures, conventions)).all(0) & (self.shares_known >= USUALLY)
+        return [measure.name for measure, lacks in zip(self.measures, is_lacking, strict=True) if lacks]
 
     def rows(self, transcripts: Sequence[Transcript]) -> NDArray[np.float64]:
         """The transcripts' measures in standard units. With no measure that varies, one column of zeros."""
@@ -57,9 +81,9 @@ class Measures(Method, Vocabulary):
     estimates_numbers = True
     is_portable = True
     discloses: ClassVar[str] = (
-        "For each measure they hold its weight, and its median, mean and standard deviation in the support set. A "
-        "median can be one person's value. The word lists and content units of the config stand in export.json as "
-        "they were written. No word is taken from a transcript."
+        "For each measure they hold its weight, and its median, mean and standard deviation in the support set, and "
+        "the share that has it. A median can be one person's value. The word lists and content units of the config "
+        "stand in export.json. No word is taken from a transcript."
     )
 
     def __hash__(self) -> int:
@@ -81,20 +105,28 @@ class Measures(Method, Vocabulary):
         scaling = _Scaling.of(self._measures, task.support)
         features = partial(standardised_measures, self._measures)
         weights, intercept = linear_weights(task, features, scaling.rows(task.support))
-        arrays: Arrays = {"intercept": intercept, "conventions": np.array(scaling.conventions)}
-        # By name, so that an export still holds when a later release has more measures.
-        for place, measure in enumerate(scaling.measures):
-            arrays[f"weights/{measure.name}"] = weights[place]
-            arrays[f"scaling/{measure.name}"] = np.array(
-                [scaling.medians[place], scaling.means[place], scaling.sds[place]]
-            )
-        return arrays
+        by_measure = {f"weights/{measure.name}": weights[place] for place, measure in enumerate(scaling.measures)}
+        return scaling.as_arrays() | by_measure | {"intercept": intercept}
 
     def portable_values(self, task: Task, arrays: Arrays) -> ArrayLike:
-        measures = [measure for measure in self._measures if f"weights/{measure.name}" in arrays]
-        if not measures:
+        scaling = _Scaling.from_arrays(self._measures, arrays)
+        if not scaling.measures:
             return np.tile(arrays["intercept"], (len(task.queries), 1))
-        medians, means, sds = np.transpose([arrays[f"scaling/{measure.name}"] for measure in measures])
-        scaling = _Scaling(measures, Conventions(*arrays["conventions"].tolist()), medians, means, sds)
-        weights = np.array([arrays[f"weights/{measure.name}"] for measure in measures])
+        weights = np.array([arrays[f"weights/{measure.name}"] for measure in scaling.measures])
         return np.asarray(scaling.rows(task.queries) @ weights + arrays["intercept"])
+
+    def blanks(self, query: Transcript, arrays: Arrays) -> list[str]:
+        scaling = _Scaling.from_arrays(self._measures, arrays)
+        return scaling.blanks([query], scaling.conventions)
+
+    def check(self, task: Task, held_out: bool, findings: Findings) -> None:
+        if not task.support or any(transcript.delivery.awaits_times for transcript in task.everyone):
+            return
+        for corpus in sorted({query.corpus for query in task.queries} - {task.support[0].corpus}):
+            queries = [query for query in task.queries if query.corpus == corpus]
+            if names := _Scaling.of(self._measures, task.support).blanks(queries, Conventions.of(queries)):
+                message = (
+                    f"{corpus}: no transcript gives {some(names, 8)}, which {self.name} learned from the support set. "
+                    "Its scores there may be too high or too low. Record and transcribe both corpora in one way."
+                )
+                findings.warnings.append(Doubt(message, Gravity.BIASED))

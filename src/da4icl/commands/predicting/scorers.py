@@ -15,7 +15,8 @@ from da4icl.corpus.overlap import Entry
 from da4icl.corpus.transcription_style import filler_warnings
 from da4icl.corpus.words import count_words
 from da4icl.engine.lock import LockedModel, ModelLock
-from da4icl.errors import StudyError
+from da4icl.errors import StudyError, some
+from da4icl.methods.abilities import Arrays, FillsBlanks
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import shared_covariates
 from da4icl.methods.fitting.fitted import Fitted, Predictions, Refuse, final_scores, predict
@@ -53,6 +54,12 @@ def _other_task(yardstick: SupportWords | CommonWords, rows: Rows, doubts: Doubt
         if is_marked:
             doubts[row["id"]].append(marks.doubt)
     return marks.warnings("This batch", people=len({Entry.of(row).person for row in rows}))
+
+
+def _note_blanks(part: FillsBlanks, arrays: Arrays, queries: Sequence[Transcript], doubts: Doubts) -> None:
+    for query in queries:
+        if names := part.blanks(query, arrays):
+            doubts[query.id].append(f"It gives no {some(names, 8)}, so the method took the support set's median.")
 
 
 class Scorer:
@@ -143,6 +150,9 @@ class FromStudy(Scorer):
         else:
             remarks = [NOT_CHECKED.format("the support set has too few people")]
         self._note_missing_covariates(task, queries, doubts)
+        for part in self.method.parts:
+            if isinstance(part, FillsBlanks):
+                _note_blanks(part, part.portable(task, Prepared()), queries, doubts)
         fitted = (parts.pop(0).fitted(None) for _ in self.method.parts)  # each goes, with its model, once it has scored
         predictions = predict(fitted, queries, refuse, partial(final_scores, task, self.method))
         self._add_doubts(doubts, predictions)
@@ -201,6 +211,9 @@ class FromExport(Scorer):
             remarks = _other_task(common_words, rows, doubts)
         else:
             remarks = [NOT_CHECKED.format("this export holds no list of common words")]
+        for number, part in enumerate(self.method.parts):
+            if isinstance(part, FillsBlanks):
+                _note_blanks(part, exported.of_part(self._arrays, number), queries, doubts)
         parts = list(self._fitted_parts())
         mixing = exported.mixing(export, self._arrays)
         predictions = predict(parts, queries, refuse, partial(mixing.scores, parts[0].task))

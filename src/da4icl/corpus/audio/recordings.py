@@ -8,6 +8,7 @@ from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.formats.registry import clean_id
 from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import RECORDING, Record, Recording
+from da4icl.delivery import Delivery
 from da4icl.hashing import checksum
 from da4icl.settings import AudioSettings
 
@@ -28,7 +29,10 @@ def read_recording(
         kind = "The examiner may be transcribed too, in {cases}. `audio.channel` or `audio.segments` prevents that."
         findings.warnings.append(OneOf(kind, str(path), gravity=Gravity.BIASED))
     recording = Recording(path, checksum(path), seconds, audio.channel, participant, others)
-    return Record(clean_id(path.name), str(path), recording.checksum, read_from=RECORDING, recording=recording)
+    delivery = Delivery(is_recognised=True)
+    return Record(
+        clean_id(path.name), str(path), recording.checksum, read_from=RECORDING, recording=recording, delivery=delivery
+    )
 
 
 def hours(seconds: float) -> str:

@@ -11,7 +11,7 @@ from da4icl.corpus.formats.cleaning import PAUSE, normalise
 from da4icl.corpus.formats.markup import without_events
 from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import Record
-from da4icl.delivery import Delivery, Spans, pauses_in
+from da4icl.delivery import Spans, pauses_in
 from da4icl.errors import some
 
 DOUBTS = {
@@ -59,7 +59,7 @@ def with_words(record: Record, heard: Transcription, pauses: bool, findings: Fin
             "beside it, remove it, or set skip_unreadable: true."
         )
     findings.warnings += (OneOf(DOUBTS[doubt], record.place) for doubt in heard.doubts)
-    return replace(record, text=text, delivery=Delivery(is_recognised=True))
+    return replace(record, text=text)
 
 
 def with_times(record: Record, heard: Transcription) -> Record:
