@@ -1,23 +1,18 @@
 """The check for another task in an export, which holds no transcript to compare a new one with."""
 
-import hashlib
 import math
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from da4icl.checks.novelty import words_of
 from da4icl.checks.other_task import MOST_WORDS, PERCENTILE, Floats, Marks, SupportWords, idf, is_below
+from da4icl.corpus.words import words_of
+from da4icl.methods.tfidf import salted_hashes
 
 COMMON = 5  # the people who must have said a word for it to be kept
-
-
-def _hashed(words: Iterable[str], salt: NDArray[np.uint8]) -> NDArray[np.uint64]:
-    digests = (hashlib.blake2b(word.encode(), digest_size=8, key=salt.tobytes()).digest() for word in words)
-    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def _profile_likeness(has_word: NDArray[np.bool_], other_words: int, speakers: Floats, people: int) -> float:
@@ -51,7 +46,7 @@ class CommonWords(NamedTuple):
             for person, has_word in support.texts_by_person()
         ]
         salt = np.frombuffer(secrets.token_bytes(16), np.uint8)
-        hashes = _hashed(support.words, salt)[is_common]
+        hashes = salted_hashes(support.words, salt)[is_common]
         order = hashes.argsort()  # that of the alphabet would tell what each word begins with
         usual = np.percentile(own_likeness, PERCENTILE)
         return cls(hashes[order], salt, speakers[is_common][order], np.array(support.people), np.array(usual))
@@ -62,6 +57,6 @@ class CommonWords(NamedTuple):
         likeness = []
         for text in texts:
             words = set(words_of(text)[:MOST_WORDS])
-            has_word = np.isin(self.hashes, _hashed(words, self.salt))
+            has_word = np.isin(self.hashes, salted_hashes(words, self.salt))
             likeness.append(_profile_likeness(has_word, len(words) - int(has_word.sum()), self.speakers, people))
         return Marks(is_below(np.array(likeness), float(self.usual)), people)

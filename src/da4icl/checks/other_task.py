@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from da4icl.checks.novelty import words_of
 from da4icl.corpus.problems import Doubt, Gravity
+from da4icl.corpus.words import words_of
 
 NEIGHBOURS = 3
 PERCENTILE = 5

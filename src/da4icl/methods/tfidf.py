@@ -35,7 +35,8 @@ def _features(task: Task) -> tuple[Any, Any]:
     return rows, vectorizer.transform([query.text for query in task.queries])
 
 
-def _hashed(terms: Iterable[str], salt: NDArray[np.uint8]) -> NDArray[np.uint64]:
+def salted_hashes(terms: Iterable[str], salt: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    """A hash of each term, which an export holds in its place."""
     digests = (hashlib.blake2b(term.encode(), digest_size=8, key=salt.tobytes()).digest() for term in terms)
     return np.frombuffer(b"".join(digests), "<u8")
 
@@ -65,7 +66,7 @@ class Tfidf(Method):
         rows = vectorizer.fit_transform([transcript.text for transcript in task.support])
         weights, intercept = linear_weights(task, _features, rows)
         salt = np.frombuffer(secrets.token_bytes(16), np.uint8)
-        terms = _hashed(vectorizer.get_feature_names_out(), salt)
+        terms = salted_hashes(vectorizer.get_feature_names_out(), salt)
         order = terms.argsort()  # that of the alphabet would tell what each term begins with
         by_term = {"terms": terms[order], "idf": vectorizer.idf_[order], "weights": weights[order]}
         return by_term | {"salt": salt, "intercept": intercept, SPLITS: np.array(True)}
@@ -75,7 +76,7 @@ class Tfidf(Method):
         values = []
         for query in task.queries:
             counts = Counter(terms_of(query.text))
-            terms = _hashed(counts, arrays["salt"])
+            terms = salted_hashes(counts, arrays["salt"])
             _, in_query, in_export = np.intersect1d(terms, arrays["terms"], return_indices=True)
             row = np.array(list(counts.values()))[in_query] * arrays["idf"][in_export]
             values.append(row / (np.linalg.norm(row) or 1) @ arrays["weights"][in_export] + arrays["intercept"])
