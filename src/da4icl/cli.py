@@ -175,11 +175,11 @@ def explain(
     id_: Annotated[str, typer.Argument(metavar="ID")],
     corpus: Annotated[str | None, typer.Option(help="Needed where two corpora have this id.")] = None,
     method: Annotated[str | None, typer.Option(help="Default: da4icl, or else the first.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For methods that draw their demos.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="For methods that draw their demos, and for redrawn folds.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="All that it takes to recompute the margin.")] = False,
     influence: Annotated[bool, typer.Option("--influence", help="Leave out each demo and sentence in turn.")] = False,
 ) -> None:
-    """Show one query's demos, prompt and score, as in the run that results/ shows."""
+    """Show how one query was scored, and its speaker beside each class, as in the run that results/ shows."""
     from da4icl.commands.explain import explain as explain_query
     from da4icl.commands.explain import show
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from helpers import transcripts
 from past import FIRST, python, unpack
-from studies import ROOT, make_study, manifests, read_results, run_here, write_corpus
+from studies import ROOT, invoke, make_study, manifests, read_results, run_here, write_corpus
 
 import da4icl
 from da4icl.commands.clean import clean
@@ -74,6 +74,8 @@ def test_a_stored_study_opens_as_it_is_and_runs_again_with_no_model_work(release
     for key, shown in json.loads(Path("shown.json").read_text()).items():
         id_, name = key.split()
         assert {key: value for key, value in explain(id_, name=name).items() if key in shown} == shown
+    assert "Beside the other people of train" in (printed := invoke("explain", "s02").stdout)
+    assert "This run has no measures" in printed
     predicted = pd.concat(da4icl.predict("new.csv", method=name) for name in stored["method"].unique())
     pd.testing.assert_frame_equal(predicted, pd.read_parquet("new.parquet"))
     study = da4icl.load()

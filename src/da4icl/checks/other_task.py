@@ -70,8 +70,8 @@ class Marks(NamedTuple):
             return []
         warning = (
             f"{name}: {marked} of {total} transcripts may be of another task or language. Their words are unlike the "
-            f"support set's, as is true of {self._usual_share} in the same task. What a method learned, and above all "
-            "its threshold, may not hold for them. If the task differs, give them a study of their own."
+            f"support set's, as is true of {self._usual_share} from the same task. What a method learned, and above "
+            "all its threshold, may not hold for them. If the task differs, give them a study of their own."
         )
         return [Doubt(warning, Gravity.INVALID)]
 

@@ -1,24 +1,24 @@
-"""One query's demos, prompt and score, from the artifacts of the run that `results/` shows."""
+"""One query's demos, prompt and score, and its speaker beside the others, from the run that `results/` shows."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from da4icl.commands.explaining.person import Answered, Query, Row, describe_person, truth_of
+from da4icl.commands.explaining.text import Explanation, explanation_lines
 from da4icl.errors import StudyError, suggest
 from da4icl.methods.abilities import AsksModel, Combines, answer_temperature, caveats_of
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.fitted import Fitted
 from da4icl.methods.fitting.influence import influence
-from da4icl.methods.in_context import ANCHOR_MARK
-from da4icl.methods.task import Score, Task
+from da4icl.methods.task import Score
+from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.finished import Finished, StoredPart
 from da4icl.pipeline.storage.outer_folds import Fold
 from da4icl.pipeline.storage.stored_run import finished
 from da4icl.settings import UNREADABLE
-
-Explanation = dict[str, Any]  # what --json prints; its keys depend on the method and the target
-Query = tuple[str, str]  # a corpus and an id
+from da4icl.target import Target
 
 
 def _find(queries: Collection[Query], id_: str, corpus: str | None) -> Query:
@@ -72,13 +72,23 @@ def _note(stored: Finished) -> str | None:
     return " ".join(filter(None, [*caveats_of(stored.method), stored.run.get("note")])) or None
 
 
-def _answers(method: Method, part: StoredPart, task: Task, score: Score, seed: int) -> Explanation:
-    """The truth, if it is known, and this seed's answer as predictions.csv has it."""
-    target = task.target
-    known = part.data.transcripts([*part.data.support, *part.data.queries], labelled=True)
-    truth = next((target.truth_of(t) for t in known if (t.corpus, t.id) == score.query), None)
-    answer = target.answer_for_seed(score, answer_temperature(method), seed, task.queries[0].text)
-    answers: Explanation = {"label": truth, "predicted": target.predicted(score.margin, answer, score.values)}
+def _answered(stored: Finished, scores: Iterable[Score], rows: Sequence[Row], seed: int) -> dict[Query, Answered]:
+    """Each query's score for this seed, and its answer as predictions.csv has it."""
+    target = stored.settings.prediction_target
+    temperature = answer_temperature(stored.method)
+    texts = {(row["corpus"], row["id"]): row["text"] for row in rows}
+    answered = {}
+    for score in scores:
+        if score.is_for(seed):
+            answer = target.answer_for_seed(score, temperature, seed, texts[score.query])
+            answered[score.query] = Answered(score, target.predicted(score.margin, answer, score.values))
+    return answered
+
+
+def _answers(target: Target, truth: str | float | None, answered: Answered) -> Explanation:
+    """The truth, if it is known, and the answer."""
+    score = answered.score
+    answers: Explanation = {"label": truth, "predicted": answered.predicted}
     if not target.labels:
         return answers | {"target": target.column, "margin": None}
     scores = {name: value for name, value in zip(target.labels, score.values, strict=False) if not math.isnan(value)}
@@ -110,11 +120,18 @@ def explain(
     parts = stored.parts(fold)
     fitted = [_fitted_for(part, fold, query) for part in parts]
     first = fitted[0]
+    # In format 1, a fold's job read no other corpus.
+    inputs = (stored.parts(None) if fold and scores[None] else parts)[0].data
+    rows = [row for file in (*inputs.support, *inputs.queries) for row in schemas.read_rows(file)]
+    row = next(row for row in rows if (row["corpus"], row["id"]) == query)
+    answered = _answered(stored, (score for fold in of_seed for score in scores[fold]), rows, seed)
+
     explained: Explanation = {"corpus": score.corpus, "id": id_, "method": method.name, "seed": seed}
     explained["fold"] = fold.number if fold else None
     explained |= _readings(score) | _model(stored)
     explained |= {"note": _note(stored), "labels": list(stored.settings.label_names)}
-    explained |= _answers(method, parts[0], first.task, score, seed)
+    explained |= _answers(first.task.target, truth_of(row, stored.settings), answered[query])
+    explained["person"] = describe_person(row, rows, answered, stored.settings)
     if isinstance(method, Combines):
         explained["parts"] = _part_margins(method, parts, query, seed)
     elif isinstance(first.method, AsksModel):
@@ -127,60 +144,6 @@ def explain(
     return explained
 
 
-def _how_it_was_scored(explained: Explanation) -> Iterator[str]:
-    if "demos" in explained:
-        for demo in explained["demos"]:
-            sub_demos = f"  sub-demos: {', '.join(demo['sub_demos'])}" if demo["sub_demos"] else ""
-            yield f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{sub_demos}".rstrip()
-        yield f"\nThe prompt, with {ANCHOR_MARK} after each anchor:\n\n{explained['prompt']}\n"
-    elif "parts" in explained:
-        for part in explained["parts"]:
-            if "target" in explained:
-                yield f"  {part['method']}: estimate {part['margin']:.2f}"
-            else:
-                yield f"  {part['method']}: margin {part['margin']:+.4f}, before it is standardised"
-    else:
-        yield "This method's score does not come from a single prompt, so none is shown."
-
-
-def _outcome(explained: Explanation) -> Iterator[str]:
-    label, predicted = explained["label"], explained["predicted"]
-    if "target" in explained:
-        truth = "not known" if label is None else f"{label:g}"
-        yield f"True {explained['target']} {truth}, estimated {predicted:.2f}"
-        return
-    positive, negative, *more = explained["labels"]
-    yield f"True label {label or 'not known'}, predicted {predicted}"
-    if "scores" in explained:
-        yield "Scores: " + ", ".join(f"{name} {value:+.4f}" for name, value in explained["scores"].items())
-        yield f"Margin {explained['margin']:.4f} (the best score less the next)"
-    elif explained["margin"] is not None:
-        threshold = "0" if explained["threshold"] is None else f"{explained['threshold']:+.4f}"
-        yield f"Margin {explained['margin']:+.4f} (above {threshold} favours {positive}, below {threshold} {negative})"
-    if explained["probability"] is not None:
-        yield f"Probability of {predicted if more else positive} {explained['probability']:.3f}"
-    if explained["label_mass"] is not None:
-        yield f"Label mass {explained['label_mass']:.3f}"
-
-
-def _influences(explained: Explanation) -> Iterator[str]:
-    if "target" in explained:
-        yield "\nHow the estimate changes when one thing is left out."
-    else:
-        lead = f"the lead of {explained['influence_on']}"
-        yield f"\nHow {lead} changes when one thing is left out. Below 0, it spoke for that answer."
-    for demo in explained["demo_influence"]:
-        yield f"  {demo['influence']:+.4f}  demo {demo['id']} ({demo['label']})"
-    for sentence in explained["sentence_influence"]:
-        yield f"  {sentence['influence']:+.4f}  {sentence['sentence']}"
-
-
 def show(explained: Explanation) -> None:
     """Prints an explanation for a person."""
-    heading = "{corpus}/{id}, by {method}, seed {seed}".format(**explained)
-    if explained["fold"] is not None:
-        heading += f", held out in fold {explained['fold']}"
-    lines = [heading, explained["note"] or "", *_how_it_was_scored(explained), *_outcome(explained)]
-    if "influence_on" in explained:
-        lines += _influences(explained)
-    print(*lines, sep="\n")
+    print(*explanation_lines(explained), sep="\n")
