@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from da4icl.evaluation.bounds import SHARED_TRAINING, SHARED_TRAINING_OF_ANSWERS, as_students, wilson_at
+from da4icl.evaluation.bounds import SHARED_TRAINING, SHARED_TRAINING_OF_ANSWERS, UNKNOWN, as_students, wilson_at
 from da4icl.evaluation.intervals import Figure, Z
 from da4icl.evaluation.metrics import compared_metrics, metric_named
 from da4icl.evaluation.sample import Measured, Rows, Sample
@@ -50,17 +50,23 @@ def _inflation(ours: Figure, theirs: Figure) -> float:
     return max(ours.estimate.inflation(factor), theirs.estimate.inflation(factor))
 
 
-def _reach(ours: Figure, theirs: Figure, z: float) -> float:
-    """How far to each side of our figure less theirs the truth may lie: Student's interval, on the jackknife."""
-    metric = ours.metric
-    people = ours.estimate.people()
-    variance = _inflation(ours, theirs) * np.square(ours.influences - theirs.influences).sum()
-    reach = as_students(z, len(ours.influences)) * math.sqrt(variance)
-    if not metric.is_between_0_and_1:
-        return reach or math.nan
-    # Two methods that agree on everyone leave room for as many exceptions as none among this many people would.
-    _, room = wilson_at(0, people, z)
-    return max(math.hypot(reach, room / 2), room)
+def _reaches(ours: Figure, theirs: Figure, z: float) -> tuple[float, float]:
+    """How far below and above our figure less theirs the truth may lie. It starts from Student's interval."""
+    per_deviation = as_students(z, len(ours.influences)) * math.sqrt(_inflation(ours, theirs))
+    reach = per_deviation * float(np.linalg.norm(ours.influences - theirs.influences))
+    if ours.metric.is_between_0_and_1:
+        # Two methods that agree on everyone leave room for as many exceptions as none among this many people would.
+        _, room = wilson_at(0, ours.estimate.people(), z)
+        reach = max(math.hypot(reach, room / 2), room)
+        return reach, reach
+    if not reach > 0:
+        return UNKNOWN
+    # Errors and correlations are skewed. So each side stretches as the two figures' own intervals do on that side.
+    unstretched = per_deviation * math.sqrt(ours.estimate.variance + theirs.estimate.variance)
+    our_low, our_high = (end - ours.estimate.value for end in ours.interval(z))
+    their_low, their_high = (end - theirs.estimate.value for end in theirs.interval(z))
+    below, above = math.hypot(our_low, their_high), math.hypot(our_high, their_low)
+    return reach * max(below / unstretched, 1), reach * max(above / unstretched, 1)
 
 
 def _p_of_interval(gap: float, ours: Figure, theirs: Figure) -> float:
@@ -68,7 +74,8 @@ def _p_of_interval(gap: float, ours: Figure, theirs: Figure) -> float:
     from scipy.optimize import brentq
 
     def beyond_zero(z: float) -> float:
-        return _reach(ours, theirs, z) - abs(gap)
+        below, above = _reaches(ours, theirs, z)
+        return (below if gap > 0 else above) - abs(gap)
 
     least, most = Z_RANGE
     if math.isnan(beyond_zero(most)):
@@ -95,9 +102,9 @@ def difference(sample: Sample, ours: Measured, theirs: Measured, metric: str) ->
         return Difference(math.nan, math.nan, math.nan, math.nan)
     figures = ours.figures[metric], theirs.figures[metric]
     p = _p_of_flips(sample, ours, theirs, metric) if metric_named(metric).terms else _p_of_interval(gap, *figures)
-    reach = _reach(*figures, Z)
+    below, above = _reaches(*figures, Z)
     least, most = metric_named(metric).range
-    low, high = max(gap - reach, least - most), min(gap + reach, most - least)
+    low, high = max(gap - below, least - most), min(gap + above, most - least)
     return Difference(gap, round(low, 12), round(high, 12), p)
 
 
