@@ -75,6 +75,7 @@ mu: support                  # or prompt
 sub_exclude: self            # or main
 pairs: 4                     # for random and semantic retrieval; DCR always gives four
 order: listed                # or far_first, which is faster, or shuffled
+draw: query                  # or seed: all queries share a seed's random demos, which is faster
 decode: margin               # or generate
 temperature: 0.1             # 0 takes the margin's sign
 seeds: 10                    # seeds 0 to 9

@@ -153,6 +153,15 @@ class Marked(Protocol):
         """The rest of a sentence that begins with the method's name, and explains that word."""
 
 
+@runtime_checkable
+class MayIgnoreQuery(Protocol):
+    """With some settings, all queries get the same margin from it."""
+
+    @property
+    def why_constant(self) -> str | None:
+        """Under such settings, the rest of a sentence that begins with the method's name and says so."""
+
+
 # The same questions, for any method.
 
 
@@ -180,8 +189,10 @@ def caveats_of(method: Method) -> list[str]:
     """The sentences that every output which names the method must have."""
     caveats = []
     for part in method.parts:
+        name = part.name if part is method else f"{part.name}, in {method.name},"
+        if isinstance(part, MayIgnoreQuery) and part.why_constant:
+            caveats.append(f"{name} {part.why_constant}")
         if isinstance(part, Marked):
-            name = part.name if part is method else f"{part.name}, in {method.name},"
             caveats.append(f"{name} {part.caveat}")
     return caveats
 

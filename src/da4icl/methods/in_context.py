@@ -118,7 +118,7 @@ class InContext(OnModel, Prompting):
     def _index(self, role: Literal["main", "sub"], retrieval: str, order: Order, **more: Any) -> Index:
         how = retriever(retrieval)
         is_drawn = how.is_drawn or order == "shuffled" or more.get("pseudo_query")
-        return Index(
+        index = Index(
             role=role,
             retrieval=retrieval,
             pairs=how.pairs or self.pairs,
@@ -126,6 +126,7 @@ class InContext(OnModel, Prompting):
             seeds=self.seeds if is_drawn else None,
             **more,
         )
+        return index.model_copy(update={"draw": self.draw}) if role == "main" and index.is_random else index
 
     @property
     def retrievals(self) -> set[str]:
@@ -141,6 +142,12 @@ class InContext(OnModel, Prompting):
     def main_index(self) -> Index | None:
         """How each query's demos are chosen, if it has any."""
         return self._index("main", self.retrieval, self.order) if self.n_pairs else None
+
+    @property
+    def heeds_draw(self) -> bool:
+        """Whether the setting `draw` has an effect on it."""
+        index = self.main_index
+        return index is not None and index.is_random
 
     @property
     def indexes(self) -> list[Index]:
@@ -168,6 +175,8 @@ class InContext(OnModel, Prompting):
 
     def for_scoring(self) -> Self:
         method = super().for_scoring()
+        if not self.heeds_draw:
+            method = method.model_copy(update={"draw": "query"})
         return method if self.answers_itself else method.model_copy(update={"temperature": 0.0})
 
     # Checks
@@ -274,6 +283,8 @@ class InContext(OnModel, Prompting):
     def _role(self, family: str, defaults: Anchoring) -> str | None:
         """Its row in a family of the paper's, unless it departs from the study's defaults."""
         if any(getattr(self, key) != getattr(defaults, key) for key in ("order", "temperature", "decode")):
+            return None
+        if self.heeds_draw and self.draw != defaults.draw:
             return None
         return f"{family}/{self.retrieval if self.n_pairs else 'random'}/{self.n_pairs}"
 

@@ -110,11 +110,32 @@ class TaskVector(InContext):
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         super().check_model(task, prompter, held_out, findings)
         check_layer(self.name, self.layer, prompter.card.blocks, findings)
-        if self.strength == 1 and self.layer in ("last", prompter.card.blocks - 1):
+        if self.layer not in ("last", prompter.card.blocks - 1):
+            return
+        if prompter.shared:
+            findings.notes.append(
+                "The label texts begin with the same token, so the margin is read after the arrow, where a task vector "
+                "at the last block has no effect. Give the tv- methods an earlier layer, or change labels[].text."
+            )
+        elif self.strength == 1 and self.main_index.serves_every_query:
+            findings.notes.append(
+                "tv-replace at the last block overwrites the only state that the margin reads. With random demos and "
+                "`draw: seed`, its margin is one number for all the queries of a seed."
+            )
+        elif self.strength == 1:
             findings.notes.append(
                 "tv-replace at the last block overwrites the only state that the margin reads. It sees the query only "
                 "through the choice of demos, as in the paper."
             )
+
+    @property
+    def why_constant(self) -> str | None:
+        if (self.strength, self.layer) != (1, "last") or not self.main_index.serves_every_query:
+            return None
+        return (
+            "overwrites the arrow's last state with a vector that no query affects, so a margin read there is one "
+            "number for all the queries of a seed and fold."
+        )
 
     def description(self, target: Target) -> str:
         return f"a task vector (strength {self.strength:g}, block {self.layer}) from {super().description(target)}"

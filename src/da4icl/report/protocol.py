@@ -30,6 +30,7 @@ def paragraph(results: Results) -> str:
         *_methods(results),
         *_models(results),
         *_prompt(results),
+        *_random_examples(results),
         *_answers(results),
         *_statistics(results),
     ]
@@ -153,6 +154,19 @@ def _prompt(results: Results) -> Iterator[str]:
     yield f"The transcript to be scored was shown as “{fill(prompt.query, **labels)}”{turn}."
     if settings.max_transcript_tokens:
         yield f"The model saw the first {settings.max_transcript_tokens} tokens of each transcript."
+
+
+def _random_examples(results: Results) -> Iterator[str]:
+    """For what each method drew its random examples and pseudo-queries."""
+    ways = {"query": "anew for each query and seed", "seed": "once for each seed, and served all its queries"}
+    names_by_draw = defaultdict(list)
+    for part in results.settings.parts:
+        index = part.needs.main_index
+        if index and index.is_random and part.name not in names_by_draw[index.draw]:
+            names_by_draw[index.draw].append(part.name)
+    for draw, names in names_by_draw.items():
+        whose = f" of {some(names, 8)}" if len(names_by_draw) > 1 else ""
+        yield f"Random examples{whose}, and any pseudo-query, were drawn {ways[draw]} (draw: {draw})."
 
 
 def _answering(method: Prompting) -> str:

@@ -82,6 +82,7 @@ def named_blocks(blocks: str, depth: int) -> set[int]:
 Gamma = Annotated[float | tuple[float, ...], BeforeValidator(as_gamma)]
 Layer = Annotated[int | str, BeforeValidator(_layer)]
 Order = Literal["listed", "far_first", "shuffled"]
+DrawnFor = Literal["query", "seed"]
 
 
 class Seeds(Strict):
@@ -105,6 +106,8 @@ class Prompting(Deciding):
     """Demos of each class, for random and semantic retrieval. DCR always gives four."""
     order: Order = "listed"
     """Of the demos in the prompt. `far_first` is faster."""
+    draw: DrawnFor = "query"
+    """For what random main demos and pseudo-queries are drawn. With `seed`, all queries share them, which is faster."""
     temperature: Annotated[Number, Field(ge=0)] = 0.1
     """At which each seed draws an answer from the margin. 0 takes its sign."""
     decode: Literal["margin", "generate"] = "margin"

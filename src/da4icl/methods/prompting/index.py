@@ -17,12 +17,13 @@ from da4icl.hashing import uniform
 from da4icl.methods.prompting import deltas
 from da4icl.methods.task import ANY_SEED, Chosen, Slot, Task
 from da4icl.retrieval import Demo, Pair, Transcript
-from da4icl.settings.defaults import Order
+from da4icl.settings.defaults import DrawnFor, Order
 from da4icl.settings.types import Count, Positive, Strict
 from da4icl.study_folder import in_study
 
 PSEUDO_QUERY = "pseudo_query"
 DCR_PAIRS = 4
+EVERY_QUERY = Transcript("", "", "")  # takes a query's place in a draw that serves all of them
 
 OwnRetrieval = Callable[[Transcript, Sequence[Transcript], int, int], Sequence[str]]
 
@@ -105,6 +106,17 @@ class Index(Strict):
     pseudo_query: bool = False
     exclude_main: bool = False
     neighbours: Count = 0
+    draw: DrawnFor = "query"  # of random demos, and of the pseudo-query
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it has random demos or a pseudo-query, which is what the setting `draw` is about."""
+        return self.retrieval == "random" or self.pseudo_query
+
+    @property
+    def serves_every_query(self) -> bool:
+        """Whether all queries get the same from it, for one seed and member."""
+        return self.draw == "seed" and (self.retrieval == "random" or not self.pairs)
 
     @property
     def uses_embeddings(self) -> bool:
@@ -164,7 +176,8 @@ def _choose(task: Task, index: Index, how: Retriever, learned: Any, centre: Tran
     others = {transcript.id for transcript in support} - {demo.id for demo in demos}
     if not others:
         raise StudyError("No support transcript is left for a pseudo-query. Add some, or use fewer pairs.")
-    pseudo_query = min(others, key=partial(uniform, slot.seed, PSEUDO_QUERY, centre.text))
+    drawn_for = EVERY_QUERY if index.draw == "seed" else centre
+    pseudo_query = min(others, key=partial(uniform, slot.seed, PSEUDO_QUERY, drawn_for.text))
     return (*demos, Demo(pseudo_query, PSEUDO_QUERY))
 
 
@@ -196,4 +209,13 @@ def build_index(task: Task, index: Index, main: Chosen | None = None, learned: A
     how = retriever(index.retrieval)
     if how.learn and learned is None:
         learned = how.learn(task)
-    return {slot: _choose(task, index, how, learned, centre, slot) for centre, slot in _slots(task, index, main or {})}
+    choose = partial(_choose, task, index, how, learned)
+    slots = _slots(task, index, main or {})
+    if not index.serves_every_query:
+        return {slot: choose(centre, slot) for centre, slot in slots}
+
+    @cache
+    def shared_demos(seed: int, member: int) -> tuple[Demo, ...]:
+        return choose(EVERY_QUERY, Slot(EVERY_QUERY.corpus, EVERY_QUERY.id, seed, member))
+
+    return {slot: shared_demos(slot.seed, slot.member) for _, slot in slots}

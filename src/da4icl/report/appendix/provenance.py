@@ -71,6 +71,8 @@ def _settings(results: Results) -> Iterator[_Setting]:
         yield _Setting("Folds", settings.folds)
     if "order" in in_use:
         yield _Setting("Demo order", settings.order, "Eq. 25; read as listed")
+    if any(part.needs.main_index and part.needs.main_index.is_random for part in settings.parts):
+        yield _Setting("Random demos drawn for each", settings.draw, "not stated; read as seed")
     tokens = settings.max_transcript_tokens or "no limit"
     yield _Setting("Tokens a transcript", tokens, "Table 5's 512; read as for each transcript")
     yield _Setting("Answer's turn", settings.prompt.answer_turn, "not stated")
