@@ -38,7 +38,8 @@ class Contender(NamedTuple):
     turn_seconds: float
 
 
-SIZES = {"quick": Size(10, 10, 1, 5), "full": Size(108, 170, 3, 100)}
+# `medium` keeps the ratio of queries to support transcripts that `full` has, since the gains depend on it.
+SIZES = {"quick": Size(10, 10, 1, 5), "medium": Size(24, 38, 1, 20), "full": Size(108, 170, 3, 100)}
 TOLERANCE = 1e-3  # between the engine's margins and the plain loop's, in float32
 
 

@@ -7,7 +7,7 @@ arrow, and a demo has the same tokens in every prompt. Only the chat template's 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -128,6 +128,9 @@ class Prompter:
         tokenizer.encode_special_tokens = True  # a text that spells a control token gets ordinary ones
         self.encode = cache(self._encode)
         self.cut = cache(self._cut)
+        # A study builds a million prompts from a few thousand pieces.
+        self._to_arrow = cache(self._encode_to_arrow)
+        self._as_array = cache(partial(np.array, dtype=np.int32))
 
         templates = templates.for_classes(len(labels))
         self._names = placeholders(list(labels.values()))
@@ -181,7 +184,7 @@ class Prompter:
         """The tokens that come before the first demo, with this system text."""
         return (*self.card.opening, *self.encode(self.card.system_indent + system), *self.card.middle)
 
-    def _to_arrow(self, template: str, text: str, first: bool) -> tuple[int, ...]:
+    def _encode_to_arrow(self, template: str, text: str, first: bool) -> tuple[int, ...]:
         """The tokens of a transcript in a template that ends on its arrow. The first follows the chat template."""
         indent = self.card.user_indent if first else ""
         return self.encode(indent + fill(template, text=self.cut(text), **self._names))
@@ -239,6 +242,6 @@ class Prompter:
             raise StudyError(problem)
         pieces = self._pieces(demos, last, as_demo)
         ends = list(accumulate(map(len, pieces)))
-        tokens = np.array([token for piece in pieces for token in piece], np.int32)
+        tokens = np.concatenate(list(map(self._as_array, pieces)))
         arrow_ends = ends[1:-1:2]  # between the head and the last transcript, every other piece is an answer
         return Prompt(tokens, tuple(end - 1 for end in arrow_ends))

@@ -1,10 +1,12 @@
 """The setting `draw`: random demos for each query, or for all the queries of a seed."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from helpers import Bench, method, transcripts
 from reference import Reference
+from studies import make_study, run_here
 
 from da4icl.corpus.problems import Findings
 from da4icl.hashing import uniform
@@ -128,3 +130,13 @@ def test_labels_that_begin_alike_leave_a_vector_at_the_last_block_without_effect
     findings = Findings()
     method("tv-replace", pairs=1).check_model(bench.task, bench.prompter, False, findings)
     assert "has no effect" in findings.notes[0]
+
+
+def test_the_report_states_the_reading_and_the_constant_margin(llama):
+    make_study(llama, draw="seed", pairs=1, methods=["tv-replace", {"use": "icl-random", "draw": "query"}])
+    run_here()
+    page = " ".join(Path("results/report.html").read_text().split())
+    assert "of tv-replace, and any pseudo-query, were drawn once for each seed" in page
+    assert "of icl-random, and any pseudo-query, were drawn anew for each query" in page
+    assert "tv-replace overwrites the arrow" in page
+    assert "Random demos drawn for each,seed" in Path("results/tables/run.csv").read_text()

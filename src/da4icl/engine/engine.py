@@ -81,11 +81,12 @@ class Engine:
     @contextmanager
     def holding(self, passes: Iterable[Pass]) -> Iterator[None]:
         """Runs many callers' passes as one tree, and keeps the values at hand for when each asks for its own."""
-        self._held = self._answer(_merge(passes))
+        held_before = self._held
+        self._held = held_before | self._answer(_merge(passes))
         try:
             yield
         finally:
-            self._held = {}
+            self._held = held_before
 
     @contextmanager
     def charging(self, account: str) -> Iterator[None]:

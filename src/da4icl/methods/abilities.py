@@ -89,6 +89,14 @@ class AsksModel(Protocol):
 
 
 @runtime_checkable
+class AsksTwice(Protocol):
+    """It makes further passes from what its `passes` read."""
+
+    def later_passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
+        """Those passes. They too run beforehand, in a second tree with other methods'."""
+
+
+@runtime_checkable
 class Anchors(Protocol):
     """It edits the model's states with a strength γ."""
 

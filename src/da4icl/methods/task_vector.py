@@ -18,7 +18,7 @@ from da4icl.methods.in_context import InContext
 from da4icl.methods.needs import Needs, Work
 from da4icl.methods.prompting.index import Index, build_index
 from da4icl.methods.prompting.layers import block_of, check_layer
-from da4icl.methods.prompting.questions import Question, ask
+from da4icl.methods.prompting.questions import Question, ask, passes_for
 from da4icl.methods.task import Chosen, Prepared, Score, Scored, Task, demos_for
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
@@ -53,8 +53,8 @@ class TaskVector(InContext):
             extractions.append(_Extraction(query, seed, Pass(tokens, (BlockStates(tuple(blocks)),))))
         return extractions
 
-    def _ask(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[Score]:
-        """A score for each query, seed and block, in that order."""
+    def _edited_questions(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[Question]:
+        """A question for each query, seed and block, in that order."""
         prompter = task.model.prompter
         extractions = self._extractions(task, main, blocks)
         readings = task.model.engine.run([extraction.run for extraction in extractions])
@@ -65,7 +65,11 @@ class TaskVector(InContext):
                 strength = tuple(self.strength if other == block else 0.0 for other in range(prompter.card.blocks))
                 edit = Edit(len(tokens) - 1, Change("mix", strength, vector))
                 questions.append(Question(query, seed, tokens, (edit,)))
-        return ask(task.model, questions, self)
+        return questions
+
+    def _ask(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[Score]:
+        """A score for each query, seed and block, in that order."""
+        return ask(task.model, self._edited_questions(task, main, blocks), self)
 
     def _block(self, task: Task) -> int:
         """The block that is edited. Under `auto` it has the best held-out balanced accuracy; of equals, the deepest."""
@@ -87,6 +91,10 @@ class TaskVector(InContext):
 
     def passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
         return [extraction.run for extraction in self._extractions(task, prepared.main, [self._block(task)])]
+
+    def later_passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
+        """The edited zero-shot prompts. All task-vector methods share each query's tokens up to its arrow."""
+        return passes_for(task.model, self._edited_questions(task, prepared.main, [self._block(task)]), self)
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
         block = self._block(task)

@@ -4,7 +4,7 @@ The workflow's stages, inner folds, `predict` and the estimators all take them h
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from da4icl.engine.passes import Pass
 from da4icl.engine.progress import between, shares
 from da4icl.errors import StudyError
-from da4icl.methods.abilities import AsksModel, LearnsRetrieval
+from da4icl.methods.abilities import AsksModel, AsksTwice, LearnsRetrieval
 from da4icl.methods.base import Method
 from da4icl.methods.prompting.embedding import embed, mean_norms, with_embeddings
 from da4icl.methods.prompting.index import build_index
@@ -95,7 +95,24 @@ def _passes(task: Task, methods: Iterable[Ready]) -> Iterator[Pass]:
             yield from method.passes(task, prepared)
 
 
-def _runs(task: Task, methods: Sequence[Ready]) -> Iterator[Task]:
+def _later_passes(task: Task, methods: Sequence[Ready], payers: Sequence[Method]) -> list[Pass]:
+    passes: list[Pass] = []
+    for (method, prepared), payer in zip(methods, payers, strict=True):
+        if isinstance(method, AsksTwice):
+            with charging(task, payer):
+                passes += method.later_passes(task, prepared)
+    return passes
+
+
+@contextmanager
+def _holding_trees(task: Task, methods: Sequence[Ready], payers: Sequence[Method]) -> Iterator[None]:
+    """Runs the methods' passes as one tree, and as a second those that are made from their values."""
+    engine = task.model.engine
+    with engine.holding(_passes(task, methods)), between(1, 1), engine.holding(_later_passes(task, methods, payers)):
+        yield
+
+
+def runs_of(task: Task, methods: Sequence[Ready]) -> Iterator[Task]:
     """The task, cut into runs of queries."""
     first_query = replace(task, queries=task.queries[:1])
     lengths = {pass_.key: len(pass_.tokens) for pass_ in _passes(first_query, methods)}
@@ -124,8 +141,8 @@ def score_together(task: Task, methods: Sequence[Ready], payers: Sequence[Method
     ]
     is_tree = any(method.needs.group for method, _ in methods)
     results = [Scored([]) for _ in methods]
-    for run, span in shares(list(_runs(task, methods))):
-        holding = run.model.engine.holding(_passes(run, methods)) if is_tree else nullcontext()
+    for run, span in shares(list(runs_of(task, methods))):
+        holding = _holding_trees(run, methods, payers) if is_tree else nullcontext()
         with between(*span), holding:
             for number, (method, prepared) in enumerate(methods):
                 # Once the tree has run, the methods only pick up their values, and progress is at its end.

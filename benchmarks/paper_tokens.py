@@ -1,0 +1,217 @@
+"""Counts the tokens of the paper's study by method, on generated transcripts. No model runs; it needs a tokenizer."""
+
+import argparse
+import hashlib
+import math
+import random
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from importlib.resources import files
+
+import numpy as np
+import yaml
+
+from da4icl.config.loading import parse_settings
+from da4icl.config.study import Settings
+from da4icl.engine.lock import ModelLock
+from da4icl.engine.passes import BlockStates, Floats, NormSums, Pass, Read
+from da4icl.engine.tree import Step, walk
+from da4icl.methods.abilities import AsksModel, AsksTwice
+from da4icl.methods.base import Method
+from da4icl.methods.finetuned.lora import Lora, LoraGenerative
+from da4icl.methods.fitting.steps import Ready, runs_of
+from da4icl.methods.prompting.embedding import embed, mean_norms, with_embeddings, zero_shot_passes
+from da4icl.methods.prompting.index import Index, build_index
+from da4icl.methods.prompting.vectors import extract_vectors, vector_passes
+from da4icl.methods.task import Chosen, FrozenModel, Prepared, Task, Vectors
+from da4icl.pipeline.in_process import prompter_of
+from da4icl.pipeline.job_settings import JobSettings
+from da4icl.prompt import ModelCard
+from da4icl.retrieval import Transcript
+from da4icl.settings import ModelSettings
+
+SUPPORT = 108  # ADReSS train
+QUERIES = 48 + 42 + 549  # ADReSS test, Lu and Pitt
+WIDTH = 16  # of the made-up states
+TRAINING_PASSES = 3  # a backward pass costs about two forward ones
+TOKENS_A_SECOND = 32_000
+WORDS = (
+    "well uh the boy is up on a stool and it's tipping over he is taking cookies out of the jar and the little girl "
+    "has her hand up for one um the mother is drying the dishes and she doesn't see that the water is running out of "
+    "the sink onto the floor there are two cups and a plate on the counter the window is open with curtains I guess"
+).split()
+
+EMBEDDING = "the embedding"
+VECTORS = "task vectors"
+ANSWERS = "sampled answers"
+
+
+class MadeUpEngine:
+    """Answers each pass with numbers from its hash, so that equal passes get equal values and others do not."""
+
+    def __init__(self, card: ModelCard) -> None:
+        self._card = card
+
+    def _value(self, run: Pass, read: Read) -> Floats:
+        size = self._card.blocks if isinstance(read, NormSums) else self._card.width
+        if isinstance(read, BlockStates):
+            size *= len(read.blocks)
+        return np.frombuffer(hashlib.shake_128(run.key).digest(size), np.int8).astype(np.float32)
+
+    def run(self, passes: Sequence[Pass]) -> list[list[Floats]]:
+        return [[self._value(run, read) for read in run.reads] for run in passes]
+
+
+class Tally:
+    """The tokens that go through the model, from an empty memo. A pass counts for the first who asks for it."""
+
+    def __init__(self, answer_tokens: int) -> None:
+        """`answer_tokens` go through the model after each prompt that samples an answer."""
+        self.tokens: Counter[str] = Counter()
+        self._answer_tokens = answer_tokens
+        self._in_memo: set[bytes] = set()
+
+    def add_tree(self, passes_by_name: Mapping[str, Iterable[Pass]]) -> None:
+        """Counts passes that the engine gets together."""
+        unanswered: dict[bytes, Pass] = {}
+        payers: dict[bytes, str] = {}
+        sampling = set()
+        for name, passes in passes_by_name.items():
+            self.tokens[name] += 0
+            for run in passes:
+                read_keys = set(map(run.read_key, run.reads))
+                if read_keys <= self._in_memo:
+                    continue
+                self._in_memo |= read_keys
+                unanswered.setdefault(run.key, run)
+                payers.setdefault(run.key, name)
+                if Step(run, 0).generations:
+                    sampling.add(run.key)
+        for step in walk(unanswered.values()):
+            self.tokens[payers[step.run.key]] += step.size
+        self.tokens[ANSWERS] += self._answer_tokens * len(sampling)
+
+
+def _prepared(task: Task, methods: Sequence[Method], tally: Tally) -> list[Ready]:
+    """Each method with its demos and vectors, as the jobs `index` and `extract_vectors` give them."""
+    indexes = {index for method in methods for index in method.needs.indexes}
+    chosen: dict[Index | None, Chosen] = {index: build_index(task, index) for index in indexes}
+    subs = [chosen[index] for index in indexes if index.role == "sub"]
+    tally.add_tree({VECTORS: (run for sub in subs for run in vector_passes(task, sub).values())})
+    vectors = Vectors(mean_norms(embed(task.model, task.support)), {})
+    for sub in subs:
+        vectors.rows.update(extract_vectors(task, sub, vectors.mu).rows)
+    return [
+        (method, Prepared(chosen.get(method.needs.main_index, {}), chosen.get(method.needs.sub_index, {}), vectors))
+        for method in methods
+    ]
+
+
+def _count_scoring(task: Task, job: Sequence[Ready], tally: Tally) -> None:
+    """Counts one `score` job: two trees for each run of queries."""
+    for run in runs_of(task, job):
+        tally.add_tree({method.name: method.passes(run, prepared) for method, prepared in job})
+        asking_twice = [(method, prepared) for method, prepared in job if isinstance(method, AsksTwice)]
+        tally.add_tree({method.name: method.later_passes(run, prepared) for method, prepared in asking_twice})
+
+
+def lora_tokens(task: Task, method: Lora) -> tuple[int, int]:
+    """The tokens that a LoRA method trains on, and those that it scores. Neither shares a prefix."""
+    prompter = task.model.prompter
+
+    def size(transcript: Transcript, label: str) -> int:
+        prompt, written = method.example(prompter, transcript, label)
+        return len(prompt) + len(written) - 1
+
+    training = method.epochs * sum(size(transcript, str(transcript.label)) for transcript in task.support)
+    if isinstance(method, LoraGenerative):
+        scoring = sum(size(query, label) for query in task.queries for label in task.labels)
+    else:
+        scoring = sum(prompter.size([], query) + len(prompter.shared) for query in task.queries)
+    return method.seeds * training, method.seeds * scoring
+
+
+def count(task: Task, methods: Sequence[Method]) -> Counter[str]:
+    """The language model's tokens by method, for a study of two classes without folds, such as the paper's.
+
+    The `score` jobs run one after the other, in the order of their first methods.
+    """
+    model = task.model
+    # An answer is taken to be the longer label, whose last token is never fed.
+    tally = Tally(max(map(len, model.prompter.label_tokens.values())) - 1)
+    zero_shot = (zero_shot_passes(model, transcript, phi=True, states=False) for transcript in task.everyone)
+    tally.add_tree({EMBEDDING: (run for passes in zero_shot for run in passes)})
+    task = with_embeddings(task, support_phi=True, query_phi=True)
+    ready = _prepared(task, [method for method in methods if isinstance(method, AsksModel)], tally)
+    for group in dict.fromkeys(method.needs.group for method, _ in ready):
+        _count_scoring(task, [(method, prepared) for method, prepared in ready if method.needs.group == group], tally)
+    for method in methods:
+        if isinstance(method, Lora):
+            training, scoring = lora_tokens(task, method)
+            tally.tokens[method.name] = TRAINING_PASSES * training + scoring
+    return tally.tokens
+
+
+def paper_settings(**changes: object) -> Settings:
+    """The settings that `da4icl init --paper` writes, with these changes."""
+    template = files("da4icl.commands") / "templates/paper.yaml"
+    return parse_settings(yaml.safe_load(template.read_text(encoding="utf-8")) | changes)
+
+
+def generated(corpus: str, size: int, mean_words: int, labels: Sequence[str]) -> list[Transcript]:
+    """Random words in sentences of eight. Lengths are log-normal, and the classes are taken in turn."""
+    chance = random.Random(corpus)
+    spread = 0.45
+    transcripts = []
+    for number in range(size):
+        length = math.ceil(chance.lognormvariate(math.log(mean_words) - spread**2 / 2, spread))
+        words = chance.choices(WORDS, k=length)
+        text = " ".join(" ".join(words[first : first + 8]) + "." for first in range(0, length, 8))
+        transcripts.append(Transcript(corpus, f"{number:03d}", text, labels[number % len(labels)]))
+    return transcripts
+
+
+def stand_in(settings: Settings, n_queries: int, mean_words: int) -> Task:
+    """A task of the paper's size, whose model has a real tokenizer and made-up states."""
+    prompter = prompter_of(JobSettings.on(settings, ModelLock().pin(settings.model), settings.model))
+    prompter.card = replace(prompter.card, width=WIDTH)
+    model = FrozenModel(prompter, MadeUpEngine(prompter.card), half_precision=True)
+    labels = tuple(settings.label_names)
+    support = generated("support", SUPPORT, mean_words, labels)
+    return Task(labels, support, generated("queries", n_queries, mean_words, labels), model)
+
+
+def print_table(counts: Mapping[str, Counter[str]]) -> None:
+    """Prints millions of tokens in Markdown, with a column for each reading."""
+    print(f"| Method | {' | '.join(f'`draw: {draw}`' for draw in counts)} |")
+    print("|---|" + "--:|" * len(counts))
+    for name in next(iter(counts.values())):
+        print(f"| {name} | {' | '.join(f'{tokens[name] / 1e6:.2f}' for tokens in counts.values())} |")
+    totals = [tokens.total() for tokens in counts.values()]
+    print(f"| all | {' | '.join(f'{total / 1e6:.2f}' for total in totals)} |")
+    minutes = " | ".join(f"{total / TOKENS_A_SECOND / 60:.0f}" for total in totals)
+    print(f"| minutes at {TOKENS_A_SECOND:,} a second | {minutes} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--draw", nargs="+", choices=["query", "seed"], default=["query", "seed"])
+    parser.add_argument("--words", type=int, default=110, help="the mean length of a transcript")
+    parser.add_argument("--queries", type=int, default=QUERIES)
+    parser.add_argument("--model", default=ModelSettings().name, help="whose tokenizer and chat template are used")
+    options = parser.parse_args()
+    model = {"name": options.model, "dtype": "bfloat16"}
+    task = stand_in(paper_settings(model=model), options.queries, options.words)
+    length = statistics.mean(task.model.prompter.length(transcript.text) for transcript in task.everyone)
+    print(f"{len(task.support)} support transcripts and {len(task.queries)} queries, of {length:.0f} tokens each\n")
+    counts = {}
+    for draw in options.draw:
+        plain_first = sorted(paper_settings(draw=draw).methods, key=lambda method: method.needs.group != "plain")
+        counts[draw] = count(task, plain_first)
+    print_table(counts)
+
+
+if __name__ == "__main__":
+    main()
