@@ -77,6 +77,7 @@ pairs: 4                     # for random and semantic retrieval; DCR always giv
 order: listed                # or far_first, which is faster, or shuffled
 draw: query                  # or seed: all queries share a seed's random demos, which is faster
 decode: margin               # or generate
+readout: labels              # or states: a regression on the model's states, which is not the paper's
 temperature: 0.1             # 0 takes the margin's sign
 seeds: 10                    # seeds 0 to 9
 
@@ -86,3 +87,4 @@ report:
   transcripts: false  # true puts the transcripts' text in report.html
   details: true       # false leaves single words, and people's values by id, out of it
   published: false    # true puts the paper's figures beside yours
+  layers: false       # true writes layers.csv: what anchoring does at each block

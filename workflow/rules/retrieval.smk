@@ -26,6 +26,8 @@ rule embed:
         support_phi=study.param("support_phi"),
         query_phi=study.param("query_phi"),
         with_states=study.param("with_states"),
+        layers=study.param("layers"),
+        arrow_states=study.param("arrow_states"),
     script:
         "../scripts/retrieval/embed.py"
 
@@ -55,6 +57,7 @@ rule train:
         node=study.node,
         setup=study.param("setup"),
         method=study.param("method"),
+        has_whole=study.param("has_whole"),
         draws=study.param("draws"),
     script:
         "../scripts/retrieval/train.py"

@@ -90,6 +90,7 @@ rule score:
         methods=study.param("methods"),
         draws=study.param("draws"),
         shard=study.param("shard"),
+        layers=study.param("layers"),
     script:
         "../scripts/scoring/score.py"
 

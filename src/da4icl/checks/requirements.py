@@ -35,7 +35,8 @@ def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[st
         except StudyError as error:
             yield (
                 f"{method.name} holds out part of the support set{where}. {error} Add transcripts, or do without "
-                "what needs inner folds: calibrate, blend, bert-*, and auto for gamma or layer (a probe's default)."
+                "what needs inner folds: `readout: states`, calibrate, blend, bert-*, and auto for gamma or layer "
+                "(a probe's default)."
             )
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from da4icl.errors import StudyError
 
 AT_ONCE = 8192  # rows of the output layer that are widened together
+FINAL_NORMS = ("norm", "ln_f", "norm_f", "final_norm", "final_layernorm", "final_layer_norm")  # by family
 
 
 def decoder_blocks(model: Any) -> torch.nn.ModuleList:
@@ -19,6 +20,31 @@ def decoder_blocks(model: Any) -> torch.nn.ModuleList:
         if isinstance(module, torch.nn.ModuleList) and len(module) == count:
             return module
     raise StudyError(f"Found no list of {count} decoder blocks in {type(model).__name__}. Choose another model.")
+
+
+def no_lens(model: Any) -> StudyError:
+    """The error for a model that does more after its last block than a norm, the output layer and a cap or scale."""
+    return StudyError(
+        f"The label logits of {type(model).__name__} cannot be read at its inner blocks. "
+        "Set `report: {layers: false}`, or choose another model."
+    )
+
+
+def final_norm(model: Any) -> torch.nn.Module:
+    """The norm between the model's last block and its output layer."""
+    blocks = decoder_blocks(model)
+    decoder = next(module for module in model.modules() if blocks in module.children())
+    for name in FINAL_NORMS:
+        if isinstance(norm := getattr(decoder, name, None), torch.nn.Module):
+            return norm
+    raise no_lens(model)
+
+
+def exact_logits(head: Any, states: Tensor, tokens: Tensor) -> Tensor:
+    """What the output layer gives these tokens, in float32, before any cap or scale."""
+    tokens = tokens.to(head.weight.device)
+    bias = None if head.bias is None else head.bias[tokens].float()
+    return torch.nn.functional.linear(states.float().to(tokens.device), head.weight[tokens].float(), bias)
 
 
 def block_configs(config: Any) -> list[Any]:
@@ -50,9 +76,7 @@ def float32_logits(model: Any, tokens: Sequence[int] | None = None) -> AbstractC
         states = states.float().to(weight.device)
         token_ids = torch.arange(len(weight)) if tokens is None else torch.tensor(tokens, dtype=torch.long)
         for rows in token_ids.to(weight.device).split(AT_ONCE):
-            bias = None if head.bias is None else head.bias[rows].float()
-            exact = torch.nn.functional.linear(states, weight[rows].float(), bias)
-            logits[..., rows.to(logits.device)] = exact.to(logits.device)
+            logits[..., rows.to(logits.device)] = exact_logits(head, states, rows).to(logits.device)
         return logits
 
     return model.get_output_embeddings().register_forward_hook(widen)

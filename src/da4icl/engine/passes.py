@@ -75,6 +75,16 @@ class TokenLogits(NamedTuple):
     tokens: tuple[int, ...]
 
 
+class LensLogits(NamedTuple):
+    """Gives, block after block, the tokens' logits that the final norm and the head would read at the last position."""
+
+    tokens: tuple[int, ...]
+
+
+class EditEffects(NamedTuple):
+    """Gives, for each edit and block, the cosine of v and the unedited h, and the factor by which ‖h‖ changed."""
+
+
 class FinalState(NamedTuple):
     """Gives the last token's state after the final norm: φ."""
 
@@ -108,7 +118,9 @@ class Generation(NamedTuple):
 
 
 # A read's `repr` is part of its memo key, so the names of these classes and of their fields are fixed.
-Read = LabelLogits | TokenLogits | FinalState | BlockStates | NormSums | MeanStates | Generation
+Read = (
+    LabelLogits | TokenLogits | LensLogits | EditEffects | FinalState | BlockStates | NormSums | MeanStates | Generation
+)
 
 
 @dataclass(frozen=True, eq=False)

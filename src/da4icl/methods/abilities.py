@@ -154,7 +154,7 @@ class Marked(Protocol):
 
     @property
     def mark(self) -> str:
-        """A word that stands after the method's name wherever a person reads it."""
+        """A word that stands after the method's name wherever a person reads it. It is empty if none is due."""
 
     @property
     def caveat(self) -> str:
@@ -200,7 +200,7 @@ def caveats_of(method: Method) -> list[str]:
         name = part.name if part is method else f"{part.name}, in {method.name},"
         if isinstance(part, MayIgnoreQuery) and part.why_constant:
             caveats.append(f"{name} {part.why_constant}")
-        if isinstance(part, Marked):
+        if isinstance(part, Marked) and part.mark:
             caveats.append(f"{name} {part.caveat}")
     return caveats
 

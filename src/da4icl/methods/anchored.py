@@ -10,7 +10,7 @@ from da4icl.anchoring import gamma_by_block
 from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Change, Edit
 from da4icl.errors import StudyError
-from da4icl.hashing import uniform
+from da4icl.hashing import digest, uniform
 from da4icl.methods.abilities import shown
 from da4icl.methods.in_context import InContext, Questions, VectorSource
 from da4icl.methods.needs import Needs, Work
@@ -86,6 +86,10 @@ class Anchored(InContext, Anchoring):
             "gamma": list(self.strengths(task.model.prompter.card.blocks)),
             "mu": prepared.vectors.mu.tolist() if prepared.vectors and self.mu == "support" else None,
         }
+
+    def readout_file(self, seed: int) -> str:
+        # Each candidate for γ has states of its own.
+        return f"gamma-{digest(self.bands)[:12]}-{super().readout_file(seed)}"
 
     # γ
 

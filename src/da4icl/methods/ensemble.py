@@ -5,6 +5,7 @@ from itertools import product
 from statistics import median
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from da4icl.errors import StudyError
@@ -13,7 +14,7 @@ from da4icl.methods.abilities import Omissions
 from da4icl.methods.in_context import InContext, Questions
 from da4icl.methods.prompting.index import Index, retriever
 from da4icl.methods.prompting.questions import Question, ask
-from da4icl.methods.task import NO_ANSWER, Prepared, Score, Scored, Task
+from da4icl.methods.task import NO_ANSWER, Layers, Prepared, Score, Scored, Task
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import Anchoring, Order
 from da4icl.settings.types import MOST, Positive
@@ -33,7 +34,9 @@ def vote(target: Classes, members: Sequence[Score], temperature: float, text: st
     winner = leading[int(uniform(first.seed, "tie", text) * len(leading))] if votes else NO_ANSWER
     verdict = target.of_votes(shares)._replace(answer=winner)
     mass = median(member.label_mass for member in members)
-    return Score(first.corpus, first.id, first.seed, **verdict._asdict(), label_mass=mass)
+    lenses = [member.layers.lens for member in members if member.layers]
+    layers = Layers(np.mean(lenses, 0)) if lenses else None
+    return Score(first.corpus, first.id, first.seed, **verdict._asdict(), label_mass=mass, layers=layers)
 
 
 class Ensemble(InContext):

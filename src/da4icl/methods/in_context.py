@@ -3,16 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
+
+from numpy.typing import NDArray
 
 from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Change, Edit, Pass
+from da4icl.engine.progress import between, shares
 from da4icl.errors import StudyError
-from da4icl.methods.abilities import Omissions
+from da4icl.methods.abilities import Omissions, candidates_of
 from da4icl.methods.base import OnModel
+from da4icl.methods.fitting.readout import Readout, fit_readouts
 from da4icl.methods.needs import Needs, Work
 from da4icl.methods.prompting.index import Index, Retrieval, load_own, retriever
-from da4icl.methods.prompting.questions import Question, ask, margin_pass, passes_for
+from da4icl.methods.prompting.questions import Question, arrow_states, ask, margin_pass, passes_for, state_pass
 from da4icl.methods.prompting.vectors import sub_prompt
 from da4icl.methods.task import ANY_SEED, Prepared, Score, Scored, Task, demos_for
 from da4icl.prompt import Prompt, Prompter
@@ -75,10 +80,26 @@ class InContext(OnModel, Prompting):
         return [asker.question(query, seed) for query in task.queries for seed in seeds]
 
     def passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
-        return passes_for(task.model, self.questions(task, prepared), self)
+        questions = self.questions(task, prepared)
+        passes = passes_for(task.model, questions, self)
+        if self.reads_states:
+            passes += [state_pass(task.model, question) for question in questions]
+        return passes
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
-        return Scored(ask(task.model, self.questions(task, prepared), self))
+        return Scored(self._scores(task, prepared, self.questions(task, prepared)))
+
+    def _scores(self, task: Task, prepared: Prepared, questions: Sequence[Question]) -> list[Score]:
+        """A score for each question, by the method's readout."""
+        if not self.reads_states:
+            return ask(task.model, questions, self)
+        values = self._values_by_block(task, prepared, questions)
+        scores = []
+        for by_labels, by_block in zip(ask(task.model, questions, self), values, strict=True):
+            score = task.score_of(by_labels, by_block.mean(0), by_labels.seed)
+            layers = by_labels.layers._replace(readout=by_block) if by_labels.layers else None
+            scores.append(score._replace(prompt=by_labels.prompt, layers=layers))
+        return scores
 
     def sources(self, asker: Questions, query: Transcript, seed: int) -> list[VectorSource | None]:
         """For each demo, where its vector comes from. Plain demos have none."""
@@ -90,6 +111,46 @@ class InContext(OnModel, Prompting):
 
     def with_chosen_layer(self, task: Task) -> Self:
         return self
+
+    # Reading the states
+
+    @property
+    def reads_states(self) -> bool:
+        return self.readout == "states"
+
+    @property
+    def can_read_states(self) -> bool:
+        """Whether `readout: states` is open to it: not if it fits or scores in a way of its own."""
+        return type(self).fit is InContext.fit and type(self).score is InContext.score
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.reads_states or type(self).fit is not InContext.fit
+
+    def fit(self, task: Task, folder: Path) -> None:
+        if not self.reads_states:
+            return
+        for candidate, span in shares(cast(Sequence[InContext], candidates_of(self))):
+            with between(*span):
+                for seed, readout in fit_readouts(task, candidate, candidate.questions).items():
+                    readout.save(folder / candidate.readout_file(seed))
+
+    def readout_file(self, seed: int) -> str:
+        """The name under which `fit` keeps a seed's readout."""
+        return "readout.npz" if seed == ANY_SEED else f"readout-seed{seed}.npz"
+
+    def _values_by_block(self, task: Task, prepared: Prepared, questions: Sequence[Question]) -> list[NDArray[Any]]:
+        """For each question, what each block's regression makes of it: (blocks, values)."""
+        files = {question.seed: prepared.fitted(self.readout_file(question.seed)) for question in questions}
+        if all(file.exists() for file in files.values()):
+            readouts = {seed: Readout.load(file) for seed, file in files.items()}
+        else:  # a study with no corpus to evaluate fits only its folds, and leaves the whole support set to `predict`
+            with between(0, 0):
+                readouts = fit_readouts(replace(task, queries=[]), self, self.questions)
+        states = arrow_states(task.model, questions)
+        return [
+            readouts[question.seed].by_block(of_query) for question, of_query in zip(questions, states, strict=True)
+        ]
 
     # What it needs
 
@@ -105,7 +166,10 @@ class InContext(OnModel, Prompting):
             least_per_class=index.pairs + index.pseudo_query if index and not index.own_file else 0,
             seeds=self.depends_on_seed,
             generates=self.decode == "generate",
-            scoring_work=Work(self.n_pairs, self._prompts_a_query(index)),
+            fits_readout=self.reads_states,
+            scoring_work=Work(
+                self.n_pairs, self._prompts_a_query(index), states="all" if self.reads_states else "none"
+            ),
         )
 
     def _prompts_a_query(self, index: Index | None) -> int:
@@ -190,7 +254,22 @@ class InContext(OnModel, Prompting):
         # The plain methods differ in nothing but their presets.
         if type(self) is InContext and not is_renamed and any(getattr(method, key) != preset[key] for key in preset):
             raise ValueError(f": with these settings it is no longer {self.use}. Give it a name of its own.")
-        return method
+        return method._with_valid_readout(keys)
+
+    def _with_valid_readout(self, keys: Iterable[str]) -> Self:
+        """The method without those of the study's defaults that cannot hold for it. The entry's own are refused."""
+        if not self.reads_states:
+            return self
+        if not self.can_read_states:
+            if "readout" in keys:
+                raise ValueError(
+                    f".readout: {self.use} has no readout of states. Remove it, or use da4icl, icl-zero, icl-dcr, "
+                    "icl-semantic or icl-random."
+                )
+            return self.model_copy(update={"readout": "labels"})
+        if self.decode == "generate" and "decode" in keys:
+            raise ValueError(".decode: with `readout: states` no text is generated. Remove one of the two.")
+        return self.model_copy(update={"decode": "margin", "temperature": 0.0})
 
     def check(self, task: Task, held_out: bool, findings: Findings) -> None:
         for index in self.indexes:
@@ -231,6 +310,9 @@ class InContext(OnModel, Prompting):
         }
         if len(prompter.labels) > 2:  # of two, their deciding tokens say all
             explained["partings"] = [parting._asdict() for parting in prompter.partings]
+        if self.reads_states:
+            (by_block,) = self._values_by_block(task, prepared, [asker.question(query, score.seed)])
+            explained |= {"readout": self.readout, "block_scores": by_block.tolist()}
         explained |= {"anchoring": None, "gamma": [0.0] * prompter.card.blocks, "mu": None}
         explained["demos"] = [
             {
@@ -267,11 +349,19 @@ class InContext(OnModel, Prompting):
 
         questions = [question(demos, text) for text in texts]
         questions += [question([demo for demo in demos if demo is not omitted], query.text) for omitted in demos]
-        scores = ask(task.model, questions, self.model_copy(update={"decode": "margin"}))
+        scores = self.model_copy(update={"decode": "margin"})._scores(task, prepared, questions)
         without_demo = {demo.id: score for demo, score in zip(demos, scores[len(texts) :], strict=True)}
         return Omissions(scores[: len(texts)], without_demo)
 
     # In words
+
+    @property
+    def mark(self) -> str:
+        return "our readout" if self.reads_states else ""
+
+    @property
+    def caveat(self) -> str:
+        return "reads the model's states: that readout is ours, not the paper's."
 
     def description(self, target: Target) -> str:
         if not self.n_pairs:
@@ -282,6 +372,8 @@ class InContext(OnModel, Prompting):
 
     def _role(self, family: str, defaults: Anchoring) -> str | None:
         """Its row in a family of the paper's, unless it departs from the study's defaults."""
+        if self.reads_states:
+            return None
         if any(getattr(self, key) != getattr(defaults, key) for key in ("order", "temperature", "decode")):
             return None
         if self.heeds_draw and self.draw != defaults.draw:

@@ -70,6 +70,7 @@ class Needs:
     chooses_gamma: bool = False  # among its `candidates`, by out-of-fold support scores
     chooses_layer: bool = False  # by holding out part of any support set that it is given
     chooses_epoch: bool = False  # likewise
+    fits_readout: bool = False  # to the states of its own prompts in the support set's inner folds
 
     # What it costs
     fitting_work: Work | None = None
@@ -94,4 +95,4 @@ class Needs:
     @property
     def splits_support(self) -> bool:
         """Whether the method holds out part of any support set that it is given."""
-        return self.chooses_layer or self.chooses_epoch
+        return self.chooses_layer or self.chooses_epoch or self.fits_readout

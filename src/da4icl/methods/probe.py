@@ -14,39 +14,19 @@ from da4icl.engine.passes import Floats
 from da4icl.methods.abilities import Arrays
 from da4icl.methods.base import OnModel
 from da4icl.methods.fitting.folds import affordable_inner_tasks, inner_tasks
-from da4icl.methods.fitting.linear import PENALTIES, held_out_errors, ridge
+from da4icl.methods.fitting.linear import PENALTIES, held_out_errors, logistic, ridge, state_weights
 from da4icl.methods.needs import Needs, Work
 from da4icl.methods.prompting.embedding import with_embeddings
 from da4icl.methods.prompting.layers import block_of, check_layer
 from da4icl.methods.task import Prepared, Scored, Task
 from da4icl.prompt import Prompter
 from da4icl.settings.defaults import INNER_FOLDS, Layer
-from da4icl.target import Quantity, Target, in_label_order
+from da4icl.target import Quantity, Target
 
 FILE = "probe.npz"
 GRAM_CELLS = 2**16  # in the Gram matrices of the blocks that are fitted together, so that they stay in the cache
 
 Reals = NDArray[np.float64]
-
-
-def _weights(task: Task, states: Floats, fit: Callable[[Any, Any], Any]) -> tuple[Reals, Reals]:
-    """Weights and intercepts that apply to one block's states as they are. `fit` takes rows and their truth."""
-    from sklearn.preprocessing import StandardScaler
-
-    scaler = StandardScaler()
-    # The weights lie in the span of the rows, so the fit needs no more columns than there are transcripts.
-    basis, coordinates = np.linalg.qr(scaler.fit_transform(states.astype(np.float64)).T)
-    model = fit(coordinates.T, task.target.truth(task.support))
-    # One row for two classes or a number, and else one for each class.
-    weights = np.array([basis @ row / scaler.scale_ for row in in_label_order(np.atleast_2d(model.coef_).T).T])
-    intercepts = in_label_order(np.ravel(model.intercept_)) - [row @ scaler.mean_ for row in weights]
-    return weights.squeeze().T, intercepts.squeeze()
-
-
-def _logistic(rows: Reals, truth: NDArray[np.int_]) -> Any:
-    from sklearn.linear_model import LogisticRegression
-
-    return LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-8).fit(rows, truth)
 
 
 def _gram(states: Floats, kept: NDArray[np.bool_]) -> Reals:
@@ -126,7 +106,7 @@ class _Choice(NamedTuple):
 @singledispatch
 def _choose(target: Target, task: Task, states: Floats, block: int | None) -> _Choice:
     """The block and the linear model that suit the target. A `block` that is given is taken."""
-    return _Choice(best_block(task, states) if block is None else block, _logistic)
+    return _Choice(best_block(task, states) if block is None else block, logistic)
 
 
 @_choose.register
@@ -163,7 +143,7 @@ class Probe(OnModel):
         states = np.array([transcript.states for transcript in task.support])
         named_block = None if self.layer == "auto" else block_of(self.layer, states.shape[1])
         block, fit = _choose(task.target, task, states, named_block)
-        weights, intercept = _weights(task, states[:, block], fit)
+        weights, intercept = state_weights(task, states[:, block], fit)
         np.savez(folder / FILE, block=block, weights=weights, intercept=intercept)
 
     def portable(self, task: Task, prepared: Prepared) -> Arrays:

@@ -31,6 +31,7 @@ class FrozenModel:
     prompter: Prompter
     engine: Engine
     half_precision: bool = False
+    reads_layers: bool = False  # each question also gives its `Layers`
 
 
 class Pretrained(NamedTuple):
@@ -158,6 +159,14 @@ class Prepared:
         return self.weights / name
 
 
+class Layers(NamedTuple):
+    """What one prompt showed at each block. Values are a margin, or with more than two classes a number for each."""
+
+    lens: NDArray[np.float64]  # (blocks, values), by the label logits
+    effects: NDArray[np.float64] | None = None  # (blocks, 2): `EditEffects`, as means over the prompt's edits
+    readout: NDArray[np.float64] | None = None  # (blocks, values), by each block's regression
+
+
 class Score(NamedTuple):
     """What one method made of one query, for one seed. The task's target reads it, and knows which fields it has."""
 
@@ -171,6 +180,7 @@ class Score(NamedTuple):
     probability: float = np.nan  # where it is calibrated, that of the class whose lead the margin is
     threshold: float = np.nan  # then, the margin above which it answers positive
     values: Sequence[float] = ()  # one for each class, where there are more than two
+    layers: Layers | None = None  # where the model `reads_layers`
 
     @property
     def estimate(self) -> float:

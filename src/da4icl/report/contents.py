@@ -2,6 +2,7 @@
 
 from da4icl.report.appendix import (
     all_results,
+    by_block,
     by_subgroup,
     choices,
     cohort,
@@ -31,6 +32,7 @@ APPENDIX = (
     wrong_answers.section,
     by_subgroup.section,
     choices.section,
+    by_block.section,
     further_tables.section,
     cohort.section,
     provenance.section,

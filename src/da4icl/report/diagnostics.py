@@ -26,7 +26,7 @@ class Diagnostics(NamedTuple):
 
 
 def _within_noise(results: Results, method: Method) -> float:
-    if not (isinstance(method, AsksModel) and method.margin_is_logit):
+    if not (isinstance(method, AsksModel) and method.margin_is_logit) or method.needs.fits_readout:
         return math.nan
     noise = results.models_of(method.name)[0]["margin_noise"]
     if noise is None:

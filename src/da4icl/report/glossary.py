@@ -40,6 +40,8 @@ def _of_method(results: Results, method: Method) -> str:
         return f"a blend of {listed(part.name for part in method.parts)}"
     if method.needs.covariates:
         return f"only {listed(map(column_title, method.needs.covariates))}"
+    if method.needs.fits_readout:
+        return f"a regression on the states of {method.use}'s prompt"
     return GLOSSES.get(method.use) or method.description(results.target)
 
 

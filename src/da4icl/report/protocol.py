@@ -21,6 +21,10 @@ from da4icl.settings import INNER_FOLDS, fill
 from da4icl.settings.audio import AudioSettings
 from da4icl.settings.defaults import Prompting
 
+_BY_STATES = (
+    "took the mean log-odds of a logistic regression for each block, on the standardised state at the query's arrow"
+)
+
 
 def paragraph(results: Results) -> str:
     """The whole section, as one paragraph."""
@@ -184,7 +188,10 @@ def _sampling(method: Method) -> Iterator[tuple[str, str]]:
     for part in method.parts:
         if not (isinstance(part, Prompting) and isinstance(part, AsksModel)):
             continue
-        if not part.margin_is_logit:  # its margin is a share of votes, so a calibration or a blend rests on those
+        if part.needs.fits_readout:
+            name = f"{part.name} in {method.name}" if is_blend else method.name
+            yield name, _BY_STATES
+        elif not part.margin_is_logit:  # its margin is a share of votes, so a calibration or a blend rests on those
             name = f"{part.name} in {method.name}" if is_blend else method.name
             basis = "its calibrated share of the votes" if method.calibrate and not is_blend else "their votes"
             yield name, f"had each prompt answer {_answering(part)}, and decided by {basis}"

@@ -144,6 +144,7 @@ class Results:
     states: States | None
     choices: list[Choice] = field(default_factory=list)
     gamma_curves: list[GammaCurve] = field(default_factory=list)
+    layers: pd.DataFrame | None = None  # with `report.layers`
 
     # The study
 

@@ -8,7 +8,7 @@ from da4icl.report.glossary import gloss
 from da4icl.report.render.formats import TEXT_WIDTH, as_text
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
-from da4icl.report.sections import answer
+from da4icl.report.sections import anchoring_effect, answer
 from da4icl.report.sections.doubts import doubts
 from da4icl.report.wording import counted, heading
 
@@ -26,6 +26,7 @@ def summary(results: Results) -> str:
         "",
         *map(_filled, answers),
         *([as_text(_table(results)).rstrip()] if views else []),
+        *map(_filled, filter(None, [anchoring_effect.sentence(results)])),
         *map(_filled, _remarks(results)),
     ]
     return "\n".join(lines) + "\n"

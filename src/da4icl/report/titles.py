@@ -42,7 +42,7 @@ class Titles:
             title = _title(method)
             if title not in names:
                 self._titles[method.name] = title
-            if isinstance(method, Marked):
+            if isinstance(method, Marked) and method.mark:
                 self._titles[method.name] = f"{self._titles.get(method.name, method.name)} ({method.mark})"
                 endings += [f"({method.mark})", method.caveat]
         any_name = "|".join(map(re.escape, sorted(self._titles, key=len, reverse=True))) or "(?!)"

@@ -51,6 +51,8 @@ def _write_data(results: Results, folder: Path) -> None:
     frames = {name: getattr(results, name) for name in FRAMES}
     frames["words"] = results.word_effects
     frames["diagnostics"] = diagnostics(results)
+    if results.layers is not None:
+        frames["layers"] = results.layers
     if results.settings.folds:
         frames["folds"] = transcripts[["corpus", "id", "participant", "fold"]].dropna(subset="fold")
     for name, frame in frames.items():

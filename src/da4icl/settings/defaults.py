@@ -112,6 +112,8 @@ class Prompting(Deciding):
     """At which each seed draws an answer from the margin. 0 takes its sign."""
     decode: Literal["margin", "generate"] = "margin"
     """`generate` samples text and reads the label from it, as the paper does."""
+    readout: Literal["labels", "states"] = "labels"
+    """`states` fits a regression to the states at the query's arrow, in place of reading the label logits."""
 
 
 class Anchoring(Prompting):

@@ -150,3 +150,5 @@ class ReportSettings(Strict):
     """Shows single words, and people's values by id, in report.html."""
     published: bool = False
     """Puts the paper's figures beside yours."""
+    layers: bool = False
+    """Writes layers.csv and its figure: what anchoring does at each block, and how well that tells the classes."""

@@ -14,6 +14,8 @@ with job(snakemake) as facts:
         snakemake.params.support_phi,
         snakemake.params.query_phi,
         snakemake.params.with_states,
+        snakemake.params.layers,
+        snakemake.params.arrow_states,
         snakemake.output.embeddings,
         snakemake.output.states,
     )

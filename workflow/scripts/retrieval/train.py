@@ -9,4 +9,6 @@ if TYPE_CHECKING:
 
 with job(snakemake) as facts:
     inputs = JobInputs(snakemake.params.setup, **snakemake.input)
-    facts |= train(inputs, snakemake.params.method, snakemake.params.draws, snakemake.output.record)
+    facts |= train(
+        inputs, snakemake.params.method, snakemake.params.draws, snakemake.params.has_whole, snakemake.output.record
+    )

@@ -10,5 +10,10 @@ if TYPE_CHECKING:
 with job(snakemake) as facts:
     inputs = JobInputs(snakemake.params.setup, **snakemake.input)
     facts |= score(
-        inputs, snakemake.params.methods, snakemake.params.draws, snakemake.params.shard, snakemake.output.scores
+        inputs,
+        snakemake.params.methods,
+        snakemake.params.draws,
+        snakemake.params.shard,
+        snakemake.params.layers,
+        snakemake.output.scores,
     )

@@ -20,6 +20,8 @@ def _how_it_was_scored(explained: Explanation) -> Iterator[str]:
             sub_demos = f"  sub-demos: {', '.join(demo['sub_demos'])}" if demo["sub_demos"] else ""
             yield f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{sub_demos}".rstrip()
         yield f"\nThe prompt, with {ANCHOR_MARK} after each anchor:\n\n{explained['prompt']}\n"
+        if "block_scores" in explained:
+            yield f"The score is the mean of {len(explained['block_scores'])} blocks' regressions. --json lists all."
     elif "parts" in explained:
         for part in explained["parts"]:
             if "target" in explained:

@@ -14,14 +14,16 @@ from torch import Tensor
 from da4icl import anchoring
 from da4icl.engine.attention import hook
 from da4icl.engine.devices import attention_for_any_length, overflow_advice
-from da4icl.engine.layers import block_states, decoder_blocks, float32_logits
+from da4icl.engine.layers import block_states, decoder_blocks, exact_logits, final_norm, float32_logits, no_lens
 from da4icl.engine.passes import (
     BlockStates,
     Edit,
+    EditEffects,
     FinalState,
     Floats,
     Generation,
     LabelLogits,
+    LensLogits,
     MeanStates,
     NormSums,
     Read,
@@ -29,6 +31,10 @@ from da4icl.engine.passes import (
 )
 from da4icl.engine.tree import Step
 from da4icl.errors import StudyError
+
+# By position, the effects, (blocks, 2), of the edits in the step that ran last. The next one may share its prefix.
+Trail = dict[int, Floats]
+LENS_TOLERANCE = 0.05  # between the last block's lens and the logits themselves; it leaves room for half precision
 
 
 class _Edits(NamedTuple):
@@ -69,6 +75,16 @@ class _Edits(NamedTuple):
         mu = states[: self.mu_span].float().norm(dim=-1).mean() if self.mu_span else self.mu[block].to(device)
         states[rows] = anchoring.EDITS[self.how](h, v, mu, self.strength[block].to(device)).to(states.dtype)
 
+    def apply_and_measure(self, states: Tensor, block: int) -> Tensor:
+        """Edits as `apply` does. Gives (edits, 2): the cosine of v and h, and the factor by which ‖h‖ changed."""
+        rows = self.rows.to(states.device)
+        h = states[rows].float()
+        v = h if self.vectors is None else self.vectors[block].to(states.device)
+        cosine = torch.cosine_similarity(v, h, dim=-1)
+        self.apply(states, block)
+        rescale = states[rows].float().norm(dim=-1) / h.norm(dim=-1).clamp(min=anchoring.EPSILON)
+        return torch.stack([cosine, rescale], dim=-1)
+
 
 def _places(items: Iterable[Hashable]) -> dict[Any, int]:
     """Numbers the distinct items, in the order in which they first come."""
@@ -81,8 +97,11 @@ class Forward:
     Reads of one kind fill one table, so the operations on the device do not grow with the steps, reads or edits.
     """
 
-    def __init__(self, model: Any, steps: Sequence[Step], tree: hook.Tree | None) -> None:
+    def __init__(self, model: Any, steps: Sequence[Step], tree: hook.Tree | None, trail: Trail | None = None) -> None:
+        """With a `trail` it measures every edit, and leaves there the effects in its last step."""
         self._steps = steps
+        self._measures_edits = trail is not None
+        self._edit_columns: dict[int, int] = {}  # by an edit's place in the packed sequence
         self._device = model.device
         self._blocks = decoder_blocks(model)
         self._ends = list(accumulate(step.size for step in steps))  # where each step ends in the packed sequence
@@ -94,6 +113,9 @@ class Forward:
 
         logits = self._call(model, tree)  # (steps, vocabulary)
         self._tables = _to_host(self._make_tables(logits), model)
+        if self._lens_columns:
+            self._check_lens(model)
+        self._effects = [] if trail is None else [self._follow(trail, index) for index in range(len(steps))]
 
     def read(self, index: int, read: Read) -> Floats:
         """A read of the step at this index, flat. That of a generation is the best tokens' logits, and then those."""
@@ -102,6 +124,11 @@ class Forward:
             case LabelLogits() | TokenLogits():
                 columns = [self._label_columns[token] for token in read.tokens]
                 return np.append(tables["logits"][index, columns], tables["probabilities"][index, columns].sum())
+            case LensLogits():
+                columns = [self._lens_columns[token] for token in read.tokens]
+                return tables["lens"][index][:, columns].flatten()
+            case EditEffects():
+                return self._effects[index]
             case FinalState():
                 return tables["final"][0, index].copy()
             case BlockStates():
@@ -116,6 +143,21 @@ class Forward:
             case Generation():
                 return np.concatenate([tables[name][index, : read.top_k] for name in ("best logits", "best tokens")])
 
+    def _follow(self, trail: Trail, index: int) -> Floats:
+        """The effects of a step's edits, flat. Those in its shared prefix were measured by an earlier step."""
+        step = self._steps[index]
+        for edit in step.run.edits:
+            if edit.position >= step.start:
+                row, _ = self._span(index, edit.position)
+                trail[edit.position] = self._tables["effects"][:, self._edit_columns[row]]
+        return np.array([trail[edit.position] for edit in step.run.edits], np.float32).flatten()
+
+    def _check_lens(self, model: Any) -> None:
+        """At the last block the lens must give the model's own logits."""
+        logits = self._tables["logits"][:, [self._label_columns[token] for token in self._lens_columns]]
+        if not np.allclose(self._tables["lens"][:, -1], logits, rtol=LENS_TOLERANCE, atol=LENS_TOLERANCE):
+            raise no_lens(model)
+
     def _span(self, index: int, start: int) -> tuple[int, int]:
         """Where a step's tokens from `start` on lie in the packed sequence."""
         end = self._ends[index]
@@ -129,6 +171,8 @@ class Forward:
                     row, _ = self._span(index, position)
                     shape = None if change.vector is None else np.shape(change.vector)
                     edits_by_kind[change.how, mu_span, shape].append(Edit(row, change, mu_span))
+        rows = [edit.position for edits in edits_by_kind.values() for edit in edits]
+        self._edit_columns = {row: column for column, row in enumerate(rows)}
         return [_Edits.stack(edits, len(self._blocks), self._device) for edits in edits_by_kind.values()]
 
     def _plan_reads(self) -> None:
@@ -140,7 +184,8 @@ class Forward:
                 reads[type(read)].append(read)
                 if isinstance(read, MeanStates):
                     spans.append(self._span(index, read.start))
-        logit_reads = reads[LabelLogits] + reads[TokenLogits]
+        logit_reads = reads[LabelLogits] + reads[TokenLogits] + reads[LensLogits]
+        self._lens_columns = _places(token for read in reads[LensLogits] for token in read.tokens)
         self._label_columns = _places(token for read in logit_reads for token in read.tokens)
         self._block_rows = _places(sorted(block for read in reads[BlockStates] for block in read.blocks))
         self._span_columns = _places(spans)
@@ -165,6 +210,9 @@ class Forward:
                 stack.enter_context(block.register_forward_hook(partial(self._after_block, number)))
             stack.enter_context(model.get_output_embeddings().register_forward_pre_hook(self._before_head))
             stack.enter_context(float32_logits(model, list(self._label_columns)))
+            if self._lens_columns:
+                add_lens = partial(self._after_head, final_norm(model))
+                stack.enter_context(model.get_output_embeddings().register_forward_hook(add_lens))
             stack.enter_context(attention_for_any_length())
             if tree is not None:
                 arguments["position_ids"] = torch.as_tensor(tree.layout.positions, device=self._device)[None]
@@ -190,9 +238,14 @@ class Forward:
             raise StudyError(f"{type(module).__name__} does not give one state a token. Choose another model.")
         states = batch[0]  # (tokens, width)
         # In place, so that it holds whether the block returns a tensor or a tuple.
-        for edits in self._edits:
-            edits.apply(states, block)
+        if self._measures_edits and self._edits:
+            self._rows["effects"].append(torch.cat([edits.apply_and_measure(states, block) for edits in self._edits]))
+        else:
+            for edits in self._edits:
+                edits.apply(states, block)
         self._blocks_called.append(block)
+        if self._lens_columns:
+            self._rows["lens"].append(states[self._last_tokens.to(states.device)])
         if block in self._block_rows:
             self._rows["states"].append(states[self._last_tokens.to(states.device)].float())
         if self._reads_norms or self._span_columns:
@@ -209,10 +262,21 @@ class Forward:
         self._rows["final"].append(final_states[0].float())
         return (final_states,)
 
+    def _after_head(self, norm: torch.nn.Module, head: torch.nn.Module, inputs: Any, logits: Tensor) -> Tensor:
+        """Puts every block's lens after the vocabulary, so that the model applies its own cap or scale to that too."""
+        device = inputs[0].device
+        states = torch.stack([row.to(device) for row in self._rows.pop("lens")], dim=1)  # (steps, blocks, width)
+        lens = exact_logits(head, norm(states), torch.tensor(list(self._lens_columns)))
+        return torch.cat([logits, lens.flatten(1)[None].to(logits.device)], dim=-1)
+
     def _make_tables(self, logits: Tensor) -> dict[str, Tensor]:
         tables = {name: torch.stack([row.to(self._device) for row in rows]) for name, rows in self._rows.items()}
         if not self._reads_final_states:
             del tables["final"]
+        if self._lens_columns:
+            size = len(self._blocks) * len(self._lens_columns)
+            tables["lens"] = logits[:, -size:].reshape(len(logits), len(self._blocks), -1)
+            logits = logits[:, :-size]
         if self._label_columns:
             label_tokens = torch.tensor(list(self._label_columns), device=logits.device)
             tables["logits"] = logits[:, label_tokens]

@@ -14,9 +14,9 @@ from da4icl.engine.attention.branches import Branch
 from da4icl.engine.attention.hook import NoReuse, Tree, why_no_reuse
 from da4icl.engine.attention.needs import needs_of
 from da4icl.engine.devices import is_out_of_memory
-from da4icl.engine.passes import FinalState, Floats, Generation, Pass
+from da4icl.engine.passes import EditEffects, FinalState, Floats, Generation, Pass
 from da4icl.engine.quantizing import ways_to_shrink
-from da4icl.engine.running.forward import Forward
+from da4icl.engine.running.forward import Forward, Trail
 from da4icl.engine.tree import MASKED_TOKENS, MOST_STEPS, Pack, Round, Step, rounds, size_of
 from da4icl.errors import StudyError
 
@@ -134,12 +134,15 @@ class Runner:
     def run(self, steps: Sequence[Step]) -> Iterator[tuple[Step, list[Floats]]]:
         """Yields each step with the values of its reads, in order. A round that fails is retried with less."""
         waiting = list(steps)
+        # A step may take its anchors from one that does not ask about them, so all edits are measured or none.
+        reads_effects = any(isinstance(read, EditEffects) for step in steps for read in step.run.reads)
+        trail: Trail | None = {} if reads_effects else None
         while waiting:
             all_rounds, tree = self._plan_rounds(waiting)
             try:
                 for packs in all_rounds:
                     round_steps = _steps_in(packs)
-                    values = self._run_round(packs, tree if round_steps[0].run.shares_prefix else None)
+                    values = self._run_round(packs, tree if round_steps[0].run.shares_prefix else None, trail)
                     yield from zip(round_steps, values, strict=True)
                     del waiting[: len(round_steps)]
             except NoReuse as reason:
@@ -176,20 +179,20 @@ class Runner:
             )
 
     @torch.inference_mode()
-    def _forward(self, steps: Sequence[Step], tree: Tree | None) -> list[list[Floats]]:
+    def _forward(self, steps: Sequence[Step], tree: Tree | None, trail: Trail | None = None) -> list[list[Floats]]:
         """For each step, the values of its reads, from one call of the model."""
         self.tokens += size_of(steps)
-        forward = Forward(self.model, steps, tree)
+        forward = Forward(self.model, steps, tree, trail)
         return [[forward.read(index, read) for read in step.run.reads] for index, step in enumerate(steps)]
 
-    def _run_round(self, packs: Round, tree: Tree | None) -> list[list[Floats]]:
+    def _run_round(self, packs: Round, tree: Tree | None, trail: Trail | None = None) -> list[list[Floats]]:
         """For each step of a round, the values of its reads."""
         steps: list[Step] = []
         values: list[list[Floats]] = []
         for pack in packs:
             if tree:
                 _begin_pack(tree, steps, pack)
-            values += self._forward(pack, tree)
+            values += self._forward(pack, tree, trail)
             steps += pack
 
         # A generation's value is so far the candidates for its first token, and becomes its answer.

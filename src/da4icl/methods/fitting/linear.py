@@ -69,3 +69,26 @@ def linear_weights(task: Task, features: Features, rows: Any) -> tuple[NDArray[n
     """The same model's weights (features, values) and intercepts (values,), given the support set's rows."""
     model = _fit(task.target, task, features, rows).model
     return in_label_order(np.atleast_2d(model.coef_).T), in_label_order(np.ravel(model.intercept_))
+
+
+def state_weights(
+    task: Task, states: NDArray[np.float32], fit: Callable[[Any, Any], Any]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Weights and intercepts that apply to one block's states as they are. `fit` takes rows and their truth."""
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler()
+    # The weights lie in the span of the rows, so the fit needs no more columns than there are transcripts.
+    basis, coordinates = np.linalg.qr(scaler.fit_transform(states.astype(np.float64)).T)
+    model = fit(coordinates.T, task.target.truth(task.support))
+    # One row for two classes or a number, and else one for each class.
+    weights = np.array([basis @ row / scaler.scale_ for row in in_label_order(np.atleast_2d(model.coef_).T).T])
+    intercepts = in_label_order(np.ravel(model.intercept_)) - [row @ scaler.mean_ for row in weights]
+    return weights.squeeze().T, intercepts.squeeze()
+
+
+def logistic(rows: NDArray[np.float64], truth: NDArray[np.int_]) -> Any:
+    """A fitted logistic regression with balanced classes, solved closely. It suits rows with few columns."""
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-8).fit(rows, truth)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from da4icl.engine.passes import FinalState, Floats, MeanStates, NormSums, Pass, Read
-from da4icl.methods.prompting.questions import Question, label_passes
+from da4icl.methods.prompting.questions import Question, label_passes, state_pass
 from da4icl.methods.task import ANY_SEED, FrozenModel, Task
 from da4icl.retrieval import Transcript
 
@@ -39,6 +39,13 @@ def zero_shot_passes(model: FrozenModel, transcript: Transcript, phi: bool, stat
     if phi:
         passes += label_passes(model, Question(transcript, ANY_SEED, tokens, zero_shot=True))
     return passes
+
+
+def arrow_pass(model: FrozenModel, transcript: Transcript) -> Pass:
+    """The zero-shot pass, with the read that `readout: states` takes of it."""
+    return state_pass(
+        model, Question(transcript, ANY_SEED, model.prompter.build([], transcript).tokens, zero_shot=True)
+    )
 
 
 def embed(model: FrozenModel, transcripts: Sequence[Transcript]) -> list[Embedded]:

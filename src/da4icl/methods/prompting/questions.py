@@ -9,10 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from da4icl.corpus.words import spaced
-from da4icl.engine.passes import Edit, Floats, Generation, LabelLogits, Pass, TokenLogits, Tokens
+from da4icl.engine.passes import (
+    BlockStates,
+    Edit,
+    EditEffects,
+    Floats,
+    Generation,
+    LabelLogits,
+    LensLogits,
+    Pass,
+    Read,
+    TokenLogits,
+    Tokens,
+)
 from da4icl.errors import StudyError
 from da4icl.hashing import uniform
-from da4icl.methods.task import NO_ANSWER, FrozenModel, Score
+from da4icl.methods.task import NO_ANSWER, FrozenModel, Layers, Score
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import Prompting
 from da4icl.target import Classes
@@ -31,15 +43,36 @@ class Question(NamedTuple):
     zero_shot: bool = False
 
 
+def _runs_alone(model: FrozenModel, question: Question) -> bool:
+    return question.zero_shot and model.half_precision  # the very pass that gives φ
+
+
 def label_passes(model: FrozenModel, question: Question) -> list[Pass]:
     """A pass for each place where the label texts part. All but their last few tokens are shared."""
-    alone = question.zero_shot and model.half_precision  # the very pass that gives φ
     passes = []
     for parting in model.prompter.partings:
         tokens = np.append(question.tokens, parting.fed).astype(np.int32)
-        read = LabelLogits(*parting.tokens) if len(parting.tokens) == 2 else TokenLogits(parting.tokens)
-        passes.append(Pass(tokens, (read,), question.edits, alone))
+        reads: list[Read] = [LabelLogits(*parting.tokens) if len(parting.tokens) == 2 else TokenLogits(parting.tokens)]
+        if model.reads_layers:
+            reads.append(LensLogits(tuple(parting.tokens)))
+            if question.edits:
+                reads.append(EditEffects())
+        passes.append(Pass(tokens, tuple(reads), question.edits, _runs_alone(model, question)))
     return passes
+
+
+def state_pass(model: FrozenModel, question: Question) -> Pass:
+    """The pass that reads h(ℓ) at the query's arrow. It is the first label pass, less any tokens that labels share."""
+    read = BlockStates(tuple(range(model.prompter.card.blocks)))
+    return Pass(question.tokens, (read,), question.edits, _runs_alone(model, question))
+
+
+def arrow_states(model: FrozenModel, questions: Sequence[Question]) -> list[Floats]:
+    """Each question's h(ℓ) at the query's arrow, (blocks, width). Its label logits are left in the memo."""
+    passes = [state_pass(model, question) for question in questions]
+    passes += [run for question in questions for run in label_passes(model, question)]
+    readings = model.engine.run(passes)[: len(questions)]
+    return [states.reshape(model.prompter.card.blocks, -1) for (states,) in readings]
 
 
 def margin_pass(model: FrozenModel, question: Question) -> Pass:
@@ -50,8 +83,18 @@ def margin_pass(model: FrozenModel, question: Question) -> Pass:
 def class_scores(model: FrozenModel, readings: Sequence[Sequence[Floats]]) -> list[list[float]]:
     """Each question's score for each class, from what its `label_passes` read."""
     size = len(model.prompter.partings)
-    logits = [reading[:-1].tolist() for (reading,) in readings]  # the last number is the label mass
+    logits = [reading[:-1].tolist() for reading, *_ in readings]  # the last number is the label mass
     return [model.prompter.class_scores(logits[first : first + size]) for first in range(0, len(logits), size)]
+
+
+def _layers(model: FrozenModel, target: Classes, readings: Sequence[Sequence[Floats]]) -> Layers:
+    """What one question's `label_passes` read at each block."""
+    blocks = model.prompter.card.blocks
+    by_parting = [lens.reshape(blocks, -1).tolist() for _, lens, *_ in readings]
+    verdicts = [target.verdict(model.prompter.class_scores(logits)) for logits in zip(*by_parting, strict=True)]
+    _, _, *effects = readings[0]
+    mean_effects = effects[0].reshape(-1, blocks, 2).mean(0, np.float64) if effects else None
+    return Layers(np.array(list(map(target.compact, verdicts))), mean_effects)
 
 
 def _generation_pass(model: FrozenModel, question: Question, temperature: float) -> Pass:
@@ -103,7 +146,8 @@ def ask(model: FrozenModel, questions: Sequence[Question], method: Prompting) ->
         if generations:
             (sampled,) = generations[number]
             answer = read_answer(model.prompter.decode(sampled.astype(int).tolist()), *texts)
-        (first_reading,) = logits[size * number]
+        of_question = logits[size * number : size * (number + 1)]
+        first_reading, *_ = of_question[0]
         verdict = target.verdict(values)._replace(answer=answer)
         scores.append(
             Score(
@@ -113,6 +157,7 @@ def ask(model: FrozenModel, questions: Sequence[Question], method: Prompting) ->
                 **verdict._asdict(),
                 label_mass=float(first_reading[-1]),
                 prompt=passes[size * number].key.hex(),
+                layers=_layers(model, target, of_question) if model.reads_layers else None,
             )
         )
     return scores

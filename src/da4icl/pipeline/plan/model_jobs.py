@@ -47,21 +47,41 @@ def _kinds(methods: Sequence[Method]) -> str:
     return "+".join(sorted({method.use for method in methods}))
 
 
-def _tuning_work(method: Method) -> list[Work]:
-    """What a method does in the inner folds of one support set."""
+def _in_inner_folds(works: Iterable[Work]) -> list[Work]:
+    return [work.in_one_of(INNER_FOLDS).times(INNER_FOLDS) for work in works]
+
+
+def _answering_work(method: Method) -> list[Work]:
+    """What it takes for each of a fitted method's candidates to answer one task's queries."""
     needs = method.needs
     works = []
     if needs.scoring_work:
         works.append(needs.scoring_work.times(len(candidates_of(method))))
     if needs.vector_work:
         works.append(needs.vector_work)
-    if needs.fitting_work:
-        works.append(needs.fitting_work._replace(kept_bytes=0))
-    return [work.in_one_of(INNER_FOLDS).times(INNER_FOLDS) for work in works]
+    return works
+
+
+def _fitting_work(method: Method) -> list[Work]:
+    """What it takes to fit a method to one support set."""
+    needs = method.needs
+    works = [needs.fitting_work] if needs.fitting_work else []
+    if needs.fits_readout:
+        readouts = len(candidates_of(method)) * (method.seeds if needs.seeds else 1)
+        works += [*_in_inner_folds(_answering_work(method)), Work(fits_a_block=readouts)]
+    return works
+
+
+def _tuning_work(method: Method) -> list[Work]:
+    """What a method does in the inner folds of one support set."""
+    fitting = [work._replace(kept_bytes=0) for work in _fitting_work(method)]
+    return _in_inner_folds([*_answering_work(method), *fitting])
 
 
 def _has_noisy_margins(method: Method) -> bool:
     """Whether a method's margins are what `noise` measures: differences of logits, after demos."""
+    if method.needs.fits_readout:
+        return False
     index = method.needs.main_index
     return isinstance(method, AsksModel) and method.margin_is_logit and index is not None and index.pairs > 0
 
@@ -121,7 +141,9 @@ class ModelJobs:
             draws = 1  # prompts without demos are the same in every draw
         return [work.in_one_of(self._folds) for work in work_of(method) if work for _ in range(self._folds * draws)]
 
-    def _add_running_methods(self, node: Node, draws: Mapping[Method, int], work_of: WorkOf) -> None:
+    def _add_running_methods(
+        self, node: Node, draws: Mapping[Method, int], work_of: WorkOf, has_whole: bool = True
+    ) -> None:
         """Adds a job that runs the methods' own code, for the whole support set and for each fold of their draws."""
         methods = list(draws)
         whole = [work for method in methods for work in work_of(method) if work]
@@ -131,7 +153,7 @@ class ModelJobs:
             files=self._graph.checksums(name for method in methods for name in method.needs.files),
             modules=code_of(methods),
             loads_model=any(method.needs.runs_network for method in methods),
-            work=whole + in_folds,
+            work=whole + in_folds if has_whole else in_folds,
         )
         self._add(node, methods)
 
@@ -151,6 +173,10 @@ class ModelJobs:
             parents["split"] = []
         names = [self._graph.nodes[corpus].params["corpus"].name for corpus in parents["support"] + parents["queries"]]
         params = {"support_phi": support_phi, "query_phi": query_phi, "with_states": with_states}
+        # The prompts of methods without demos are this job's, so it reads for them what they will ask.
+        zero_shot = [method for method in methods if isinstance(method, AsksModel) and not method.needs.main_index]
+        params["layers"] = self._graph.settings.report.layers and bool(zero_shot)
+        params["arrow_states"] = any(method.needs.fits_readout for method in zero_shot)
         node = self._node("embed", {"corpora": "+".join(names)}, params, parents)
         work = [Work(corpus=name, states="all" if with_states else "one") for name in names]
         self._add(replace(node, loads_model=True, work=work), users)
@@ -159,8 +185,11 @@ class ModelJobs:
         if method.is_fitted:
             parents = self._parents([method], "describe", "support", "split", "embed")
             draws = self._uses[method].scored
-            node = self._node("train", {"method": method.use}, {"method": method, "draws": draws}, parents)
-            self._add_running_methods(node, {method: draws}, lambda method: [method.needs.fitting_work])
+            # With no other corpus only `predict` needs the whole support set's readout, which is costly. It fits that.
+            has_whole = bool(self._shared["queries"]) or not method.needs.fits_readout
+            params = {"method": method, "draws": draws, "has_whole": has_whole}
+            node = self._node("train", {"method": method.use}, params, parents)
+            self._add_running_methods(node, {method: draws}, _fitting_work, has_whole)
 
     def _index(self, method: Method, index: Index | None, fold: int | None, main: list[Artifact]) -> list[Artifact]:
         """The job that chooses these demos for this fold of every draw. `main` is that of those tasks' main demos."""
@@ -213,13 +242,18 @@ class ModelJobs:
         shards = self._graph.settings.shards if any(method.needs.runs_network for method in methods) else 1
         draws = {method: self._uses[method].scored for method in methods}
         params = {"methods": methods, "draws": {method.key: draws[method] for method in methods}}
+        layers = self._graph.settings.report.layers and any(isinstance(method, AsksModel) for method in methods)
+        # A method that reads the states runs all the passes of its twin that reads the labels.
+        served = {m.model_copy(update={"readout": "labels"}): draws[m] for m in methods if m.needs.fits_readout}
 
         def work_of(method: Method) -> list[Work]:
+            if served.get(method, 0) >= draws[method]:
+                return []
             return [method.needs.scoring_work.times(1 / shards)] if method.needs.scoring_work else []
 
         for shard in range(shards):
             words = {"methods": _kinds(methods), "shard": f"{shard + 1}of{shards}"}
-            node = self._node("score", words, params | {"shard": (shard, shards)}, parents)
+            node = self._node("score", words, params | {"shard": (shard, shards), "layers": layers}, parents)
             self._add_running_methods(node, draws, work_of)
 
     def _noise(self, methods: Sequence[Method]) -> None:

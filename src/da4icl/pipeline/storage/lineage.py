@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from da4icl.config.study import Settings
-from da4icl.methods.abilities import shown
+from da4icl.methods.abilities import AsksModel, shown
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.steps import vector_row
 from da4icl.pipeline.storage import method_files, schemas
@@ -148,6 +149,19 @@ class Lineage:
         vectors = JobInputs.of(origin["score"][0], self._settings.model).vectors_of(None).rows
         ids = sorted(sub_demos)
         return States(method.name, ids, np.array([vectors[id_, sub_demos[id_]] for id_ in ids]))
+
+    def layers(self) -> pd.DataFrame:
+        """What each block showed for each query and seed of the in-context methods, which go by their names."""
+        read = cache(lambda shard: pd.read_parquet(shard.file(schemas.LAYER_FILE)))
+        frames = []
+        for method in self._settings.methods:
+            if isinstance(method, AsksModel):
+                (origin,) = self.parts[method.name]
+                for rows in map(read, origin["score"]):
+                    # A method with the same scores and more seeds may have run in further draws of the folds.
+                    is_own = (rows["method"] == method.key) & (rows["draw"].fillna(0) < method.seeds)
+                    frames.append(rows[is_own].assign(method=method.name))
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=schemas.LAYERS.names)
 
     def versions(self) -> dict[str, str]:
         """For each package, the versions that made the numbers: several, where a study was run across an upgrade."""

@@ -51,6 +51,25 @@ def write_scores(path: StrPath, scores: Mapping[tuple[str, Fold | None], Iterabl
     schemas.write_rows(path, rows, schemas.SCORES)
 
 
+def _layer_rows(scores: Mapping[tuple[str, Fold | None], Iterable[Score]]) -> Iterator[dict[str, Any]]:
+    for (method, fold), of_task in scores.items():
+        for score in of_task:
+            if score.layers is None:
+                continue
+            lens, effects, readout = score.layers
+            row = score._asdict() | {"method": method, "draw": fold.draw if fold else None, "lens": lens.flatten()}
+            if effects is not None:
+                row |= {"cosine": effects[:, 0], "rescale": effects[:, 1]}
+            if readout is not None:
+                row["readout"] = readout.flatten()
+            yield row
+
+
+def write_layers(path: StrPath, scores: Mapping[tuple[str, Fold | None], Iterable[Score]]) -> None:
+    """Writes the `layers` of those scores that have them."""
+    schemas.write_rows(path, _layer_rows(scores), schemas.LAYERS)
+
+
 class ScoreFiles:
     """Files of scores, each of which is read once."""
 

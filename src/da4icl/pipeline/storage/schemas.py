@@ -19,6 +19,7 @@ from da4icl.pipeline.storage.artifacts import Artifact, StrPath, checked
 
 TRANSCRIPT_FILE = "transcripts.parquet"
 SCORE_FILE = "scores.parquet"
+LAYER_FILE = "layers.parquet"
 HELD_OUT = "held_out.parquet"
 CHOICES = "choices.json"
 PASSES = "passes.bin"  # Parquet: a hash of each pass that a job asked for, for whom, and its tokens
@@ -64,6 +65,10 @@ FOLDS = _schema(fold=_INT, draw=_INT)
 _READINGS = dict.fromkeys(("margin", "label_mass", "probability", "threshold"), _REAL)
 SCORES = _schema(
     method=_TEXT, fold=_INT, draw=_INT, seed=_INT, answer=pa.int8(), prompt=_TEXT, values=pa.list_(_REAL), **_READINGS
+)
+# Each list runs over the blocks. `lens` and `readout` have a block's values one after the other.
+LAYERS = _schema(
+    method=_TEXT, draw=_INT, seed=_INT, **dict.fromkeys(("lens", "readout", "cosine", "rescale"), pa.list_(_REAL))
 )
 COSTS = pa.schema({"account": _TEXT, "key": pa.binary(), "tokens": _INT})
 

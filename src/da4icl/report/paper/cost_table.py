@@ -36,6 +36,8 @@ def cost_table(results: Results) -> Table:
     table = Table("table_9_10", title, header, notes=[note])
     role_of = {name: role for role, name in results.roles.items()}
     for name, cost in results.costs.items():
+        if results.method_named(name).needs.fits_readout:  # which is ours, and in none of the paper's tables
+            continue
         beside = _published_cells(role_of.get(name, "")) if beside_paper else []
         table.add(name, *_cells(cost), *beside)
     return table

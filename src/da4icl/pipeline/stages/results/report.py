@@ -11,6 +11,7 @@ import pandas as pd
 from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
 from da4icl.engine.lock import LockedModel
+from da4icl.evaluation.layers import layer_table
 from da4icl.methods.base import Method
 from da4icl.pipeline.pins import Pins
 from da4icl.pipeline.storage.artifacts import FORMAT, Artifact, StrPath, checked
@@ -109,6 +110,7 @@ def report(
         states=lineage.states(),
         choices=[choice for method in methods for choice in lineage.choices(method)],
         gamma_curves=[curve for method in methods for curve in lineage.gamma_curves(method)],
+        layers=layer_table(lineage.layers(), transcripts, settings.label_names) if settings.report.layers else None,
         **frames,
     )
     write_results(results, Path(page_file).parent)

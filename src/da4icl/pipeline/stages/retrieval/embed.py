@@ -1,5 +1,6 @@
 """One zero-shot pass a transcript, for all corpora: φ, the norms that μ is made of, and token-averaged states."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,18 +39,25 @@ def embed(
     support_phi: bool,
     query_phi: bool,
     with_states: bool,
+    layers: bool,
+    arrow_states: bool,
     embeddings_file: StrPath,
     states_file: StrPath,
 ) -> Facts:
-    """Writes only what some method needs, so that the memo of an earlier run is enough."""
-    model = inputs.task().model
+    """Writes only what some method needs, so that the memo of an earlier run is enough.
+
+    `layers` and `arrow_states` are left in the memo, for the methods whose prompts have no demos.
+    """
+    model = replace(inputs.task().model, reads_layers=layers)
     requests = _requests(inputs, support_phi, query_phi, with_states)
     runs = [requests[first : first + AT_ONCE] for first in range(0, len(requests), AT_ONCE)]
     averaged = [request.transcript for request in requests if request.states]
     embedded = []
     with state_files.writing_states(states_file, averaged, model.prompter.card) as append_states:
         for run, span in shares(runs, list(map(len, runs))):
-            passes = (pass_ for request in run for pass_ in embedding.zero_shot_passes(model, *request))
+            passes = [pass_ for request in run for pass_ in embedding.zero_shot_passes(model, *request)]
+            if arrow_states:
+                passes += [embedding.arrow_pass(model, request.transcript) for request in run]
             with between(*span), model.engine.holding(passes):
                 embedded += embedding.embed(model, [request.transcript for request in run if request.phi])
                 append_states(embedding.mean_states(model, [request.transcript for request in run if request.states]))

@@ -10,10 +10,14 @@ from da4icl.pipeline.storage.facts import Facts
 from da4icl.pipeline.storage.job_inputs import JobInputs, fitted_folder
 
 
-def train(inputs: JobInputs, method: Method, draws: int, record_file: StrPath) -> Facts:
-    """Writes the method's files beside the record: the whole support set's there, and each fold's in a folder."""
+def train(inputs: JobInputs, method: Method, draws: int, has_whole: bool, record_file: StrPath) -> Facts:
+    """Writes the method's files beside the record: the whole support set's there, and each fold's in a folder.
+
+    Without `has_whole` it fits only the folds.
+    """
     folder = Path(record_file).parent
-    for fold, span in shares(inputs.tasks_within(draws)):
+    folds = [fold for fold in inputs.tasks_within(draws) if has_whole or fold is not None]
+    for fold, span in shares(folds):
         with between(*span):
             fit(inputs.task(fold), method, fitted_folder(folder, fold))
     return inputs.spent(folder) | {"method": method.key}

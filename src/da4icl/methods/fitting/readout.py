@@ -1,0 +1,73 @@
+"""`readout: states`: a logistic regression on the state at the query's arrow, one for each block."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from da4icl.engine.passes import Floats
+from da4icl.engine.progress import between, shares
+from da4icl.methods.base import Method
+from da4icl.methods.fitting.folds import inner_tasks
+from da4icl.methods.fitting.linear import logistic, state_weights
+from da4icl.methods.fitting.steps import embedded_for, prepare
+from da4icl.methods.prompting.questions import Question, arrow_states
+from da4icl.methods.task import Prepared, Task
+
+QuestionsOf = Callable[[Task, Prepared], Sequence[Question]]
+
+
+class Readout(NamedTuple):
+    """Each block's regression, as it applies to states that are not standardised. Two classes have one value."""
+
+    weights: NDArray[np.float64]  # (blocks, width, values)
+    intercepts: NDArray[np.float64]  # (blocks, values)
+
+    def by_block(self, states: Floats) -> NDArray[np.float64]:
+        """The log-odds, (blocks, values), that each block's regression gives one query's states, (blocks, width)."""
+        return np.asarray(np.einsum("bw,bwv->bv", states, self.weights) + self.intercepts)
+
+    def save(self, file: Path) -> None:
+        np.savez(file, weights=self.weights, intercepts=self.intercepts)
+
+    @classmethod
+    def load(cls, file: Path) -> "Readout":
+        with np.load(file) as arrays:
+            return cls(**arrays)
+
+
+def _held_out_states(task: Task, method: Method, questions_of: QuestionsOf) -> dict[int, dict[str, Floats]]:
+    """By seed and id, each support transcript's states as a query of its inner fold.
+
+    That fold is a whole task with its own demos, sub-demos and μ, so no one's label has a part in their own states.
+    """
+    states: dict[int, dict[str, Floats]] = defaultdict(dict)
+    preparing_share = 0.5 if method.needs.vector_work else 0
+    for inner, span in shares(inner_tasks(embedded_for(task, method))):
+        with between(*span):
+            with between(0, preparing_share):
+                questions = questions_of(inner, prepare(inner, method, Prepared()))
+            with between(preparing_share, 1):
+                for question, of_query in zip(questions, arrow_states(inner.model, questions), strict=True):
+                    states[question.seed][question.query.id] = of_query
+    return states
+
+
+def _fit_blocks(task: Task, states: Floats) -> Readout:
+    """The regressions on the support set's states, (transcripts, blocks, width)."""
+    _, blocks, width = states.shape
+    weights, intercepts = zip(
+        *(state_weights(task, states[:, block], logistic) for block in range(blocks)), strict=True
+    )
+    return Readout(np.reshape(weights, (blocks, width, -1)), np.reshape(intercepts, (blocks, -1)))
+
+
+def fit_readouts(task: Task, method: Method, questions_of: QuestionsOf) -> dict[int, Readout]:
+    """A readout for each seed that the method's questions have, from the task's support set alone."""
+    return {
+        seed: _fit_blocks(task, np.array([states[transcript.id] for transcript in task.support]))
+        for seed, states in _held_out_states(task, method, questions_of).items()
+    }

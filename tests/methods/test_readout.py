@@ -1,0 +1,158 @@
+"""`readout: states`, against a plain Transformers loop with scikit-learn."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import reference
+from helpers import Bench, method, prompter_for, transcripts
+from reference import Reference
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from studies import SHORT_PROMPT, flipped, make_study, predictions_of, run_here, write_corpus
+
+from da4icl.config.loading import parse_settings
+from da4icl.errors import StudyError
+from da4icl.methods.abilities import caveats_of
+from da4icl.methods.fitting.steps import fit, prepare, score_together
+from da4icl.methods.task import FrozenModel, Task
+from da4icl.report.roles import methods_by_role
+from da4icl.report.titles import Titles
+
+SHORT = {"shortest": 3, "longest": 8}
+STATES = {"name": "states", "use": "da4icl", "readout": "states"}
+
+
+@pytest.fixture(scope="module")
+def bench(llama, tmp_path_factory):
+    return Bench(llama, tmp_path_factory.mktemp("memo"), support=14, lengths=SHORT, **SHORT_PROMPT)
+
+
+def scored(task, settings, folder):
+    (result,) = score_together(task, [(settings, prepare(task, settings, fit(task, settings, folder)))])
+    return result.scores
+
+
+def plain_states(ref, prompter, support, queries, anchored):
+    """Each query's states at its arrow after its DCR demos, from the texts on. Only tokenising is the package's."""
+    by_id = {t.id: t for t in support}
+
+    def retrieve(centre):
+        rows = [(t.id, t.label, t.length, t.embedding) for t in [centre, *support]]
+        return [by_id[id_] for id_ in reference.dcr(rows[0], [r for r in rows[1:] if r[0] != centre.id], ["AD", "HC"])]
+
+    if anchored:
+        mu = ref.mu([prompter.build([], t).tokens for t in support], len(prompter.head))
+        vectors = {t.id: ref.vector(prompter.build(retrieve(t), t, as_demo=True).tokens) for t in support}
+    for query in queries:
+        demos = retrieve(query)
+        prompt = prompter.build(demos, query)
+        edit = None
+        if anchored:
+            edit = reference.anchoring(prompt.anchors, [vectors[demo.id] for demo in demos], [1, 0.2, 0.2, 1], mu)
+        yield ref.run(prompt.tokens, edit)[1][:, -1].double().numpy()
+
+
+def mean_log_odds(known, truth, new):
+    known, new = np.array(known), np.array(new)
+    regression = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", tol=1e-9, max_iter=5000))
+    blocks = range(known.shape[1])
+    return np.mean([regression.fit(known[:, block], truth).decision_function(new[:, block]) for block in blocks], 0)
+
+
+@pytest.mark.parametrize("use", ["icl-dcr", "da4icl"])
+def test_it_agrees_with_a_plain_loop(use, bench, llama, tmp_path):
+    ref, support = Reference(llama), bench.task.support
+    labels = np.array([t.label for t in support])
+    splitter = StratifiedGroupKFold(5, shuffle=True, random_state=0)
+    known, truth = [], []
+    for kept, held_out in splitter.split(labels, labels, [t.id for t in support]):
+        inner = [support[n] for n in kept], [support[n] for n in held_out]
+        known += plain_states(ref, bench.prompter, *inner, use == "da4icl")
+        truth += list(labels[held_out] == "AD")
+    new = list(plain_states(ref, bench.prompter, support, bench.task.queries, use == "da4icl"))
+    scores = scored(bench.task, method(use, readout="states"), tmp_path)
+    assert [score.margin for score in scores] == pytest.approx(mean_log_odds(known, truth, new), abs=1e-3)
+
+
+def test_three_classes_are_read_at_the_arrow_though_their_labels_share_tokens(bench, llama, tmp_path):
+    labels = {"A": "the mother is falling", "B": "the mother is drying", "C": "the boy"}
+    prompter = prompter_for(llama, labels, **SHORT_PROMPT)
+    assert prompter.shared
+    support = [replace(t, label="ABC"[n % 3]) for n, t in enumerate(transcripts("support", 16))]
+    task = Task(tuple(labels), support, bench.task.queries, FrozenModel(prompter, bench.engine))
+    ref = Reference(llama)
+    known, new = ([ref.vector(prompter.build([], t).tokens).double() for t in part] for part in (support, task.queries))
+    scores = scored(task, method("icl-zero", readout="states"), tmp_path)
+    expected = mean_log_odds(known, [t.label for t in support], new)
+    assert np.array([score.values for score in scores]) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"retrieval": "random", "sub_retrieval": "semantic", "pairs": 2}])
+def test_no_transcript_has_its_own_person_as_a_demo_or_sub_demo(settings, bench, tmp_path, monkeypatch):
+    """Each person's second visit is a copy of the first, which retrieval would take before any other."""
+    visits = [replace(t, id=f"{t.id}-{visit}", group=t.id) for t in bench.task.support for visit in (1, 2)]
+    anchored = method("da4icl", readout="states", **settings)
+    seen = []
+    edits = type(anchored).edits
+
+    def watched(self, asker, query, seed, prompt):
+        shown = {demo.id for demo in asker.demos(query, seed)}
+        shown |= {id_ for source in asker.sources(query, seed) for id_ in (source.id, *source.sub_demos)}
+        seen.append((query, seed, {id_.partition("-")[0] for id_ in shown}))
+        return edits(self, asker, query, seed, prompt)
+
+    monkeypatch.setattr(type(anchored), "edits", watched)
+    fit(replace(bench.task, support=visits), anchored, tmp_path)
+    seeds = anchored.scored_seeds(bench.task)
+    assert sorted((query.id, seed) for query, seed, _ in seen) == [(t.id, seed) for t in visits for seed in seeds]
+    assert all(people and query.group not in people and query.label is None for query, _, people in seen)
+
+
+def test_each_gamma_and_each_seed_has_a_readout_of_its_own(bench, tmp_path):
+    def margins(settings, prepared):
+        return [(s.seed, s.margin) for s in settings.score(bench.task, prepare(bench.task, settings, prepared)).scores]
+
+    drawn = {"readout": "states", "retrieval": "random", "pairs": 1, "vectors": "none"}
+    auto = method("da4icl", gamma="auto", gamma_candidates=[2], **drawn)
+    prepared = fit(bench.task, auto, tmp_path / "auto")
+    assert len(list(prepared.weights.iterdir())) == 4
+    for gamma in (0, 2):
+        fixed = method("da4icl", seeds=1, gamma=gamma, **drawn)
+        alone = margins(fixed, fit(bench.task, fixed, tmp_path / str(gamma)))
+        assert [pair for pair in margins(auto.with_gamma(gamma), prepared) if pair[0] == 0] == alone
+
+
+def test_settings_that_cannot_hold_are_dropped_from_the_defaults_and_refused_in_an_entry():
+    others = ["icl-ensemble", "tv-add", "delta-knn", {"name": "labels", "use": "icl-dcr", "readout": "labels"}]
+    settings = parse_settings({"readout": "states", "decode": "generate", "methods": ["da4icl", "icl-zero", *others]})
+    ways = [(entry.readout, entry.decode) for entry in settings.methods]
+    assert ways == 2 * [("states", "margin")] + 4 * [("labels", "generate")]
+    assert parse_settings(settings.model_dump(mode="json")) == settings
+    with pytest.raises(StudyError, match=r"methods\[0\].decode: with `readout: states` no text is generated"):
+        method("da4icl", readout="states", decode="generate")
+    with pytest.raises(StudyError, match=r"methods\[0\].readout: tv-add has no readout of states"):
+        method("tv-add", readout="states")
+
+
+def test_it_is_marked_as_ours_and_has_no_row_in_the_papers_tables():
+    settings = parse_settings({"temperature": 0, "methods": [STATES, "icl-dcr"]})
+    assert methods_by_role(settings) == {"icl/dcr/4": "icl-dcr"}
+    assert Titles(settings.methods)("states beats icl-dcr") == "states (our readout) beats icl-dcr"
+    assert [len(caveats_of(entry)) for entry in settings.methods] == [1, 0]
+
+
+def test_in_a_study_a_twin_costs_no_token_and_a_querys_label_changes_nothing(llama):
+    make_study(llama, 14, 3, seeds=1, methods=[STATES, {"use": "icl-zero", "readout": "states"}])
+    ran, _ = run_here("statistics", methods=["da4icl", STATES, {"use": "icl-zero", "readout": "states"}])
+    zero_shot = next(node for node in ran if node.stage == "train" and node.params["method"].use == "icl-zero")
+    assert zero_shot.artifact.facts["tokens"] == 0
+    before = predictions_of()
+    assert run_here("statistics", methods=["da4icl", "icl-zero"])[1] == 0
+    queries = transcripts("queries", 3)
+    write_corpus("test.csv", flipped(queries, [query.id for query in queries]))
+    after = predictions_of()
+    assert (before["label"] != after["label"]).all()
+    assert after[["margin", "predicted"]].equals(before[["margin", "predicted"]])
