@@ -1,23 +1,40 @@
 """`readout: states`, against a plain Transformers loop with scikit-learn."""
 
+import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
-from helpers import Bench, method, prompter_for, transcripts
+from helpers import Bench, method, prompter_for, sentence, transcripts
 from reference import Reference
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from studies import SHORT_PROMPT, flipped, make_study, predictions_of, run_here, write_corpus
+from studies import (
+    SHORT_PROMPT,
+    flipped,
+    make_cohort,
+    make_study,
+    plan_of,
+    read_results,
+    run_here,
+    scores_of,
+    write_corpus,
+)
 
+from da4icl import Classifier
+from da4icl.commands.explain import explain
+from da4icl.commands.predict import predict
 from da4icl.config.loading import parse_settings
 from da4icl.errors import StudyError
 from da4icl.methods.abilities import caveats_of
 from da4icl.methods.fitting.steps import fit, prepare, score_together
 from da4icl.methods.task import FrozenModel, Task
+from da4icl.pipeline.plan import costs
 from da4icl.report.roles import methods_by_role
 from da4icl.report.titles import Titles
 
@@ -145,14 +162,50 @@ def test_it_is_marked_as_ours_and_has_no_row_in_the_papers_tables():
 
 
 def test_in_a_study_a_twin_costs_no_token_and_a_querys_label_changes_nothing(llama):
+    def margins():
+        return pd.read_parquet(scores_of("states"))[["id", "margin", "answer"]]
+
     make_study(llama, 14, 3, seeds=1, methods=[STATES, {"use": "icl-zero", "readout": "states"}])
-    ran, _ = run_here("statistics", methods=["da4icl", STATES, {"use": "icl-zero", "readout": "states"}])
+    ran, _ = run_here("score")
     zero_shot = next(node for node in ran if node.stage == "train" and node.params["method"].use == "icl-zero")
-    assert zero_shot.artifact.facts["tokens"] == 0
-    before = predictions_of()
-    assert run_here("statistics", methods=["da4icl", "icl-zero"])[1] == 0
+    assert zero_shot.artifact.facts["tokens"] == 0  # the passes that gave φ have read its states
+    before = margins()
+    assert run_here("score", methods=["da4icl", "icl-zero"])[1] == 0
+
     queries = transcripts("queries", 3)
     write_corpus("test.csv", flipped(queries, [query.id for query in queries]))
-    after = predictions_of()
-    assert (before["label"] != after["label"]).all()
-    assert after[["margin", "predicted"]].equals(before[["margin", "predicted"]])
+    ran, _ = run_here("score")
+    assert "score" in [node.stage for node in ran] and margins().equals(before)
+
+
+def test_a_cohort_with_redrawn_folds_is_blended_explained_and_predicted_as_the_estimator_does(llama):
+    states = STATES | {"retrieval": "random", "sub_retrieval": "semantic", "pairs": 1}
+    blend = {"name": "both", "use": "blend", "of": [{"use": "icl-zero", "readout": "states"}, "tfidf"], "seeds": 1}
+    make_cohort(llama, 28, folds=2, seeds=2, redraw_folds=True, methods=[states, blend | {"calibrate": True}])
+    run_here()
+    rows = read_results("predictions").set_index(["method", "id", "seed"]).sort_index()
+    assert len(rows) == 28 * 3 and rows.loc["both", "probability"].between(0, 1).all()
+    assert not Path("results/layers.csv").exists() and not Path("results/tables/table_1.csv").exists()
+
+    explained = explain("s03", name="states", seed=1, with_influence=True)
+    assert np.mean(explained["block_scores"]) == pytest.approx(rows.loc[("states", "s03", 1), "margin"])
+    assert "ours" in explained["note"] and len(explained["demo_influence"]) == 2
+
+    support, new = transcripts("support", 28), {"a": sentence(1), "b": sentence(2)}
+    texts = pd.Series({t.id: t.text for t in support})
+    classifier = Classifier(states, "config.yaml", cache=".").fit(texts, [t.label for t in support])
+    leads = -pickle.loads(pickle.dumps(classifier)).decision_function(list(new.values()))
+    assert list(predict(texts=new, method="states")["margin"]) == pytest.approx(leads, abs=1e-3)
+
+
+def test_check_counts_the_inner_folds_prompts_and_a_twins_once(llama):
+    make_study(llama, 20, 3, seeds=1)
+    sizes = {"corpora": {}, "support": 20, "queries": 3}
+
+    def tokens(*methods):
+        return sum(costs.tokens(node, sizes) for node in plan_of(methods=list(methods)).nodes.values() if node.work)
+
+    a_prompt = tokens("icl-dcr") / 3
+    assert tokens("da4icl") == (3 + 20) * a_prompt
+    # Each support transcript is a query in one inner fold, and has a vector in the other four.
+    assert tokens(STATES) == tokens("da4icl", STATES) == tokens("da4icl") + 5 * 20 * a_prompt

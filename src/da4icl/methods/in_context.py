@@ -280,7 +280,8 @@ class InContext(OnModel, Prompting):
         if not task.queries or prompter.misfit([], by_length(prompter, task.everyone)[-1]):
             return  # a transcript that is too long by itself is reported once, for all methods
         needs = self.needs
-        last = by_length(prompter, task.everyone if needs.sub_index or held_out else task.queries)[-1]
+        asks_support = needs.sub_index or needs.fits_readout or held_out
+        last = by_length(prompter, task.everyone if asks_support else task.queries)[-1]
         classes = [by_length(prompter, (t for t in task.support if t.label == label)) for label in task.labels]
         shortest = [demo for members in classes for demo in members[: self.n_pairs]]
         longest = [demo for members in classes for demo in members[::-1][: self.n_pairs]]

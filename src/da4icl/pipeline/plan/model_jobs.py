@@ -78,6 +78,16 @@ def _tuning_work(method: Method) -> list[Work]:
     return _in_inner_folds([*_answering_work(method), *fitting])
 
 
+def _served_by_twins(draws: Mapping[Method, int]) -> set[Method]:
+    """The methods whose passes are all run anyway, for one that differs only in reading the states."""
+    served = set()
+    for method in draws:
+        by_labels = method.model_copy(update={"readout": "labels"}) if method.needs.fits_readout else None
+        if by_labels and by_labels in draws and draws[by_labels] <= draws[method]:
+            served |= {by_labels, by_labels.model_copy(update={"seeds": 1})}  # the latter as it runs in one draw
+    return served
+
+
 def _has_noisy_margins(method: Method) -> bool:
     """Whether a method's margins are what `noise` measures: differences of logits, after demos."""
     if method.needs.fits_readout:
@@ -243,11 +253,10 @@ class ModelJobs:
         draws = {method: self._uses[method].scored for method in methods}
         params = {"methods": methods, "draws": {method.key: draws[method] for method in methods}}
         layers = self._graph.settings.report.layers and any(isinstance(method, AsksModel) for method in methods)
-        # A method that reads the states runs all the passes of its twin that reads the labels.
-        served = {m.model_copy(update={"readout": "labels"}): draws[m] for m in methods if m.needs.fits_readout}
+        served = _served_by_twins(draws)
 
         def work_of(method: Method) -> list[Work]:
-            if served.get(method, 0) >= draws[method]:
+            if method in served:
                 return []
             return [method.needs.scoring_work.times(1 / shards)] if method.needs.scoring_work else []
 

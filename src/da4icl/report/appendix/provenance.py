@@ -13,7 +13,7 @@ from da4icl.report.results import Results
 
 def section(results: Results) -> Section:
     tables = [_diagnostics_table(results), cost_table(results)]
-    exhibits = [Exhibit([table], is_folded=results.is_crowded) for table in tables]
+    exhibits = [Exhibit([table], is_folded=results.is_crowded) for table in tables if table.rows]
     return Section("costs", "Diagnostics, costs and the run", [*exhibits, Exhibit([_run_table(results)])])
 
 
