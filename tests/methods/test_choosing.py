@@ -38,7 +38,7 @@ from da4icl.errors import StudyError
 from da4icl.methods import delta_knn, probe
 from da4icl.methods.blend import Blend, Part
 from da4icl.methods.finetuned import training
-from da4icl.methods.fitting import folds, tuning
+from da4icl.methods.fitting import folds, linear, tuning
 from da4icl.methods.fitting.calibration import fit_calibration
 from da4icl.methods.prompting import deltas
 from da4icl.methods.task import ANY_SEED, Prepared, Pretrained, Score, Task
@@ -271,7 +271,7 @@ def test_the_search_for_a_block_fits_what_scikit_learn_would(seed, size, width, 
     support = [Transcript("", "", "", "AD" if each else "HC") for each in positive[kept]]
     blocks = np.stack([states, draw.permutation(states)], axis=1)  # which settle at different steps
     for block, margins in zip(blocks.swapaxes(0, 1), probe._held_out_margins(blocks, positive, kept).T, strict=True):
-        weights, intercept = probe._weights(Task(("AD", "HC"), support, []), block[kept], probe._logistic)
+        weights, intercept = linear.state_weights(Task(("AD", "HC"), support, []), block[kept], linear.logistic)
         assert margins == pytest.approx(block[~kept] @ weights + intercept, abs=1e-4)
 
 

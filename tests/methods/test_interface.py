@@ -106,7 +106,7 @@ def asks_which_method(node):
             return is_kind_of_method(classes)
         case ast.Call(func=ast.Attribute(value=text, attr="startswith" | "endswith")):
             return is_use(text)
-        case ast.Compare(left=left, comparators=others) if ast.unparse(left) != "type(self)":
+        case ast.Compare(left=left, comparators=others) if not ast.unparse(left).startswith("type(self)"):
             return any(is_use(side) or is_kind_of_method(side) for side in (left, *others))
         case ast.Match(subject=subject):
             return is_use(subject)

@@ -170,7 +170,11 @@ def test_in_a_study_a_twin_costs_no_token_and_a_querys_label_changes_nothing(lla
     zero_shot = next(node for node in ran if node.stage == "train" and node.params["method"].use == "icl-zero")
     assert zero_shot.artifact.facts["tokens"] == 0  # the passes that gave φ have read its states
     before = margins()
-    assert run_here("score", methods=["da4icl", "icl-zero"])[1] == 0
+    twins = [{"use": "da4icl", "calibrate": True}, "icl-zero"]
+    assert run_here("score", methods=twins)[1] == 0
+    plan = plan_of(methods=[*twins, STATES])
+    (tuning,) = (node for node in plan.nodes.values() if node.stage == "tune")
+    assert tuning.parents["train"] == plan.parts["states"][0]["train"]  # which leaves its passes in the memo
 
     queries = transcripts("queries", 3)
     write_corpus("test.csv", flipped(queries, [query.id for query in queries]))

@@ -3,7 +3,7 @@
 Other code asks for an ability, as in `isinstance(method, Portable)`, and never which method it has.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike, NDArray
@@ -106,6 +106,19 @@ class Anchors(Protocol):
 
     def strengths(self, depth: int) -> tuple[float, ...]:
         """γ(ℓ) for each block of a model of this depth."""
+
+
+@runtime_checkable
+class HasControls(Protocol):
+    """Other methods on its model can show what its edits and its vectors do, or it can show that of theirs."""
+
+    @property
+    def controls(self) -> Mapping[str, Hashable]:
+        """The `control_key` of each control that it has: `plain` with no edits, and `none` and `shuffled` vectors."""
+
+    @property
+    def control_key(self) -> Hashable:
+        """What is equal for the methods that can serve as the same control. It is None for one that cannot."""
 
 
 @runtime_checkable

@@ -1,6 +1,6 @@
 """DA4ICL: in-context learning in which each demo's anchor is edited with a task vector."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,6 +20,9 @@ from da4icl.prompt import Prompt, Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import Anchoring, Order, as_gamma, named_blocks
 from da4icl.target import Target
+
+# The settings in which a method's control may differ from it.
+_BESIDE_THE_CONTROL = {"vectors", "name", "model", "seeds", "calibrate", "temperature", "decode"}
 
 
 class Anchored(InContext, Anchoring):
@@ -90,6 +93,21 @@ class Anchored(InContext, Anchoring):
     def readout_file(self, seed: int) -> str:
         # Each candidate for γ has states of its own.
         return f"gamma-{digest(self.bands)[:12]}-{super().readout_file(seed)}"
+
+    # Controls
+
+    def _key_with(self, vectors: str) -> Hashable:
+        return vectors, self.model_dump_json(exclude=_BESIDE_THE_CONTROL)
+
+    @property
+    def controls(self) -> Mapping[str, Hashable]:
+        if self.vectors != "own" or not self.may_edit:
+            return {}
+        return {"plain": self._plain_key, "none": self._key_with("none"), "shuffled": self._key_with("shuffled")}
+
+    @property
+    def control_key(self) -> Hashable:
+        return self._key_with(self.vectors) if self.may_edit else self._plain_key
 
     # γ
 

@@ -1,6 +1,6 @@
 """Plain in-context learning, and the base of every method that asks the frozen model for a label."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -151,6 +151,20 @@ class InContext(OnModel, Prompting):
         return [
             readouts[question.seed].by_block(of_query) for question, of_query in zip(questions, states, strict=True)
         ]
+
+    # Controls
+
+    @property
+    def controls(self) -> Mapping[str, Hashable]:
+        return {}
+
+    @property
+    def _plain_key(self) -> Hashable:
+        return self.main_index, self.readout
+
+    @property
+    def control_key(self) -> Hashable:
+        return self._plain_key if type(self) is InContext else None
 
     # What it needs
 

@@ -78,11 +78,16 @@ def _tuning_work(method: Method) -> list[Work]:
     return _in_inner_folds([*_answering_work(method), *fitting])
 
 
+def _by_labels(method: Method) -> Method | None:
+    """The twin of a method that reads the states: the same prompts, read by their label logits."""
+    return method.model_copy(update={"readout": "labels"}) if method.needs.fits_readout else None
+
+
 def _served_by_twins(draws: Mapping[Method, int]) -> set[Method]:
     """The methods whose passes are all run anyway, for one that differs only in reading the states."""
     served = set()
     for method in draws:
-        by_labels = method.model_copy(update={"readout": "labels"}) if method.needs.fits_readout else None
+        by_labels = _by_labels(method)
         if by_labels and by_labels in draws and draws[by_labels] <= draws[method]:
             served |= {by_labels, by_labels.model_copy(update={"seeds": 1})}  # the latter as it runs in one draw
     return served
@@ -241,6 +246,9 @@ class ModelJobs:
     def _tune(self, methods: Sequence[Method]) -> None:
         # What a method fits to the whole support set has run the passes that each inner fold needs.
         parents = self._parents(methods, "describe", "support", "split", "embed", "train")
+        # So has a readout of the states of the same prompts.
+        twins = [method for method in self._uses if _by_labels(method) in methods]
+        parents |= self._parents([*methods, *twins], "train")
         draws = {method: self._uses[method].tuned for method in methods}
         params = {"methods": methods, "draws": {method.key: draws[method] for method in methods}}
         node = self._node("tune", {"methods": _kinds(methods)}, params, parents)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.axes import Axes
 
-from da4icl.report.render.exhibit import Exhibit, Plot, Section
+from da4icl.report.render.exhibit import Exhibit, Paragraph, Plot, Section
 from da4icl.report.render.plotting import COLOURS, DOTTED, legend, legend_label, panels
 from da4icl.report.results import Results
+from da4icl.report.sections import anchoring_effect
 
 # The settings in which methods may differ and still put the model in the same states.
 AFTER_THE_PASS = {"name", "readout", "calibrate", "temperature", "decode"}
@@ -33,7 +34,8 @@ def section(results: Results) -> Section:
     table = results.layers
     shown = [] if table is None else [panel for panel in PANELS if table[panel.column].notna().any()]
     exhibits = [Exhibit(plot=_plot(results, table, shown))] if table is not None and shown else []
-    return Section("layers", "Inside the model", exhibits)
+    effect = anchoring_effect.sentence(results)
+    return Section("layers", "Inside the model", exhibits, opening=[Paragraph(effect)] if effect else [])
 
 
 def _twins(results: Results, table: pd.DataFrame) -> list[list[str]]:

@@ -1,16 +1,13 @@
 """How far anchoring moved the margin, and how much of that the task vectors account for."""
 
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from da4icl.methods.anchored import Anchored
-from da4icl.methods.in_context import InContext
+from da4icl.methods.abilities import HasControls
+from da4icl.methods.base import Method
 from da4icl.report.results import Results
-
-NOT_IN_THE_MARGIN = {"name", "seeds", "calibrate", "temperature", "decode"}
 
 
 class _Trio(NamedTuple):
@@ -21,34 +18,27 @@ class _Trio(NamedTuple):
     control: str  # the same edit, without each demo's own vector
 
 
-def _shows_its_margins(results: Results, method: InContext) -> bool:
+def _shows_its_margins(results: Results, method: Method) -> bool:
     """Whether its predictions have the margins of one γ, as they were read. Calibration rescales several classes'."""
     return not method.needs.chooses_gamma and (results.target.is_binary or not method.calibrate)
 
 
-def _is_plain_twin(results: Results, other: InContext, anchored: Anchored) -> bool:
-    is_plain = not other.may_edit if isinstance(other, Anchored) else type(other) is InContext
-    same_model = results.settings.model_of(other) == results.settings.model_of(anchored)
-    return is_plain and same_model and (other.main_index, other.readout) == (anchored.main_index, anchored.readout)
-
-
-def _controls(methods: Sequence[InContext], anchored: Anchored) -> Iterator[str]:
-    """The names of the methods that differ from it only in their vectors, those with none first."""
-    for vectors in ("none", "shuffled"):
-        wanted = anchored.model_dump(exclude=NOT_IN_THE_MARGIN) | {"vectors": vectors}
-        yield from (other.name for other in methods if other.model_dump(exclude=NOT_IN_THE_MARGIN) == wanted)
-
-
 def _trio(results: Results) -> _Trio | None:
     """The first anchored method that has both controls. Those read by the labels come first, and then the lead."""
-    methods = [method for method in results.settings.methods if isinstance(method, InContext)]
-    methods = [method for method in methods if _shows_its_margins(results, method)]
-    for method in sorted(methods, key=lambda method: (method.reads_states, method.name != results.lead)):
-        if isinstance(method, Anchored) and method.may_edit and method.vectors == "own":
-            plain = next((other.name for other in methods if _is_plain_twin(results, other, method)), None)
-            control = next(_controls(methods, method), None)
-            if plain and control:
-                return _Trio(method.name, plain, control)
+    settings = results.settings
+    methods = [method for method in settings.methods if _shows_its_margins(results, method)]
+    for method in sorted(methods, key=lambda method: (method.needs.fits_readout, method.name != results.lead)):
+        if not isinstance(method, HasControls):
+            continue
+        by_key = {
+            other.control_key: other.name
+            for other in reversed(methods)  # so that the first of equals stands
+            if isinstance(other, HasControls) and settings.model_of(other) == settings.model_of(method)
+        }
+        names = {kind: by_key[key] for kind, key in method.controls.items() if key in by_key}
+        control = names.get("none") or names.get("shuffled")
+        if "plain" in names and control:
+            return _Trio(method.name, names["plain"], control)
     return None
 
 
