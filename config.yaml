@@ -69,7 +69,7 @@ gamma: [1.0, 0.2, 0.2, 1.0]  # a number, equal bands of depth, one a block, or a
 gamma_candidates: [0, 0.2, 0.5, [1.0, 0.2, 0.2, 1.0]]  # for auto; 0 is always tried
 blocks: all                  # those that are anchored, such as 0-7, first 8, last 8 or [0-3, 12]
 calibrate: false             # true fits a threshold and a probability on the support set
-anchoring: project           # or add, replace
+anchoring: project           # or add, replace, my_file.py:function
 vectors: own                 # or, as controls, shuffled, none
 mu: support                  # or prompt
 sub_exclude: self            # or main

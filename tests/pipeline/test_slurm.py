@@ -72,6 +72,30 @@ def test_doctor_then_a_run_that_chooses_gamma_ask_for_one_node_and_only_the_card
     assert_same_as_a_local_run()
 
 
+def test_jobs_find_a_users_files_and_refuse_one_that_is_edited_while_they_wait(cluster, llama):
+    shutil.copytree(ROOT / "examples", "ideas", ignore=shutil.ignore_patterns("train", "test"))
+    methods = [
+        {"use": "da4icl", "anchoring": "ideas/own_edit.py:turn", "retrieval": "ideas/own_retrieval.py:shared_words"},
+        {"name": "nearest", "use": "ideas/own_method.py:Nearest"},
+    ]
+    make_study(llama, methods=methods, seeds=1)
+    configure(model={"name": str(llama), "dtype": "float32", "threads": 1})
+    cluster.ask("scontrol", "update", "PartitionName=gpu", "State=DOWN")
+    words = ["da4icl", "run", "--slurm", "--retries", "0", *QUICKLY]
+    run = cluster.start(*words, log="run.log")
+    wait_for(lambda: run.poll() is not None or cluster.jobs("PD"))
+    planned = [artifact for _, artifacts in plan_of().scores.values() for artifact in artifacts]
+    for file in Path("ideas").glob("own_[em]*.py"):
+        file.write_text(file.read_text() + "\nEDITED = True\n")
+    cluster.ask("scontrol", "update", "PartitionName=gpu", "State=UP")
+    code, log = finish(run)
+    assert code != 0 and len(planned) == 2 and not any(artifact.is_done for artifact in planned), log
+
+    code, log = finish(cluster.start(*words, log="run.log"))
+    assert code == 0, log
+    assert_same_as_a_local_run()
+
+
 def test_a_config_edited_while_jobs_wait_poisons_nothing(cluster, llama):
     make_study(llama, methods=["icl-zero"], seeds=1)
     cluster.ask("scontrol", "update", "PartitionName=gpu", "State=DOWN")

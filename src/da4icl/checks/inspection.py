@@ -226,8 +226,9 @@ def inspect_study(
 
     # The queries of this task are all that get a prediction.
     whole_task = replace(task, queries=[*support, *task.queries]) if settings.folds else task
+    prompters = {key: model.prompter for key, model in models.items()}
     for method in settings.methods:
-        requirements.check_files(whole_task, method, findings)
+        requirements.check_files(whole_task, method, prompters, findings)
     _check_models(whole_task, settings.methods, models, findings)
     for messages in vars(findings).values():
         messages[:] = dict.fromkeys(messages)

@@ -1,8 +1,9 @@
 """What each method needs of the support set, of its files and of its model."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from da4icl.checks.own_code import check_own_code
 from da4icl.config.study import Settings
 from da4icl.corpus.problems import Doubt, Findings, Gravity
 from da4icl.errors import StudyError, some
@@ -67,11 +68,16 @@ def check_support(
                 findings.errors.append(f"{corpus}: {problem}")
 
 
-def check_files(task: Task, method: Method, findings: Findings) -> None:
-    """A method's own files must suit the task, whose queries are all that get a prediction, with folds too."""
+def check_files(task: Task, method: Method, prompters: Mapping[str, Prompter], findings: Findings) -> None:
+    """A method's own files must suit the task, whose queries are all that get a prediction, with folds too.
+
+    `prompters` goes by `Needs.model_key`.
+    """
     for part in method.parts:
         try:
             part.check(task, method.holds_out, findings)
+            prompter = prompters.get(part.needs.model_key) if part.needs.language_model else None
+            check_own_code(task, part, prompter, findings)
         except StudyError as error:
             findings.errors.append(str(error))
 

@@ -16,7 +16,7 @@ from da4icl.methods.task import Score
 from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.finished import Finished, StoredPart
 from da4icl.pipeline.storage.outer_folds import Fold
-from da4icl.pipeline.storage.stored_run import finished
+from da4icl.pipeline.storage.stored_run import finished, with_own_code
 from da4icl.settings import UNREADABLE
 from da4icl.target import Target
 
@@ -107,7 +107,7 @@ def explain(
     id_: str, corpus: str | None = None, name: str | None = None, seed: int = 0, with_influence: bool = False
 ) -> Explanation:
     """All that it takes to recompute one query's score by the method of this name, for one seed."""
-    stored = finished(name, "explaining")
+    stored = with_own_code(finished(name, "explaining"))
     method = stored.method
     scores = stored.scores()
     query = _find(dict.fromkeys(score.query for of_fold in scores.values() for score in of_fold), id_, corpus)

@@ -29,6 +29,8 @@ from da4icl.settings import Reading
 def _why_not_portable(part: Method) -> str:
     """The rest of a sentence that begins with the part's name."""
     needs = part.needs
+    if part.code_files:
+        return f"runs your own code in {part.code_files[0]}, and an export holds no code"
     if isinstance(part, Trains):
         return "is a fine-tuned network, whose weights can memorise transcripts"
     if needs.predictions_file or not needs.words:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from da4icl.commands.predicting.new_transcripts import PathLike
-from da4icl.config.loading import parse_settings
+from da4icl.config.recorded import recorded_settings
 from da4icl.errors import StudyError
 from da4icl.pipeline.storage.finished import StoredPart
 from da4icl.pipeline.storage.outer_folds import Fold
@@ -40,7 +40,7 @@ class Study:
 
     def _parts(self, with_folds: bool) -> Iterator[tuple[str, Fold | None, StoredPart]]:
         """Each part of each method, with that method's name and the fold that was held out."""
-        settings = parse_settings(self.run["config"])
+        settings = recorded_settings(self.run, "results/run.json")
         for method in settings.methods:
             stored = finished(method.name, run=self.run)
             for fold in stored.folds if with_folds else [None]:

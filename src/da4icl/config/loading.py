@@ -41,7 +41,7 @@ def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]
     """The methods that the config's entries stand for, and a line for each problem."""
     defaults = {key: getattr(settings, key) for key in (*Anchoring.model_fields, *Vocabulary.model_fields)}
     defaults["covariates"] = settings.covariate_names
-    methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of)
+    methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of, settings.model_fields_set)
     if not settings.prediction_target.can_be_calibrated:
         methods = [method.model_copy(update={"calibrate": False}) for method in methods]
     return methods, problems or [*_unknown_names(settings, methods), *unsuited(methods, settings)]

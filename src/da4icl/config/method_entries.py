@@ -1,17 +1,19 @@
 """Reads the config's `methods`, whose entries lean on the study's defaults, on its model and on each other."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import product
 from typing import Any
 
 from pydantic import ValidationError
 
 from da4icl.config.study import Settings
-from da4icl.errors import repeated, some, suggest
+from da4icl.errors import StudyError, repeated, some, suggest
 from da4icl.methods.abilities import ChecksEntry, Combines, shown
 from da4icl.methods.base import Method
+from da4icl.methods.own import own_class, own_defaults
 from da4icl.methods.registry import METHODS
+from da4icl.own_code.loading import is_reference, load
 from da4icl.settings import MAJORITY, ModelSettings
 from da4icl.settings.types import MOST, complaints
 
@@ -28,13 +30,30 @@ def _checked_sweep(sweep: Any, written: dict[str, Any], place: str) -> dict[str,
     return sweep
 
 
-def expand(entry: Any, defaults: dict[str, Any], place: str) -> list[Method]:
-    """The methods that one entry of `methods` stands for: one, or one for each point of its sweep."""
+def _kind(use: str, place: str, stated: Collection[str]) -> tuple[type[Method], dict[str, Any]]:
+    """The class that `use` names, and its settings that go over the study's defaults."""
+    if use in METHODS:
+        return METHODS[use]
+    if not is_reference(use):
+        valid = suggest(use, [*METHODS, "my_file.py:Class"])
+        raise ValueError(f"{place}: '{use}' is not a method; a variant names one with `use`. {valid}")
+    try:
+        kind = own_class(load(use))
+    except StudyError as error:
+        raise ValueError(f"{place}: {error}") from None
+    return kind, {key: value for key, value in own_defaults(kind).items() if key not in stated}
+
+
+def expand(entry: Any, defaults: dict[str, Any], place: str, stated: Collection[str] = ()) -> list[Method]:
+    """The methods that one entry of `methods` stands for: one, or one for each point of its sweep.
+
+    `stated` names the settings that the config has at its top. Only those go over the defaults of a user's class.
+    """
+    if isinstance(entry, Method):  # the stand-in for a user's method in a finished run
+        return [entry]
     written = dict(entry) if isinstance(entry, dict) else {"use": entry}
     use = str(written.setdefault("use", written.get("name", "")))
-    if use not in METHODS:
-        raise ValueError(f"{place}: '{use}' is not a method; a variant names one with `use`. {suggest(use, METHODS)}")
-    kind, preset = METHODS[use]
+    kind, preset = _kind(use, place, stated)
     sweep = _checked_sweep(written.pop("sweep", {}), written, place)
     inherited = {key: value for key, value in defaults.items() if key in kind.model_fields}
 
@@ -79,9 +98,10 @@ def _is_blend(entry: Any) -> bool:
 class _EntryReader:
     """Reads entries in turn, and keeps the methods that a blend may name."""
 
-    def __init__(self, model: ModelSettings, meaning_of: Callable[[str], str]) -> None:
+    def __init__(self, model: ModelSettings, meaning_of: Callable[[str], str], stated: Collection[str]) -> None:
         self.model = model
         self.meaning_of = meaning_of
+        self.stated = stated
         self.named: dict[str, Method] = {}
         self.count = 0  # a blend's parts too
 
@@ -91,7 +111,7 @@ class _EntryReader:
         if _is_blend(entry) and isinstance(entry, dict):
             for_parts = defaults | {"seeds": entry.get("seeds", defaults["seeds"])}
             entry = _rewritten(entry, "of", lambda parts: self._parts(parts, f"{place}.of", for_parts))
-        methods = expand(entry, defaults, place)
+        methods = expand(entry, defaults, place, self.stated)
         self.count += len(methods)
         if self.count > MOST:
             raise OverflowError
@@ -113,7 +133,7 @@ class _EntryReader:
                 parts.append(self.named[entry])
             elif _is_blend(entry):
                 raise ValueError(f"{place}: a blend cannot hold a blend. List that one's parts instead.")
-            elif isinstance(entry, str) and entry not in METHODS:
+            elif isinstance(entry, str) and entry not in METHODS and not is_reference(entry):
                 valid = suggest(entry, dict.fromkeys([*self.named, *METHODS]))
                 raise ValueError(f"{place}: '{entry}' is not a method that can be blended. {valid}")
             else:
@@ -122,12 +142,16 @@ class _EntryReader:
 
 
 def read_methods(
-    entries: Any, defaults: dict[str, Any], model: ModelSettings, meaning_of: Callable[[str], str] = str
+    entries: Any,
+    defaults: dict[str, Any],
+    model: ModelSettings,
+    meaning_of: Callable[[str], str] = str,
+    stated: Collection[str] = (),
 ) -> tuple[list[Method], list[str]]:
     """The methods in the config's order, and a line for each problem."""
     if not isinstance(entries, list | tuple) or not entries:
         return [], ["methods: should be a list, such as [da4icl, icl-dcr]."]
-    reader = _EntryReader(model, meaning_of)
+    reader = _EntryReader(model, meaning_of, stated)
     by_entry: dict[int, list[Method]] = {}
     problems: list[str] = []
     # Blends come last, since they may name any other entry.
@@ -157,7 +181,7 @@ def unsuited(methods: Sequence[Method], settings: Settings) -> Iterator[str]:
         able = [name for name, (kind, _) in METHODS.items() if kind.estimates_numbers]
         yield (
             f"methods: {some(refused, 8)} can only choose among classes, and target is {settings.quantity}. "
-            f"For a number, choose from: {', '.join(able)}."
+            f"For a number, choose from: {', '.join(able)}; or set `estimates_numbers = True` in a class of your own."
         )
     imported = dict.fromkeys(part.name for part in parts if part.needs.predictions_file)
     if settings.redraw_folds and imported:

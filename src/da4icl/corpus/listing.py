@@ -3,7 +3,10 @@
 import os
 from pathlib import Path
 
+from da4icl.errors import StudyError
 from da4icl.hashing import checksum
+from da4icl.own_code.loading import read
+from da4icl.study_folder import in_study
 
 
 def _is_hidden(name: str) -> bool:
@@ -29,4 +32,14 @@ def file_checksum(path: Path) -> str:
     try:
         return checksum(path)
     except OSError:
+        return "unreadable"
+
+
+def input_checksum(name: str) -> str:
+    """The checksum of a file that the config names. For Python code it is that of the version that would be run."""
+    if not name.endswith(".py"):
+        return file_checksum(in_study(name))
+    try:
+        return read(name).checksum
+    except StudyError:
         return "unreadable"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from da4icl import anchoring
+from da4icl.engine.edits import EditFunction, OwnEdit, edit_named
 from da4icl.hashing import function_digest
 
 Floats = NDArray[np.float32]
@@ -36,16 +36,21 @@ def _hash(*parts: bytes) -> bytes:
 class Change:
     """How one token's state is edited at each block."""
 
-    how: str  # a key of anchoring.EDITS
+    how: str  # a key of anchoring.EDITS, or a user's my_file.py:function
     strength: tuple[float, ...]  # one a block; 0 leaves the block alone
     vector: Floats | None  # (blocks, width), or (1, width) for all blocks; None stands for h itself, a cosine of 1
     mu: Floats | None = None  # (blocks,)
 
     @cached_property
+    def function(self) -> EditFunction:
+        """What makes the change. A user's file is read this once, so the key and the states are of one version."""
+        return edit_named(self.how)
+
+    @cached_property
     def key(self) -> bytes:
-        """A hash of the change's numbers and of its function's code."""
+        """A hash of the change's numbers and of its function's code; for a user's function, of its whole file."""
         arrays = (b"" if array is None else array.astype(np.float32).tobytes() for array in (self.vector, self.mu))
-        code = function_digest(anchoring.EDITS[self.how])
+        code = self.function.definition.key if isinstance(self.function, OwnEdit) else function_digest(self.function)
         function = self.how if _FIRST_EDITS.get(self.how) == code else code
         return _hash(repr((function, self.strength)).encode(), *arrays)
 

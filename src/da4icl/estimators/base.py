@@ -21,11 +21,13 @@ from da4icl.engine.engine import Engine
 from da4icl.engine.lock import LOCK, LockedModel, ModelLock
 from da4icl.estimators import inputs
 from da4icl.estimators.inputs import BadInput
+from da4icl.estimators.own_code import with_addresses
 from da4icl.methods.abilities import caveats_of
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.fitted import Fitted, Predictions, final_scores, fit_part, predict
 from da4icl.methods.fitting.rows import as_transcript
 from da4icl.methods.task import Task
+from da4icl.own_code.loading import OwnFile, holding
 from da4icl.pipeline.in_process import ONE_AT_A_TIME, prompter_of, with_model
 from da4icl.pipeline.job_settings import JobSettings
 from da4icl.settings import ModelSettings
@@ -107,6 +109,8 @@ def _check(settings: Settings, rows: Sequence[Mapping[str, Any]], setups: Sequen
 class Estimator(BaseEstimator):
     """Any method, fitted and scored in this process."""
 
+    _own_files: Mapping[str, OwnFile] = {}  # the user's code as it was at `fit`, by its file's name
+
     def __init__(self, method: Any = "tfidf", config: Any = None, cache: Any = None) -> None:
         self.method = method
         self.config = config
@@ -120,6 +124,10 @@ class Estimator(BaseEstimator):
         twin: Self = super().__sklearn_clone__()
         twin._engines = self._engines
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {name: with_addresses(state[name]) for name in ("method", "config")}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -159,7 +167,13 @@ class Estimator(BaseEstimator):
         self._engines.in_use = [task.frozen.engine for task in tasks if task.frozen]
         return tasks
 
-    def _fit(self, settings: Settings, records: Sequence[Record], groups: Any) -> None:
+    def _settings(self, config: Mapping[str, Any], target: str = "label") -> tuple[Settings, dict[str, OwnFile]]:
+        """The settings of a fit, and the user's files that were read for them."""
+        own_files: dict[str, OwnFile] = {}
+        with holding(own_files):
+            return inputs.settings_of(self.method, config, target), own_files
+
+    def _fit(self, settings: Settings, own_files: dict[str, OwnFile], records: Sequence[Record], groups: Any) -> None:
         """Fits the settings' one method to records that have what is predicted."""
         check_consistent_length(records, groups)
         if groups is not None:
@@ -171,7 +185,7 @@ class Estimator(BaseEstimator):
         (method,) = settings.methods
         folder = _Folder()
         parts = []
-        with ONE_AT_A_TIME:
+        with ONE_AT_A_TIME, holding(own_files):
             setups = [self._setup(settings, part) for part in method.parts]
             _check(settings, rows, setups)
             tasks = self._with_models(setups, [setup.task(support, []) for setup in setups])
@@ -182,6 +196,7 @@ class Estimator(BaseEstimator):
                 parts.append((setup, fitted._replace(task=replace(fitted.task, frozen=None, cache=None))))
         self._folder = folder
         self._parts = parts
+        self._own_files = own_files
         self.settings_ = settings
         self.chosen_ = [fitted.method for _, fitted in parts]
 
@@ -200,6 +215,6 @@ class Estimator(BaseEstimator):
         settings = self.settings_
         rows = transcript_rows(inputs.QUERIES, inputs.records_of(texts, settings), grouped=False)
         queries = [as_transcript(row, settings.quantity, labelled=False) for row in rows]
-        with ONE_AT_A_TIME:
+        with ONE_AT_A_TIME, holding(dict(self._own_files)):
             parts = self._ready_parts()
             return predict(parts, queries, _refuse, partial(final_scores, parts[0].task, settings.methods[0]))

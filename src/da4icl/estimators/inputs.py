@@ -16,6 +16,7 @@ from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.record import Record
 from da4icl.corpus.standalone import read_new
 from da4icl.errors import StudyError, some
+from da4icl.estimators.own_code import with_files_in, with_references
 from da4icl.pipeline.storage.artifacts import ARTIFACTS, MEMO
 from da4icl.settings import Reading, label_key
 
@@ -38,7 +39,7 @@ def as_mapping(config: Any) -> dict[str, Any]:
     path = path / CONFIG if path.is_dir() else path
     if not path.is_file():
         raise BadInput(f"config: {path} is not a file. Give a config.yaml, its study, or a dict of settings.")
-    return read_yaml(path)
+    return dict(with_files_in(path.parent, read_yaml(path)))
 
 
 def _entries(config: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -68,6 +69,10 @@ def _support_reading(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def settings_of(method: Any, config: Mapping[str, Any], target: str = "label") -> Settings:
     """A study's settings with one method, one seed, and a support corpus that is read as the config's is."""
+    try:
+        method, config = with_references([method, config])
+    except StudyError as error:
+        raise BadInput(str(error)) from None
     entry = entry_of(method, config)
     if "sweep" in entry:
         raise BadInput("method: an estimator is one method. In place of `sweep`, use scikit-learn's GridSearchCV.")

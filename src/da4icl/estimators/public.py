@@ -20,7 +20,8 @@ from da4icl.target import Classes
 class Classifier(ClassifierMixin, Estimator):
     """Any method as a scikit-learn classifier, on a list or a Series of texts.
 
-    - `method`: a name, or an entry as under `methods` in config.yaml.
+    - `method`: a name, or an entry as under `methods` in config.yaml. A function or class of your own may
+      stand where the config has `my_file.py:name`.
     - `config`: a dict of other settings, or the path of a config.yaml or of its study.
     - `cache`: a study whose memo it shares, or any folder in which to keep one.
     - `classes`: the names of the integers 0, 1, … where `y` holds those. scikit-learn's wrappers number the classes in
@@ -40,7 +41,7 @@ class Classifier(ClassifierMixin, Estimator):
         classes = np.unique(y)
         spellings = inputs.class_names(classes, self.classes)
         config = inputs.as_mapping(self.config)
-        settings = inputs.settings_of(self.method, config | inputs.labels_for(spellings, config))
+        settings, own_files = self._settings(config | inputs.labels_for(spellings, config))
         names = inputs.label_names(spellings, settings)
         if self.classes is None:
             inputs.warn_of_integers(classes, names, settings)
@@ -48,7 +49,7 @@ class Classifier(ClassifierMixin, Estimator):
         check_consistent_length(records, y)
         for record, number in zip(records, np.searchsorted(classes, y), strict=True):
             record.label = names[number]
-        self._fit(settings, records, groups)
+        self._fit(settings, own_files, records, groups)
         self.classes_ = classes
         self._names = names  # each class's label
         return self
@@ -96,12 +97,12 @@ class Regressor(RegressorMixin, Estimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learns from the texts `X` and their numbers `y`. `groups` names each one's participant, for inner folds."""
         values = check_array(column_or_1d(y), ensure_2d=False, dtype=float, input_name="y")
-        settings = inputs.settings_of(self.method, inputs.as_mapping(self.config), target=inputs.VALUE)
+        settings, own_files = self._settings(inputs.as_mapping(self.config), target=inputs.VALUE)
         records = inputs.records_of(X, settings)
         check_consistent_length(records, values)
         for record, value in zip(records, values.tolist(), strict=True):
             record.further[inputs.VALUE] = value
-        self._fit(settings, records, groups)
+        self._fit(settings, own_files, records, groups)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

@@ -203,6 +203,8 @@ def answer_temperature(method: Method) -> float:
 
 def paper_role(method: Method, defaults: Anchoring) -> str | None:
     """The row of the paper's tables that a method stands for, at the study's defaults."""
+    if method.code_files:  # a user's class or edit, whatever it derives from
+        return None
     return method.paper_role(defaults) if isinstance(method, HasPaperRole) else method.use
 
 

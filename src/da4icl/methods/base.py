@@ -9,15 +9,45 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from da4icl.corpus.problems import Findings
+from da4icl.errors import StudyError
 from da4icl.hashing import digest
 from da4icl.methods.needs import Needs
 from da4icl.methods.task import Prepared, Scored, Task
+from da4icl.own_code.loading import Definition, WrongResult, file_of, is_reference
 from da4icl.settings import ModelSettings
 from da4icl.settings.defaults import Deciding
 from da4icl.target import Target
+
+
+def _checked_values(values: ArrayLike, task: Task, definition: Definition) -> NDArray[np.float64]:
+    """What a user's `values` gave, once it is seen to be a row of numbers for each query."""
+    count = len(task.queries)
+    classes = len(task.labels)
+    shapes: list[tuple[int, ...]] = [(count, classes)] if classes else []
+    if classes <= 2:
+        shapes += [(count,), (count, 1)]
+    try:
+        rows = np.asarray(values, float)
+        gave = f"the shape {rows.shape}" if rows.ndim else type(values).__name__
+    except (TypeError, ValueError):
+        rows = np.array(np.nan)
+        gave = "something other than equal rows of numbers"
+    if rows.shape not in shapes:
+        row = f"a number for each of the {classes} classes" if classes else "one number"
+        raise WrongResult(
+            f"{definition.place('values')}: `values` of {definition.name} gave {gave} for {count} queries. "
+            f"Return a row for each query, with {row}."
+        )
+    for query, numbers in zip(task.queries, rows, strict=True):
+        if not np.isfinite(numbers).all():
+            raise StudyError(
+                f"{definition.place('values')}: `values` of {definition.name} gave {numbers} for "
+                f"{query.corpus}/{query.id}. Return finite numbers."
+            )
+    return rows
 
 
 class Method(Deciding):
@@ -26,6 +56,7 @@ class Method(Deciding):
     estimates_numbers: ClassVar[bool] = False  # besides choosing among any number of classes
     uses_embeddings: ClassVar[bool] = False  # each transcript's `embedding`, φ; that takes an `OnModel`
     is_portable: ClassVar[bool] = False  # it can be exported, and is `abilities.Portable`
+    own_definition: ClassVar[Definition | None] = None  # set on a class that was loaded from a user's file
 
     name: str
     """As the results show it. By default the same as `use`."""
@@ -45,7 +76,8 @@ class Method(Deciding):
         """The queries' scores. A method that has seeds, or more to tell than its values, writes this in their place."""
         if not task.queries:
             return Scored([])
-        rows = np.asarray(self.values(task, prepared))
+        values = self.values(task, prepared)
+        rows = _checked_values(values, task, self.own_definition) if self.own_definition else np.asarray(values)
         return Scored([task.score_of(query, row) for query, row in zip(task.queries, rows, strict=True)])
 
     @property
@@ -64,6 +96,25 @@ class Method(Deciding):
         return f"a method of the kind {self.use}"
 
     # What follows from those
+
+    def __hash__(self) -> int:
+        """Methods are keys of mappings. This leaves out the settings that may have no hash, such as lists."""
+        return hash(tuple(value for value in vars(self).values() if isinstance(value, str | int | float)))
+
+    @property
+    def code_files(self) -> list[str]:
+        """The user's files that hold its class or its edit."""
+        return [file_of(name) for name in (self.use, getattr(self, "anchoring", "")) if is_reference(name)]
+
+    @property
+    def input_files(self) -> list[str]:
+        """All the user's files that decide its scores."""
+        return [*self.needs.files, *self.code_files]
+
+    @property
+    def kind_key(self) -> str:
+        """Its kind, as keys have it: `use`, or for a user's class its name and its file's checksum."""
+        return self.own_definition.key if self.own_definition else self.use
 
     @property
     def parts(self) -> tuple["Method", ...]:
@@ -91,7 +142,7 @@ class Method(Deciding):
     @property
     def key(self) -> str:
         """A name that is equal for methods that give the same scores on one model."""
-        return f"{self.use}-{digest(self.for_scoring().model_dump(mode='json', exclude_defaults=True))[:12]}"
+        return f"{self.kind_key}-{digest(self.for_scoring().model_dump(mode='json', exclude_defaults=True))[:12]}"
 
 
 class OnModel(Method):

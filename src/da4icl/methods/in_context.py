@@ -16,7 +16,7 @@ from da4icl.methods.abilities import Omissions, candidates_of
 from da4icl.methods.base import OnModel
 from da4icl.methods.fitting.readout import Readout, fit_readouts
 from da4icl.methods.needs import Needs, Work
-from da4icl.methods.prompting.index import Index, Retrieval, load_own, retriever
+from da4icl.methods.prompting.index import Index, Retrieval, retriever
 from da4icl.methods.prompting.questions import Question, arrow_states, ask, margin_pass, passes_for, state_pass
 from da4icl.methods.prompting.vectors import sub_prompt
 from da4icl.methods.task import ANY_SEED, Prepared, Score, Scored, Task, demos_for
@@ -284,11 +284,6 @@ class InContext(OnModel, Prompting):
         if self.decode == "generate" and "decode" in keys:
             raise ValueError(".decode: with `readout: states` no text is generated. Remove one of the two.")
         return self.model_copy(update={"decode": "margin", "temperature": 0.0})
-
-    def check(self, task: Task, held_out: bool, findings: Findings) -> None:
-        for index in self.indexes:
-            if index.own_file:
-                load_own(index.retrieval)
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         if not task.queries or prompter.misfit([], by_length(prompter, task.everyone)[-1]):

@@ -45,7 +45,7 @@ METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {
 
 
 def method_from(values: dict[str, Any]) -> Method:
-    """A method from its settings, as `model_dump` gives them."""
+    """A built-in method from its settings, as `model_dump` gives them. It never loads a user's file."""
     return METHODS[values["use"]][0].model_validate(values)
 
 

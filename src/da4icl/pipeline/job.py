@@ -12,14 +12,14 @@ import resource
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from da4icl.errors import StudyError
 from da4icl.files import keep_private, write_json
 from da4icl.hashing import checksum, digest, package_checksum
+from da4icl.own_code.loading import holding, place_of
 from da4icl.pipeline import startup
 from da4icl.pipeline.plan.node import Node
 from da4icl.pipeline.run_state import ERRORS, PROGRESS, JobProgress
@@ -61,14 +61,14 @@ def _versions() -> list[tuple[str, str]]:
     return [("python", platform.python_version()), *sorted(installed(*PACKAGES))]
 
 
-def _check_users_files(node: Node) -> None:
-    """Raises if a file of the user's is not the one that went into the job's key."""
+def _check_users_files(node: Node, names: Iterable[str]) -> None:
+    """Raises if one of these files of the user's is not the one that went into the job's key."""
     if not node.files:
         return
-    from da4icl.corpus.listing import file_checksum
+    from da4icl.corpus.listing import input_checksum
 
-    for name, planned in node.files.items():
-        if file_checksum(Path(name).expanduser()) != planned:
+    for name in names:
+        if input_checksum(name) != node.files[name]:
             raise StudyError(f"{name} changed after this run was planned. Run the study again.")
 
 
@@ -97,8 +97,10 @@ def recording(node: Node, inputs: Mapping[str, Any]) -> Iterator[Facts]:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     facts = Facts()
-    yield facts
-    _check_users_files(node)
+    with holding({}):  # the job runs the code that is checked here, whatever becomes of its file meanwhile
+        _check_users_files(node, [name for name in node.files if name.endswith(".py")])
+        yield facts
+    _check_users_files(node, node.files)
     facts["seconds"] = round(time.monotonic() - started, 2)
     facts |= peak_memory()
     facts["versions"] = [*facts.get("versions", ()), *_versions()]
@@ -142,6 +144,8 @@ def _start_log(log_file: str, title: str) -> None:
 def _message_for(error: Exception, log_file: str, title: str) -> str:
     if isinstance(error, StudyError):
         return str(error)
+    if place := place_of(error):
+        return f"{place}: {title} failed with {type(error).__name__}: {error}\n{log_file} has the traceback."
     if isinstance(error, OSError):
         return f"Cannot finish {title}: {error}. If the disk is full, `da4icl clean` frees some."
     return f"{title} failed with {type(error).__name__}: {error}\n{log_file} has the traceback."

@@ -9,7 +9,7 @@ from da4icl.engine.lock import LockedModel
 class Pins:
     """The part of the `Fingerprints` that `run.json` gives."""
 
-    files: dict[str, str]  # by path, the checksums of retrieval functions, imported tables and the fold file
+    files: dict[str, str]  # by path, the checksums of the user's code, imported tables and the fold file
     models: dict[str, LockedModel]  # by `Needs.model_key`, the study's own first
     encoders: dict[str, LockedModel]  # by name
     recognisers: dict[str, LockedModel]  # by corpus

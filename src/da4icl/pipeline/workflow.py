@@ -16,6 +16,7 @@ from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
 from da4icl.files import print_any_character
 from da4icl.hashing import package_checksum
+from da4icl.own_code.loading import holding
 from da4icl.pipeline import run_state
 from da4icl.pipeline.job import Planned
 from da4icl.pipeline.job_settings import JobSettings
@@ -65,7 +66,8 @@ class Study:
     def plan(self) -> Plan:
         """The study's jobs. A cluster job plans again from the files as they are then, and must find its own key."""
         try:
-            plan = self._make_plan()
+            with holding({}):  # so that a user's class is of the version whose checksum goes into the keys
+                plan = self._make_plan()
         except StudyError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             os._exit(1)  # Snakemake would bury the message under a traceback

@@ -50,6 +50,7 @@ class RunRecord(TypedDict):
     input_checksums: dict[str, str]  # by path
     scores: Mapping[str, Sequence[ArtifactName]]  # by method, the artifacts of its final scores
     parts: Mapping[str, Sequence[Mapping[str, Sequence[ArtifactName]]]]  # by method, each part's artifacts by stage
+    own_methods: NotRequired[Sequence[Mapping[str, Any]]]  # an `OwnRecord` for each whose class is a user's
     # The report adds these as it writes the file
     note: NotRequired[str | None]  # what every output must say
     findings: NotRequired[dict[str, list[str]]]

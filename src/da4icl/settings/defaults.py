@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from da4icl.errors import suggest
+from da4icl.own_code.loading import is_reference
 from da4icl.reserved_names import MAJORITY as MAJORITY
 from da4icl.reserved_names import MEAN as MEAN
 from da4icl.settings.types import MOST, Count, Number, Positive, Strict
@@ -60,6 +62,13 @@ def _blocks(value: Any) -> str:
         if dash and int(first) > int(last):
             raise ValueError(f"{part} runs backwards. Give the lower block first.")
     return ",".join(parts)
+
+
+def _edit(value: Any) -> str:
+    names = ("project", "add", "replace")
+    if value not in names and not is_reference(value):
+        raise ValueError(f"{value!r} is not valid. {suggest(value, (*names, 'my_file.py:function'))}")
+    return str(value)
 
 
 def _block_range(part: str, depth: int) -> range:
@@ -125,8 +134,8 @@ class Anchoring(Prompting):
     """What `gamma: auto` tries, besides 0."""
     blocks: Annotated[str, BeforeValidator(_blocks)] = "all"
     """The blocks that are anchored, such as `0-7`, `first 8`, `last 8` or `[0-3, 12]`."""
-    anchoring: Literal["project", "add", "replace"] = "project"
-    """How a task vector changes an anchor's state."""
+    anchoring: Annotated[str, BeforeValidator(_edit)] = "project"
+    """How a task vector changes an anchor's state: `project`, `add`, `replace` or `my_file.py:function`."""
     vectors: Literal["own", "shuffled", "none"] = "own"
     """Controls: `shuffled` gives each demo another's vector, and `none` uses no vector."""
     mu: Literal["support", "prompt"] = "support"

@@ -10,7 +10,6 @@ from da4icl.checks import novelty
 from da4icl.checks.common_words import CommonWords
 from da4icl.checks.other_task import SupportWords
 from da4icl.commands.predicting.new_transcripts import PathLike
-from da4icl.corpus.listing import file_checksum
 from da4icl.corpus.overlap import Entry
 from da4icl.corpus.transcription_style import filler_warnings
 from da4icl.corpus.words import count_words
@@ -23,12 +22,13 @@ from da4icl.methods.fitting.fitted import Fitted, Predictions, Refuse, final_sco
 from da4icl.methods.fitting.mixing import FromArrays
 from da4icl.methods.fitting.rows import as_transcript
 from da4icl.methods.task import Prepared, Score, Task
+from da4icl.own_code.loading import OwnFile, holding
 from da4icl.pipeline.in_process import with_model
 from da4icl.pipeline.storage import exported, schemas
-from da4icl.pipeline.storage.stored_run import finished, reading_of
+from da4icl.pipeline.storage.stored_run import check_unchanged, finished, reading_of, with_own_code
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings, Reading
-from da4icl.study_folder import in_study, opened
+from da4icl.study_folder import opened
 from da4icl.target import Target
 
 RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
@@ -97,8 +97,9 @@ class FromStudy(Scorer):
     def __init__(self, study: Path, name: str | None) -> None:
         if not study.is_dir():
             raise StudyError(f"{study}: no such folder. Give the folder that holds the study's config.yaml.")
-        with opened(study):
-            self._stored = stored = finished(name)
+        self._own_files: dict[str, OwnFile] = {}
+        with opened(study), holding(self._own_files):
+            self._stored = stored = with_own_code(finished(name))
         self.method = stored.method
         if any(part.needs.predictions_file for part in self.method.parts):
             raise StudyError(
@@ -111,13 +112,6 @@ class FromStudy(Scorer):
         self.reading, self.recogniser = reading_of(stored)
         if stored.settings.support == self.new_corpus:
             self.new_corpus = "further"
-
-    def _check_files(self) -> None:
-        """Refuses a user's file that is no longer the one that the run used."""
-        for part in self.method.parts:
-            for file in part.needs.files:
-                if file_checksum(in_study(file)) != self._stored.run["input_checksums"].get(file):
-                    raise StudyError(f"{file} changed after the last run. Run the study again.")
 
     def _note_missing_covariates(self, task: Task, queries: Sequence[Transcript], doubts: Doubts) -> None:
         wanted = [name for part in self.method.parts for name in part.needs.covariates]
@@ -134,7 +128,11 @@ class FromStudy(Scorer):
         return filler_warnings({self._stored.settings.support: known, "the new transcripts": texts})
 
     def score(self, rows: Rows, refuse: Refuse) -> Outcome:
-        self._check_files()
+        with holding(self._own_files):
+            check_unchanged(self._stored, [file for part in self.method.parts for file in part.input_files])
+            return self._score(rows, refuse)
+
+    def _score(self, rows: Rows, refuse: Refuse) -> Outcome:
         parts = self._stored.parts(None)
         task = replace(parts[0].data.task(), frozen=None)
         corpus = schemas.read_rows(parts[0].data.support[0])

@@ -14,6 +14,7 @@ from torch import Tensor
 from da4icl import anchoring
 from da4icl.engine.attention import hook
 from da4icl.engine.devices import attention_for_any_length, overflow_advice
+from da4icl.engine.edits import EditFunction
 from da4icl.engine.layers import block_states, decoder_blocks, exact_logits, final_norm, float32_logits, no_lens
 from da4icl.engine.passes import (
     BlockStates,
@@ -40,7 +41,7 @@ LENS_TOLERANCE = 0.05  # between the last block's lens and the logits themselves
 class _Edits(NamedTuple):
     """Edits of one kind, stacked so that each block applies them at once."""
 
-    how: str
+    function: EditFunction
     mu_span: int
     rows: Tensor  # (edits,)
     strength: Tensor  # (blocks, edits, 1)
@@ -58,7 +59,7 @@ class _Edits(NamedTuple):
         first = edits[0]
         changes = [edit.change for edit in edits]
         return cls(
-            how=first.change.how,
+            function=first.change.function,
             mu_span=first.mu_span,
             rows=torch.tensor([edit.position for edit in edits], device=device),
             strength=by_block([change.strength for change in changes]),
@@ -73,7 +74,7 @@ class _Edits(NamedTuple):
         h = states[rows].float()
         v = h if self.vectors is None else self.vectors[block].to(device)
         mu = states[: self.mu_span].float().norm(dim=-1).mean() if self.mu_span else self.mu[block].to(device)
-        states[rows] = anchoring.EDITS[self.how](h, v, mu, self.strength[block].to(device)).to(states.dtype)
+        states[rows] = self.function(h, v, mu, self.strength[block].to(device)).to(states.dtype)
 
     def apply_and_measure(self, states: Tensor, block: int) -> Tensor:
         """Edits as `apply` does. Gives (edits, 2): the cosine of v and h, and the factor by which ‖h‖ changed."""
@@ -170,7 +171,7 @@ class Forward:
                 if position >= step.start:  # an earlier one is already in the cached keys and values
                     row, _ = self._span(index, position)
                     shape = None if change.vector is None else np.shape(change.vector)
-                    edits_by_kind[change.how, mu_span, shape].append(Edit(row, change, mu_span))
+                    edits_by_kind[change.function, mu_span, shape].append(Edit(row, change, mu_span))
         rows = [edit.position for edits in edits_by_kind.values() for edit in edits]
         self._edit_columns = {row: column for column, row in enumerate(rows)}
         return [_Edits.stack(edits, len(self._blocks), self._device) for edits in edits_by_kind.values()]

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from da4icl import anchoring
 from da4icl.engine.devices import attention_for_any_length
 from da4icl.engine.layers import block_states, decoder_blocks, float32_logits
 from da4icl.engine.passes import LabelLogits, Pass
@@ -20,7 +19,7 @@ def _apply_edits(run: Pass, block: int, module: Any, inputs: Any, output: Any) -
         v = torch.tensor(change.vector[block], device=states.device)
         mu = torch.tensor(change.mu[block], device=states.device)
         gamma = torch.tensor(change.strength[block], device=states.device)
-        states[position] = anchoring.EDITS[change.how](states[position].float(), v, mu, gamma).to(states.dtype)
+        states[position] = change.function(states[position].float(), v, mu, gamma).to(states.dtype)
 
 
 def _last_token_only(head: Any, inputs: tuple[Tensor, ...]) -> Tensor:

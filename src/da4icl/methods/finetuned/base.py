@@ -122,7 +122,7 @@ class Trained(Method):
         examples = [(t.id, t.text, task.target.truth_of(t), t.group, self.inputs(task, t)) for t in task.support]
         settings = self.model_dump(mode="json", exclude=unused, exclude_defaults=True)
         deciding = [self.weights_version, settings, task.start.model.identity, task.labels, examples]
-        return f"{self.use}-{digest(deciding)}"
+        return f"{self.kind_key}-{digest(deciding)}"
 
     def store(self, task: Task, cached: Cache) -> Path:
         """The memo's folder for the weights of all seeds."""
@@ -163,7 +163,7 @@ class Trained(Method):
         return self.margins_version if task.start.model.dtype == "float32" else self.half_margins_version
 
     def margin_memo(self, task: Task, cached: Cache) -> Memo:
-        return cached.memo(f"{self.use}-{self.version_of_margins(task)}", *self.packages)
+        return cached.memo(f"{self.kind_key}-{self.version_of_margins(task)}", *self.packages)
 
     def margin_keys(self, task: Task, weights: str) -> list[bytes]:
         """Each query's key in the memo of margins. `weights` tells one seed's from all others."""

@@ -1,9 +1,6 @@
 """Chooses the main demos of every query and the sub-demos of every support transcript, by any retrieval."""
 
-import re
-import runpy
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -16,16 +13,16 @@ from da4icl.errors import StudyError, suggest
 from da4icl.hashing import uniform
 from da4icl.methods.prompting import deltas
 from da4icl.methods.task import ANY_SEED, Chosen, Slot, Task
+from da4icl.own_code.loading import Definition, WrongResult, file_of, is_reference, load_function
 from da4icl.retrieval import Demo, Pair, Transcript
 from da4icl.settings.defaults import DrawnFor, Order
 from da4icl.settings.types import Count, Positive, Strict
-from da4icl.study_folder import in_study
 
 PSEUDO_QUERY = "pseudo_query"
 DCR_PAIRS = 4
 EVERY_QUERY = Transcript("", "", "")  # takes a query's place in a draw that serves all of them
 
-OwnRetrieval = Callable[[Transcript, Sequence[Transcript], int, int], Sequence[str]]
+OWN_PARAMETERS = ("query", "support", "pairs", "seed")  # of a user's function
 
 
 class Request(NamedTuple):
@@ -79,7 +76,7 @@ BUILT_IN_RETRIEVAL = tuple(name for name, entry in RETRIEVALS.items() if not ent
 
 
 def _valid_retrieval(names: Sequence[str], name: str) -> str:
-    if name not in names and not re.fullmatch(r".+\.py:\w+", name):
+    if name not in names and not is_reference(name):
         raise ValueError(f"'{name}' is not valid. {suggest(name, (*names, 'my_file.py:function'))}")
     return name
 
@@ -91,7 +88,7 @@ def retriever(name: str) -> Retriever:
     """The retrieval of this name. A user's function is loaded when it is first asked."""
     if _valid_retrieval(list(RETRIEVALS), name) in RETRIEVALS:
         return RETRIEVALS[name]
-    return Retriever(partial(_ask_own, cache(partial(load_own, name))), is_drawn=True)
+    return Retriever(partial(_ask_own, cache(partial(own_retrieval, name))), is_drawn=True)
 
 
 class Index(Strict):
@@ -129,36 +126,28 @@ class Index(Strict):
     @property
     def own_file(self) -> str | None:
         """The file of the user's function, if that is the retrieval."""
-        return None if self.retrieval in RETRIEVALS else self.retrieval.rpartition(":")[0]
+        return None if self.retrieval in RETRIEVALS else file_of(self.retrieval)
 
 
-def load_own(name: str) -> OwnRetrieval:
+def own_retrieval(name: str) -> Definition:
     """The function that a retrieval such as my_file.py:function names."""
-    file, _, function_name = name.rpartition(":")
-    try:
-        names = runpy.run_path(str(in_study(file)))
-    except Exception as error:
-        raise StudyError(f"{file} cannot be loaded. Mend it:\n{traceback.format_exc(limit=-1)}") from error
-    function = names.get(function_name)
-    if not callable(function):
-        raise StudyError(f"{file} has no function '{function_name}'. {suggest(function_name, names)}")
-    return function
+    return load_function(name, OWN_PARAMETERS)
 
 
-def _ask_own(load: Callable[[], OwnRetrieval], request: Request) -> list[Pair]:
-    function = load()
+def _ask_own(load: Callable[[], Definition], request: Request) -> list[Pair]:
+    definition = load()
     centre = request.centre
     index = request.settings
     seed = request.slot.seed * index.members + request.slot.member
-    try:
-        ids = list(function(replace(centre, label=None, value=None), list(request.support), index.pairs, seed))
-    except Exception as error:
-        raise StudyError(f"{index.retrieval} failed. Mend it:\n{traceback.format_exc(limit=-1)}") from error
+    with definition.running():
+        result = definition.value(replace(centre, label=None, value=None), list(request.support), index.pairs, seed)
+        ids = list(result) if isinstance(result, Iterable) else [result]
     offered = {transcript.id for transcript in request.support}
     if not ids or not all(isinstance(id_, str) and id_ in offered for id_ in ids) or len(set(ids)) < len(ids):
         shown = [id_ if isinstance(id_, str) else type(id_).__name__ for id_ in ids]
-        raise StudyError(
-            f"{index.retrieval} gave {shown} for {centre.corpus}/{centre.id}. "
+        kind = WrongResult if ids else StudyError  # finding none is a matter of the data
+        raise kind(
+            f"{definition.place()}: {definition} gave {shown} for {centre.corpus}/{centre.id}. "
             "It must return distinct ids of the support transcripts that it was given, and at least one."
         )
     return [(Demo(id_, "own"),) for id_ in ids]

@@ -4,12 +4,11 @@ import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from da4icl.config.study import Settings
 from da4icl.corpus.audio import corrections
 from da4icl.corpus.contents import input_checksums
-from da4icl.corpus.listing import file_checksum
+from da4icl.corpus.listing import input_checksum
 from da4icl.engine.loading import model_folder
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.hashing import digest
@@ -34,7 +33,7 @@ class Fingerprints:
     """What goes into the jobs' keys besides the settings and the code."""
 
     corpora: dict[str, str]  # by name, a digest of its files
-    files: dict[str, str]  # by path, the checksums of retrieval functions, imported tables and the fold file
+    files: dict[str, str]  # by path, the checksums of the user's code, imported tables and the fold file
     models: dict[str, LockedModel]  # by `Needs.model_key`, the study's own first
     encoders: dict[str, LockedModel]  # by name
     earlier: list[Artifact]  # costly work in an older format
@@ -84,11 +83,11 @@ def _trained_in_format_1() -> list[Artifact]:
 
 def take_fingerprints(settings: Settings, lock: ModelLock, cluster: bool = False) -> Fingerprints:
     """Hashes the user's files, and pins each model in the lock, which it does not save."""
-    files = [*(name for part in settings.parts for name in part.needs.files), settings.fold_file]
+    files = [*(name for part in settings.parts for name in part.input_files), settings.fold_file]
     recognisers = _recognisers(settings)
     return Fingerprints(
         corpora={corpus.name: digest(input_checksums(corpus)) for corpus in settings.corpora},
-        files={name: file_checksum(Path(name).expanduser()) for name in files if name},
+        files={name: input_checksum(name) for name in files if name},
         models={key: lock.pin(model, cluster) for key, model in _language_models(settings).items()},
         encoders={encoder.name: lock.pin(encoder) for encoder in _encoders(settings)},
         earlier=_trained_in_format_1(),

@@ -165,7 +165,7 @@ class ModelJobs:
         in_folds = [work for method in methods for work in self._in_folds(method, work_of, draws[method])]
         node = replace(
             node,
-            files=self._graph.checksums(name for method in methods for name in method.needs.files),
+            files=self._graph.checksums(name for method in methods for name in method.input_files),
             modules=code_of(methods),
             loads_model=any(method.needs.runs_network for method in methods),
             work=whole + in_folds if has_whole else in_folds,

@@ -45,9 +45,9 @@ class Run:
 
     @cached_property
     def settings(self) -> "Settings":
-        from da4icl.config.loading import parse_settings
+        from da4icl.config.recorded import recorded_settings
 
-        return parse_settings(self.record["config"], str(self.folder / "run.json"))
+        return recorded_settings(self.record, str(self.folder / "run.json"))
 
     @property
     def target(self) -> Target:

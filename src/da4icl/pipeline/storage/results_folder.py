@@ -91,7 +91,7 @@ def _input_names(settings: "Settings") -> list[str]:
     """The paths of all files and folders that the config names."""
     names = [name for corpus in settings.corpora for name in (corpus.path, corpus.label_file, corpus.speaker_file)]
     names += [corpus.audio.segments for corpus in settings.corpora if corpus.audio]
-    names += [settings.fold_file, *(name for part in settings.parts for name in part.needs.files)]
+    names += [settings.fold_file, *(name for part in settings.parts for name in part.input_files)]
     return [name for name in names if name]
 
 

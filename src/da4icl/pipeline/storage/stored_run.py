@@ -1,7 +1,11 @@
 """Opens the run that `results/` shows, in whichever format it was stored."""
 
-from da4icl.config.loading import parse_settings
+from collections.abc import Iterable
+from dataclasses import replace
+
+from da4icl.config.recorded import recorded_settings
 from da4icl.config.study import Purpose
+from da4icl.corpus.listing import input_checksum
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError, suggest
 from da4icl.pipeline.storage.finished import Finished
@@ -10,6 +14,8 @@ from da4icl.pipeline.storage.results_folder import DAMAGED_RUN, RESULTS, last_ru
 from da4icl.report.run_record import RunRecord
 from da4icl.settings import Reading
 from da4icl.study_folder import in_study
+
+SOURCE = "results/run.json"
 
 
 def reading_of(stored: Finished) -> tuple[Reading, LockedModel | None]:
@@ -22,9 +28,12 @@ def reading_of(stored: Finished) -> tuple[Reading, LockedModel | None]:
 
 
 def finished(name: str | None, purpose: Purpose = "new text", run: RunRecord | None = None) -> Finished:
-    """A method of the last run. With no name, it is the study's default for this purpose."""
+    """A method of the last run. With no name, it is the study's default for this purpose.
+
+    It runs no file of the user's, so a method from one cannot score until it has been through `with_own_code`.
+    """
     run = run or last_run(in_study(RESULTS))
-    settings = parse_settings(run["config"], "results/run.json")
+    settings = recorded_settings(run, SOURCE)
     methods = {method.name: method for method in settings.methods}
     name = name or settings.default_method(purpose)
     if name not in methods:
@@ -38,3 +47,25 @@ def finished(name: str | None, purpose: Purpose = "new text", run: RunRecord | N
     if len(parts) != len(method.parts) or not all(part.get("score") for part in parts):
         raise StudyError(DAMAGED_RUN)
     return Finished(run, settings, method)
+
+
+def check_unchanged(stored: Finished, files: Iterable[str]) -> None:
+    """Refuses a user's file that is no longer the one that the run used."""
+    for file in files:
+        if not in_study(file).exists():
+            raise StudyError(
+                f"{file} is gone, and {stored.method.name} needs it. Put it back, or choose another method."
+            )
+        if input_checksum(file) != stored.run["input_checksums"].get(file):
+            raise StudyError(f"{file} changed after the last run. Run the study again.")
+
+
+def with_own_code(stored: Finished) -> Finished:
+    """The method with any class of the user's loaded, once its files are seen to be those that the run used."""
+    files = [file for part in stored.method.parts for file in part.code_files]
+    if not files:
+        return stored
+    check_unchanged(stored, files)
+    name = stored.method.name
+    settings = recorded_settings(stored.run, SOURCE, loaded=name)
+    return replace(stored, settings=settings, method=next(method for method in settings.methods if method.name == name))

@@ -8,6 +8,7 @@ from typing import cast
 
 import pandas as pd
 
+from da4icl.config.recorded import own_records
 from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
 from da4icl.engine.lock import LockedModel
@@ -61,7 +62,7 @@ def _run_record(settings: Settings, pins: Pins, lineage: Lineage) -> RunRecord:
     for facts in lineage.facts.values():
         devices.update(facts.get("devices", ()))
         checksums |= facts.get("checksums", {})
-    return {
+    record: RunRecord = {
         "format_version": FORMAT,
         "config": settings.model_dump(mode="json"),
         "model": first["name"] if first else None,
@@ -78,6 +79,9 @@ def _run_record(settings: Settings, pins: Pins, lineage: Lineage) -> RunRecord:
         "scores": lineage.scores,
         "parts": lineage.parts,
     }
+    if own_methods := list(own_records(settings)):
+        record["own_methods"] = own_methods
+    return record
 
 
 def report(

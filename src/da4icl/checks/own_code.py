@@ -1,0 +1,134 @@
+"""Tries a user's own retrieval, edit or method on a few transcripts, with made-up numbers in place of the model's."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NoReturn
+
+import numpy as np
+
+from da4icl.corpus.problems import Findings
+from da4icl.engine import passes
+from da4icl.engine.edits import own_edit
+from da4icl.engine.engine import Engine
+from da4icl.engine.passes import Floats, Pass, Read
+from da4icl.errors import StudyError
+from da4icl.methods.abilities import Anchors, Trains, candidates_of
+from da4icl.methods.base import Method
+from da4icl.methods.fitting import steps
+from da4icl.methods.prompting.index import own_retrieval
+from da4icl.methods.task import FrozenModel, Score, Scored, Task
+from da4icl.own_code.loading import Failed, WrongResult, is_reference, place_of
+from da4icl.prompt import ModelCard, Prompter
+
+QUERIES = 3
+SUPPORT_PER_CLASS = 12
+
+
+class _NeedsModel(StudyError):
+    """The trial cannot go on without the real model."""
+
+
+def _no_model() -> NoReturn:
+    raise _NeedsModel
+
+
+class _MadeUpEngine(Engine):
+    """Answers reads with random numbers, as many as the model would give."""
+
+    def __init__(self, card: ModelCard, folder: Path) -> None:
+        super().__init__(_no_model, "made up", folder)
+        self._card = card
+
+    def _size(self, read: Read) -> int:
+        match read:
+            case passes.LabelLogits() | passes.TokenLogits():
+                return len(read.tokens) + 1
+            case passes.FinalState():
+                return self._card.width
+            case passes.BlockStates():
+                return len(read.blocks) * self._card.width
+            case passes.NormSums():
+                return self._card.blocks
+            case passes.MeanStates():
+                return self._card.blocks * self._card.width
+        raise _NeedsModel
+
+    def _answer(self, distinct: Sequence[Pass]) -> dict[bytes, Floats]:
+        sizes = {run.read_key(read): self._size(read) for run in distinct for read in run.reads}
+        return {key: np.random.default_rng(list(key)).random(size, np.float32) for key, size in sizes.items()}
+
+
+def _small(task: Task) -> Task:
+    """The task with a few of its transcripts. The queries are not as many as the classes, so rows tell from columns."""
+    count = QUERIES + 1 if len(task.labels) == QUERIES else QUERIES
+    queries = task.everyone[:count]
+    asked = {(query.corpus, query.id) for query in queries}
+    others = [transcript for transcript in task.support if (transcript.corpus, transcript.id) not in asked]
+    classes = [[transcript for transcript in others if transcript.label == label] for label in task.labels]
+    support = [transcript for members in classes for transcript in members[:SUPPORT_PER_CLASS]]
+    return replace(task, support=support or others[: 2 * SUPPORT_PER_CLASS], queries=queries)
+
+
+def _check_scores(task: Task, method: Method, scored: object) -> None:
+    """Raises unless what a user's `score` gave has a score for each query."""
+    scores = scored.scores if isinstance(scored, Scored) else []
+    answered = {score.query if isinstance(score, Score) else None for score in scores}
+    if method.own_definition and answered != {(query.corpus, query.id) for query in task.queries}:
+        raise WrongResult(
+            f"{method.own_definition.place('score')}: `score` did not give a score for each query. Return "
+            "`Scored([task.score_of(query, values) for ...])`, with `Scored` from da4icl.methods.task."
+        )
+
+
+def _take_steps(task: Task, method: Method, folder: Path) -> None:
+    """Takes the steps of a run, as far as the user's code has a part in them."""
+    task = steps.embedded_for(task, method)
+    prepared = steps.prepare(task, method, steps.fit(task, method, folder))
+    if method.own_definition:
+        _check_scores(task, method, method.score(task, prepared))
+
+
+def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Findings) -> None:
+    """Raises at a result of the wrong shape. Most other faults may be due to the trial, so they stop nothing."""
+    task = _small(task)
+    if not task.can_be_fitted:
+        return
+    method = candidates_of(part)[-1].model_copy(update={"seeds": 1})
+    with TemporaryDirectory(prefix="da4icl-") as scratch:
+        if prompter:
+            task = replace(task, frozen=FrozenModel(prompter, _MadeUpEngine(prompter.card, Path(scratch, "memo"))))
+        try:
+            with method.own_definition.running() if method.own_definition else nullcontext():
+                _take_steps(task, method, Path(scratch, "fitted"))
+        except Failed as error:
+            cause = error.__cause__ or error
+            if isinstance(cause, NameError):
+                raise
+            # Without the exception's words, which may quote a transcript.
+            findings.notes.append(
+                f"{place_of(cause) or part.name}: {type(cause).__name__} in a trial on a few transcripts, without the "
+                "language model. If the run meets it too, it stops there."
+            )
+        except WrongResult:
+            raise
+        except StudyError:  # such as too few transcripts for its demos
+            return
+
+
+def check_own_code(task: Task, part: Method, prompter: Prompter | None, findings: Findings) -> None:
+    """Raises if a user's code in this part cannot work. `prompter` is that of its language model, if it has one."""
+    retrievals = [index.retrieval for index in part.needs.indexes if index.own_file]
+    for reference in retrievals:
+        own_retrieval(reference)
+    if isinstance(part, Anchors) and is_reference(reference := getattr(part, "anchoring", "")):
+        edit = own_edit(reference)
+        if prompter:
+            edit.try_out(prompter.card.width)
+    needs = part.needs
+    is_model_work = isinstance(part, Trains) or needs.encoder is not None
+    lacks_model = needs.language_model and prompter is None
+    if (retrievals or part.own_definition) and not (is_model_work or lacks_model):
+        _try_out(task, part, prompter, findings)

@@ -1,0 +1,149 @@
+"""A method from a user's own file, and what stands in for it when a finished run is opened without that file."""
+
+import inspect
+import re
+from functools import cache
+from typing import Any, NotRequired, Self, TypedDict
+
+from pydantic import TypeAdapter, model_serializer
+
+from da4icl.errors import StudyError
+from da4icl.methods.abilities import Marked
+from da4icl.methods.base import Method, OnModel
+from da4icl.methods.needs import Needs
+from da4icl.own_code.loading import Definition
+
+# What a class may write, and is then called as `Method`'s is.
+CALLED = ("fit", "values", "score", "check", "description")
+
+
+def _check_members(definition: Definition) -> None:
+    kind = definition.value
+    start = f"{definition.place()}: {definition.name}"
+    for member in CALLED:
+        definition.check_signature(list(inspect.signature(getattr(Method, member)).parameters), member)
+    has_values = kind.values is not Method.values
+    if kind.score is Method.score and not has_values:
+        raise StudyError(f"{start} gives no scores. Write `def values(self, task, prepared):`.")
+    if has_values and kind.score is not Method.score and kind.score.__module__.startswith("da4icl."):
+        raise StudyError(
+            f"{definition.place('values')}: `values` would never be called, since the base of {definition.name} has a "
+            "`score` of its own. Write `score` instead, or derive from OnModel."
+        )
+    if inspect.isfunction(kind.needs):
+        raise StudyError(f"{definition.place('needs')}: `needs` is not called. Put `@property` above it.")
+    if kind.uses_embeddings and not issubclass(kind, OnModel):
+        raise StudyError(f"{start} uses embeddings, which come from the language model. Derive it from OnModel.")
+
+
+def _check_fields(definition: Definition) -> None:
+    start = f"{definition.place()}: the setting"
+    for name, field in definition.value.model_fields.items():
+        is_taken = name == "sweep" or (name == "model" and not issubclass(definition.value, OnModel))
+        if is_taken or hasattr(Method, name):
+            raise StudyError(f"{start} `{name}` has a name that means something else for a method. Rename it.")
+        if re.search(r"\b(frozen)?set\b", str(field.annotation), re.IGNORECASE):
+            raise StudyError(f"{start} `{name}` is a set, whose order differs from job to job. Make it a list.")
+
+
+def _blank(definition: Definition) -> Method:
+    """A method of a user's class, for a pickle to fill in."""
+    kind = own_class(definition)
+    return kind.__new__(kind)
+
+
+@cache
+def own_class(definition: Definition) -> type[Method]:
+    """A user's class, once it is seen to be a method. Its methods know their file, and take it into their pickles."""
+    written = definition.value
+    if not (inspect.isclass(written) and issubclass(written, Method)):
+        raise StudyError(
+            f"{definition.place()}: {definition.name} is not a class of method. Derive it from Method, OnModel or "
+            "InContext, which `da4icl.methods` has."
+        )
+    _check_members(definition)
+    _check_fields(definition)
+
+    def reduce(method: Method) -> tuple[Any, ...]:
+        return _blank, (definition,), method.__getstate__()
+
+    members = {"__module__": written.__module__, "__reduce__": reduce, "own_definition": definition}
+    return type(definition.name, (written,), members)
+
+
+def own_defaults(kind: type[Method]) -> dict[str, Any]:
+    """The defaults that a user's class declares, as against those that it takes from our bases."""
+    bases = [base for base in kind.__mro__ if not base.__module__.startswith("da4icl.")]
+    declared = {name for base in bases for name in inspect.get_annotations(base)}
+    return {
+        name: field.get_default(call_default_factory=True)
+        for name, field in kind.model_fields.items()
+        if name in declared and not field.is_required() and field.default is not None
+    }
+
+
+class OwnRecord(TypedDict):
+    """What `run.json` keeps of a method from a user's file: all that it takes to find and describe its results."""
+
+    settings: dict[str, Any]  # as the record's config has them
+    key: str
+    needs: dict[str, Any]
+    mark: NotRequired[str]
+    caveat: NotRequired[str]
+
+
+@cache
+def _needs_format() -> TypeAdapter[Needs]:
+    return TypeAdapter(Needs)
+
+
+def record_of(method: Method) -> OwnRecord:
+    """The record of a method from a user's file."""
+    needs = _needs_format().dump_python(method.needs, mode="json", warnings=False)
+    record = OwnRecord(settings=method.model_dump(mode="json"), key=method.key, needs=needs)
+    if isinstance(method, Marked):
+        record["mark"] = method.mark
+        record["caveat"] = method.caveat
+    return record
+
+
+class Recorded(Method):
+    """A user's method as a finished run recorded it. It can be listed, compared and found, and cannot score."""
+
+    estimates_numbers = True  # whatever the run predicted, it did
+
+    record: dict[str, Any]  # an `OwnRecord`
+
+    @model_serializer
+    def _settings(self) -> dict[str, Any]:
+        return dict(self.record["settings"])
+
+    @property
+    def needs(self) -> Needs:
+        return _needs_format().validate_python(self.record["needs"])
+
+    @property
+    def key(self) -> str:
+        return str(self.record["key"])
+
+    def for_scoring(self) -> Self:
+        return self
+
+
+class MarkedRecorded(Recorded):
+    """A recorded method of which every output must say something."""
+
+    @property
+    def mark(self) -> str:
+        return str(self.record["mark"])
+
+    @property
+    def caveat(self) -> str:
+        return str(self.record["caveat"])
+
+
+def stand_in(record: OwnRecord) -> Method:
+    """What takes the place of the recorded method."""
+    kind = MarkedRecorded if "mark" in record else Recorded
+    shared = {name: record["settings"][name] for name in Method.model_fields if name in record["settings"]}
+    return kind(**shared, record=dict(record))

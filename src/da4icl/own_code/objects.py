@@ -1,0 +1,85 @@
+"""From a function or class that Python hands over to the reference that a config would have for it."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from da4icl.errors import StudyError
+from da4icl.own_code.loading import Definition, read
+from da4icl.own_code.scripts import globals_read
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where a function or class is written. Unlike the object, it means the same in any process."""
+
+    file: str
+    name: str
+    is_script: bool
+    package: str
+
+    def load(self) -> Definition:
+        return Definition(read(self.file, self.is_script, self.package), self.name)
+
+
+def _functions(value: Any) -> list[FunctionType]:
+    """A function, or those that are written in the body of a class, without their decorators."""
+    members = vars(value).values() if inspect.isclass(value) else [value]
+    functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
+    return [function for function in functions if function.__globals__.get("__name__") == value.__module__]
+
+
+def address_of(value: Any) -> Address:
+    """Raises unless the value is a function or class at the top level of a file."""
+    name = getattr(value, "__qualname__", type(value).__name__)
+    advice = "Write it with `def` or `class` at the top level of a .py file, and import it from there."
+    if not (inspect.isfunction(value) or inspect.isclass(value)):
+        raise StudyError(f"A {type(value).__name__} object has no file by which to tell its results apart. {advice}")
+    if not name.isidentifier():
+        kind = "A lambda" if name.endswith("<lambda>") else f"{name} is nested in a function or class, and so"
+        raise StudyError(f"{kind} cannot be found again in its file. {advice}")
+    # An object that was sent to a worker has lost its module, but its functions still know their file.
+    namespaces = [function.__globals__ for function in _functions(value)]
+    namespace = namespaces[0] if namespaces else getattr(sys.modules.get(value.__module__), "__dict__", {})
+    path = Path(namespace.get("__file__") or "")
+    if path.suffix != ".py" or not path.is_file():
+        raise StudyError(f"{name} is not in a file: it comes from a notebook or a prompt. {advice}")
+    return Address(str(path.absolute()), name, value.__module__ == "__main__", namespace.get("__package__") or "")
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return _is_plain(list(value.items()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return all(map(_is_plain, value))
+    return isinstance(value, str | int | float) and value == value
+
+
+def _differences(in_memory: Any, in_file: Any) -> Iterator[str]:
+    """The names of the functions and constants in which two versions of a definition differ."""
+    for live, saved in zip(_functions(in_memory), _functions(in_file), strict=False):
+        if live.__code__ != saved.__code__:
+            yield live.__name__
+        for name in globals_read(live.__code__):
+            values = live.__globals__.get(name), saved.__globals__.get(name)
+            if all(map(_is_plain, values)) and values[0] != values[1]:
+                yield name
+
+
+def reference_to(value: Any) -> str:
+    """The reference to a function, a class or an `Address`. What runs is its file, so it warns if that differs."""
+    if isinstance(value, Address):
+        return str(value.load())
+    definition = address_of(value).load()
+    if name := next(_differences(value, definition.value), None):
+        warnings.warn(
+            f"{name} in memory is not as {definition.file.name} has it, and the file is what runs. Reload the module, "
+            "or make the change in the file.",
+            stacklevel=2,
+        )
+    return str(definition)
