@@ -66,7 +66,8 @@ def test_the_examples_of_the_manual_run_and_their_results_open_without_their_fil
     assert "No problem stops a run" in (printed := check(load_settings())[0]) and "trial" not in printed
     run_here()
     table = Path("results/tables/results_test.tex").read_text()
-    assert all(name in table for name in ("turned", "shared-words", "neighbours=1", "neighbours=3"))
+    assert all(name in table for name in ("turned", "shared-words", "nearest, neighbours 1", "neighbours 3"))
+    assert "shown random" not in Path("results/report.html").read_text()
 
     shown = explain("q00", name="turned")
     reference = Reference(llama)
@@ -154,6 +155,29 @@ def test_a_classs_fields_are_checked_and_take_only_the_defaults_that_the_config_
     for entry, message in [({"pairs": "many"}, r"methods\[0\]\.pairs"), ({"word": []}, "Did you mean 'words'")]:
         with pytest.raises(StudyError, match=message):
             parse_settings({"methods": [{"use": "mine.py:Words", **entry}]})
+
+
+def test_a_users_prompting_method_and_edit_get_the_states_readout_and_the_layers(llama):
+    Path("mine.py").write_text(
+        HEAD + "from da4icl.methods.task import Scored\n"
+        "class Same(InContext):\n    pass\n"
+        "class Mine(InContext):\n    def score(self, task, prepared):\n"
+        "        scores = super().score(task, prepared).scores\n"
+        "        return Scored([task.score_of(score, -score.margin, score.seed) for score in scores])\n"
+        "def edit(h, v, mu, gamma):\n    return 2 * h\n"
+    )
+    states = {"readout": "states"}
+    methods = ["icl-random", MINE, {"use": "mine.py:Same", **states}, {"name": "read", "use": "icl-random", **states}]
+    make_study(llama, methods=[*methods, EDIT], seeds=1, pairs=1, report={"layers": True})
+    assert "trial" not in check(load_settings())[0]
+    run_here()
+    margin = read_results("predictions").set_index(["method", "id"])["margin"]
+    assert list(margin["mine.py:Mine"]) == pytest.approx(list(-margin["icl-random"]))
+    assert list(margin["mine.py:Same"]) == pytest.approx(list(margin["read"]))
+    assert list(read_results("layers").query("method == 'da4icl'")["rescale"].round(4).unique()) == [2]
+    Path("mine.py").unlink()
+    assert "mine.py:Same reads the model's states" in invoke("compare", "1", "1").output
+    assert "mine.py:Mine" in set(da4icl.load().demos["method"])
 
 
 def test_a_users_prompting_method_is_no_row_of_the_paper():

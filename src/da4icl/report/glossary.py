@@ -42,6 +42,8 @@ def _of_method(results: Results, method: Method) -> str:
         return f"only {listed(map(column_title, method.needs.covariates))}"
     if method.needs.fits_readout:
         return f"a regression on the states of {method.use}'s prompt"
+    if any(index.own_file for index in method.needs.indexes):
+        return "a language model shown labelled examples of your own choice"
     return GLOSSES.get(method.use) or method.description(results.target)
 
 
