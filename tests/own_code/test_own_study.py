@@ -231,6 +231,8 @@ def test_an_edit_is_keyed_by_its_whole_file_and_leaves_blocks_without_gamma_alon
         (MINE, "class Mine(InContext):\n    def values(self, task, prepared): ...", "line 4: .*never be called"),
         (MINE, "class Mine(Method):\n    def score(self, task, prepared): return []", "line 4: .*for each query"),
         (MINE, "class Mine(InContext):\n    words: set[str] = set()", "`words` is a set"),
+        (MINE, "class Mine(Method):\n    model: str\n    def values(*_): ...", "`model` has a name that means"),
+        (MINE, "class Mine(Method):\n    uses_embeddings = True\n    def values(*_): ...", "Derive it from OnModel"),
         (MINE, VALUES + "[q.embedding for q in task.queries]", r"line 5: .*the shape \(3, \d+\) for 3 queries"),
         (MINE, VALUES + "[[0] * len(task.queries)] * 2", r"line 5: .*the shape \(2, 3\)"),
         (MINE, VALUES + "np.zeros(3)", "line 6: .*NameError"),

@@ -9,9 +9,10 @@ from pydantic import TypeAdapter, model_serializer
 
 from da4icl.errors import StudyError
 from da4icl.methods.abilities import Marked
-from da4icl.methods.base import Method, OnModel
+from da4icl.methods.base import Method
 from da4icl.methods.needs import Needs
 from da4icl.own_code.loading import Definition
+from da4icl.settings import ModelSettings
 
 # What a class may write, and is then called as `Method`'s is.
 CALLED = ("fit", "values", "score", "check", "description")
@@ -32,14 +33,14 @@ def _check_members(definition: Definition) -> None:
         )
     if inspect.isfunction(kind.needs):
         raise StudyError(f"{definition.place('needs')}: `needs` is not called. Put `@property` above it.")
-    if kind.uses_embeddings and not issubclass(kind, OnModel):
+    if kind.uses_embeddings and "model" not in kind.model_fields:
         raise StudyError(f"{start} uses embeddings, which come from the language model. Derive it from OnModel.")
 
 
 def _check_fields(definition: Definition) -> None:
     start = f"{definition.place()}: the setting"
     for name, field in definition.value.model_fields.items():
-        is_taken = name == "sweep" or (name == "model" and not issubclass(definition.value, OnModel))
+        is_taken = name == "sweep" or (name == "model" and field.annotation != ModelSettings | None)
         if is_taken or hasattr(Method, name):
             raise StudyError(f"{start} `{name}` has a name that means something else for a method. Rename it.")
         if re.search(r"\b(frozen)?set\b", str(field.annotation), re.IGNORECASE):
