@@ -142,6 +142,12 @@ def test_each_gamma_and_each_seed_has_a_readout_of_its_own(bench, tmp_path):
         assert [pair for pair in margins(auto.with_gamma(gamma), prepared) if pair[0] == 0] == alone
 
 
+def test_too_few_people_for_inner_folds_are_reported_before_any_model_work(llama):
+    make_study(llama, 8, methods=[{"use": "icl-zero", "readout": "states"}])
+    with pytest.raises(StudyError, match=r"5 folds need 5 different people.*`readout: states`"):
+        run_here("validate")
+
+
 def test_settings_that_cannot_hold_are_dropped_from_the_defaults_and_refused_in_an_entry():
     others = ["icl-ensemble", "tv-add", "delta-knn", {"name": "labels", "use": "icl-dcr", "readout": "labels"}]
     settings = parse_settings({"readout": "states", "decode": "generate", "methods": ["da4icl", "icl-zero", *others]})

@@ -41,11 +41,10 @@ def zero_shot_passes(model: FrozenModel, transcript: Transcript, phi: bool, stat
     return passes
 
 
-def arrow_pass(model: FrozenModel, transcript: Transcript) -> Pass:
-    """The zero-shot pass, with the read that `readout: states` takes of it."""
-    return state_pass(
-        model, Question(transcript, ANY_SEED, model.prompter.build([], transcript).tokens, zero_shot=True)
-    )
+def readout_passes(model: FrozenModel, transcript: Transcript) -> list[Pass]:
+    """The zero-shot pass, with all that `readout: states` reads of it."""
+    question = Question(transcript, ANY_SEED, model.prompter.build([], transcript).tokens, zero_shot=True)
+    return [state_pass(model, question), *label_passes(model, question)]
 
 
 def embed(model: FrozenModel, transcripts: Sequence[Transcript]) -> list[Embedded]:

@@ -246,7 +246,7 @@ class ModelJobs:
     def _tune(self, methods: Sequence[Method]) -> None:
         # What a method fits to the whole support set has run the passes that each inner fold needs.
         parents = self._parents(methods, "describe", "support", "split", "embed", "train")
-        # So has a readout of the states of the same prompts.
+        # A readout of the states has run those of its twin that reads the labels.
         twins = [method for method in self._uses if _by_labels(method) in methods]
         parents |= self._parents([*methods, *twins], "train")
         draws = {method: self._uses[method].tuned for method in methods}

@@ -57,7 +57,7 @@ def embed(
         for run, span in shares(runs, list(map(len, runs))):
             passes = [pass_ for request in run for pass_ in embedding.zero_shot_passes(model, *request)]
             if arrow_states:
-                passes += [embedding.arrow_pass(model, request.transcript) for request in run]
+                passes += [pass_ for request in run for pass_ in embedding.readout_passes(model, request.transcript)]
             with between(*span), model.engine.holding(passes):
                 embedded += embedding.embed(model, [request.transcript for request in run if request.phi])
                 append_states(embedding.mean_states(model, [request.transcript for request in run if request.states]))
