@@ -163,7 +163,7 @@ def _prompt(results: Results) -> Iterator[str]:
 def _random_examples(results: Results) -> Iterator[str]:
     """For what each method drew its random examples and pseudo-queries."""
     ways = {"query": "anew for each query and seed", "seed": "once for each seed, and served all its queries"}
-    names_by_draw = defaultdict(list)
+    names_by_draw: dict[str, list[str]] = defaultdict(list)
     for part in results.settings.parts:
         index = part.needs.main_index
         if index and index.is_random and part.name not in names_by_draw[index.draw]:
