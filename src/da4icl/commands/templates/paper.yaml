@@ -15,7 +15,7 @@ prompt:
   answer_turn: assistant  # the model answers in its own turn, where it is far likelier to write a label
 order: listed
 # The paper does not say whether random demos are drawn for each query. Here one draw serves all the queries of a seed,
-# which takes about half the tokens and gives more spread between seeds. The other reading is `query`.
+# which takes some 40% fewer tokens and gives more spread between seeds. The other reading is `query`.
 draw: seed
 max_transcript_tokens: 512
 decode: generate
