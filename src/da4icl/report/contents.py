@@ -8,17 +8,19 @@ from da4icl.report.appendix import (
     comparisons,
     curves,
     further_tables,
+    measure_tables,
     provenance,
     without_words,
     wrong_answers,
 )
 from da4icl.report.render.page import Page
 from da4icl.report.results import Results
-from da4icl.report.sections import answer, doubts, methods, missed, participants
+from da4icl.report.sections import answer, doubts, heard, methods, missed, participants
 
 SECTIONS = (
     answer.section,
     doubts.section,
+    heard.section,
     missed.section,
     participants.section,
     methods.section,
@@ -27,6 +29,7 @@ APPENDIX = (
     all_results.section,
     comparisons.section,
     without_words.section,
+    measure_tables.section,
     curves.section,
     wrong_answers.section,
     by_subgroup.section,

@@ -5,7 +5,7 @@ from da4icl.methods.base import Method
 from da4icl.report.results import Results
 from da4icl.report.wording import column_title, listed
 from da4icl.settings import MAJORITY
-from da4icl.settings.defaults import LENGTH, MEAN
+from da4icl.settings.defaults import FEW_WORDS, LENGTH, MEAN, TIMING
 
 _WITH_EXAMPLES = "a language model shown {} labelled examples"
 # By the name of a built-in method, or of a row that comes unasked. Any other is explained by its own description.
@@ -27,8 +27,8 @@ GLOSSES = {
     "spz": "a text encoder trained with added noise",
     "lora-cls": "a language model trained on these transcripts",
     "lora-gen": "a language model trained on these transcripts",
-    "few-words": "only the five most telling words",
-    "timing": "only the times of speech and silence",
+    FEW_WORDS: "only the five most telling words",
+    TIMING: "only the times of speech and silence",
     LENGTH: "only the number of words",
     MEAN: "always guesses the mean",
     MAJORITY: "always gives the commonest answer",

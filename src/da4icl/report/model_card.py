@@ -14,9 +14,9 @@ from da4icl.report.render.table import Table
 from da4icl.report.results import View, views_of
 from da4icl.report.table_rows import MetricRow, rows_of
 from da4icl.report.target_words import words_for
-from da4icl.report.wording import counted, heading, listed, with_interval
+from da4icl.report.wording import counted, heading, listed, number, with_interval
 from da4icl.settings import MAJORITY
-from da4icl.settings.defaults import COVARIATES, LENGTH, MEAN
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, MEAN, TIMING
 
 LIMITS = """## Limits
 
@@ -24,6 +24,7 @@ LIMITS = """## Limits
 - The figures hold for people like these, given the same task, in the same language, and transcribed in the same way.
   Check the method on labelled transcripts of your own before you rely on it.
 - Where the rows `covariates` or `length` do about as well, it may have learned those and not the condition.
+  Where `few-words` or `timing` do, it may rest on five words, or on the silences.
 - If it was chosen as the best of several methods by these figures, they flatter it.
 - A probability assumes that the classes are as common as they were here."""
 ALSO_HELD = (
@@ -63,16 +64,22 @@ def _metrics_table(view: View, settings: Settings, metrics: pd.DataFrame) -> Tab
     table = Table("", title, ["Method", *map(heading, shown)], notes=["With 95% intervals over participants."])
     for name, of_method in rows.groupby("method", sort=False):
         by_metric = {row.metric: row for row in rows_of(of_method, MetricRow)}
-        table.add(str(name), *(with_interval(by_metric[metric]) for metric in shown))
+        figures = [by_metric[metric] for metric in shown]
+        cells = [number(row.metric, row.mean) if name == MAJORITY else with_interval(row) for row in figures]
+        table.add(str(name), *cells)
     return table
 
 
 def _performance(method: Method, settings: Settings, metrics: pd.DataFrame) -> list[str]:
     """The method's main metrics beside the baselines', and how they came about."""
-    metrics = metrics[metrics["method"].isin([method.name, COVARIATES, LENGTH, MEAN, MAJORITY])]
+    metrics = metrics[metrics["method"].isin([method.name, COVARIATES, LENGTH, FEW_WORDS, TIMING, MEAN, MAJORITY])]
     tables = [as_markdown(_metrics_table(view, settings, metrics)).strip() for view in views_of(metrics)]
     if settings.folds:
-        return [*tables, "Each fold was scored by a fit to the other folds. This export is the fit to all of them."]
+        draws = len(settings.draws_of(method))
+        how = "Each fold was scored by a fit to the other folds"
+        if draws > 1:
+            how += f", and the figures are means over {draws} draws of the folds"
+        return [*tables, f"{how}. This export is the fit to all of them."]
     if tables:
         return [*tables, "The study was not cross-validated."]
     return ["The study was not cross-validated. It had no labelled queries, so there are no figures."]

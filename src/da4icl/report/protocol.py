@@ -8,15 +8,16 @@ import pandas as pd
 from da4icl import __version__
 from da4icl.corpus.record import CORRECTION, TEXT
 from da4icl.errors import some
-from da4icl.evaluation.intervals import RESAMPLES
+from da4icl.evaluation.bounds import SHARED_TRAINING
 from da4icl.evaluation.metrics import metrics_of
+from da4icl.measures.single_words import FEWEST_SPEAKERS
 from da4icl.methods.abilities import AsksModel, Combines
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import unasked
 from da4icl.methods.prompting.questions import TOP_K
 from da4icl.prompt import placeholders
 from da4icl.report.results import Results
-from da4icl.report.wording import column_title, counted, in_sentence, listed
+from da4icl.report.wording import column_title, counted, in_sentence, listed, uncapitalised
 from da4icl.settings import INNER_FOLDS, fill
 from da4icl.settings.audio import AudioSettings
 from da4icl.settings.defaults import Prompting
@@ -32,6 +33,8 @@ def paragraph(results: Results) -> str:
         *_prompt(results),
         *_answers(results),
         *_statistics(results),
+        *_measures(results),
+        *_effort(results),
     ]
     return results.titled(" ".join(sentences))
 
@@ -98,6 +101,8 @@ def _design(results: Results) -> Iterator[str]:
             "participant's transcripts and near-copies in one fold; all fitting used the other folds alone (the "
             "support set)."
         )
+        if len(settings.draws) > 1:
+            yield f"The folds were drawn anew for each of {len(settings.draws)} seeds."
     if others := [corpus.name for corpus in settings.corpora if corpus.name != settings.support]:
         yield f"Methods fitted on all of {settings.support} (the support set) were evaluated on {listed(others)}."
     if overlapping := int(results.transcripts["overlap"].sum()):
@@ -122,7 +127,8 @@ def _methods(results: Results) -> Iterator[str]:
     scored = set(results.baselines["method"])
     baselines = [method for method in unasked(covariates, results.target, results.methods) if method.name in scored]
     if baselines:
-        yield f"Baselines were: {'; '.join(method.description(results.target) for method in baselines)}."
+        descriptions = [f"{method.name}, {method.description(results.target)}" for method in baselines]
+        yield f"Baselines were: {'; '.join(descriptions)}."
         if covariates:
             yield "A missing covariate took the support set's median or commonest value."
 
@@ -192,27 +198,51 @@ def _answers(results: Results) -> Iterator[str]:
             names_by_way[way].append(name)
     for way, names in names_by_way.items():
         yield f"The {'methods' if len(names) > 1 else 'method'} {some(names, 8)} {way}."
-    seeds = max(method.seeds for method in results.settings.methods)
-    if seeds > 1:
-        yield f"Figures are means over up to {seeds} seeds."
+    settings = results.settings
+    corpora = [corpus.name for corpus in settings.corpora]
+    drawn = [method for method in settings.methods if any(settings.varies_by_seed(method.name, c) for c in corpora)]
+    if seeds := {method.seeds for method in drawn}:
+        yield f"Figures are means over {'up to ' if len(seeds) > 1 else ''}{max(seeds)} seeds."
 
 
 def _statistics(results: Results) -> Iterator[str]:
     if not results.views:
         return
     metrics = metrics_of(type(results.target))
-    intervals = f"The 95% intervals are bootstrap percentiles over participants ({RESAMPLES:,} resamples)"
-    if any(metric.trials for metric in metrics):
-        intervals += ", or Wilson's for plain shares where each has one transcript"
-    yield f"{intervals}."
+    yield (
+        f"The 95% intervals are over participants: {results.words.intervals}, widened to the jackknife's variance "
+        "where that was larger."
+    )
+    if results.settings.folds:
+        yield (
+            "Because folds share training data, variances under cross-validation were multiplied by up to "
+            f"{SHARED_TRAINING:g}."
+        )
     if len(results.differences):
         pairs = [f"{ours} with {theirs}" for ours, theirs in results.settings.comparisons]
         compared = listed(pairs) if pairs else f"each method with {results.settings.reference_method}"
         sums = listed(in_sentence(metric.name) for metric in metrics if metric.is_compared and metric.terms)
         others = listed(in_sentence(metric.name) for metric in metrics if metric.is_compared and not metric.terms)
         yield (
-            f"We compared {compared}, by a sign-flip test over participants for {sums} and a t test on the "
-            f"bootstrap's standard error for {others}, with Holm's correction for each metric."
+            f"We compared {compared}, by paired t intervals on the jackknife's variance, tested by flipping "
+            f"participants' signs for {sums} and by that interval for {others}, with Holm's correction for each metric."
         )
+    if (results.confounds["n_methods"] > 1).any():
+        yield "The best method was compared with the baselines under Bonferroni's correction for having picked it."
+
+
+def _measures(results: Results) -> Iterator[str]:
+    """How the measures and the words were tested."""
+    if names := list(results.measure_effects["measure"].unique()):
+        titles = listed(uncapitalised(results.measure_table[name].title) for name in names)
+        yield f"We measured {titles}, and tested each by {results.words.measure_test}, with Holm's correction."
+    if len(results.word_effects):
+        yield (
+            f"The rate of each word that {FEWEST_SPEAKERS} or more participants said was tested by permuting the "
+            "participants, corrected by the largest effect of any word."
+        )
+
+
+def _effort(results: Results) -> Iterator[str]:
     device = f", with the model on {results.run['device']}" if results.run["device"] else ""
     yield f"The jobs took {results.seconds / 60:,.1f} minutes in all{device}, besides model work of earlier runs."

@@ -275,6 +275,15 @@ class Results:
         return [view for view in self.views if view.subset == "all"]
 
     @property
+    def heard_corpora(self) -> list[str]:
+        """The corpora whose words and measures are shown: those that were evaluated, or else the support corpus."""
+        return [view.corpus for view in self.whole_views] or [self.settings.support]
+
+    def repeats(self, view: View) -> str:
+        """What a reader calls the seeds over which the view's figures are means."""
+        return "draws" if self.settings.is_redrawn(view.corpus) else "seeds"
+
+    @property
     def names_corpora(self) -> bool:
         """Whether a reader must be told which corpus is meant, since there are several."""
         return len(self.settings.corpora) > 1
@@ -309,13 +318,16 @@ class Results:
         return dict(iter(self.predictions.groupby("method"))) | dict(iter(self.baselines.groupby("method")))
 
     def metric(self, view: View, method: str, name: str) -> MetricRow:
-        """One metric of one method. The majority class scores by definition, so it has no interval and no spread."""
+        """One metric of one method. It has an SD only if seeds drew something, and no interval if it is a constant."""
         row = self._metrics[view, method, name]
         if method == MAJORITY:
-            return row._replace(sd=math.nan, ci_low=math.nan, ci_high=math.nan)
-        return row
+            row = row._replace(ci_low=math.nan, ci_high=math.nan)
+        is_imported = method in self.methods and self.method_named(method).needs.predictions_file
+        # An imported table may hold one seed's answers, which then stand for every seed.
+        was_drawn = row.sd > 0 if is_imported else self.settings.varies_by_seed(method, view.corpus)
+        return row if was_drawn else row._replace(sd=math.nan)
 
-    def varies_by_seed(self, view: View, method: str) -> bool:
+    def answers_vary(self, view: View, method: str) -> bool:
         """Whether the method's answers for these queries differ from seed to seed."""
         if method not in self.by_method:
             return False

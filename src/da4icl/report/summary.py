@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from da4icl.methods.abilities import caveats_of
+from da4icl.corpus.problems import Gravity, gravity_of
 from da4icl.report.glossary import gloss
 from da4icl.report.render.formats import TEXT_WIDTH, as_text
 from da4icl.report.render.table import Table
@@ -37,13 +37,15 @@ def _filled(text: str) -> str:
 
 def _remarks(results: Results) -> Iterator[str]:
     every = doubts(results)
-    caveats = [caveat for method in results.settings.methods for caveat in caveats_of(method)]
-    briefs = [doubt.brief for doubt in every if doubt.brief][:MOST_DOUBTS]
+    gravest = [doubt for doubt in every if doubt.brief and not doubt.is_always_told][:MOST_DOUBTS]
+    briefs = [doubt.brief for doubt in every if doubt.is_always_told or doubt in gravest]
     yield from briefs
-    yield from caveats
-    further = len(every) - len(briefs) - len(caveats)
-    doubts_left = f", with {counted(further, 'further doubt' if briefs else 'doubt')}" if further else ""
-    yield f"The report is results/report.html{doubts_left}."
+    ending = ""
+    if further := len(every) - len(briefs):
+        ending = f", with {counted(further, 'further doubt' if briefs else 'doubt')}"
+    if any(gravity_of(warning) == Gravity.INVALID for warning in results.findings.warnings):
+        ending += ". A warning about the input may void a figure above"
+    yield f"The report is results/report.html{ending}."
     if results.note:
         yield results.note
 

@@ -55,6 +55,9 @@ class ConfoundRow(NamedTuple):
     ci_low: float
     ci_high: float
     confound: bool
+    standing: str  # of the best method against it: better, unclear or worse
+    as_good: bool
+    n_methods: int  # from which the best was picked
 
     @property
     def is_one_covariate(self) -> bool:
@@ -72,6 +75,8 @@ class AddedRow(NamedTuple):
     ci_low: float
     ci_high: float
     p: float
+    p_holm: float
+    adds: bool
 
 
 Row = TypeVar("Row", MetricRow, DifferenceRow, ComparisonRow, ConfoundRow, AddedRow)

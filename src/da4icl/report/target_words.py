@@ -16,6 +16,13 @@ class TargetWords(NamedTuple):
     does: str  # It … from transcripts.
     glossary: str  # sentences that explain the main metrics
     better_side: str  # A method is the better one where its interval lies wholly …
+    intervals: str  # The intervals are …
+    measure_test: str  # We tested each measure by …
+    differs: str  # No measure … beyond chance.
+    imbalance: str  # … age.
+    effect_axis: str  # A measure's effect is the …
+    among_alike: str  # … of the method goes with a measure.
+    following: str  # a sentence on the correlations of a method's score with the measures
     # Of classes alone
     distinction: str = ""  # It tells …
     most_common: str = ""  # Always giving the … answer
@@ -40,6 +47,13 @@ def _of_classes(target: Classes) -> TargetWords:
         glossary=f"{_BALANCED_ACCURACY} AUROC is how often the scores put one class against the rest in the right "
         "order: 0.5 is chance, and 1 is always.",
         better_side="above 0",
+        intervals="Wilson's for shares and Newcombe's for the AUROC",
+        measure_test=f"Mann and Whitney's test against {target.labels[-1]}",
+        differs="differs between the classes",
+        effect_axis=f"AUROC against {target.labels[-1]}; above 0.5 is higher than in {target.labels[-1]}",
+        imbalance="the classes differ in",
+        among_alike=f"Within a class, the {target.labels[0]} score",
+        following="On the right, how the method's score goes with each measure among people of one class.",
         distinction=apart,
         most_common="commonest",
         scored_class="right",
@@ -54,6 +68,7 @@ def _of_two_classes(target: TwoClasses) -> TargetWords:
     return _of_classes(target)._replace(
         glossary=f"{_BALANCED_ACCURACY} AUROC is how often the scores put two people of different classes in the "
         "right order: 0.5 is chance, and 1 is always.",
+        effect_axis=f"AUROC of the measure alone; above 0.5 is higher in {positive}",
         distinction=f"{positive} from {negative}",
         most_common="commoner",
         scored_class="positive",
@@ -71,4 +86,11 @@ def _of_a_number(target: Quantity) -> TargetWords:
         glossary="RMSE is the root of the mean squared error and MAE the mean absolute error, so less is better; r is "
         "the correlation of estimate and truth.",
         better_side="below 0 in RMSE and MAE, or above 0 in r",
+        intervals="chi-square intervals for RMSE and MAE and Fisher's for r",
+        measure_test="Spearman's correlation",
+        differs=f"goes with {column_title(target.column)}",
+        effect_axis=f"correlation (ρ) with {column_title(target.column)}",
+        imbalance=f"{column_title(target.column)} goes with",
+        among_alike="The estimate",
+        following="On the right, how the method's estimate goes with each measure.",
     )

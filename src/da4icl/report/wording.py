@@ -10,7 +10,6 @@ from da4icl.evaluation.metrics import METRIC_TABLE, metric_named
 from da4icl.report.render.table import BLANK
 from da4icl.report.table_rows import MetricRow
 
-ALPHA = 0.05  # a corrected p below this is "beyond chance"
 METRIC_NAMES = {metric.name: metric.title for metric in METRIC_TABLE}
 SYNTHETIC = f"Made with example transcripts that are {MODEL_WRITTEN}. This says nothing about dementia."
 
@@ -38,8 +37,7 @@ def heading(metric: str) -> str:
 
 def in_sentence(metric: str) -> str:
     """A metric's title as it stands inside a sentence: "balanced accuracy", but "RMSE"."""
-    title = metric_named(metric).title
-    return title[0].lower() + title[1:] if title[1:].islower() else title
+    return uncapitalised(metric_named(metric).title)
 
 
 def in_percent(metric: str) -> bool:
@@ -74,11 +72,11 @@ def interval(row: MetricRow) -> str:
     return f"{number(row.metric, row.ci_low)} to {number(row.metric, row.ci_high)}"
 
 
-def in_words(row: MetricRow) -> str:
-    """A metric's value with its unit and its interval, as in a sentence."""
+def in_words(row: MetricRow, is_first: bool = True) -> str:
+    """A metric's value with its unit and its interval, as in a sentence. Only the first says what the brackets are."""
     unit = "%" if in_percent(row.metric) else ""
     mean, low, high = (number(row.metric, value) + unit for value in (row.mean, row.ci_low, row.ci_high))
-    return mean if math.isnan(row.ci_low) else f"{mean} (95% interval {low} to {high})"
+    return mean if math.isnan(row.ci_low) else f"{mean} ({'95% interval ' if is_first else ''}{low} to {high})"
 
 
 def mean_count(count: float) -> str:
@@ -115,6 +113,11 @@ def counted(count: int, noun: str) -> str:
 def column_title(name: str) -> str:
     """The name of a corpus's column, for a reader."""
     return "MMSE" if name == "mmse" else name
+
+
+def uncapitalised(title: str) -> str:
+    """A title as it stands inside a sentence. An abbreviation keeps its capitals."""
+    return title[0].lower() + title[1:] if title[1:].islower() else title
 
 
 def capitalised(text: str) -> str:

@@ -18,6 +18,7 @@ from da4icl.report.render.page import Page, as_html
 from da4icl.report.render.saving import save, style_for
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
+from da4icl.report.sections.heard_plots import strongest_words
 from da4icl.report.summary import summary
 
 # The fields of `Results` that become CSV files as they are.
@@ -87,6 +88,8 @@ def _users_names(results: Results) -> list[str]:
         results.target.column,
         *(corpus.name for corpus in settings.corpora),
         *results.subgroups["group"].unique(),
+        *(measure.title for measure in results.measure_table.values()),
+        *(word for corpus in results.heard_corpora for word in strongest_words(results, corpus)["word"]),
     ]
 
 

@@ -1,5 +1,6 @@
 """Every method's results, in more metrics than the page opens with."""
 
+import math
 from collections.abc import Sequence
 from functools import singledispatch
 
@@ -53,8 +54,8 @@ def _fill_with_accuracy(results: Results, view: View, table: Table, metrics: Seq
     """Fills in the accuracy with its SD and its interval, and the means of these other metrics."""
     names = [*results.methods, *results.yardsticks(view)]
     table.notes.append("Percent, but for AUROC. The interval is for accuracy, over participants.")
-    if any(results.varies_by_seed(view, name) for name in names):
-        table.notes.append("± is the SD over seeds.")
+    if not all(math.isnan(results.metric(view, name, "accuracy").sd) for name in names):
+        table.notes.append(f"± is the SD over {results.repeats(view)}, which all have the same people.")
     if results.folds_of(view):
         metrics = [*metrics, "auroc_within_folds"]
         table.notes.append("AUROC within folds compares only people of one fold, whose scores share a scale.")

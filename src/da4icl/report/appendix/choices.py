@@ -9,7 +9,7 @@ from da4icl.report.appendix import gamma_sweeps, model_sizes
 from da4icl.report.render.exhibit import Exhibit, Plot, Section
 from da4icl.report.render.plotting import COLOURS, DASHED, legend, panels
 from da4icl.report.render.table import BLANK, Cell, Table, with_spread
-from da4icl.report.results import GammaCurve, Results
+from da4icl.report.results import Choice, GammaCurve, Results
 from da4icl.report.wording import number
 from da4icl.settings import INNER_FOLDS
 
@@ -30,15 +30,17 @@ def section(results: Results) -> Section:
     return Section("settings", "Choices by fold, and sweeps", exhibits)
 
 
-def _support_set(fold: int | None) -> str:
-    return "whole" if fold is None else f"without fold {fold}"
+def _support_set(choice: Choice | GammaCurve) -> str:
+    if choice.fold is None:
+        return "whole"
+    return f"without fold {choice.fold}" if choice.draw is None else f"draw {choice.draw}, without fold {choice.fold}"
 
 
 def _choices_table(results: Results) -> Table:
     choices = results.choices
     columns = {
         "Method": [choice.method for choice in choices],
-        "Support set": [_support_set(choice.fold) for choice in choices],
+        "Support set": [_support_set(choice) for choice in choices],
         "γ": [choice.gamma or BLANK for choice in choices],
         "Block": [choice.layer or BLANK for choice in choices],
         "Threshold": [with_spread(choice.threshold, digits=3) for choice in choices],
@@ -50,7 +52,7 @@ def _choices_table(results: Results) -> Table:
     table = Table("choices", "What was chosen on the support set", list(columns), left=2)
     table.notes.append(
         f"{HELD_OUT} They flatter whatever was fitted to them, so report the results above instead. "
-        "Where seeds differ, the threshold is seed 0's."
+        "Where seeds share a support set, the threshold is the first seed's."
     )
     for row in zip(*columns.values(), strict=True):
         table.add(*row)
@@ -64,7 +66,7 @@ def _gamma_table(results: Results) -> Table:
         for gamma, (balanced_accuracy, auroc) in curve.points.items():
             cells = [
                 curve.method,
-                _support_set(curve.fold),
+                _support_set(curve),
                 gamma,
                 f"{100 * balanced_accuracy:.1f}",
                 number("auroc", auroc),

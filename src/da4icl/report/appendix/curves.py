@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from da4icl.evaluation.bounds import SHARED_TRAINING_OF_ANSWERS
 from da4icl.evaluation.intervals import wilson
 from da4icl.evaluation.weighted import Flags, Reals
 from da4icl.report.render.exhibit import Exhibit, Plot, Section
@@ -171,12 +172,14 @@ class _Bin(NamedTuple):
     high: float
 
 
-def _bins(rows: pd.DataFrame, event: _Event) -> list[_Bin]:
+def _bins(rows: pd.DataFrame, event: _Event, is_cross_validated: bool) -> list[_Bin]:
+    """`rows` has each prediction's `participant` too."""
     numbers = (rows["probability"] * BINS).clip(upper=BINS - 1).astype(int)
     bins = []
     for _, in_bin in rows.groupby(numbers):
         share = event.happened(in_bin).mean()
-        bins.append(_Bin(len(in_bin), in_bin["probability"].mean(), share, *wilson(share, len(in_bin))))
+        trials = in_bin["participant"].nunique() / (SHARED_TRAINING_OF_ANSWERS if is_cross_validated else 1)
+        bins.append(_Bin(len(in_bin), in_bin["probability"].mean(), share, *wilson(share, trials)))
     return bins
 
 
@@ -192,7 +195,8 @@ def _reliability(
     for view, axes in zip(results.views, all_axes, strict=True):
         axes.plot([0, 1], [0, 1], color="0.8", linewidth=0.6)
         for name, colour in zip(methods, COLOURS, strict=False):
-            bins = _bins(results.labelled(view, name, seed=0), event)
+            rows = results.labelled(view, name, seed=0).merge(results.transcripts[["corpus", "id", "participant"]])
+            bins = _bins(rows, event, bool(results.folds_of(view)))
             for size, probability, share, low, high in bins:
                 table.add(
                     str(view), name, str(size), number("accuracy", probability), ranged("accuracy", share, low, high)
@@ -205,8 +209,8 @@ def _reliability(
     legend(figure, all_axes)
     which = f", for the first {len(methods)} calibrated methods" if len(methods) < len(results.calibrated) else ""
     caption = (
-        f"Calibration of seed 0{which}: the queries in {BINS} equal bins of probability, with Wilson's 95% intervals "
-        "over transcripts. Honest probabilities lie on the diagonal."
+        f"Calibration of seed 0{which}: the queries in {BINS} equal bins of probability, with 95% intervals "
+        "over participants. Honest probabilities lie on the diagonal."
     )
     yield Exhibit([table, *(make(results) for make in further_tables)], Plot("reliability", caption, figure))
 

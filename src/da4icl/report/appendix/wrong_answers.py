@@ -94,9 +94,9 @@ def _estimates(target: Quantity, results: Results, methods: Sequence[str]) -> Ex
     table = Table("estimates", f"Errors by the true {what}", header, left=3)
     table.notes.append("An error is the estimate less the truth. errors.csv has each transcript's, the largest first.")
     for view, method, _ in _panels_for(results, methods):
-        rows = results.labelled(view, method).groupby("id", as_index=False)[["label", "predicted"]].mean()
+        rows = results.labelled(view, method)
         truth = rows["label"]
         for band, errors in (rows["predicted"] - truth).groupby(bands(truth, rows["id"]), observed=True):
-            figures = [str(len(errors)), f"{errors.mean():+z.2f}", f"{errors.abs().mean():.2f}"]
+            figures = [str(rows["id"][errors.index].nunique()), f"{errors.mean():+z.2f}", f"{errors.abs().mean():.2f}"]
             table.add(str(view), method, str(band), *figures)
     return Exhibit([table])

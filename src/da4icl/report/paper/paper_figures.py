@@ -15,7 +15,7 @@ from da4icl.report.roles import RETRIEVALS
 
 RETRIEVAL_NAMES = {"random": "random", "semantic": "semantic", "dcr": "DCR"}
 FAMILY_NAMES = {"icl": "ICL", "icl-ensemble": "Ensemble", "tv-add": "TV add", "tv-replace": "TV replace"}
-BARS = "Bars show the mean ± SD over seeds, and the dashed line the majority class."
+BARS = "Bars show the mean, whiskers the SD over any seeds, and the dashed line the majority class."
 
 Bars = dict[str, str]  # the bars at one tick: by the name of its retrieval, the name of each one's method
 
@@ -47,7 +47,7 @@ def _bar_chart(results: Results, groups: dict[str, Bars], legend_title: str, x_l
             for place, (name, method) in enumerate(bars.items()):
                 row = results.metric(view, method, "accuracy")
                 x = tick + (place - (len(bars) - 1) / 2) * width
-                error = np.nan_to_num(100 * row.sd)
+                error = None if np.isnan(row.sd) else 100 * row.sd
                 axes.bar(x, 100 * row.mean, width, yerr=error, color=colours[name], label=name, capsize=2)
         majority_line(results, view, axes)
         ticks = [title.replace(" ", "\n") for title in groups]

@@ -17,8 +17,9 @@ _FAMILIES = ["icl/random", "icl/semantic", "icl-ensemble/random", *_VECTORS]
 BASELINES = [f"{family}/{pairs}" for family in _FAMILIES for pairs in range(5)]
 ERROR_ROLES = ("icl/random/4", OURS)
 SEED_TESTS = "seed_tests"  # the name of the table of all tests behind the daggers
-RANKS = "The best is bold and the second underlined."
+RANKS = "The best is bold and the second underlined; that is a ranking, and no test."
 OVER_SEEDS = f"Percent, mean ± SD over seeds. {RANKS}"
+UNDRAWN = f"Percent. {RANKS}"
 TWO_TESTS = (
     "by both tests over seeds (paired t, p < 0.005; Wilcoxon, p < 0.01). That shows only that the gain recurs from "
     "seed to seed on these same people. It does not show that it would hold for other people, or that both classes "
@@ -156,7 +157,9 @@ class _Paper:
     ) -> set[Place]:
         """The places that earn a †. `rivals` gives, for a column, whom each tested method is tested against."""
         daggers = set()
-        for view, metric in product(self.results.views, metrics):
+        # Draws of the folds split the same people again, so with enough of them any difference would earn one.
+        views = [view for view in self.results.views if not self.results.settings.is_redrawn(view.corpus)]
+        for view, metric in product(views, metrics):
             for method, rival in rivals(view, metric).items():
                 ours, theirs = (self.results.seeds(view, name)[metric].to_numpy() for name in (method, rival))
                 tests = seed_tests(ours, theirs)
@@ -191,6 +194,8 @@ class _Paper:
         cells = self._cells(list(names.values()), columns, daggers, value or self._over_seeds)
         if not any(cell.text.endswith("†") for cell in cells.values()):
             notes = [note for note in notes if not note.startswith("†")]
+        if not any("±" in cell.text for cell in cells.values()):
+            notes = [UNDRAWN if note == OVER_SEEDS else note for note in notes]
         header = ["Method", *(f"{view} {metric_named(metric).title}" for view, metric in columns)]
         table = self._table(number, title, header, notes)
         table.together = len(metrics)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import singledispatch
 from itertools import product
 
+from da4icl.evaluation.intervals import people_needed, people_needed_for_error
 from da4icl.evaluation.metrics import chance_levels
 from da4icl.report.glossary import definition, gloss
 from da4icl.report.render.exhibit import Exhibit, Paragraph, Plot, Section
@@ -14,7 +15,17 @@ from da4icl.report.results import MOST_FEATURED, Results, View
 from da4icl.report.sections.thresholds import has_misplaced_threshold, threshold_fault
 from da4icl.report.sections.verdicts import verdicts
 from da4icl.report.table_rows import MetricRow
-from da4icl.report.wording import counted, heading, in_sentence, in_words, listed, mean_count, number, with_interval
+from da4icl.report.wording import (
+    counted,
+    heading,
+    in_percent,
+    in_sentence,
+    in_words,
+    listed,
+    mean_count,
+    number,
+    with_interval,
+)
 from da4icl.target import Classes, ManyClasses, Quantity, Target
 
 TITLE = "How well?"
@@ -92,7 +103,7 @@ def _shares_found(target: Classes, results: Results, view: View) -> dict[str, tu
 
 
 def _on_average(results: Results, view: View) -> str:
-    return "on average " if results.varies_by_seed(view, results.lead) else ""
+    return "on average " if results.answers_vary(view, results.lead) else ""
 
 
 @singledispatch
@@ -113,12 +124,41 @@ def _found_of_many(target: ManyClasses, results: Results, view: View) -> str:
 
 
 def _remarks(results: Results, view: View) -> Iterator[str]:
-    """What follows the table: the lead's further metrics, and how the methods compare."""
+    """What follows the table: the lead's further metrics, how the methods compare, and how many people it takes."""
     rows = [results.metric(view, results.lead, metric) for metric in results.words.further_metrics]
-    figures = [f"a {in_sentence(row.metric)} of {in_words(row)}" for row in rows if not math.isnan(row.mean)]
+    figures = [
+        f"a {in_sentence(row.metric)} of {in_words(row, is_first=False)}" for row in rows if not math.isnan(row.mean)
+    ]
     if figures and len(results.views) == 1:
         yield f"The method {results.lead} has {listed(figures)}."
     yield verdicts(results, view)
+    if view in results.whole_views:
+        yield _people_needed(results.target, results, view)
+
+
+@singledispatch
+def _people_needed(target: Target, results: Results, view: View) -> str:
+    """How many people would narrow the interval of the lead's first main metric, if it has one."""
+    row = results.metric(view, results.lead, target.main_metrics[0])
+    if not row.ci_low < row.ci_high:
+        return ""
+    rough, fine = (people_needed(row.mean, (row.ci_low, row.ci_high), row.n_participants, half) for half in (0.1, 0.05))
+    return (
+        f"At this {in_sentence(row.metric)}{results.on(view)}, about {counted(rough, 'participant')} would give an "
+        f"interval of ±10 points, and {fine:,} one of ±5."
+    )
+
+
+@_people_needed.register
+def _people_needed_for_a_number(target: Quantity, results: Results, view: View) -> str:
+    row = results.metric(view, results.lead, "rmse")
+    if not 0 < row.ci_low < row.ci_high < math.inf:
+        return ""
+    rough, fine = (people_needed_for_error((row.ci_low, row.ci_high), row.n_participants, part) for part in (0.1, 0.05))
+    return (
+        f"About {counted(rough, 'participant')} would give the RMSE{results.on(view)} an interval of ±10% of its "
+        f"value, and {fine:,} one of ±5%."
+    )
 
 
 def _design(results: Results) -> Iterator[str]:
@@ -128,10 +168,23 @@ def _design(results: Results) -> Iterator[str]:
             f"The figures{results.on(results.settings.support)} are from {results.settings.folds}-fold "
             "cross-validation: each person was scored by methods that had learned only from other people."
         )
+        yield from _spread_over_draws(results, View(results.settings.support, "all"))
     if others := [view.corpus for view in results.whole_views if not results.folds_of(view)]:
         yield f"For {listed(others)}, the methods learned from {results.settings.support}."
     if len(results.views) > len(results.whole_views):
         yield "“Disjoint” leaves out the transcripts whose text or speaker they had learned from."
+
+
+def _spread_over_draws(results: Results, view: View) -> Iterator[str]:
+    if view not in results.views or not results.settings.is_redrawn(view.corpus):
+        return
+    metric = results.target.main_metrics[0]
+    by_draw = results.seeds(view, results.lead)[metric]
+    if by_draw.count() > 1:
+        unit = "%" if in_percent(metric) else ""
+        ends = dict.fromkeys(number(metric, end) + unit for end in (by_draw.min(), by_draw.max()))
+        spread = f"ran from {' to '.join(ends)}" if len(ends) > 1 else "was the same in each"
+        yield f"They are means over {len(by_draw)} draws of the folds; the {in_sentence(metric)} {spread}."
 
 
 def size_of(results: Results, view: View) -> str:

@@ -12,7 +12,7 @@ from da4icl.prompt import LOW_MASS, low_mass_warning
 from da4icl.report.diagnostics import diagnostics
 from da4icl.report.render.exhibit import Paragraph, Section
 from da4icl.report.results import Results, View
-from da4icl.report.sections import confounding
+from da4icl.report.sections import confounding, heard
 from da4icl.report.sections.thresholds import has_misplaced_threshold, threshold_fault
 from da4icl.report.wording import counted, first_few
 from da4icl.settings import UNREADABLE
@@ -26,6 +26,7 @@ class Doubt(NamedTuple):
     gravity: Gravity
     text: str
     brief: str = ""  # for the summary, which only counts those that have none
+    is_always_told: bool = False  # the summary always has it, however many graver ones there are
 
 
 def section(results: Results) -> Section:
@@ -38,16 +39,19 @@ def doubts(results: Results) -> list[Doubt]:
     """All doubts, the gravest first. Those about the input have no brief, since a run prints them as it finds them."""
     by_method = diagnostics(results).set_index("method")
     of_input = [Doubt(gravity_of(warning), results.as_shown(warning)) for warning in results.findings.doubts()]
+    caveats = [caveat for method in results.settings.methods for caveat in caveats_of(method)]
     found = [
         *(doubt for doubt in of_input if doubt.gravity > Gravity.UNKNOWN),
         *_no_disjoint_queries(results),
         *_one_sided_answers(results),
         *(Doubt(Gravity.INVALID, *warning) for warning in confounding.confounds(results)),
+        *(Doubt(Gravity.BIASED, *warning) for warning in confounding.imbalances(results)),
+        *_shortcuts(results),
         *_flat_calibrations(results),
         *_odd_answers(results, by_method),
         *_rounding_noise(results, by_method),
         *(doubt for doubt in of_input if doubt.gravity <= Gravity.UNKNOWN),
-        *(Doubt(Gravity.SLIGHT, caveat) for method in results.settings.methods for caveat in caveats_of(method)),
+        *(Doubt(Gravity.SLIGHT, caveat, caveat, is_always_told=True) for caveat in caveats),
     ]
     return sorted(found, key=lambda doubt: doubt.gravity, reverse=True)
 
@@ -57,6 +61,14 @@ def _about(results: Results, methods: list[str], text: str, brief: str = "") -> 
     if results.lead in methods:
         return Doubt(Gravity.BIASED, text, brief or text)
     return Doubt(Gravity.UNKNOWN, text)
+
+
+def _shortcuts(results: Results) -> Iterator[Doubt]:
+    """Each row that does as well from little of the speech. The page has more under another question."""
+    for view in results.whole_views:
+        for name, wording in heard.shortcuts_in(results, view):
+            text = f"{heard.SHORTCUTS[name]} alone may do as well as the methods: see “{heard.TITLE}”"
+            yield Doubt(Gravity.BIASED, results.said_of(view, text), wording.brief, is_always_told=True)
 
 
 def _no_disjoint_queries(results: Results) -> Iterator[Doubt]:

@@ -106,7 +106,7 @@ def _of_classes(target: Classes, results: Results) -> Section:
 def _who(results: Results, view: View, rows: pd.DataFrame) -> str:
     """How many of each class the lead method missed, and how their MMSE compares with the others' of that class."""
     is_missed = rows["wrong"] >= MOSTLY
-    how_often = " in half the seeds or more" if results.varies_by_seed(view, results.lead) else ""
+    how_often = f" in half the {results.repeats(view)} or more" if results.answers_vary(view, results.lead) else ""
     if not is_missed.any():
         return results.said_of(view, f"the method {results.lead} missed no one{how_often}.")
     counts = rows["label"][is_missed].value_counts()
@@ -133,9 +133,9 @@ def _wrong_table(results: Results, view: View, rows: pd.DataFrame) -> Table:
     wrong = wrong.sort_values(["wrong_share", "score"], key=abs, ascending=False, kind="stable")
     scores = wrong["score"].map("{:+z.2f}".format, na_action="ignore")
     cells = pd.DataFrame({"Label": wrong["label"], "Answer": wrong["predicted"], "Score": scores})
-    if results.varies_by_seed(view, results.lead):
+    if results.answers_vary(view, results.lead):
         times = (wrong["wrong_share"] * wrong["n_seeds"]).round().astype(int)
-        cells["Seeds wrong"] = times.astype(str) + " of " + wrong["n_seeds"].astype(str)
+        cells[f"{capitalised(results.repeats(view))} wrong"] = times.astype(str) + " of " + wrong["n_seeds"].astype(str)
     return _table(results, view, "The missed", cells, left=3)
 
 
@@ -174,7 +174,8 @@ def _dot_plot(target: Classes, results: Results, by_view: dict[View, pd.DataFram
         _draw_dots(axes, target.labels, rows)
     all_axes[-1].set_xlabel(short(results.words.score_axis, 60))
     legend(figure, all_axes)
-    mean = ", as a mean over seeds" if any(results.varies_by_seed(view, results.lead) for view in scored) else ""
+    repeated = [view for view in scored if results.settings.varies_by_seed(results.lead, view.corpus, scores_only=True)]
+    mean = f", as a mean over {results.repeats(repeated[0])}" if repeated else ""
     caption = f"Each dot is a transcript's score under {results.lead}{mean}. The answer changes at the dotted line."
     return Plot("scores", caption, figure)
 
@@ -189,15 +190,18 @@ def _of_a_number(target: Quantity, results: Results) -> Section:
     opening = []
     tables = []
     for view, axes in zip(results.whole_views, all_axes, strict=True):
-        rows = results.labelled(view, results.lead).groupby("id")[["label", "predicted"]].mean()
+        predictions = results.labelled(view, results.lead)
+        rows = predictions.groupby("id")[["label", "predicted"]].mean()
         truth, estimates = rows["label"], rows["predicted"]
         ends = [truth.min(), truth.max()]
         axes.plot(ends, ends, color="0.7", linewidth=0.8)
         axes.scatter(truth, estimates, 18, COLOURS[0], alpha=0.7, linewidths=0)
         axes.set_xlabel(f"True {what}")
         errors = (estimates - truth).sort_values(key=abs, ascending=False, kind="stable")
-        sizes = f"within {errors.abs().median():.2f} of the true {what}, and the worst is {abs(errors.iloc[0]):.2f} off"
-        opening.append(Paragraph(results.said_of(view, f"half of the estimates of {results.lead} lie {sizes}.")))
+        # Over each seed's own estimates, since their mean is an ensemble's, and nearer the truth.
+        usual = (predictions["predicted"] - predictions["label"]).abs().median()
+        sentence = f"half of the estimates of {results.lead} lie within {usual:.2f} of the true {what}."
+        opening.append(Paragraph(results.said_of(view, sentence)))
         if results.settings.report.details:
             cells = {
                 f"True {what}": truth,

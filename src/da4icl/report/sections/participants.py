@@ -1,18 +1,27 @@
 """Who took part? A clinical paper's Table 1: characteristics down and classes across, over participants."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
 
+from da4icl.evaluation.groups import one_row_each
 from da4icl.evaluation.subgroups import categories
 from da4icl.report.render.exhibit import Exhibit, Section
-from da4icl.report.render.table import BLANK, Table
+from da4icl.report.render.table import BLANK, Table, p_value
 from da4icl.report.results import Results
 from da4icl.report.sections.people import describing_columns
-from da4icl.report.wording import capitalised, column_title
+from da4icl.report.wording import capitalised, column_title, listed
 
-Describe = Callable[[pd.Series], str]  # what a cell says of one group's values
+
+class _Row(NamedTuple):
+    """A row's title, and how its cells come from the groups' values."""
+
+    title: str
+    describe: Callable[[pd.Series], str]
+    gap: Callable[[pd.Series, pd.Series], float] | None = None
 
 
 def section(results: Results) -> Section:
@@ -35,17 +44,36 @@ def _count_missing(values: pd.Series) -> str:
     return str(values.isna().sum())
 
 
-def _rows_for(name: str, values: pd.Series) -> Iterator[tuple[str, Describe]]:
-    """The title of each row that one characteristic takes, with how to fill it."""
+def _mean_gap(first: pd.Series, second: pd.Series) -> float:
+    return float(first.mean() - second.mean())
+
+
+def _share_gap(category: str, first: pd.Series, second: pd.Series) -> float:
+    return float(100 * ((first.dropna() == category).mean() - (second.dropna() == category).mean()))
+
+
+def _rows_for(name: str, values: pd.Series) -> Iterator[_Row]:
+    """The rows that one characteristic takes."""
     title = capitalised(column_title(name))
     if pd.api.types.is_numeric_dtype(values):
-        yield f"{title}, mean (SD)", _mean_and_sd
+        yield _Row(f"{title}, mean (SD)", _mean_and_sd, _mean_gap)
     else:
         names = sorted(values.dropna().unique())
         for category in ["female"] if names == ["female", "male"] else names:
-            yield f"{title}: {category}, n (%)", partial(_count_and_share, category)
+            yield _Row(
+                f"{title}: {category}, n (%)", partial(_count_and_share, category), partial(_share_gap, category)
+            )
     if values.isna().any():
-        yield f"{title} not known, n", _count_missing
+        yield _Row(f"{title} not known, n", _count_missing)
+
+
+def _people(results: Results, transcripts: pd.DataFrame) -> pd.DataFrame:
+    """A row for each participant whom the tests count, or for everyone where no truth is known."""
+    truth = transcripts[results.target.column]
+    people = one_row_each(transcripts.assign(label=truth if truth.notna().any() else "")).infer_objects()
+    for name in people[describing_columns(people, results.settings)].select_dtypes(exclude="number"):
+        people[name] = categories(people[name], people["participant"])
+    return people
 
 
 def _groups(results: Results, people: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -54,22 +82,43 @@ def _groups(results: Results, people: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {label: rows for label, rows in groups.items() if len(rows)} or {"All": people}
 
 
+def _difference(row: _Row, values: Sequence[pd.Series]) -> str:
+    """The first of two groups less the second. More groups have no one difference."""
+    gap = row.gap(*values) if row.gap and len(values) == 2 else math.nan
+    return "" if math.isnan(gap) else f"{gap:+z.1f}"
+
+
+def _notes(results: Results, groups: Sequence[str], tests: pd.DataFrame) -> Iterator[str]:
+    if len(groups) == 2:
+        yield f"A difference is {groups[0]} less {groups[1]}, in percentage points for a share."
+    if len(tests):
+        subject = f"Each p asks whether the characteristic {results.words.differs}"
+        uses = (
+            f"{test} for {listed(map(column_title, rows.index))}" for test, rows in tests.groupby("test", sort=False)
+        )
+        yield f"{subject}: {'; '.join(uses)}. The correction is Holm's, over this table."
+
+
 def _table(results: Results, corpus: str, transcripts: pd.DataFrame) -> Table:
-    known = transcripts.dropna(subset=results.target.column)
-    transcripts = known if len(known) else transcripts
-    people = transcripts.sort_values("id", kind="stable").drop_duplicates("participant").infer_objects()
-    columns = describing_columns(people, results.settings)
-    for name in people[columns].select_dtypes(exclude="number"):
-        people[name] = categories(people[name], people["participant"])
+    people = _people(results, transcripts)
     groups = _groups(results, people)
-    title = f"Characteristics of the participants{f' in {corpus}' if results.names_corpora else ''}"
-    table = Table(f"participants_{results.corpus_file_names[corpus]}", title, ["Characteristic", *groups])
-    table.add("Participants, n", *(str(len(rows)) for rows in groups.values()))
-    if len(people) < len(transcripts):
-        counts = [transcripts["participant"].isin(rows["participant"]).sum() for rows in groups.values()]
-        table.add("Transcripts, n", *map(str, counts))
-        table.notes.append("A participant with several transcripts is described by the first.")
-    for name in columns:
-        for row_title, describe in _rows_for(name, people[name]):
-            table.add(row_title, *(describe(rows[name]) for rows in groups.values()))
+    tests = results.groups[results.groups["corpus"] == corpus].set_index("covariate")
+    table = Table(
+        f"participants_{results.corpus_file_names[corpus]}",
+        f"The participants of {corpus}" if results.names_corpora else "The participants",
+        ["Characteristic", *groups, "Difference", "p", "p, corrected"],
+        notes=list(_notes(results, list(groups), tests)),
+    )
+    table.add("Participants, n", *(str(len(rows)) for rows in groups.values()), "", "", "")
+    visits = transcripts["participant"].value_counts()
+    counts = [visits[rows["participant"]].sum() for rows in groups.values()]
+    if sum(counts) > len(people):
+        table.add("Their transcripts, n", *map(str, counts), "", "", "")
+        table.notes.append("A participant with several transcripts is described by the first, by id.")
+    for name in describing_columns(people, results.settings):
+        values = [rows[name] for rows in groups.values()]
+        p_values = list(map(p_value, tests.loc[name, ["p", "p_holm"]])) if name in tests.index else ["", ""]
+        for row in _rows_for(name, people[name]):
+            table.add(row.title, *map(row.describe, values), _difference(row, values), *p_values)
+            p_values = ["", ""]  # one test covers all of a characteristic's rows
     return table

@@ -3,9 +3,10 @@
 from collections import defaultdict
 
 from da4icl.evaluation.metrics import metric_named
+from da4icl.evaluation.significance import ALPHA
 from da4icl.report.results import Results, View
 from da4icl.report.table_rows import DifferenceRow, rows_of
-from da4icl.report.wording import ALPHA, first_few, in_sentence
+from da4icl.report.wording import first_few, in_sentence
 
 MOST_NAMES = 4
 # Each standing, in the order in which they are told. {others} are the methods that are compared against.
@@ -24,12 +25,22 @@ def _standing(results: Results, view: View, row: DifferenceRow) -> str:
     return BETTER if results.beats_chance(view, row.method) else LESS_BAD
 
 
+def _tested(results: Results, view: View) -> list[DifferenceRow]:
+    differences = view.rows_in(results.differences).dropna(subset="p_holm")
+    return rows_of(differences[differences["metric"] == results.target.main_metrics[0]], DifferenceRow)
+
+
+def better_than(results: Results, view: View, name: str) -> list[str]:
+    """The methods that a primary comparison shows to be better than this row."""
+    rows = _tested(results, view)
+    return [row.method for row in rows if row.reference == name and _standing(results, view, row) == BETTER]
+
+
 def verdicts(results: Results, view: View) -> str:
     """A sentence on the view's primary comparisons, or nothing if it has none."""
     metric = results.target.main_metrics[0]
-    tested = results.differences[results.differences["metric"] == metric].dropna(subset="p_holm")
     rivals: dict[tuple[str, str], list[str]] = defaultdict(list)  # by standing and method
-    for row in rows_of(view.rows_in(tested), DifferenceRow):
+    for row in _tested(results, view):
         rivals[_standing(results, view, row), row.method].append(row.reference)
     methods: dict[tuple[str, str], list[str]] = defaultdict(list)  # by standing, and the names of their rivals
     for (standing, method), names in rivals.items():

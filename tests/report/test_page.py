@@ -1,0 +1,246 @@
+"""What the page and the summary say, of made-up cohorts whose methods' scores are given."""
+
+import html
+import re
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from studies import configure, run_here
+
+from da4icl.report.render.formats import as_latex
+from da4icl.report.sections import answer, doubts, heard, missed, participants
+from da4icl.report.sections.verdicts import verdicts
+from da4icl.report.summary import summary
+from da4icl.report.writing import write_results
+
+WORDS = [f"{first}{second}" for first in "bdfgklmnp" for second in ("ara", "elo", "ini", "osu", "uta")]
+TELLING = "yonder"
+MISSED = ["home00", "home01"]
+
+
+def people(name, sizes, seed):
+    """Patients say one word more often, and had less schooling."""
+    draw = np.random.default_rng(seed)
+    labels = [label for label, size in sizes.items() for _ in range(size)]
+    is_ad = np.array(labels) == "AD"
+    texts = [" ".join(draw.permutation([*draw.choice(WORDS, 60), *[TELLING] * (1 + 6 * ad)])) for ad in is_ad]
+    ids = [f"{name}{number:02}" for number in range(len(labels))]
+    columns = {"id": ids, "participant": ids, "label": labels, "text": texts}
+    columns["age"] = draw.integers(60, 90, len(labels))
+    columns["sex"] = draw.choice(["M", "F"], len(labels))
+    columns["education"] = draw.integers(4, 12, len(labels)) + 4 * ~is_ad
+    columns["mmse"] = np.where(is_ad, 20, 30)
+    return pd.DataFrame(columns)
+
+
+def results_of(folder, corpora, scores, **config):
+    """Runs a study of imported scores up to its report, and gives what that would be made from."""
+    with chdir(folder), patch("da4icl.pipeline.stages.results.report.write_results") as write:
+        for name, table in (corpora | scores).items():
+            table.to_csv(f"{name}.csv", index=False)
+        configure(
+            corpora=[{"name": name, "path": f"{name}.csv"} for name in corpora],
+            support="home",
+            methods=[{"name": name, "use": "imported", "path": f"{name}.csv"} for name in scores],
+            covariates=["age", "sex", "education"],
+            folds=3,
+            seeds=2,
+            **config,
+        )
+        write.side_effect = StopIteration
+        with pytest.raises(StopIteration):
+            run_here()
+    return write.call_args.args[0]
+
+
+@pytest.fixture(scope="module")
+def home():
+    cohort = people("home", {"AD": 12, "HC": 36}, 0)
+    cohort.loc[cohort["id"].isin(MISSED), "mmse"] = [28, 29]
+    return cohort
+
+
+def margins(cohort, values):
+    return cohort[["id"]].assign(margin=values + np.linspace(0, 0.1, len(cohort)))
+
+
+@pytest.fixture(scope="module")
+def clinic(home, tmp_path_factory):
+    """`mine` misses two patients, `never` finds none, and `eager` finds all at the cost of most controls."""
+    is_ad = home["label"] == "AD"
+    scores = {
+        "mine": margins(home, np.where(is_ad & ~home["id"].isin(MISSED), 1, -1)),
+        "never": margins(home, -1.0),
+        "eager": margins(home, np.where(home.index < 40, 1, -1)),
+    }
+    comparisons = [["mine", "eager"], ["never", "eager"], ["never", "mine"]]
+    return results_of(tmp_path_factory.mktemp("clinic"), {"home": home}, scores, comparisons=comparisons)
+
+
+def with_settings(results, **changes):
+    return replace(results, settings=results.settings.model_copy(update=changes))
+
+
+def written(results):
+    write_results(results, Path("out"))
+    return Path("out/report.html").read_text()
+
+
+def text_of(page):
+    without_images = re.sub(r"(?s)<style>.*?</style>|<pre>.*?</pre>", "", page)
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", without_images)).split())
+
+
+def tables_of(page):
+    for table in re.findall(r"(?s)<table>.*?</table>", page):
+        yield [list(map(text_of, re.findall(r"(?s)<t[dh][ >].*?</t[dh]>", row))) for row in table.split("</tr>")[:-1]]
+
+
+def test_the_page_asks_the_six_questions_and_says_nothing_needless(clinic):
+    page = written(clinic)
+    assert re.findall(r'<h2 id="\w+">(.*?)</h2>', page) == [
+        *("How well?", "What casts doubt?", "What did it hear?", "Who was missed?", "Who took part?", "Methods")
+    ]
+    assert page.partition('id="more"')[0].count("<table>") == 3
+    assert not re.search(r"(?i)\b(on|of|in) home\b|\d ± \d", text_of(page) + summary(clinic))
+    tables = list(tables_of(page))
+    assert len(tables) > 10
+    for header, *rows in tables:
+        assert "Corpus" not in header
+        for title, *cells in zip(header, *rows, strict=True):
+            assert set(cells) - {"", "–", "not defined"}, title
+            if "AUROC" in title:
+                assert all(abs(float(cell.split()[0])) <= 1 for cell in cells if cell != "–"), title
+        assert not any(" to " in cell for row in rows if row[0].startswith("majority-class") for cell in row[1:])
+
+
+def test_what_leaves_the_page_keeps_its_files_and_columns(clinic):
+    page = written(clinic)
+    assert 'id="table_3"' not in page and Path("out/figures/cohort.pdf").exists()
+    assert list(pd.read_csv("out/tables/table_3.csv"))[:3] == ["Corpus", "Label", "Transcripts"]
+    assert "Tokens run" in pd.read_csv("out/tables/table_9_10.csv") and "Tokens run</th>" not in page
+
+
+def test_the_summary_is_short_and_names_the_telling_word_without_calling_it_a_confound(clinic):
+    lines = summary(clinic).strip().splitlines()
+    assert len(lines) <= 17 and "10 of 12 AD and 36 of 36 HC were found" in " ".join(lines)
+    (doubt,) = (doubt for doubt in doubts.doubts(clinic) if "few-words" in doubt.brief)
+    assert re.findall("“(.*?)”", doubt.brief) == list(clinic.word_effects.query("p_corrected < 0.05")["word"])
+    assert f"“{TELLING}” (more in AD)" in doubt.brief
+    assert doubt.brief in " ".join(lines) and "confound" not in doubt.brief + doubt.text
+
+
+def test_no_word_is_named_or_drawn_unless_one_is_beyond_chance(clinic):
+    assert "words" in [exhibit.plot.name for exhibit in heard.section(clinic).exhibits]
+    by_chance = replace(clinic, word_effects=clinic.word_effects.assign(p_corrected=0.05))
+    assert TELLING not in written(by_chance) + summary(by_chance) and not Path("out/figures/words.png").exists()
+
+
+def test_sentences_follow_balanced_accuracy(clinic):
+    (view,) = clinic.views
+    accuracy = {name: clinic.metric(view, name, "accuracy").mean for name in clinic.methods}
+    assert accuracy["never"] == 36 / 48 and accuracy["eager"] == pytest.approx(20 / 48)
+    said = verdicts(clinic, view)
+    assert "mine is better than eager beyond chance" in said and "never is worse than" in said
+    assert "never is better" not in said
+    # Even a clear lead over a method that is worse than chance does not make one that finds no patient "better".
+    ahead = replace(clinic, differences=clinic.differences.assign(difference=0.4, p_holm=0.001))
+    assert "never is above eager and mine, but not itself shown to beat chance" in verdicts(ahead, view)
+
+
+@pytest.mark.parametrize(
+    ("standing", "difference", "words"),
+    [("worse", -0.2, "is clearly worse"), ("unclear", -0.1, "is no better"), ("unclear", 0.1, "is not clearly better")],
+)
+def test_a_confound_says_how_the_best_method_stands_and_that_it_was_picked(clinic, standing, difference, words):
+    rows = clinic.confounds.assign(standing=standing, difference=difference)
+    rows["confound"] = rows["baseline"] == "covariates"
+    first, *others = (doubt.text for doubt in doubts.doubts(replace(clinic, confounds=rows)))
+    assert first.startswith("A possible confound: education.") and "the best of 3 methods, mine" in first
+    assert f"{words}, in a test that corrects for having picked it" in first
+    assert not any("differ in education" in text for text in others)
+
+
+def test_a_covariate_that_differs_is_a_doubt_without_a_confound_and_the_mmse_is_not(clinic):
+    texts = [doubt.text for doubt in doubts.doubts(replace(clinic, confounds=clinic.confounds.assign(confound=False)))]
+    assert clinic.groups.set_index("covariate")["p_holm"]["mmse"] < 0.001
+    assert texts[0].startswith("The classes differ in education (corrected p") and "MMSE" not in " ".join(texts)
+
+
+def test_the_missed_stand_with_their_values_unless_details_are_off(clinic, home):
+    section = missed.section(clinic)
+    (table,) = section.exhibits[0].tables
+    shown = pd.DataFrame(table.texts, columns=table.header).set_index("Id")
+    expected = home.set_index("id").loc[MISSED, ["age", "education", "mmse"]].astype(str)
+    assert shown.loc[MISSED, ["Age", "Education", "MMSE"]].to_numpy().tolist() == expected.to_numpy().tolist()
+    assert len(shown) == 2 and "an MMSE of 28 to 29" in section.opening[0].text
+    dots = section.exhibits[0].plot.figure.axes[0].collections
+    assert [len(group.get_offsets()) for group in dots] == [46, 2]
+
+    written(with_settings(clinic, report=clinic.settings.report.model_copy(update={"details": False})))
+    shareable = [Path("out/report.html"), Path("out/summary.txt"), *Path("out/tables").iterdir()]
+    assert [path.name for path in shareable if re.search(rf"{TELLING}|home\d\d|28 to 29", path.read_text())] == []
+    assert not Path("out/figures/words.png").exists() and Path("out/figures/scores.png").exists()
+
+
+def test_table_1_is_over_participants_with_the_groups_differences(clinic, home):
+    # A second visit, at which someone is far older, must not move the mean.
+    visit = clinic.transcripts.head(1).assign(id="later", age=120.0)
+    section = participants.section(replace(clinic, transcripts=pd.concat([clinic.transcripts, visit])))
+    (table,) = section.exhibits[0].tables
+    rows = {title: cells for title, *cells in table.texts}
+    ad, hc = (home[home["label"] == label] for label in ("AD", "HC"))
+    assert table.header == ["Characteristic", "AD", "HC", "Difference", "p", "p, corrected"]
+    assert rows["Participants, n"][:2] == ["12", "36"] and rows["Their transcripts, n"][:2] == ["13", "36"]
+    assert rows["Age, mean (SD)"][:4] == [
+        *(f"{group['age'].mean():.1f} ({group['age'].std():.1f})" for group in (ad, hc)),
+        f"{ad['age'].mean() - hc['age'].mean():+.1f}",
+        f"{stats.mannwhitneyu(ad['age'], hc['age']).pvalue:.3f}",
+    ]
+    women = (ad["sex"] == "F").sum()
+    assert rows["Sex: female, n (%)"][0] == f"{women} ({100 * women / 12:.0f})"
+    assert r"\label{tab:participants_home}" in as_latex(table)
+
+
+def test_the_people_needed_are_for_the_interval_that_is_shown(clinic):
+    (closing,) = answer.section(clinic).closing
+    rough, fine = map(int, re.search(r"about (\d+) participants .* ±10 points, and (\d+) one", closing.text).groups())
+    row = clinic.metric(clinic.views[0], "mine", "balanced_accuracy")
+    assert 0.1 < (row.ci_high - row.ci_low) / 2 < 0.15 and 48 < rough < 48 * 1.5**2 and 3 * rough < fine < 5 * rough
+
+
+def test_the_note_on_model_written_data_stands_once_on_the_page(clinic):
+    example = replace(clinic, transcripts=clinic.transcripts.assign(synthetic=True))
+    assert text_of(written(example)).count(example.note) == 1
+    assert all(example.note in Path("out", name).read_text() for name in ("methods.txt", "summary.txt"))
+
+
+def test_each_corpus_is_judged_alone(home, tmp_path):
+    away = people("away", {"AD": 10, "HC": 20}, 1)
+    both = pd.concat([home, away], ignore_index=True)
+    truth = np.where(both["label"] == "AD", 1, -1)
+    is_away = both["id"].str.startswith("away")
+    scores = {"mine": margins(both, truth + 5 * is_away), "deaf": margins(both, np.where(is_away, 1, truth))}
+    results = results_of(tmp_path, {"home": home, "away": away}, scores, comparisons=[["mine", "deaf"]])
+    at_home, elsewhere = (answer.sentence(results, view) for view in results.views)
+    assert at_home.startswith("On home, the method mine tells AD from HC")
+    assert "still ranks the classes" in elsewhere and "the threshold does not carry over from home" in elsewhere
+    texts = [doubt.text for doubt in doubts.doubts(results)]
+    assert texts[0] == "On away, all 30 transcripts got the same answer, AD, from mine and deaf."
+    assert not any("deaf still rank" in text or "On home, all" in text for text in texts)
+    assert written(results).partition('id="doubts"')[0].count("<table>") == 1
+    assert Path("out/tables/overview_away.csv").exists()
+
+
+def test_of_three_classes_the_missed_one_is_named(tmp_path):
+    cohort = people("home", {"AD": 9, "MCI": 9, "HC": 9}, 2)
+    said = cohort["label"].mask(cohort.index.isin(range(8, 16)), "HC")
+    labels = [{"name": name} for name in ("AD", "MCI", "HC")]
+    results = results_of(tmp_path, {"home": cohort}, {"mine": cohort[["id"]].assign(predicted=said)}, labels=labels)
+    assert "misses MCI most, as 2 of 9 MCI were found, against 8 of 9 AD and 9 of 9 HC" in text_of(written(results))
