@@ -95,6 +95,7 @@ def test_the_grid_gives_every_table_and_figure(paper):
             "roc",
             "overview",
             "scores",
+            "measures",
             "cohort",
             "differences",
             "confusion",
@@ -226,9 +227,9 @@ def test_the_report_leads_with_the_answer_and_speaks_of_this_cohort_alone(llama)
     run_here()
     page = Path("results/report.html").read_text()
     order = [
-        "_mine is not shown to tell AD from HC",
+        "On test, the method _mine ",
         "<figure",
-        *(f'<h2 id="{name}"' for name in ("doubts", "missed", "participants", "methods")),
+        *(f'<h2 id="{name}"' for name in ("doubts", "heard", "missed", "participants", "methods")),
         'id="more"',
     ]
     places = list(map(page.index, [*order, 'id="differences_test"', 'id="roc"', 'id="reliability"', 'id="confusion"']))

@@ -10,18 +10,26 @@ from da4icl.report.render.table import Table
 from da4icl.report.results import Results
 from da4icl.report.sections import answer
 from da4icl.report.sections.doubts import doubts
+from da4icl.report.sections.thresholds import has_misplaced_threshold
 from da4icl.report.wording import counted, heading
 
 MOST_DOUBTS = 3
 MOST_METHODS = 3
 MOST_VIEWS = 4
+MOST_TOLD = 2
 GLOSS_LETTERS = 50
 
 
 def summary(results: Results) -> str:
     """The answer, the first methods beside the baselines, the gravest doubts, and where to read on."""
     views = results.views[:MOST_VIEWS]
-    answers = [answer.sentence(results, view) for view in views] or [answer.without_metrics(results)]
+    # The table has the other views' figures, but cannot show a threshold that does not carry over.
+    told = [
+        view
+        for view in results.views
+        if view in views[:MOST_TOLD] or has_misplaced_threshold(results, view, results.lead)
+    ]
+    answers = [answer.sentence(results, view) for view in told] or [answer.without_metrics(results)]
     lines = [
         "",
         *map(_filled, answers),
@@ -55,17 +63,17 @@ def _table(results: Results) -> Table:
     views = results.views[:MOST_VIEWS]
     metrics = results.target.main_metrics
     names = [name for name in answer.rows_shown(results, MOST_METHODS) if name != results.target.baseline]
-    which = f" of {MOST_METHODS} of the {len(results.methods)} methods" if len(results.methods) > MOST_METHODS else ""
+    which = f" ({MOST_METHODS} of {len(results.methods)} methods)" if len(results.methods) > MOST_METHODS else ""
     if len(views) > 1:
-        table = Table("", f"{heading(metrics[0])}{which}, with 95% intervals", ["Method", *map(str, views)])
+        table = Table("", f"{heading(metrics[0])}, with 95% intervals{which}", ["Method", *map(str, views)])
         for name in names:
             table.add(name, *answer.cells(results, name, [(view, metrics[0]) for view in views]))
         return table
     (view,) = views
-    title = f"Results{results.on(view)}{which} for {answer.size_of(results, view)}"
+    title = f"Results{results.on(view)} for {answer.size_of(results, view)}"
     if folds := results.folds_of(view):
         title += f", in {folds}-fold cross-validation"
-    table = Table("", title, ["Method", "What it is", *map(heading, metrics[:2])], left=2)
+    table = Table("", title + which, ["Method", "What it is", *map(heading, metrics[:2])], left=2)
     for name in names:
         explanation = textwrap.shorten(gloss(results, name), GLOSS_LETTERS, placeholder="…")
         table.add(name, explanation, *answer.cells(results, name, [(view, metric) for metric in metrics[:2]]))

@@ -30,6 +30,11 @@ def section(results: Results) -> Section:
     return Section("settings", "Choices by fold, and sweeps", exhibits)
 
 
+def _draw(choice: Choice | GammaCurve) -> int:
+    """The draw of the folds. The first stands open on the page, with the whole support set."""
+    return choice.draw or 0
+
+
 def _support_set(choice: Choice | GammaCurve) -> str:
     if choice.fold is None:
         return "whole"
@@ -37,7 +42,7 @@ def _support_set(choice: Choice | GammaCurve) -> str:
 
 
 def _choices_table(results: Results) -> Table:
-    choices = results.choices
+    choices = sorted(results.choices, key=_draw)
     columns = {
         "Method": [choice.method for choice in choices],
         "Support set": [_support_set(choice) for choice in choices],
@@ -54,6 +59,7 @@ def _choices_table(results: Results) -> Table:
         f"{HELD_OUT} They flatter whatever was fitted to them, so report the results above instead. "
         "Where seeds share a support set, the threshold is the first seed's."
     )
+    table.most_shown = sum(_draw(choice) == 0 for choice in choices)
     for row in zip(*columns.values(), strict=True):
         table.add(*row)
     return table
@@ -62,7 +68,8 @@ def _choices_table(results: Results) -> Table:
 def _gamma_table(results: Results) -> Table:
     header = ["Method", "Support set", "γ", "Held-out balanced accuracy", "Held-out AUROC", "Chosen"]
     table = Table("gamma_auto", "The candidates for γ", header, left=3, notes=[HELD_OUT])
-    for curve in results.gamma_curves:
+    table.most_shown = sum(len(curve.points) for curve in results.gamma_curves if _draw(curve) == 0)
+    for curve in sorted(results.gamma_curves, key=_draw):
         for gamma, (balanced_accuracy, auroc) in curve.points.items():
             cells = [
                 curve.method,

@@ -118,14 +118,14 @@ def _misplaced_thresholds(results: Results, view: View) -> Iterator[Doubt]:
 def _odd_answers(results: Results, by_method: pd.DataFrame) -> Iterator[Doubt]:
     if methods := list(by_method.index[by_method["median_label_mass"] < LOW_MASS]):
         text = low_mass_warning(first_few(methods, MOST_NAMES), results.settings.prompt)
-        yield _about(results, methods, text)
+        yield _about(results, methods, text, low_mass_warning(results.lead, results.settings.prompt))
     flags = {
         "Some answers named no label and count as wrong, for": by_method["unreadable"] > 0,
         "Some transcripts were cut to the encoder's 512 tokens, for": by_method["cut_by_encoder"] > 0,
     }
     for words, is_flagged in flags.items():
         if methods := list(by_method.index[is_flagged]):
-            yield _about(results, methods, f"{words} {first_few(methods, MOST_NAMES)}.")
+            yield _about(results, methods, f"{words} {first_few(methods, MOST_NAMES)}.", f"{words} {results.lead}.")
 
 
 def _flat_calibrations(results: Results) -> Iterator[Doubt]:

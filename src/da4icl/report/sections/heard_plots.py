@@ -114,7 +114,7 @@ def _draw_measures(results: Results, corpus: str, effects: pd.DataFrame, of_effe
         rows = effects[effects["class"].fillna("") == label]
         heights = rows["measure"].map(places) + offset
         of_effects.hlines(heights, rows["ci_low"], rows["ci_high"], colour, linewidth=1.2)
-        of_effects.scatter(rows["effect"], heights, 18, colour, label=legend_label(label))
+        of_effects.scatter(rows["effect"], heights, 18, colour, clip_on=False, label=legend_label(label))
         rows = correlations[correlations["class"].fillna("") == label]
         of_scores.barh(rows["measure"].map(places) + offset, rows["correlation"], 0.6 / len(classes), color=colour)
     metric = results.target.ranking_metric
