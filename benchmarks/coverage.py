@@ -22,8 +22,11 @@ from outcomes import COVERAGE, FALSE_CLAIMS, POWER, WIDTH
 from scipy.stats import binom
 from trials import claims_cell, figures_cell, shuffled_cell
 
+from da4icl.evaluation import significance
+
 MOST_ERRORS = 0.08  # of intervals that miss, and of false claims
 MOST_VISITS = 3
+FLIPS = 2000  # of the sign-flip test. Its p is only held against 0.05 here, which needs fewer than the product takes.
 REAL = [("Cinderella", "ADs", "Controls"), ("Cinderella", "ADs", "MCIs", "Controls"), ("Dog", "ADs", "Controls")]
 
 
@@ -75,6 +78,7 @@ def summary(rates: pd.DataFrame) -> Iterator[str]:
 
 
 def main() -> None:
+    significance.FLIPS = FLIPS
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cohorts", type=int, default=300, help="in each cell")
     parser.add_argument("--only", default="", help="a regular expression for the names of the cells to take")

@@ -9,6 +9,7 @@ labels:
   - {name: HC, text: HEALTHY CONTROL, aliases: [Control, Controls]}
 covariates: [age, sex, education]
 folds: 5
+redraw_folds: true
 prompt: {answer_turn: assistant}
 methods:
   - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}
@@ -16,4 +17,4 @@ methods:
   - tfidf
 reference: recipe
 comparisons: [[recipe, probe], [recipe, tfidf], [recipe, covariates]]
-seeds: 1
+seeds: 10

@@ -161,7 +161,7 @@ def test_length_is_a_confound_too_and_a_users_method_of_that_name_wins(llama):
 def test_on_dog_the_summary_names_education():
     Path("config.yaml").write_text((ROOT / "benchmarks/studies/dog.yaml").read_text())
     Path("data").symlink_to(SHARED_DATA)
-    configure(methods=["tfidf"], reference="tfidf", comparisons=[])
+    configure(methods=["tfidf"], reference="tfidf", comparisons=[], seeds=1)
     run_here()
     assert "\nA possible confound: education." in Path("results/summary.txt").read_text()
     assert read_results("tables/left_out")[["Why", "Transcripts"]].to_numpy().tolist() == [

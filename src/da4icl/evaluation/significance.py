@@ -25,7 +25,7 @@ def sign_flip(differences: Reals, participants: Sequence[str]) -> float:
 
     def count_as_large(patterns: NDArray[Any]) -> int:
         """How many patterns give as large a sum as was seen. Each has a 1 for a person whose sign is flipped."""
-        return int((np.abs((1 - 2 * patterns) @ totals) >= abs(totals.sum()) - 1e-9).sum())
+        return int((np.abs(totals.sum() - 2 * (patterns @ totals)) >= abs(totals.sum()) - 1e-9).sum())
 
     if people <= EXACT_UP_TO:
         every_pattern = (np.arange(2**people)[:, None] >> np.arange(people)) & 1

@@ -118,12 +118,12 @@ def auroc_within(folds: NDArray[np.int_], truth: Flags, margins: Reals, weights:
     if folds.ndim == 2:
         by_seed = [auroc_within(folds[:, seed], truth, margins[:, [seed]], weights) for seed in range(folds.shape[1])]
         return np.asarray(np.mean(by_seed, 0))
-    wins = np.zeros(len(weights))
-    pairs = np.zeros(len(weights))
-    for fold in np.unique(folds):
-        inside = folds == fold
-        fold_pairs = weights[:, inside & truth].sum(1) * weights[:, inside & ~truth].sum(1)
-        area = auroc(truth[inside], margins[inside], weights[:, inside])
-        wins += np.where(fold_pairs, fold_pairs * area, 0)
-        pairs += fold_pairs
-    return ratio(wins, pairs)
+    # Each fold is ranked wholly above the one before, and the pairs that are won by that alone are taken off again.
+    ranks = np.unique(margins, return_inverse=True)[1].reshape(margins.shape)
+    stacked = np.where(np.isnan(margins), np.nan, ranks + folds[:, None] * margins.size)
+    is_in_fold = folds[:, None] == np.unique(folds)
+    positives = weights @ (is_in_fold & truth[:, None])  # (resamples, folds)
+    negatives = weights @ (is_in_fold & ~truth[:, None])
+    all_wins = auroc(truth, stacked, weights) * positives.sum(1) * negatives.sum(1)
+    wins_across_folds = (positives * (negatives.cumsum(1) - negatives)).sum(1)
+    return ratio(all_wins - wins_across_folds, (positives * negatives).sum(1)).clip(0, 1)

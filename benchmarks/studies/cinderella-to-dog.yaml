@@ -1,0 +1,22 @@
+# AD against controls: Cinderella in folds, and then Dog as a second site. docs/results.md has the data's source.
+corpora:
+  - {name: cinderella, path: data/dnlt-bp/Cinderella, label_file: data/dnlt-bp/cinderella.csv}
+  - {name: dog, path: data/dnlt-bp/Dog, label_file: data/dnlt-bp/dog.csv, columns: {id: Sample, label: Group}}
+support: cinderella
+ignore_labels: [MCI]
+columns: {id: Samples, label: Group, mmse: MEEM}
+labels:
+  - {name: AD, text: "Alzheimer's Disease", aliases: [ADs]}
+  - {name: MCI, text: Mild Cognitive Impairment, aliases: [MCIs]}
+  - {name: HC, text: HEALTHY CONTROL, aliases: [Control, Controls]}
+covariates: [age, sex, education]
+folds: 5
+redraw_folds: true
+prompt: {answer_turn: assistant}
+methods:
+  - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}
+  - probe
+  - tfidf
+reference: recipe
+comparisons: [[recipe, probe], [recipe, tfidf], [recipe, covariates]]
+seeds: 10
