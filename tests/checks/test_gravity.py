@@ -2,10 +2,11 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 from helpers import transcripts
-from studies import configure, make_study, plan_of, run_here, write_corpus
+from studies import command, configure, make_cohort, make_study, plan_of, run_here, write_corpus
 
 from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, with_prefix
 
@@ -42,3 +43,17 @@ def test_the_validation_of_a_run_tells_doubts_from_housekeeping():
     assert any("income" in warning for warning in findings.warnings)
     (doubt,) = findings.doubts()
     assert "2 of 6 queries overlap" in doubt
+
+
+def test_a_run_prints_each_warning_once_whether_or_not_it_validates():
+    make_cohort("no model is needed", methods=["tfidf"], ignore_labels=["other"])
+    with Path("train.csv").open("a") as table:
+        table.write("x,other,the boy\n")
+    run_here()
+    assert "name no participant" not in " ".join(Path("results/summary.txt").read_text().split())
+    assert command("da4icl", "run").stderr.count("name no participant") == 1
+
+    shutil.rmtree(plan_of().validate.folder)
+    printed = command("da4icl", "run", plan_of().validate.folder / "node.json").stderr
+    assert printed.count("Warning:") == printed.count("name no participant") == 1
+    assert "Left out: train: 1 labelled 'other'" in printed
