@@ -32,7 +32,7 @@ IGNORE = """# These hold transcripts, or what is made from them.
 
 Kind = Literal["study", "example", "paper", "cohort"]
 OTHER_TASK = "You will read a text. Decide whether it is {labels}. Begin your answer with exactly {labels}."
-PROMPT_WIDTH = 116
+PROMPT_WIDTH = 122
 
 
 def _yaml(value: object) -> str:
