@@ -56,7 +56,7 @@ def rows_after_one_hint(config, header="..."):
     [
         ({"Sample": "b{n}", "Group": "{label}", "Speech": "{text}"}, False),
         ({"Sample": "b{n}", "Group": "{label}", "Said: all": "{text}", "MEEM": "2{n}"}, True),
-        ({"id": "b{n}", "label": "{label}", "text": "{text}"}, False),
+        ({"id": "b{n}", "label": "{label}", "text": "{text}", "Status": "seen"}, False),
         ({"Samples": "b{n}", "Diagnosis (2020)": "{label}", "Speech": "{text}", "MMSE total": "2{n}"}, True),
     ],
 )

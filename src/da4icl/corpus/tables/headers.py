@@ -121,14 +121,16 @@ def advise_correcting(corpus: CorpusSettings, tables: Sequence[Path], absent: Se
     """The corpus's `columns`, where each meaning whose header is `absent` has a likely one, or else is gone."""
     named = named_columns(corpus)
     taken = {column_key(header) for header in (*named.values(), *(name for names in USUAL.values() for name in names))}
-    free = {column_key(name): name for path in tables for name in any_table(path, corpus.encoding)}
-    free = {key: name for key, name in free.items() if key not in taken}
+    present = {column_key(name): name for path in tables for name in any_table(path, corpus.encoding)}
+    free = {key: name for key, name in present.items() if key not in taken}
     corrected = {}
     for meaning, header in named.items():
         if meaning not in absent:
             corrected[meaning] = header
         elif near := get_close_matches(column_key(header), free, n=1, cutoff=SAME_NAME):
             corrected[meaning] = free[near[0]]
+        elif any(name in present for name in USUAL.get(meaning, ())):
+            continue  # which is read without being named
         elif suggesting := _suggesting(meaning, free.values()):
             corrected[meaning] = suggesting
     return f"Name only columns that it has, as with {columns_line(corpus, corrected)}."
