@@ -31,7 +31,7 @@ def section(results: Results) -> Section:
 
 
 def _draw(choice: Choice | GammaCurve) -> int:
-    """The draw of the folds. The first stands open on the page, with the whole support set."""
+    """The draw of the folds. Only the first stands on the page, with the whole support set."""
     return choice.draw or 0
 
 
@@ -54,7 +54,7 @@ def _choices_table(results: Results) -> Table:
         "Held-out RMSE": [with_spread(choice.rmse) for choice in choices],
     }
     columns = {title: cells for title, cells in columns.items() if set(cells) != {BLANK}}
-    table = Table("choices", "What was chosen on the support set", list(columns), left=2)
+    table = Table("choices", "What was chosen on the support set", list(columns), left=2, is_rest_filed=True)
     table.notes.append(
         f"{HELD_OUT} They flatter whatever was fitted to them, so report the results above instead. "
         "Where seeds share a support set, the threshold is the first seed's."
@@ -67,7 +67,7 @@ def _choices_table(results: Results) -> Table:
 
 def _gamma_table(results: Results) -> Table:
     header = ["Method", "Support set", "γ", "Held-out balanced accuracy", "Held-out AUROC", "Chosen"]
-    table = Table("gamma_auto", "The candidates for γ", header, left=3, notes=[HELD_OUT])
+    table = Table("gamma_auto", "The candidates for γ", header, left=3, notes=[HELD_OUT], is_rest_filed=True)
     table.most_shown = sum(len(curve.points) for curve in results.gamma_curves if _draw(curve) == 0)
     for curve in sorted(results.gamma_curves, key=_draw):
         for gamma, (balanced_accuracy, auroc) in curve.points.items():

@@ -16,6 +16,7 @@ def section(results: Results) -> Section:
         plot = plots.pop(FIGURE_BESIDE[table.name], None) if table.name in FIGURE_BESIDE else None
         exhibits.append(Exhibit([table], plot, is_folded=table.name == SEED_TESTS))
     exhibits += [Exhibit(plot=plot) for plot in plots.values()]
-    exhibits += [Exhibit([table], is_folded=True) for table in accuracy_tests(results)]
+    tests = [Exhibit([table], is_folded=True) for table in accuracy_tests(results)]
     title = "The paper's tables and figures" if results.settings.report.published else "Further tables"
-    return Section("tables", title, exhibits)
+    # Tests of plain accuracy belong beside the paper's tables. Elsewhere they would only vie with the comparisons.
+    return Section("tables", title, [*exhibits, *tests]) if exhibits else Section("tables", title, filed=tests)

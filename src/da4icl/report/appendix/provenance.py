@@ -36,10 +36,12 @@ def _diagnostics_table(results: Results) -> Table:
         _Column("cut_by_encoder", "Cut to 512 tokens"),
     ]
     columns = [column for column in columns if column.key in frame]
-    note = (
-        "Over all corpora and seeds. Label mass is the probability that the model gives the labels' deciding "
-        f"tokens; below {LOW_MASS} it would rather write something else. An unreadable answer counts as wrong."
-    )
+    note = "Over all corpora and seeds. An unreadable answer counts as wrong."
+    if "median_label_mass" in frame:
+        note += (
+            " Label mass is the probability that the model gives the labels' deciding tokens; below "
+            f"{LOW_MASS} it would rather write something else."
+        )
     if results.settings.folds and "layer" in frame:
         note += " The block is that of the whole support set."
     header = ["Method", *(column.title for column in columns)]

@@ -29,6 +29,7 @@ class Table:
     left: int = 1  # how many columns hold names and not numbers
     together: int = 1  # how many columns of numbers belong together, such as one corpus's
     most_shown: int | None = None  # the page folds away the rows after so many
+    is_rest_filed: bool = False  # or leaves those to the table's files
 
     @property
     def texts(self) -> list[list[str]]:

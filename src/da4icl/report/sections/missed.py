@@ -133,10 +133,12 @@ def _wrong_table(results: Results, view: View, rows: pd.DataFrame) -> Table:
     wrong = wrong.sort_values(["wrong_share", "score"], key=abs, ascending=False, kind="stable")
     scores = wrong["score"].map("{:+z.2f}".format, na_action="ignore")
     cells = pd.DataFrame({"Label": wrong["label"], "Answer": wrong["predicted"], "Score": scores})
-    if results.answers_vary(view, results.lead):
-        times = (wrong["wrong_share"] * wrong["n_seeds"]).round().astype(int)
-        cells[f"{capitalised(results.repeats(view))} wrong"] = times.astype(str) + " of " + wrong["n_seeds"].astype(str)
-    return _table(results, view, "The missed", cells, left=3)
+    if not results.answers_vary(view, results.lead):
+        return _table(results, view, "The missed", cells, left=3)
+    times = (wrong["wrong_share"] * wrong["n_seeds"]).round().astype(int)
+    cells = cells.rename(columns={"Answer": "Wrong answer", "Score": "Mean score"})
+    cells["How often"] = times.astype(str) + " of " + wrong["n_seeds"].astype(str)
+    return _table(results, view, f"The missed in any of the {results.repeats(view)}", cells, left=3)
 
 
 def stacked(scores: np.ndarray, width: float) -> np.ndarray:
