@@ -13,6 +13,7 @@ import pytest
 from scipy import stats
 from studies import configure, run_here
 
+from da4icl.report.paper.paper_tables import paper_tables
 from da4icl.report.render.formats import as_latex
 from da4icl.report.sections import answer, doubts, heard, missed, participants
 from da4icl.report.sections.verdicts import verdicts
@@ -136,6 +137,11 @@ def test_the_summary_is_short_and_names_the_telling_word_without_calling_it_a_co
     assert doubt.brief in " ".join(lines) and "confound" not in doubt.brief + doubt.text
 
 
+def test_a_method_that_beats_five_words_clearly_leaves_them_named_and_no_doubt(clinic):
+    said = summary(replace(clinic, confounds=clinic.confounds.assign(as_good=False)))
+    assert f"“{TELLING}”" in said and "Five words alone" not in said
+
+
 def test_no_word_is_named_or_drawn_unless_one_is_beyond_chance(clinic):
     assert "words" in [exhibit.plot.name for exhibit in heard.section(clinic).exhibits]
     by_chance = replace(clinic, word_effects=clinic.word_effects.assign(p_corrected=0.05))
@@ -213,6 +219,17 @@ def test_the_people_needed_are_for_the_interval_that_is_shown(clinic):
     rough, fine = map(int, re.search(r"about (\d+) participants .* ±10 points, and (\d+) one", closing.text).groups())
     row = clinic.metric(clinic.views[0], "mine", "balanced_accuracy")
     assert 0.1 < (row.ci_high - row.ci_low) / 2 < 0.15 and 48 < rough < 48 * 1.5**2 and 3 * rough < fine < 5 * rough
+
+
+@pytest.mark.parametrize("redraw_folds", [False, True])
+def test_a_gain_in_every_seed_earns_a_dagger_unless_the_seeds_are_draws(clinic, redraw_folds):
+    runs = pd.concat([clinic.runs.query("seed == 0").assign(seed=seed) for seed in range(10)])
+    runs.loc[runs["method"] == "mine", ["accuracy", "f1"]] += np.linspace(0, 0.01, 20)[:, None]
+    results = replace(with_settings(clinic, redraw_folds=redraw_folds), runs=runs)
+    results.roles = {"da4icl/dcr/dcr": "mine", "icl/random/4": "never"}
+    table, *_ = paper_tables(results)
+    assert any("†" in text for row in table.texts for text in row) != redraw_folds
+    assert any("does not show that it would hold for other people" in note for note in table.notes) != redraw_folds
 
 
 def test_the_note_on_model_written_data_stands_once_on_the_page(clinic):

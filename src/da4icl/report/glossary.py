@@ -38,7 +38,7 @@ GLOSSES = {
 def _of_method(results: Results, method: Method) -> str:
     if isinstance(method, Combines):
         return f"a blend of {listed(part.name for part in method.parts)}"
-    if method.needs.covariates:
+    if method.needs.covariates and not method.needs.words:
         return f"only {listed(map(column_title, method.needs.covariates))}"
     return GLOSSES.get(method.use) or method.description(results.target)
 

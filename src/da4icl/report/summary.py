@@ -8,7 +8,7 @@ from da4icl.report.glossary import gloss
 from da4icl.report.render.formats import TEXT_WIDTH, as_text
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
-from da4icl.report.sections import answer
+from da4icl.report.sections import answer, heard
 from da4icl.report.sections.doubts import doubts
 from da4icl.report.sections.thresholds import has_misplaced_threshold
 from da4icl.report.wording import counted, heading
@@ -48,6 +48,7 @@ def _remarks(results: Results) -> Iterator[str]:
     gravest = [doubt for doubt in every if doubt.brief and not doubt.is_always_told][:MOST_DOUBTS]
     briefs = [doubt.brief for doubt in every if doubt.is_always_told or doubt in gravest]
     yield from briefs
+    yield from heard.telling_words(results)
     ending = ""
     if further := len(every) - len(briefs):
         ending = f", with {counted(further, 'further doubt' if briefs else 'doubt')}"

@@ -157,6 +157,15 @@ def shortcuts_in(results: Results, view: View) -> Iterator[tuple[str, Wording]]:
             yield row.baseline, Wording(f"{start}, and {best.text}. {causes}", f"{start}, and {best.brief}. {causes}")
 
 
+def telling_words(results: Results) -> Iterator[str]:
+    """The words of each corpus in which five of them beat chance, though the best method is clearly better."""
+    for view in results.whole_views:
+        if FEW_WORDS not in results.yardsticks(view) or FEW_WORDS in dict(shortcuts_in(results, view)):
+            continue
+        if results.beats_chance(view, FEW_WORDS, results.target.ranking_metric) and _clear_words(results, view.corpus):
+            yield results.said_of(view, _on_words(results, view.corpus))
+
+
 def _causes(results: Results, view: View, baseline: str) -> str:
     """The words or times that differ beyond chance: among the queries, or else where the row learned them."""
     noun = "word" if baseline == FEW_WORDS else "time"
