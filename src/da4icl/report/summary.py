@@ -33,7 +33,7 @@ def summary(results: Results) -> str:
     lines = [
         "",
         *map(_filled, answers),
-        *([as_text(_table(results)).rstrip()] if views else []),
+        *([as_text(_table(results).trimmed()).rstrip()] if views else []),
         *map(_filled, _remarks(results)),
     ]
     return "\n".join(lines) + "\n"

@@ -85,7 +85,8 @@ def _outcome_for_classes(target: Classes, results: Results, view: View) -> str:
 
 @_outcome.register
 def _outcome_for_a_number(target: Quantity, results: Results, view: View) -> str:
-    outcome = f"{results.words.does} with an RMSE of {in_words(results.metric(view, results.lead, 'rmse'))}"
+    claim = results.words.does if results.beats_chance(view, results.lead) else f"is not shown to {results.words.aim},"
+    outcome = f"{claim} with an RMSE of {in_words(results.metric(view, results.lead, 'rmse'))}"
     if target.baseline not in results.yardsticks(view):
         return outcome
     guessing = results.metric(view, target.baseline, "rmse")

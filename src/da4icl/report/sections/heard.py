@@ -104,6 +104,8 @@ def _clear_measures(results: Results, corpus: str, only_times: bool = False) -> 
 
 def _on_words(results: Results, corpus: str) -> str:
     differs = results.words.differs
+    if not (results.word_effects["corpus"] == corpus).any():
+        return "there are too few people to test single words."
     if words := _clear_words(results, corpus):
         return f"words whose rate {differs} beyond chance: {words}."
     return f"no single word's rate {differs} beyond chance."
