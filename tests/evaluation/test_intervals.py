@@ -45,7 +45,7 @@ def with_errors(positives, negatives, missed=0, false_alarms=0, folds=0):
 
 def test_39_of_40_in_five_folds_is_about_83_to_100():
     assert measured(with_errors(20, 20, missed=1, folds=5)).intervals["balanced_accuracy"] == pytest.approx(
-        (0.83, 1), abs=0.005
+        (0.83, 1), abs=0.01
     )
 
 

@@ -45,7 +45,7 @@ class Answers:
     @property
     def has_draws(self) -> bool:
         """Whether each seed was cross-validated in folds of its own."""
-        return self.folds is not None and self.folds.ndim == 2
+        return self.unweighted().has_draws
 
     def _under(self, weights: Reals) -> Weighted:
         return Weighted(self.truth, self.said, self.scores, weights, self.probabilities, self.folds)

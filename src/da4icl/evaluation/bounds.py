@@ -22,8 +22,10 @@ UNKNOWN = (math.nan, math.nan)
 # Under cross-validation each person is scored by a model that learned from most of the others, and they by one that
 # learned from that person. A chance likeness of two people so counts twice, which can double a metric's variance.
 SHARED_TRAINING = 2.0
-# Less of that is left in an answer that is only right or wrong, and in an error that the truth's own spread dominates.
-SHARED_TRAINING_OF_ANSWERS = 1.5
+# An answer keeps only the sign of its score, and with it 2/π of that covariance.
+SHARED_TRAINING_OF_ANSWERS = 1 + 2 / math.pi
+# Much of an error is the truth's own spread, which no training moves. This factor is from simulation.
+SHARED_TRAINING_OF_ERRORS = 1.5
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,7 @@ def of_an_error(power: int) -> Bounds:
         from scipy.special import chdtri
 
         def end(mean: float, variance: float, tail: float) -> float:
-            freedom = 2 * mean**2 / variance / estimate.inflation(SHARED_TRAINING_OF_ANSWERS)
+            freedom = 2 * mean**2 / variance / estimate.inflation(SHARED_TRAINING_OF_ERRORS)
             return float(mean * chdtri(freedom, tail) / freedom) ** (1 / power)
 
         people = estimate.people()

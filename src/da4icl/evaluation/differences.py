@@ -46,7 +46,9 @@ def standing(metric: str, found: Difference, picked_from: int = 1) -> str:
 def _inflation(ours: Figure, theirs: Figure) -> float:
     """By what factor cross-validation widens the variance of a difference."""
     counts_answers = ours.metric.terms and ours.metric.is_between_0_and_1
-    factor = SHARED_TRAINING_OF_ANSWERS if counts_answers else SHARED_TRAINING
+    # The share of several draws that get a person right varies as a score does.
+    has_draws = ours.estimate.answers.has_draws or theirs.estimate.answers.has_draws
+    factor = SHARED_TRAINING_OF_ANSWERS if counts_answers and not has_draws else SHARED_TRAINING
     return max(ours.estimate.inflation(factor), theirs.estimate.inflation(factor))
 
 

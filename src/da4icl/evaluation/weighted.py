@@ -45,6 +45,11 @@ class Weighted:
     probabilities: Reals | None = None  # (transcripts, seeds)
     folds: NDArray[np.int_] | None = None  # (transcripts,), or (transcripts, seeds) where each seed drew its own
 
+    @property
+    def has_draws(self) -> bool:
+        """Whether each seed was cross-validated in folds of its own."""
+        return self.folds is not None and self.folds.ndim == 2
+
     @cached_property
     def shares(self) -> Reals:
         """The weights, scaled so that each resample's add up to 1."""
