@@ -45,6 +45,11 @@ class Weighted:
     probabilities: Reals | None = None  # (transcripts, seeds)
     folds: NDArray[np.int_] | None = None  # (transcripts,), or (transcripts, seeds) where each seed drew its own
 
+    @property
+    def has_draws(self) -> bool:
+        """Whether each seed was cross-validated in folds of its own."""
+        return self.folds is not None and self.folds.ndim == 2
+
     @cached_property
     def shares(self) -> Reals:
         """The weights, scaled so that each resample's add up to 1."""
@@ -118,12 +123,12 @@ def auroc_within(folds: NDArray[np.int_], truth: Flags, margins: Reals, weights:
     if folds.ndim == 2:
         by_seed = [auroc_within(folds[:, seed], truth, margins[:, [seed]], weights) for seed in range(folds.shape[1])]
         return np.asarray(np.mean(by_seed, 0))
-    wins = np.zeros(len(weights))
-    pairs = np.zeros(len(weights))
-    for fold in np.unique(folds):
-        inside = folds == fold
-        fold_pairs = weights[:, inside & truth].sum(1) * weights[:, inside & ~truth].sum(1)
-        area = auroc(truth[inside], margins[inside], weights[:, inside])
-        wins += np.where(fold_pairs, fold_pairs * area, 0)
-        pairs += fold_pairs
-    return ratio(wins, pairs)
+    # Each fold is ranked wholly above the one before, and the pairs that are won by that alone are taken off again.
+    ranks = np.unique(margins, return_inverse=True)[1].reshape(margins.shape)
+    stacked = np.where(np.isnan(margins), np.nan, ranks + folds[:, None] * margins.size)
+    is_in_fold = folds[:, None] == np.unique(folds)
+    positives = weights @ (is_in_fold & truth[:, None])  # (resamples, folds)
+    negatives = weights @ (is_in_fold & ~truth[:, None])
+    all_wins = auroc(truth, stacked, weights) * positives.sum(1) * negatives.sum(1)
+    wins_across_folds = (positives * (negatives.cumsum(1) - negatives)).sum(1)
+    return ratio(all_wins - wins_across_folds, (positives * negatives).sum(1)).clip(0, 1)

@@ -5,7 +5,7 @@ from da4icl.methods.base import Method
 from da4icl.report.results import Results
 from da4icl.report.wording import column_title, listed
 from da4icl.settings import MAJORITY
-from da4icl.settings.defaults import LENGTH, MEAN
+from da4icl.settings.defaults import FEW_WORDS, LENGTH, MEAN, TIMING
 
 _WITH_EXAMPLES = "a language model shown {} labelled examples"
 # By the name of a built-in method, or of a row that comes unasked. Any other is explained by its own description.
@@ -27,8 +27,8 @@ GLOSSES = {
     "spz": "a text encoder trained with added noise",
     "lora-cls": "a language model trained on these transcripts",
     "lora-gen": "a language model trained on these transcripts",
-    "few-words": "only the five most telling words",
-    "timing": "only the times of speech and silence",
+    FEW_WORDS: "only the five most telling words",
+    TIMING: "only the times of speech and silence",
     LENGTH: "only the number of words",
     MEAN: "always guesses the mean",
     MAJORITY: "always gives the commonest answer",
@@ -38,7 +38,7 @@ GLOSSES = {
 def _of_method(results: Results, method: Method) -> str:
     if isinstance(method, Combines):
         return f"a blend of {listed(part.name for part in method.parts)}"
-    if method.needs.covariates:
+    if method.needs.covariates and not method.needs.words:
         return f"only {listed(map(column_title, method.needs.covariates))}"
     if method.needs.fits_readout:
         return f"a regression on the states of {method.use}'s prompt"

@@ -3,29 +3,37 @@
 import textwrap
 from collections.abc import Iterator
 
-from da4icl.methods.abilities import caveats_of
+from da4icl.corpus.problems import Gravity, gravity_of
 from da4icl.report.glossary import gloss
 from da4icl.report.render.formats import TEXT_WIDTH, as_text
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
-from da4icl.report.sections import anchoring_effect, answer
+from da4icl.report.sections import anchoring_effect, answer, heard
 from da4icl.report.sections.doubts import doubts
+from da4icl.report.sections.thresholds import has_misplaced_threshold
 from da4icl.report.wording import counted, heading
 
 MOST_DOUBTS = 3
 MOST_METHODS = 3
 MOST_VIEWS = 4
+MOST_TOLD = 2
 GLOSS_LETTERS = 50
 
 
 def summary(results: Results) -> str:
     """The answer, the first methods beside the baselines, the gravest doubts, and where to read on."""
     views = results.views[:MOST_VIEWS]
-    answers = [answer.sentence(results, view) for view in views] or [answer.without_metrics(results)]
+    # The table has the other views' figures, but cannot show a threshold that does not carry over.
+    told = [
+        view
+        for view in results.views
+        if view in views[:MOST_TOLD] or has_misplaced_threshold(results, view, results.lead)
+    ]
+    answers = [answer.sentence(results, view) for view in told] or [answer.without_metrics(results)]
     lines = [
         "",
         *map(_filled, answers),
-        *([as_text(_table(results)).rstrip()] if views else []),
+        *([as_text(_table(results).trimmed()).rstrip()] if views else []),
         *map(_filled, filter(None, [anchoring_effect.sentence(results)])),
         *map(_filled, _remarks(results)),
     ]
@@ -38,13 +46,16 @@ def _filled(text: str) -> str:
 
 def _remarks(results: Results) -> Iterator[str]:
     every = doubts(results)
-    caveats = [caveat for method in results.settings.methods for caveat in caveats_of(method)]
-    briefs = [doubt.brief for doubt in every if doubt.brief][:MOST_DOUBTS]
+    gravest = [doubt for doubt in every if doubt.brief and not doubt.is_always_told][:MOST_DOUBTS]
+    briefs = [doubt.brief for doubt in every if doubt.is_always_told or doubt in gravest]
     yield from briefs
-    yield from caveats
-    further = len(every) - len(briefs) - len(caveats)
-    doubts_left = f", with {counted(further, 'further doubt' if briefs else 'doubt')}" if further else ""
-    yield f"The report is results/report.html{doubts_left}."
+    yield from heard.telling_words(results)
+    ending = ""
+    if further := len(every) - len(briefs):
+        ending = f", with {counted(further, 'further doubt' if briefs else 'doubt')}"
+    if any(gravity_of(warning) == Gravity.INVALID for warning in results.findings.warnings):
+        ending += ". A warning about the input may void a figure above"
+    yield f"The report is results/report.html{ending}."
     if results.note:
         yield results.note
 
@@ -54,17 +65,17 @@ def _table(results: Results) -> Table:
     views = results.views[:MOST_VIEWS]
     metrics = results.target.main_metrics
     names = [name for name in answer.rows_shown(results, MOST_METHODS) if name != results.target.baseline]
-    which = f" of {MOST_METHODS} of the {len(results.methods)} methods" if len(results.methods) > MOST_METHODS else ""
+    which = f" ({MOST_METHODS} of {len(results.methods)} methods)" if len(results.methods) > MOST_METHODS else ""
     if len(views) > 1:
-        table = Table("", f"{heading(metrics[0])}{which}, with 95% intervals", ["Method", *map(str, views)])
+        table = Table("", f"{heading(metrics[0])}, with 95% intervals{which}", ["Method", *map(str, views)])
         for name in names:
             table.add(name, *answer.cells(results, name, [(view, metrics[0]) for view in views]))
         return table
     (view,) = views
-    title = f"Results{results.on(view)}{which} for {answer.size_of(results, view)}"
+    title = f"Results{results.on(view)} for {answer.size_of(results, view)}"
     if folds := results.folds_of(view):
         title += f", in {folds}-fold cross-validation"
-    table = Table("", title, ["Method", "What it is", *map(heading, metrics[:2])], left=2)
+    table = Table("", title + which, ["Method", "What it is", *map(heading, metrics[:2])], left=2)
     for name in names:
         explanation = textwrap.shorten(gloss(results, name), GLOSS_LETTERS, placeholder="…")
         table.add(name, explanation, *answer.cells(results, name, [(view, metric) for metric in metrics[:2]]))
