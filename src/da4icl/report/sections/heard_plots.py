@@ -112,11 +112,12 @@ def _draw_measures(results: Results, corpus: str, effects: pd.DataFrame, of_effe
     for number, (label, colour) in enumerate(zip(classes, cycle(COLOURS), strict=False)):
         offset = _offset(number, len(classes))
         rows = effects[effects["class"].fillna("") == label]
-        heights = rows["measure"].map(places) + offset
+        heights = [places[name] + offset for name in rows["measure"]]
         of_effects.hlines(heights, rows["ci_low"], rows["ci_high"], colour, linewidth=1.2)
         of_effects.scatter(rows["effect"], heights, 18, colour, clip_on=False, label=legend_label(label))
         rows = correlations[correlations["class"].fillna("") == label]
-        of_scores.barh(rows["measure"].map(places) + offset, rows["correlation"], 0.6 / len(classes), color=colour)
+        heights = [places[name] + offset for name in rows["measure"]]
+        of_scores.barh(heights, rows["correlation"], 0.6 / len(classes), color=colour)
     metric = results.target.ranking_metric
     of_effects.axvline(chance_levels(results.target)[metric], **DOTTED)
     of_effects.set_xlim(metric_named(metric).range)
