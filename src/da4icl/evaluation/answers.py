@@ -67,7 +67,10 @@ class Answers:
         return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
     def proportions(self) -> dict[str, Trials]:
-        """For each metric that is a plain share: the transcripts that count for it, and how many trials it has."""
+        """For each metric that is a plain share: the transcripts that count for it, and how many trials it has.
+
+        Only programs written against earlier releases use this.
+        """
         answers = self.unweighted()
         return {metric.name: metric.trials(answers) for metric in metrics_of(self.kind) if metric.trials}
 
