@@ -209,3 +209,5 @@ def test_the_classes_are_compared_over_participants():
     three = people.assign(id=people["participant"], label=["AD", "MCI", "HC"] * 10)
     tests = group_differences(three, [], Classes(("AD", "MCI", "HC")))["test"]
     assert tests.tolist() == ["Kruskal–Wallis", "Fisher's exact"]
+    few = three.head(3).assign(sex=["male", "female", "male"])
+    assert group_differences(few, [], Classes(("AD", "MCI", "HC")))["p"].iloc[1] == 1

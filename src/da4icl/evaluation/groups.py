@@ -45,7 +45,8 @@ def _test(target: Target, values: pd.Series, truth: pd.Series) -> tuple[str, flo
         return _by_ranks(values, truth)
     counts = pd.crosstab(values, truth).to_numpy()
     method = None if counts.shape == (2, 2) else stats.MonteCarloMethod(SHUFFLES, rng=np.random.default_rng(0))
-    return "Fisher's exact", stats.fisher_exact(counts, method=method).pvalue
+    p = stats.fisher_exact(counts, method=method).pvalue  # an array of one, where there are more cells than people
+    return "Fisher's exact", np.asarray(p).item()
 
 
 @_test.register
