@@ -34,7 +34,7 @@ def test_a_wheel_runs_a_cohort_and_predicts_with_no_checkout(llama, monkeypatch)
     monkeypatch.chdir("study")
     configure(model={"name": str(llama), "threads": 1}, prompt=SHORT_PROMPT, folds=2, seeds=2)
     run_here("tune")  # the wheel has the same scripts, and each would import torch anew
-    assert "Results on cohort: 28 transcripts" in command(da4icl, "run").stdout
+    assert "Results for 28 participants" in command(da4icl, "run").stdout
     assert set(read_results("predictions")["method"]) == {"recipe", "probe", "tfidf"}
     assert Path("results/report.html").exists()
     predicted = command(da4icl, "predict", "../demo/examples/test/T001.cha").stdout.splitlines()

@@ -51,7 +51,7 @@ def test_a_killed_run_finishes_with_the_results_of_an_unbroken_one(llama):
         os.killpg(run.pid, signal.SIGKILL)
         run.wait()
     assert any(run_state.LOCKS.iterdir())
-    assert "Results on test: 4 transcripts" in command("da4icl", "run").stdout
+    assert "Results on test for 4 participants" in command("da4icl", "run").stdout
     resumed = pd.read_parquet("results/predictions.parquet")
     shutil.rmtree("artifacts")
     pd.testing.assert_frame_equal(resumed, predictions_of(), atol=1e-4)
