@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clinic import make_clinic, people
+from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -20,6 +21,7 @@ from da4icl.commands.check import check
 from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
+from da4icl.methods.fitting import linear
 from da4icl.methods.fitting.folds import fold_numbers
 from da4icl.methods.fitting.linear import PENALTIES
 from da4icl.methods.task import Prepared, Task
@@ -188,3 +190,11 @@ def test_the_covariates_are_a_balanced_logistic_regression_with_gaps_filled_from
     ageless = [replace(t, covariates={key: v for key, v in t.covariates.items() if key != "age"}) for t in queries]
     by_site = ours.model_copy(update={"covariates": ("site",)}).values(Task(("AD", "HC"), support, queries), Prepared())
     assert ours.values(Task(("AD", "HC"), support, ageless), Prepared()) == by_site
+
+
+@pytest.mark.parametrize("as_rows", [np.asarray, csr_matrix])
+def test_wide_rows_get_scikit_learns_estimates_for_every_penalty(as_rows):
+    draw = np.random.default_rng(0)
+    rows, truth = draw.normal(1, 1, (25, 200)), draw.normal(25, 3, 20)
+    expected = [Ridge(penalty).fit(rows[:20], truth).predict(rows[20:]) for penalty in linear.PENALTIES]
+    assert pytest.approx(np.array(expected)) == linear._ridge_estimates(as_rows(rows[:20]), truth, as_rows(rows[20:])).T

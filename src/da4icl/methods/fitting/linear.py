@@ -25,12 +25,33 @@ def ridge(rows: Any, truth: NDArray[Any], penalties: Sequence[float] | NDArray[n
     return Ridge(np.array(penalties), solver=solver, tol=1e-10).fit(rows, np.tile(truth[:, None], len(penalties)))
 
 
+def _ridge_estimates(rows: Any, truth: NDArray[Any], new: Any) -> NDArray[np.float64]:
+    """What `ridge` estimates for the new rows, (new rows, penalties).
+
+    Choosing a block under redrawn folds takes some 45,000 of these. With more features than rows, the products of the
+    rows are all that is needed, and one decomposition of those serves every penalty.
+    """
+    from sklearn.utils.extmath import safe_sparse_dot
+
+    if rows.shape[1] <= rows.shape[0]:
+        return np.asarray(ridge(rows, truth, PENALTIES).predict(new))
+    products = safe_sparse_dot(rows, rows.T, dense_output=True)
+    new_products = safe_sparse_dot(new, rows.T, dense_output=True)
+
+    def centred(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.asarray(matrix - matrix.mean(1, keepdims=True) - products.mean(0) + products.mean())
+
+    strengths, directions = np.linalg.eigh(centred(products))
+    shrunk = (directions.T @ (truth - truth.mean()))[:, None] / (strengths[:, None] + PENALTIES)
+    return np.asarray(truth.mean() + centred(new_products) @ directions @ shrunk)
+
+
 def held_out_errors(task: Task, inner: Sequence[Task], features: Features) -> NDArray[np.float64]:
     """For each penalty, the squared errors summed over these inner folds of the task."""
     errors = np.zeros(len(PENALTIES))
     for fold in inner:
         rows, held_out = features(fold)
-        estimates = ridge(rows, task.truth(fold.by_id), PENALTIES).predict(held_out)
+        estimates = _ridge_estimates(rows, task.truth(fold.by_id), held_out)
         errors += np.square(estimates - task.truth(query.id for query in fold.queries)[:, None]).sum(0)
     return errors
 
