@@ -93,7 +93,8 @@ class Method(Deciding):
 
     def description(self, target: Target) -> str:
         """What the method is, for a paper's methods section."""
-        return f"a method of the kind {self.use}"
+        summary = (type(self).__doc__ or "").strip().partition("\n")[0].removesuffix(".")
+        return f"{self.use} ({summary})" if self.own_definition and summary else f"a method of the kind {self.use}"
 
     # What follows from those
 

@@ -72,6 +72,9 @@ def _outcome_for_classes(target: Classes, results: Results, view: View) -> str:
         accuracy = in_words(results.metric(view, lead, "accuracy"))
         return f"has an accuracy of {accuracy}, which says little, since a class is absent"
     found = _found(target, results, view)
+    answers = results.labelled(view, lead)["predicted"].unique()
+    if len(answers) == 1 and answers[0] in target.labels:
+        found = f"it called everyone {answers[0]}"
     if has_misplaced_threshold(results, view, lead):
         ranks = f"still ranks the classes, with an AUROC of {in_words(results.metric(view, lead, 'auroc'))}"
         return f"{ranks}, but {threshold_fault(results, view)}: {found}"
@@ -146,7 +149,7 @@ def _people_needed(target: Target, results: Results, view: View) -> str:
     rough, fine = (people_needed(row.mean, (row.ci_low, row.ci_high), row.n_participants, half) for half in (0.1, 0.05))
     return (
         f"At this {in_sentence(row.metric)}{results.on(view)}, about {counted(rough, 'participant')} would give an "
-        f"interval of ±10 points, and {fine:,} one of ±5."
+        f"interval of ±10 points (20 from end to end), and {fine:,} one of ±5."
     )
 
 

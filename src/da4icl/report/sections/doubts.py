@@ -100,6 +100,8 @@ def _one_sided_answers(results: Results) -> Iterator[Doubt]:
             everyone = f"all {counted(rows['id'].nunique(), 'transcript')}"
             text = f"{everyone} got the same answer, {answer}, from {first_few(methods, MOST_NAMES)}."
             text = results.said_of(corpus, text)
+            if tied := [method for method in methods if rows["margin"][rows["method"] == method].nunique() == 1]:
+                text += f" Every score of {first_few(tied, MOST_NAMES)} is the same too."
             yield Doubt(Gravity.INVALID if results.lead in methods else Gravity.UNKNOWN, text, text)
         view = View(corpus, "all")
         if view in results.views:

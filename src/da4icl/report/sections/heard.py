@@ -132,13 +132,14 @@ def _on_measures(results: Results, corpus: str) -> Iterator[str]:
         return
     strongest = rows.sort_values("correlation", key=abs, ascending=False, kind="stable")
     named = [
-        f"{uncapitalised(results.measure_table[row.measure].title)} (ρ = {row.correlation:+.2f})"
+        f"{'rises' if row.correlation > 0 else 'falls'} with {uncapitalised(results.measure_table[row.measure].title)} "
+        f"(correlation {row.correlation:+.2f})"
         for row in strongest.head(MOST_FOLLOWED).itertuples()
         if abs(row.correlation) >= FOLLOWED
     ]
     score = f"{results.words.among_alike} of {results.lead}"
     if named:
-        yield f"{score} follows {listed(named)}, the closest of {len(strongest)} measures; this is not tested."
+        yield f"{score} {listed(named)}, the closest of {len(strongest)} measures; this is not tested."
     else:
         yield f"{score} follows no measure closely."
 

@@ -115,6 +115,8 @@ def _table(results: Results, corpus: str, transcripts: pd.DataFrame) -> Table:
     if sum(counts) > len(people):
         table.add("Their transcripts, n", *map(str, counts), "", "", "")
         table.notes.append("A participant with several transcripts is described by the first, by id.")
+    if left_out := [f"{count}, {reason}" for name, reason, count in results.left_out if name == corpus]:
+        table.notes.append(f"Transcripts left out: {'; '.join(left_out)}.")
     for name in describing_columns(people, results.settings):
         values = [rows[name] for rows in groups.values()]
         p_values = list(map(p_value, tests.loc[name, ["p", "p_holm"]])) if name in tests.index else ["", ""]
