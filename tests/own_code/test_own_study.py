@@ -180,6 +180,15 @@ def test_a_users_prompting_method_and_edit_get_the_states_readout_and_the_layers
     assert "mine.py:Mine" in set(da4icl.load().demos["method"])
 
 
+def test_a_class_without_a_description_is_described_by_its_docstring():
+    Path("mine.py").write_text(
+        'from da4icl.methods import Method\nclass Long(Method):\n    """Longer is AD."""\n'
+        "    def values(self, task, prepared):\n        return [len(query.text) for query in task.queries]\n"
+    )
+    settings = parse_settings({"methods": [{"use": "mine.py:Long", "name": "long"}]})
+    assert settings.methods[0].description(settings.prediction_target) == "mine.py:Long (Longer is AD)"
+
+
 def test_a_users_prompting_method_is_no_row_of_the_paper():
     Path("mine.py").write_text(HEAD + "class Mine(InContext):\n    pass\n")
     settings = parse_settings({"methods": [MINE, "icl-random"]})

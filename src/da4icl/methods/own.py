@@ -68,7 +68,8 @@ def own_class(definition: Definition) -> type[Method]:
     def reduce(method: Method) -> tuple[Any, ...]:
         return _blank, (definition,), method.__getstate__()
 
-    members = {"__module__": written.__module__, "__reduce__": reduce, "own_definition": definition}
+    members: dict[str, Any] = {"__module__": written.__module__, "__doc__": written.__doc__, "__reduce__": reduce}
+    members["own_definition"] = definition
     return type(definition.name, (written,), members)
 
 
