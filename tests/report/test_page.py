@@ -216,7 +216,8 @@ def test_table_1_is_over_participants_with_the_groups_differences(clinic, home):
 
 def test_the_people_needed_are_for_the_interval_that_is_shown(clinic):
     (closing,) = answer.section(clinic).closing
-    rough, fine = map(int, re.search(r"about (\d+) participants .* ±10 points .*, and (\d+) one", closing.text).groups())
+    needed = re.search(r"about (\d+) participants .* ±10 points .*, and (\d+) one", closing.text)
+    rough, fine = map(int, needed.groups())
     row = clinic.metric(clinic.views[0], "mine", "balanced_accuracy")
     assert 0.1 < (row.ci_high - row.ci_low) / 2 < 0.15 and 48 < rough < 48 * 1.5**2 and 3 * rough < fine < 5 * rough
 
