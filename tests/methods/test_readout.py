@@ -30,6 +30,7 @@ from da4icl import Classifier
 from da4icl.commands.explain import explain
 from da4icl.commands.predict import predict
 from da4icl.config.loading import parse_settings
+from da4icl.engine.progress import Progress
 from da4icl.errors import StudyError
 from da4icl.methods.abilities import caveats_of
 from da4icl.methods.fitting.steps import fit, prepare, score_together
@@ -126,6 +127,19 @@ def test_no_transcript_has_its_own_person_as_a_demo_or_sub_demo(settings, bench,
     seeds = anchored.scored_seeds(bench.task)
     assert sorted((query.id, seed) for query, seed, _ in seen) == [(t.id, seed) for t in visits for seed in seeds]
     assert all(people and query.group not in people and query.label is None for query, _, people in seen)
+
+
+def test_progress_keeps_pace_with_the_tokens(llama, tmp_path, monkeypatch, caplog):
+    """Otherwise the time left leaps between a fold's task vectors and its queries."""
+    cold = Bench(llama, tmp_path / "memo", support=14, lengths=SHORT, **SHORT_PROMPT)
+    caplog.set_level("DEBUG", "da4icl.engine.progress")
+    caplog.clear()
+    tokens = []
+    advance = Progress.advance
+    monkeypatch.setattr(Progress, "advance", lambda self, amount: (tokens.append(amount), advance(self, amount)))
+    fit(cold.task, method("da4icl", readout="states"), tmp_path)
+    shown = [record.progress[0] for record in caplog.records if hasattr(record, "progress")]
+    assert np.diff(shown, prepend=0) == pytest.approx(np.divide(tokens, sum(tokens)), rel=0.5)
 
 
 def test_each_gamma_and_each_seed_has_a_readout_of_its_own(bench, tmp_path):

@@ -13,7 +13,7 @@ from da4icl.engine.progress import between, shares
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.folds import inner_tasks
 from da4icl.methods.fitting.linear import logistic, state_weights
-from da4icl.methods.fitting.steps import embedded_for, prepare
+from da4icl.methods.fitting.steps import embedded_for, prepare, preparing_share
 from da4icl.methods.prompting.questions import Question, arrow_states
 from da4icl.methods.task import Prepared, Task
 
@@ -45,12 +45,12 @@ def _held_out_states(task: Task, method: Method, questions_of: QuestionsOf) -> d
     That fold is a whole task with its own demos, sub-demos and μ, so no one's label has a part in their own states.
     """
     states: dict[int, dict[str, Floats]] = defaultdict(dict)
-    preparing_share = 0.5 if method.needs.vector_work else 0
+    share = preparing_share([method])
     for inner, span in shares(inner_tasks(embedded_for(task, method))):
         with between(*span):
-            with between(0, preparing_share):
+            with between(0, share):
                 questions = questions_of(inner, prepare(inner, method, Prepared()))
-            with between(preparing_share, 1):
+            with between(share, 1):
                 for question, of_query in zip(questions, arrow_states(inner.model, questions), strict=True):
                     states[question.seed][question.query.id] = of_query
     return states

@@ -12,13 +12,14 @@ from typing import Any
 from da4icl.engine.passes import Pass
 from da4icl.engine.progress import between, shares
 from da4icl.errors import StudyError
-from da4icl.methods.abilities import AsksModel, AsksTwice, LearnsRetrieval
+from da4icl.methods.abilities import AsksModel, AsksTwice, LearnsRetrieval, candidates_of
 from da4icl.methods.base import Method
 from da4icl.methods.prompting.embedding import embed, mean_norms, with_embeddings
 from da4icl.methods.prompting.index import build_index
 from da4icl.methods.prompting.vectors import extract_vectors
 from da4icl.methods.task import Chosen, Prepared, Scored, Slot, Task, Vectors
 from da4icl.retrieval import Demo
+from da4icl.settings import INNER_FOLDS
 
 # Queries are scored in runs, so that memory does not grow with their number. Prefixes are shared within a run.
 RUN_TOKENS = 2**22  # in a run's prompts, unless that leaves it too few queries
@@ -77,6 +78,17 @@ def prepare(task: Task, method: Method, known: Prepared) -> Prepared:
     lacking = {slot: demos for slot, demos in sub.items() if vector_row(slot, demos) not in stored.rows}
     rows = stored.rows | extract_vectors(task, lacking, stored.mu).rows
     return replace(known, main=main, sub=sub, vectors=Vectors(stored.mu, rows))
+
+
+def preparing_share(methods: Sequence[Method]) -> float:
+    """The share of an inner fold's work that comes before scoring, for its progress.
+
+    Preparing reads the transcripts of all the other folds, and scoring those of this one.
+    """
+    preparers = [method for method in methods if method.needs.vector_work or method.needs.fitting_work]
+    preparing = (INNER_FOLDS - 1) * len(preparers)
+    scoring = sum(len(candidates_of(method)) for method in methods if method.needs.group)
+    return preparing / (preparing + scoring or 1)
 
 
 def vector_row(slot: Slot, sub_demos: Sequence[Demo]) -> tuple[str, tuple[str, ...]]:

@@ -14,7 +14,7 @@ from da4icl.methods.abilities import Combines, Part, Trains, candidates_of
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.calibration import Fits, fit_calibrations
 from da4icl.methods.fitting.folds import inner_tasks
-from da4icl.methods.fitting.steps import charging, embedded_for, fit, prepare, score_together
+from da4icl.methods.fitting.steps import charging, embedded_for, fit, prepare, preparing_share, score_together
 from da4icl.methods.task import Prepared, Score, Scored, Task, by_seed
 from da4icl.target import Classes, ManyClasses, Quantity, Target, TwoClasses, against_the_rest, in_answer_order
 
@@ -89,18 +89,11 @@ def quality(task: Task, held_out: Sequence[Score], fits: Fits) -> Quality | Clos
     return type(runs[0])._make(round(fmean(figures), 12) for figures in zip(*runs, strict=True))
 
 
-def _preparing_share(methods: Sequence[Method]) -> float:
-    """The share of an inner fold's work that comes before scoring, for its progress."""
-    preparing = sum(bool(method.needs.vector_work or method.needs.fitting_work) for method in methods)
-    scoring = sum(len(candidates_of(method)) for method in methods if method.needs.group)
-    return preparing / (preparing + scoring or 1)
-
-
 def _fold_scores(task: Task, methods: Sequence[Method], scratch: Path) -> dict[_Variant, list[Score]]:
     """Every candidate's scores on one inner fold, which is a whole task with its own sub-demos, μ and Δ."""
     scores: dict[_Variant, list[Score]] = {}
     waiting: dict[_Variant, Prepared] = {}
-    share = _preparing_share(methods)
+    share = preparing_share(methods)
     for (number, method), span in shares(list(enumerate(methods))):
         with between(0, share), between(*span), charging(task, method):
             kept = method.inner_scores(task) if isinstance(method, Trains) else None
