@@ -129,6 +129,14 @@ def test_no_transcript_has_its_own_person_as_a_demo_or_sub_demo(settings, bench,
     assert all(people and query.group not in people and query.label is None for query, _, people in seen)
 
 
+def test_several_methods_share_one_caveat():
+    entries = [{"name": name, "use": "icl-dcr", "readout": "states"} for name in "abc"]
+    methods = parse_settings({"methods": [*entries, "tfidf", "spz"]}).methods
+    of_states, of_spz = caveats_of(*methods)
+    assert of_states.startswith("a reads the model's states") and of_states.endswith("The same holds for b, c.")
+    assert of_spz.startswith("spz is a reconstruction") and "The same" not in of_spz
+
+
 def test_progress_keeps_pace_with_the_tokens(llama, tmp_path, monkeypatch, caplog):
     """Otherwise the time left leaps between a fold's task vectors and its queries."""
     cold = Bench(llama, tmp_path / "memo", support=14, lengths=SHORT, **SHORT_PROMPT)

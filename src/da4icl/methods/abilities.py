@@ -3,6 +3,7 @@
 Other code asks for an ability, as in `isinstance(method, Portable)`, and never which method it has.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -208,15 +209,20 @@ def paper_role(method: Method, defaults: Anchoring) -> str | None:
     return method.paper_role(defaults) if isinstance(method, HasPaperRole) else method.use
 
 
-def caveats_of(method: Method) -> list[str]:
-    """The sentences that every output which names the method must have."""
+def caveats_of(*methods: Method) -> list[str]:
+    """What every output that names these methods must say. What holds for several of them is said once."""
+    subjects: dict[str, list[str]] = defaultdict(list)  # by the rest of their sentence
+    for method in methods:
+        for part in method.parts:
+            name = part.name if part is method else f"{part.name}, in {method.name},"
+            if isinstance(part, MayIgnoreQuery) and part.why_constant:
+                subjects[part.why_constant].append(name)
+            if isinstance(part, Marked) and part.mark:
+                subjects[part.caveat].append(name)
     caveats = []
-    for part in method.parts:
-        name = part.name if part is method else f"{part.name}, in {method.name},"
-        if isinstance(part, MayIgnoreQuery) and part.why_constant:
-            caveats.append(f"{name} {part.why_constant}")
-        if isinstance(part, Marked) and part.mark:
-            caveats.append(f"{name} {part.caveat}")
+    for rest, (first, *others) in subjects.items():
+        likewise = f" The same holds for {', '.join(name.rstrip(',') for name in others)}." if others else ""
+        caveats.append(f"{first} {rest}{likewise}")
     return caveats
 
 

@@ -68,7 +68,7 @@ def _for_readers(results: Results, table: Table) -> Table:
 def _write_table(results: Results, table: Table, folder: Path) -> None:
     """Writes a table in each format. Programs read the CSV, so it keeps all its columns and the methods' names."""
     words = " ".join([table.title, *table.notes, *(cell.text for row in table.rows for cell in row)])
-    caveats = [caveat for method in results.settings.methods if method.name in words for caveat in caveats_of(method)]
+    caveats = caveats_of(*(method for method in results.settings.methods if method.name in words))
     table = replace(table, notes=_with_study_note(results, [*table.notes, *caveats]))
     for_readers = _for_readers(results, table)
     _write(folder / f"{table.name}.csv", formats.as_csv(table))

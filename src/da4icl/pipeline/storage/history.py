@@ -58,7 +58,7 @@ class Run:
         """What every output must say of the run's methods."""
         from da4icl.methods.abilities import caveats_of
 
-        return [caveat for method in self.settings.methods for caveat in caveats_of(method)]
+        return caveats_of(*self.settings.methods)
 
     @property
     def note(self) -> str | None:

@@ -39,7 +39,7 @@ def doubts(results: Results) -> list[Doubt]:
     """All doubts, the gravest first. Those about the input have no brief, since a run prints them as it finds them."""
     by_method = diagnostics(results).set_index("method")
     of_input = [Doubt(gravity_of(warning), results.as_shown(warning)) for warning in results.findings.doubts()]
-    caveats = [caveat for method in results.settings.methods for caveat in caveats_of(method)]
+    caveats = caveats_of(*results.settings.methods)
     found = [
         *(doubt for doubt in of_input if doubt.gravity > Gravity.UNKNOWN),
         *_no_disjoint_queries(results),
