@@ -1,6 +1,7 @@
 """Each kind of interval against a published or independent value, and the claims that rest on them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,14 @@ def with_errors(positives, negatives, missed=0, false_alarms=0, folds=0):
     margins[:missed] *= -1
     margins[positives : positives + false_alarms] *= -1
     return of_margins(truth, margins, folds)
+
+
+@pytest.mark.parametrize("wrong", [5, 30, 100])
+def test_a_brier_score_of_certain_answers_starts_where_wilsons_interval_does(wrong):
+    answers = with_errors(100, 100, missed=wrong)
+    certain = replace(answers, probabilities=answers.said.astype(float))
+    low, _ = measured(certain).intervals["brier"]
+    assert low == pytest.approx(stats.binomtest(wrong, 200).proportion_ci(method="wilson").low, rel=0.005)
 
 
 def test_39_of_40_in_five_folds_is_about_83_to_100():

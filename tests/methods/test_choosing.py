@@ -238,7 +238,7 @@ def test_calibration_moves_the_answers_and_no_margin_and_the_report_scores_it(ll
         own = rows[name]
         assert ((own["predicted"] == "AD") == (own["margin"] > own["threshold"])).all()
         assert brier["mean"][name] == pytest.approx(brier_score_loss(own["label"] == "AD", own["probability"]))
-        assert brier["ci_low"][name] <= brier["mean"][name] < brier["ci_high"][name]  # a constant 0.5 is sure of 0.25
+        assert brier["ci_low"][name] < brier["mean"][name] < brier["ci_high"][name]
     assert all(words in Path("results/report.html").read_text() for words in ("Probabilities against", "Brier scores"))
     assert sum(artifact.stage == "tune" for artifact in plan_of().nodes) == 2
 

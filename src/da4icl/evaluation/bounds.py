@@ -158,12 +158,12 @@ def of_an_area(estimate: Estimate, z: float) -> Interval:
 
 
 def of_a_loss(estimate: Estimate, z: float) -> Interval:
-    """For a mean loss between 0 and 1. Its upper end allows for a few people, none yet seen, with the worst loss."""
+    """For a mean loss between 0 and 1. Each end allows for a few people, none yet seen, whose loss is that extreme."""
     people = estimate.people()
 
     def variance_at(loss: float) -> float:
         if loss < estimate.value:
-            return estimate.variance * loss / estimate.value
+            return estimate.variance * loss / estimate.value + (estimate.value - loss) * loss / people
         return estimate.variance + (loss - estimate.value) * (1 - loss) / people
 
     factor = estimate.inflation(SHARED_TRAINING)
