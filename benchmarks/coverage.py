@@ -80,7 +80,7 @@ def summary(rates: pd.DataFrame) -> Iterator[str]:
 def main() -> None:
     significance.FLIPS = FLIPS
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--cohorts", type=int, default=300, help="in each cell")
+    parser.add_argument("--cohorts", type=int, default=200, help="in each cell")
     parser.add_argument("--only", default="", help="a regular expression for the names of the cells to take")
     parser.add_argument("--data", type=Path)
     parser.add_argument("--out", type=Path, default=Path("studies/coverage"))
