@@ -10,6 +10,7 @@ import pandas as pd
 from da4icl.commands.runs import NO_RUN, Changes, change_lines, changed_settings
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.changes import KEYS, Side, answer_changes, common_queries, is_unchanged, metric_changes
+from da4icl.methods.abilities import caveats_of
 from da4icl.pipeline.storage.history import Run, runs
 from da4icl.pipeline.storage.results_folder import RESULTS
 from da4icl.report.render.formats import as_text
@@ -105,7 +106,7 @@ def _notes(a: Run, b: Run, before: Side, after: Side, queries: pd.DataFrame) -> 
     if overlapping := int(queries["overlap"].sum()):
         yield f"Queries that overlap B's support set, and are counted here: {overlapping}."
     yield from _fold_notes(a, b, before, after)
-    yield from dict.fromkeys([*a.caveats, *b.caveats])
+    yield from caveats_of(*a.settings.methods, *b.settings.methods)
     yield from dict.fromkeys(run.note for run in (a, b) if run.note)
 
 

@@ -220,7 +220,8 @@ def caveats_of(*methods: Method) -> list[str]:
             if isinstance(part, Marked) and part.mark:
                 subjects[part.caveat].append(name)
     caveats = []
-    for rest, (first, *others) in subjects.items():
+    for rest, names in subjects.items():
+        first, *others = dict.fromkeys(names)
         likewise = f" The same holds for {', '.join(name.rstrip(',') for name in others)}." if others else ""
         caveats.append(f"{first} {rest}{likewise}")
     return caveats
