@@ -11,10 +11,10 @@ model:
   threads: null                              # the most CPU threads for a model job; null is all that it may use
 
 labels:  # two or more; of two, the first is the positive class. The model sees `text`; files may use any spelling.
-  - {name: AD, text: "Alzheimer's Disease", aliases: [cd, dementia, ProbableAD, PossibleAD, "1"]}
-  - {name: HC, text: HEALTHY CONTROL, aliases: [cc, cn, control, "0"]}
-target: label           # or a numeric column to estimate, such as mmse
-covariates: [age, sex]  # columns that might explain the result without the words; education is another
+  - {name: AD, text: "Alzheimer's Disease", aliases: [cd, dementia, ProbableAD, PossibleAD]}
+  - {name: HC, text: HEALTHY CONTROL, aliases: [cc, cn, control]}
+target: label                      # or a numeric column to estimate, such as mmse
+covariates: [age, sex, education]  # columns that might explain the result without the words
 
 corpora:  # a folder or a table each; paths are relative to the study's folder
   - {name: train, path: examples/train}
@@ -27,8 +27,9 @@ redraw_folds: false  # true: each seed draws its own folds
 # How corpora are read. A corpus may override each of these.
 speaker: null           # null is PAR, or else the one whose role is Participant
 speaker_file: null      # a table of id and speaker, where that differs from file to file
+one_speaker: false      # true says that every word in the files is the participant's
 gem: cookie             # the task to keep, in files that have several; '' keeps all
-encoding: auto          # of files that are not Unicode, such as cp1250; auto guesses, and warns
+encoding: auto          # of files that are not Unicode, such as cp1250; auto detects it
 pauses: false           # true keeps each pause of a CHAT file or a recording as ...
 drop_phrases: []        # the examiner's words, in text that does not mark speakers
 columns: {}             # your names for id, text, label, participant, visit, age, sex, education, mmse or a covariate
@@ -84,7 +85,7 @@ seeds: 10                    # seeds 0 to 9
 shards: 1  # jobs to split the queries or recordings over, to use several GPUs of a cluster
 
 report:
-  transcripts: false  # true puts the transcripts' text in report.html
-  details: true       # false leaves single words, and people's values by id, out of it
+  transcripts: false  # true puts the transcripts' text in people.html
+  details: true       # false leaves out people.html, and the single words in report.html
   published: false    # true puts the paper's figures beside yours
   layers: false       # true writes layers.csv: what anchoring does at each block

@@ -5,7 +5,7 @@ from typing import Any
 
 from da4icl import compat
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, since every job imports this file.
 _PUBLIC = {

@@ -45,13 +45,13 @@ class Settings(Vocabulary, Anchoring, Reading):
     model: ModelSettings = ModelSettings()
     """The language model."""
     labels: tuple[Label, ...] = (
-        Label(name="AD", text="Alzheimer's Disease", aliases=("cd", "dementia", "ProbableAD", "PossibleAD", "1")),
-        Label(name="HC", text="HEALTHY CONTROL", aliases=("cc", "cn", "control", "0")),
+        Label(name="AD", text="Alzheimer's Disease", aliases=("cd", "dementia", "ProbableAD", "PossibleAD")),
+        Label(name="HC", text="HEALTHY CONTROL", aliases=("cc", "cn", "control")),
     )
     """The classes: two or more. Of two, the first is the positive one."""
     target: Name = "label"
     """What is predicted: `label`, or a numeric column such as `mmse`."""
-    covariates: tuple[Name, ...] = ("age", "sex")
+    covariates: tuple[Name, ...] = ("age", "sex", "education")
     """Columns that might explain the result without the words."""
     corpora: tuple[CorpusSettings, ...] = (
         CorpusSettings(name="train", path="examples/train"),

@@ -1,6 +1,7 @@
 """The groups of a study's settings: its labels, prompt, corpora and report."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import field_validator, model_validator
@@ -21,7 +22,8 @@ def fill(template: str, **values: str) -> str:
 
 def label_key(value: str) -> str:
     """The form in which labels and participants are matched: without case and spaces, and `1.0` as `1`."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", "".join(value.split()).casefold())
+    composed = unicodedata.normalize("NFC", value)  # macOS decomposes the accents in a folder's name
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", "".join(composed.split()).casefold())
 
 
 class Label(Strict):
@@ -96,10 +98,12 @@ class Reading(Strict):
     """The participant's code or name. By default `PAR`, or the one whose role is Participant."""
     speaker_file: Name | None = None
     """A table of `id` and `speaker`, where that differs from file to file."""
+    one_speaker: bool = False
+    """Says that every word in these files is the participant's. Without it, what may hold the examiner's is refused."""
     gem: str = "cookie"
     """The task or picture to keep, where there are several. Empty keeps all."""
     encoding: Name = "auto"
-    """Of files that are not Unicode, such as `cp1250`. `auto` guesses, and warns."""
+    """Of files that are not Unicode, such as `cp1250`. `auto` detects it."""
     pauses: bool = False
     """Keeps each pause of a CHAT file or a recording as `...`."""
     drop_phrases: tuple[Name, ...] = ()
@@ -107,7 +111,7 @@ class Reading(Strict):
     columns: Columns = Columns()
     """Your names for a table's columns, as in `{id: Subject, education: Years of school}`."""
     label_from: Literal["auto", "label_file", "folder", "group"] = "auto"
-    """Where labels come from. `auto` takes the first source that has one."""
+    """Where labels come from. With `auto`, all sources that name a class must agree."""
     ignore_labels: tuple[str, ...] = ()
     """Transcripts with these labels are left out. So is a class of that name, if two remain."""
     skip_unreadable: bool = False
@@ -145,9 +149,9 @@ class ReportSettings(Strict):
     """The config's `report`."""
 
     transcripts: bool = False
-    """Puts the transcripts' text into report.html."""
+    """Puts the transcripts' text into people.html."""
     details: bool = True
-    """Shows single words, and people's values by id, in report.html."""
+    """Writes people.html, and shows single words in report.html."""
     published: bool = False
     """Puts the paper's figures beside yours."""
     layers: bool = False

@@ -29,7 +29,8 @@ RECEIPT = RESULTS / ".da4icl"  # the report that results/ is a copy of, and the 
 DAMAGED_RUN = f"{RESULTS}/run.json is damaged. Run the study again, which restores it with no model work."
 _DATA = "predictions|transcripts|metrics|runs|comparisons|diagnostics|folds|overlap"
 _DATA += "|differences|subgroups|confounds|added|errors|baselines|measures|measure_effects|words|heard|layers"
-FILES = rf"(?:report\.html|(?:summary|methods)\.txt|run\.json|(?:{_DATA})\.(?:csv|parquet)|(?:tables|figures)/[^/]+)"
+_PAGES = r"(?:report|people)\.html|(?:summary|methods)\.txt"
+FILES = rf"(?:{_PAGES}|run\.json|(?:{_DATA})\.(?:csv|parquet)|(?:tables|figures)/[^/]+)"
 # These columns are text, whatever they look like.
 _NAMES = (
     "corpus id method reference support_id participant covariate group baseline best word measure class against".split()
