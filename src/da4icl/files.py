@@ -25,6 +25,16 @@ def keep_private(path: Path, within: bool = True) -> None:
                     keep_private(child)
 
 
+def private_folder(path: Path) -> None:
+    """Makes a folder that others cannot read and that git ignores, whatever .gitignore lies above it."""
+    path.mkdir(parents=True, exist_ok=True)
+    keep_private(path, within=False)
+    ignore = path / ".gitignore"
+    if not ignore.exists():
+        with replacing(ignore) as scratch:
+            scratch.write_text("# This folder holds transcripts, or what is made from them.\n*\n", encoding="utf-8")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch name to write to, and renames it to `path` once that has succeeded."""
