@@ -1,10 +1,10 @@
 """What reading found, kept so that everything can be reported together."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Self
+from typing import Self, TypedDict
 
 from da4icl.errors import StudyError, some
 
@@ -27,23 +27,29 @@ class Gravity(IntEnum):
 
 
 class Quoting(str):
-    """A message that quotes a file's contents. Reports get passed on, so they take its `public` form."""
+    """A message that quotes a file's contents. A run stores it in its `unquoted` form, and prints it whole."""
 
-    public: str
+    unquoted: str
     gravity = Gravity.SLIGHT
+    public = ""
 
-    def __new__(cls, message: str, public: str = "") -> Self:
+    def __new__(cls, message: str, unquoted: str = "") -> Self:
         text = super().__new__(cls, message)
-        text.public = public
+        text.unquoted = unquoted or message
         return text
 
 
 class Doubt(Quoting):
-    """A warning whose cause could change the conclusion. A report shows these first, and folds the others away."""
+    """A warning whose cause could change the conclusion.
 
-    def __new__(cls, message: str, gravity: Gravity = Gravity.UNKNOWN, public: str = "") -> Self:
-        text = super().__new__(cls, message, public or message)
+    The report gets passed on, so it shows only `public`: the warning without any id, file name, path or value of one
+    person. A warning that was given no such form is only counted there.
+    """
+
+    def __new__(cls, message: str, gravity: Gravity = Gravity.UNKNOWN, public: str = "", unquoted: str = "") -> Self:
+        text = super().__new__(cls, message, unquoted)
         text.gravity = gravity
+        text.public = public
         return text
 
 
@@ -52,39 +58,46 @@ def gravity_of(message: str) -> Gravity:
     return getattr(message, "gravity", Gravity.SLIGHT)
 
 
+def public_form(message: str) -> str:
+    """What a file that gets passed on may say of a message. It is empty unless the message was given such a form."""
+    return getattr(message, "public", "")
+
+
+def _unquoted(message: str) -> str:
+    return getattr(message, "unquoted", message)
+
+
 def with_prefix(prefix: str, message: str) -> str:
-    """The message after some words of the caller's own, with its gravity and its public form kept."""
-    public = getattr(message, "public", message)
-    return _with_gravity(prefix + message, prefix + public, gravity_of(message))
-
-
-def _with_gravity(message: str, public: str, gravity: int) -> Quoting:
-    return Doubt(message, Gravity(gravity), public) if gravity else Quoting(message, public)
+    """The message after some words of the caller's own. Those may name a path, so its public form stays as it is."""
+    return Doubt(prefix + message, gravity_of(message), public_form(message), prefix + _unquoted(message))
 
 
 class OneOf(Quoting):
-    """One case of something that is said once for many. `kind` has {cases} for them, and `quoted` is not public."""
+    """One case of something that is said once for many. `kind` has {cases} for them, and `quoted` is not stored."""
 
     kind: str
-    case: tuple[str, str]  # in full, and in public
+    case: tuple[str, str]  # in full, and unquoted
 
-    def __new__(cls, kind: str, place: str = "", quoted: str = "", gravity: Gravity = Gravity.SLIGHT) -> Self:
+    def __new__(
+        cls, kind: str, place: str = "", quoted: str = "", gravity: Gravity = Gravity.SLIGHT, public: str = ""
+    ) -> Self:
         in_full = f"{place} ({quoted})" if quoted else place
         text = super().__new__(cls, kind.replace("{cases}", in_full), kind.replace("{cases}", place))
         text.kind = kind
         text.case = in_full, place
         text.gravity = gravity
+        text.public = public
         return text
 
 
 class Excluded(Quoting):
-    """Says that transcripts were left out. The cohort's table counts them by `why`."""
+    """Says that transcripts were left out. The report counts them by `why`, which must name no id or file."""
 
     why: str
     transcripts: int
 
-    def __new__(cls, message: str, why: str = "", transcripts: int = 1, public: str = "") -> Self:
-        text = super().__new__(cls, message, public or message)
+    def __new__(cls, message: str, why: str = "", transcripts: int = 1, unquoted: str = "") -> Self:
+        text = super().__new__(cls, message, unquoted)
         text.why = why
         text.transcripts = transcripts
         return text
@@ -93,10 +106,8 @@ class Excluded(Quoting):
 def _merge_cases(kind: str, messages: Sequence[OneOf]) -> Quoting:
     cases = list(dict.fromkeys(message.case for message in messages))
     count = f"{len(cases)} places: " if len(cases) > 1 else ""
-    in_full, in_public = zip(*cases, strict=True)
-    whole = kind.replace("{cases}", count + some(in_full))
-    public = kind.replace("{cases}", count + some(in_public))
-    return _with_gravity(whole, public, messages[0].gravity)
+    whole, unquoted = (kind.replace("{cases}", count + some(forms)) for forms in zip(*cases, strict=True))
+    return Doubt(whole, messages[0].gravity, messages[0].public, unquoted)
 
 
 def _merge_repeats(messages: Sequence[str]) -> list[str]:
@@ -108,6 +119,14 @@ def _merge_repeats(messages: Sequence[str]) -> list[str]:
         else:
             cases.setdefault(message, [])
     return [_merge_cases(kind, cases[kind]) if cases[kind] else kind for kind in cases]
+
+
+class StoredFindings(TypedDict, total=False):
+    """Findings as a job's record has them."""
+
+    findings: dict[str, list[str]]  # the messages, by their kind
+    unquoted: dict[str, list[str]]
+    doubts: list[tuple[int, str]]  # each warning's gravity and public form
 
 
 @dataclass
@@ -123,9 +142,11 @@ class Findings:
         """Notes a transcript that cannot be used: as left out with `skip`, and else as an error."""
         if skip:
             for number, message in enumerate(error.messages):
-                public = f"{message.partition(': ')[0]}: skipped; the log says why."
+                unquoted = f"{message.partition(': ')[0]}: skipped; the log says why."
                 transcripts = 1 if number == 0 else 0  # all the messages are about one
-                self.left_out.append(Excluded(message, "missing or unreadable (skip_unreadable)", transcripts, public))
+                self.left_out.append(
+                    Excluded(message, "missing or unreadable (skip_unreadable)", transcripts, unquoted)
+                )
         else:
             self.errors += error.messages
 
@@ -148,29 +169,22 @@ class Findings:
                 counts[message.why] += message.transcripts
         return dict(counts)
 
-    def public(self) -> dict[str, list[str]]:
-        """The messages by their kind, in the form that quotes no file's contents."""
-        return {
-            kind: [getattr(message, "public", message) for message in messages] for kind, messages in vars(self).items()
-        }
-
-    def doubts(self) -> list[str]:
-        """The warnings whose causes could change the conclusion, the gravest first."""
-        return sorted(filter(gravity_of, self.warnings), key=gravity_of, reverse=True)
-
-    def gravities(self) -> list[int]:
-        """The gravity of each warning, in the form that is stored beside the messages."""
-        return [int(gravity_of(warning)) for warning in self.warnings]
+    def stored(self, with_quotes: bool) -> StoredFindings:
+        """The findings for a job's record."""
+        unquoted = {kind: list(map(_unquoted, messages)) for kind, messages in vars(self).items()}
+        doubts = [(int(gravity_of(warning)), public_form(warning)) for warning in self.warnings]
+        return {"findings": vars(self) if with_quotes else unquoted, "unquoted": unquoted, "doubts": doubts}
 
     @classmethod
-    def restored(
-        cls, whole: Mapping[str, Sequence[str]], public: Mapping[str, Sequence[str]], gravities: Sequence[int] = ()
-    ) -> Self:
-        """Findings from their stored messages, the public forms of those, and the gravities of the warnings."""
-        findings = cls(**{kind: list[str](map(Quoting, whole[kind], public[kind])) for kind in whole})
-        if gravities:
-            findings.warnings[:] = map(_with_gravity, whole["warnings"], public["warnings"], gravities)
-        return findings
+    def restored(cls, stored: StoredFindings) -> Self:
+        """The findings in a job's record."""
+        whole, unquoted = stored["findings"], stored["unquoted"]
+        messages = {kind: list[str](map(Quoting, whole[kind], unquoted[kind])) for kind in whole}
+        messages["warnings"] = [
+            Doubt(warning, Gravity(gravity), public, _unquoted(warning))
+            for warning, (gravity, public) in zip(messages["warnings"], stored["doubts"], strict=True)
+        ]
+        return cls(**messages)
 
     def stop_on_errors(self, most: int = 100) -> None:
         """Raises a `StudyError` that lists the errors, if there are any."""

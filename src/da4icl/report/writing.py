@@ -9,6 +9,7 @@ import matplotlib
 import pandas as pd
 
 from da4icl.files import write_json
+from da4icl.hashing import digest
 from da4icl.methods.abilities import caveats_of
 from da4icl.report import protocol
 from da4icl.report.contents import page_of
@@ -45,8 +46,8 @@ def _with_note_column(results: Results, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _write_data(results: Results, folder: Path) -> None:
-    # `publish` adds the text.
-    transcripts = results.transcripts.drop(columns=["named_participant", "group", "synthetic", "text"])
+    transcripts = results.transcripts.assign(text_digest=results.transcripts["text"].map(digest))
+    transcripts = transcripts.drop(columns=["named_participant", "synthetic", "text"])
     for name, frame in {"transcripts": transcripts, "predictions": results.predictions}.items():
         _with_note_column(results, frame).to_parquet(folder / f"{name}.parquet", index=False)
     frames = {name: getattr(results, name) for name in FRAMES}

@@ -3,9 +3,9 @@
 from typing import Any, TypedDict
 
 from da4icl.checks.sizes import Sizes
+from da4icl.corpus.problems import StoredFindings
 
 MethodFacts = dict[str, Any]  # what a method tells of one task, in words of its own: `Scored.facts`
-Messages = dict[str, list[str]]  # the fields of a `Findings`
 
 
 class Tuning(TypedDict):
@@ -16,8 +16,8 @@ class Tuning(TypedDict):
     curve: list[dict[str, Any]]  # each candidate's settings and metrics
 
 
-class Facts(TypedDict, total=False):
-    """The facts of any stage. Each has only some."""
+class Facts(StoredFindings, total=False):
+    """The facts of any stage. Each has only some: `preprocess` and `validate` have the findings."""
 
     # Every job
     seconds: float
@@ -34,9 +34,6 @@ class Facts(TypedDict, total=False):
     corpus: str
     checksums: dict[str, str]  # by path
     recordings: dict[str, str]  # by id, the checksum of its file
-    findings: Messages  # those of `validate` quote no transcript
-    public: Messages  # the findings without what they quote
-    gravities: list[int]  # of each warning among the findings, also those of `validate`
     excluded: dict[str, int]  # by the reason, how many transcripts were left out
 
     # Other stages

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from da4icl.corpus.problems import Gravity, gravity_of
+from da4icl.corpus.problems import Gravity, gravity_of, public_form
 from da4icl.methods.abilities import caveats_of
 from da4icl.prompt import LOW_MASS, low_mass_warning
 from da4icl.report.diagnostics import diagnostics
@@ -38,7 +38,7 @@ def section(results: Results) -> Section:
 def doubts(results: Results) -> list[Doubt]:
     """All doubts, the gravest first. Those about the input have no brief, since a run prints them as it finds them."""
     by_method = diagnostics(results).set_index("method")
-    of_input = [Doubt(gravity_of(warning), results.as_shown(warning)) for warning in results.findings.doubts()]
+    of_input = list(_about_the_input(results))
     caveats = caveats_of(*results.settings.methods)
     found = [
         *(doubt for doubt in of_input if doubt.gravity > Gravity.UNKNOWN),
@@ -54,6 +54,23 @@ def doubts(results: Results) -> list[Doubt]:
         *(Doubt(Gravity.SLIGHT, caveat, caveat, is_always_told=True) for caveat in caveats),
     ]
     return sorted(found, key=lambda doubt: doubt.gravity, reverse=True)
+
+
+def _about_the_input(results: Results) -> Iterator[Doubt]:
+    """The warnings that could change the conclusion. Those without a public form are only counted."""
+    warnings = list(filter(gravity_of, results.findings.warnings))
+    for text, gravity in {public_form(warning): gravity_of(warning) for warning in warnings}.items():
+        if text:
+            yield Doubt(gravity, results.as_shown(text))
+    if private := [warning for warning in warnings if not public_form(warning)]:
+        count = counted(len(private), "warning")
+        text = f"{count} about the input could change the conclusion, and may name people or files. {_where(results)}"
+        yield Doubt(max(map(gravity_of, private)), text)
+
+
+def _where(results: Results) -> str:
+    place = "people.html has" if results.settings.report.details else "`da4icl check` prints"
+    return f"{place} every warning in full."
 
 
 def _about(results: Results, methods: list[str], text: str, brief: str = "") -> Doubt:

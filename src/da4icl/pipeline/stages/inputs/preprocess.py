@@ -49,8 +49,6 @@ def preprocess(
         "corpus": corpus.name,
         "checksums": checksums | corrections.checksums(corpus),
         "recordings": {record.id: record.recording.checksum for record in records if record.recording},
-        "findings": vars(findings),
-        "public": findings.public(),
-        "gravities": findings.gravities(),
+        **findings.stored(with_quotes=True),
         "excluded": findings.excluded(),
     }

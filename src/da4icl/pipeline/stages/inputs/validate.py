@@ -28,8 +28,7 @@ def validate(
     """Raises with all errors, or else writes the overlap. `described_models` goes by `Needs.model_key`."""
     findings = Findings(warnings=list(planning_warnings))
     for corpus in corpora:
-        facts = Artifact.holding(corpus).facts
-        findings.extend(Findings.restored(facts["findings"], facts["public"], facts["gravities"]))
+        findings.extend(Findings.restored(Artifact.holding(corpus).facts))
     models = {}
     for key, (job_settings, description) in described_models.items():
         task = JobInputs(job_settings, among(cards, [description]), among(tokenizers, [description])).task()
@@ -42,4 +41,4 @@ def validate(
         log.warning(message)
     findings.stop_on_errors()
     schemas.write_rows(overlap_file, (pair._asdict() for pair in inspection.overlap), schemas.OVERLAP)
-    return {"findings": findings.public(), "gravities": findings.gravities(), "sizes": inspection.sizes}
+    return {**findings.stored(with_quotes=False), "sizes": inspection.sizes}

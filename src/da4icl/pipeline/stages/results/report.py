@@ -101,11 +101,10 @@ def report(
     transcripts = frames["transcripts"]
     transcripts["text"] = [texts[key] for key in zip(transcripts["corpus"], transcripts["id"], strict=True)]
     methods = settings.methods
-    validation = Artifact.holding(overlap).facts
     results = Results(
         settings=settings,
         run=_run_record(settings, pins, lineage),
-        findings=Findings.restored(validation["findings"], validation["findings"], validation["gravities"]),
+        findings=Findings.restored(Artifact.holding(overlap).facts),
         overlap=pd.read_parquet(checked(overlap)),
         costs={method.name: lineage.cost(method) for method in methods},
         method_facts={method.name: lineage.score_facts(method) for method in methods},
