@@ -226,10 +226,10 @@ def test_recordings_are_read_only_with_audio_and_a_transcript_wins(monkeypatch):
         ("c/cn/c.flac", "HC", "recording"),
     ]
     assert any("in place of 1 recordings: ad/b.wav" in note for note in findings.notes)
-    assert any("examiner may be transcribed too, in 2 places" in warning for warning in findings.warnings)
+    assert "transcribed as the participant's in 2 places: c/ad/a.wav, c/cn/c.flac" in findings.errors[0]
     assert "it has 1 channel, and audio.channel is 1" in read(audio={"channel": "right"})[1].errors[0]
     Path("c/cn/a.txt").write_text("another person")
-    assert "duplicate id 'a'" in read(audio={})[1].errors[0]
+    assert "duplicate id 'a'" in read(audio={}, one_speaker=True)[1].errors[0]
     monkeypatch.setattr("da4icl.corpus.audio.sound.can_decode", lambda: False)
     with pytest.raises(StudyError, match=r"da4icl\[audio\]"):
         read(audio={})
@@ -289,7 +289,7 @@ def test_adresso(monkeypatch, cohort):
 @pytest.mark.parametrize(("gem", "pictures"), [("cookie", "123"), ("2", "2")])
 def test_taukadial(monkeypatch, gem, pictures):
     taukadial()
-    records, _ = as_init_reads(monkeypatch, gem=gem)
+    records, _ = as_init_reads(monkeypatch, gem=gem, one_speaker=True)
     assert [(r.id, r.participant, r.label, r.mmse) for r in records] == [
         (f"taukdial-00{n}-{k}", f"taukdial-00{n}", label, 25) for n, label in ((2, "HC"), (3, "MCI")) for k in pictures
     ]
@@ -305,7 +305,8 @@ def test_process(monkeypatch, gem, tasks):
         for task in tasks
     ]
     labels = [{"name": "AD", "aliases": ["dementia"]}, {"name": "MCI"}, {"name": "HC"}]
-    for records, findings in (read(audio={}, labels=labels, gem=gem), as_init_reads(monkeypatch, gem=gem)):
+    reading = {"gem": gem, "one_speaker": True}
+    for records, findings in (read(audio={}, labels=labels, **reading), as_init_reads(monkeypatch, **reading)):
         assert [(r.id, r.participant, r.label, r.mmse, r.sex) for r in records] == expected
         assert not findings.errors
 

@@ -140,15 +140,15 @@ def test_structure_that_is_not_understood_is_refused_with_its_line(content, caus
     assert cause in findings.errors[0]
 
 
-def test_a_speaker_setting_that_picks_nothing_or_little_is_a_warning_and_a_file_can_name_each():
+def test_a_speaker_setting_that_picks_nothing_or_little_is_refused_and_a_file_can_name_each():
     Path("talks").mkdir()
     write("talks/a.json", json.dumps({"segments": segments(*TURNS)}))
     write("talks/b.json", json.dumps({"segments": segments(("SPEAKER_00", f"{ONE} {TWO}"), ("SPEAKER_01", "Go on."))}))
     write("talks/c.txt", SAID)
-    warnings = " ".join(texts("talks", speaker="SPEAKER_01")[1].warnings)
-    assert "b.json (2 of 11 words)" in warnings
-    assert "no speakers are marked in talks/c.txt" in warnings
-    assert "a.json" not in warnings
+    errors = " ".join(texts("talks", speaker="SPEAKER_01")[1].errors)
+    assert "b.json (18%)" in errors
+    assert "no speakers are marked in talks/c.txt" in errors
+    assert "a.json" not in errors
     write("who.csv", "id;speaker\na;SPEAKER_01\nb.wav;SPEAKER_00\n")
     assert texts("talks", speaker_file="who.csv")[0] == [SAID] * 3
 

@@ -27,9 +27,8 @@ def study(tones, recogniser):
     for n, (id_, text) in enumerate(TEXTS.items()):
         write(f"c/{['ad', 'cn'][n % 2]}/{id_}.wav", said(text))
     corpora = [{"name": "c", "path": "c"}]
-    configure(
-        corpora=corpora, folds=2, seeds=1, methods=["tfidf"], model={"device": "cpu"}, audio={"model": recogniser}
-    )
+    configure(corpora=corpora, folds=2, seeds=1, methods=["tfidf"], model={"device": "cpu"})
+    configure(audio={"model": recogniser}, one_speaker=True)
     return tones
 
 
@@ -41,7 +40,7 @@ def texts(until="statistics", **overrides):
 
 
 def heard(path, recogniser, speaker=None, **audio):
-    reading = Reading(pauses=True, speaker=speaker, audio={"model": recogniser} | audio)
+    reading = Reading(pauses=True, speaker=speaker, one_speaker=True, audio={"model": recogniser} | audio)
     records, findings = read_texts([Path(path)], reading)
     return [record.text for record in transcribe_records(records, reading, findings)], findings
 
@@ -130,7 +129,7 @@ def test_a_correction_is_used_and_never_overwritten(study):
 
 
 def test_predict_warns_where_only_the_query_is_a_recording(tones, recogniser, llama):
-    make_cohort(llama, 12, methods=["tfidf"], audio={"model": recogniser})
+    make_cohort(llama, 12, methods=["tfidf"], audio={"model": recogniser}, one_speaker=True)
     run_here()
     write("q.wav", said("the girl is drying a plate"))
     warnings = da4icl.predict("q.wav", texts={"typed": "the girl is drying a plate"}).set_index("id")["warning"]
@@ -154,18 +153,41 @@ def test_two_speakers_come_apart_and_listening_is_no_pause(tones, recogniser):
     write("two.wav", examiner, participant)
     assert heard("two.wav", recogniser, channel="right")[0] == ["the boy is ... falling"]
     assert heard("two.wav", recogniser, channel=0)[0] == ["well there"]
-    mixed, findings = heard("two.wav", recogniser)
-    assert (mixed, "examiner may be" in findings.warnings[0]) == (["the boy well there is ... falling"], True)
+    assert heard("two.wav", recogniser)[0] == ["the boy well there is ... falling"]
     turns = [(0, 0.7, "B"), (1.25, 0.7, "A"), (2.5, 1.7, "B")]
     Path("any.rttm").write_text("".join(f"SPEAKER x 1 {a} {b} <NA> <NA> {who} <NA> <NA>\n" for a, b, who in turns))
     parted, findings = heard("two.wav", recogniser, "B", segments="any.rttm")
     assert (parted, findings.warnings) == (["the boy is ... falling"], [])
 
 
-def test_another_language_is_warned_of(tones, recogniser):
-    write("a.wav", said("the boy"))
-    assert any("may be a translation" in w for w in heard("a.wav", recogniser, language="pt")[1].warnings)
-    assert not any("translation" in w for w in heard("a.wav", recogniser, language="auto")[1].warnings)
+def test_another_language_is_refused_also_where_the_transcription_is_stored(study):
+    with pytest.raises(StudyError, match=r"p0\.wav: it sounds like en, and `audio.language` is pt"):
+        run_here("statistics", audio={"language": "pt"})
+    report, can_run = check(load_settings({"audio": {"language": "pt"}}))
+    assert (can_run, "p7.wav: it sounds like en" in report, study.loads) == (False, True, 1)
+    assert texts(audio={"language": "auto"})[0] == TEXTS
+
+
+def test_a_recording_of_unknown_speakers_is_refused_before_any_is_transcribed(study):
+    for settings in ({}, {"skip_unreadable": True}, {"audio": {"channel": 0}}):
+        with pytest.raises(StudyError, match=r"8 places: c/ad/p0\.wav.*audio\.segments.*one_speaker: true"):
+            run_here("statistics", one_speaker=False, **settings)
+    assert study.loads == 0
+
+
+def test_the_examiner_is_refused_in_what_a_microphone_picked_up_and_in_a_correction(study, monkeypatch):
+    for path in Path("c").rglob("*.wav"):
+        write(path, said(TEXTS[path.stem]), said("well"))
+    configure(one_speaker=False, audio=load_settings().audio.model_dump() | {"channel": "left"})
+    monkeypatch.setattr(study, "phrases", lambda self, window: ["Tell me everything you see. The boy falls."])
+    with pytest.raises(StudyError, match=r"8 places: c/ad/p0\.wav \('tell me everything'\)"):
+        run_here("validate")
+    Path("transcribed/c").mkdir(parents=True, exist_ok=True)
+    Path("transcribed/c/p0.txt").write_text("What else do you see? A girl.")
+    configure(drop_phrases=["tell me everything you see"])
+    assert "the participant's in transcribed/c/p0.txt ('what else do you see')" in check(load_settings())[0]
+    Path("transcribed/c/p0.txt").write_text("INV: What else do you see?\nPAR: A girl.")
+    assert "examiner" not in check(load_settings())[0]
 
 
 def test_a_batch_is_halved_when_memory_runs_out(study, monkeypatch):

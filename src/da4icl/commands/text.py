@@ -11,6 +11,7 @@ from da4icl.settings import Reading
 
 def print_texts(files: Sequence[Path], reading: Reading) -> None:
     """Prints a line for each transcript, and what reading found on standard error."""
+    reading = reading.model_copy(update={"one_speaker": True})  # it scores nothing, and shows what there is to remove
     records, findings = read_texts(files, reading, audio_is_asked=False)
     if any(record.waits for record in records):
         from da4icl.transcription.standalone import transcribe_records

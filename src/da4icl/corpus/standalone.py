@@ -1,8 +1,8 @@
 """Reads files, folders and tables that belong to no corpus, for `da4icl text` and `da4icl predict`."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from da4icl.corpus.audio.annotations import has_speaker_labels
@@ -11,7 +11,7 @@ from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.folders import sort_files
 from da4icl.corpus.formats.media import MEDIA
 from da4icl.corpus.formats.recogniser_output import is_other_csv
-from da4icl.corpus.formats.registry import KINDS, TRANSCRIPTS
+from da4icl.corpus.formats.registry import KINDS, TRANSCRIPTS, clean_id
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.reader import Reader
 from da4icl.corpus.record import Record
@@ -24,11 +24,28 @@ from da4icl.settings import CorpusSettings, Reading
 
 
 class _StandaloneReader(Reader):
-    """A reader without labels, which also looks for a recording's segments beside it."""
+    """A reader without labels, which knows what it found in each transcript, and looks for segments beside it."""
 
     def __init__(self, corpus: CorpusSettings, reads_one_file: bool) -> None:
         super().__init__(corpus, labels=())
         self._reads_one_file = reads_one_file
+        self.findings_by_id: dict[str, Findings] = defaultdict(Findings)
+
+    @contextmanager
+    def _noting(self, own: Findings) -> Iterator[None]:
+        """Copies the errors and warnings that are found meanwhile to `own`."""
+        errors, warnings = len(self.findings.errors), len(self.findings.warnings)
+        yield
+        own.errors += self.findings.errors[errors:]
+        own.warnings += self.findings.warnings[warnings:]
+
+    def file(self, path: Path) -> Record:
+        with self._noting(self.findings_by_id[clean_id(path.name)]):
+            return super().file(path)
+
+    def row(self, row: Row) -> None:
+        with self._noting(self.findings_by_id[row.id]):
+            super().row(row)
 
     def advice_for(self, path: Path) -> Advice:
         """`columns` must go on suiting the study's own tables, and an export has no config."""
@@ -61,7 +78,7 @@ def _is_table(path: Path, reading: Reading) -> bool:
     return is_other_csv(path, reading.encoding)
 
 
-def _read_paths(paths: Sequence[Path], reading: Reading, audio_is_asked: bool, with_tables: bool) -> Reader:
+def _read_paths(paths: Sequence[Path], reading: Reading, audio_is_asked: bool, with_tables: bool) -> _StandaloneReader:
     """Unless `audio_is_asked`, a folder's recordings are read only if it has no transcript.
 
     If `with_tables`, the tables in a folder say who is who.
@@ -108,4 +125,7 @@ def read_new(
             f"{some(paths) or 'predict'}: no transcripts. Give a table with id and text, recordings, or {KINDS}."
         )
     counts = Counter(record.id for record in reader.records)
-    return [record for record in reader.records if counts[record.id] == 1], reader.findings.gather()
+    usable = [
+        record for record in reader.records if counts[record.id] == 1 and not reader.findings_by_id[record.id].errors
+    ]
+    return usable, reader.findings.gather()

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 from da4icl.corpus.problems import Doubt, Gravity
 from da4icl.corpus.words import count_words, spaced
-from da4icl.errors import some
 
 FILLER = re.compile(r"\b(?:u+h+|u+m+|er|erm|eh|hm+|mm+)\b")
 # What an examiner says to begin or prolong a picture description.
@@ -22,16 +21,8 @@ def fillers_per_100_words(texts: Sequence[str]) -> float:
 
 
 def transcription_warnings(corpora: Mapping[str, Mapping[str, str]]) -> list[str]:
-    """Warnings about examiners' words and about fillers. `corpora` gives each corpus's texts by id."""
-    warnings = []
-    for name, texts in corpora.items():
-        if ids := [id_ for id_, text in texts.items() if EXAMINER.search(text)]:
-            warning = (
-                f"{name}: likely examiner prompts, such as 'tell me everything', in {some(ids)}. "
-                "Mark speakers with prefixes (INV:, PAR:), or list the prompts in drop_phrases."
-            )
-            warnings.append(Doubt(warning, Gravity.BIASED))
-    return warnings + filler_warnings({name: list(texts.values()) for name, texts in corpora.items()})
+    """`filler_warnings`, for each corpus's texts by id."""
+    return filler_warnings({name: list(texts.values()) for name, texts in corpora.items()})
 
 
 def filler_warnings(corpora: Mapping[str, Sequence[str]]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from da4icl.corpus.audio.transcriptions import Transcription
+from da4icl.corpus.audio.transcriptions import OTHER_LANGUAGE, Transcription
 from da4icl.engine import devices
 from da4icl.engine.memo import COMPUTING, installed
 from da4icl.errors import StudyError
@@ -16,7 +16,7 @@ from da4icl.transcription.voice import Window, find_speech, pack_windows
 from da4icl.transcription.whisper import Whisper, Words
 
 BATCH = {"cpu": 8, "mps": 8, "cuda": 32}  # windows
-SURE = 0.9  # the probability of another language, from which the set one is doubted
+SURE = 0.9  # the probability of another language, from which a recording is refused
 
 
 @dataclass(eq=False)
@@ -35,8 +35,9 @@ class _Draft:
         likeliest = max(probabilities, key=lambda language: probabilities[language])
         language = likeliest if self.request.language == ANY_LANGUAGE else self.request.language
         self.transcription.language = language
+        self.transcription.likeliest_language = likeliest
         if likeliest != language and probabilities[likeliest] > SURE:
-            self.doubt("language")
+            self.doubt(OTHER_LANGUAGE)
         if self.request.prompt_for(language) is None:
             self.doubt("no prompt")
 

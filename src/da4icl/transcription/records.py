@@ -42,17 +42,20 @@ def with_transcriptions(
     unused_corrections = dict(corrections.files) if corrections else {}
     for record in records:
         transcription = _transcription_of(record, reading.audio, transcriptions)
+        own = Findings()
         try:
             if corrections and record.recording and record.id in unused_corrections:
                 path = unused_corrections.pop(record.id)
-                findings.notes.append(OneOf(f"{name}: your correction was used in {{cases}}.", str(path)))
-                record = finish_record(corrections.applied(record, findings), reading)
+                own.notes.append(OneOf(f"{name}: your correction was used in {{cases}}.", str(path)))
+                record = finish_record(corrections.applied(record, own), reading)
             elif transcription:
-                record = finish_record(with_words(record, transcription, reading.pauses, findings), reading)
+                record = finish_record(with_words(record, transcription, reading, own), reading)
                 used[record.id] = transcription
-            readable.append(with_times(record, transcription) if transcription else record)
+            if not own.errors:
+                readable.append(with_times(record, transcription) if transcription else record)
         except Unreadable as error:
-            findings.unreadable(error, reading.skip_unreadable)
+            own.unreadable(error, reading.skip_unreadable)
+        findings.extend(own)
     if unused_corrections:
         paths = some(unused_corrections.values())
         findings.warnings.append(f"{name}: not used, since no recording of that id is read: {paths}.")

@@ -5,18 +5,34 @@ from pathlib import Path
 
 from da4icl.corpus.audio import sound
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
+from da4icl.corpus.formats.examiner import check_share, refuse_mixed
 from da4icl.corpus.formats.registry import clean_id
 from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import RECORDING, Record, Recording
-from da4icl.delivery import Delivery
+from da4icl.delivery import Delivery, Spans
 from da4icl.hashing import checksum
-from da4icl.settings import AudioSettings
+from da4icl.settings import AudioSettings, Reading
+
+MIXED = (
+    "The examiner's words would be transcribed as the participant's in {cases}. Say who speaks when with "
+    "`audio.segments` (--segments), or set `audio.channel` if each person has a microphone."
+)
+
+
+def _seconds_in(spans: Spans) -> float:
+    return sum(end - start for start, end in spans)
 
 
 def read_recording(
     path: Path, audio: AudioSettings, speaker: str | None, times: SpeakerTimes | None, findings: Findings
 ) -> Record:
+    """`open_recording` without its refusals of the examiner's words."""
+    return open_recording(path, Reading(audio=audio, speaker=speaker, one_speaker=True), times, findings)
+
+
+def open_recording(path: Path, reading: Reading, times: SpeakerTimes | None, findings: Findings) -> Record:
     """A recording's record, once the whole file has been checked. Its checksum stands in for its text."""
+    audio = reading.audio or AudioSettings()
     seconds, channels, warnings = sound.examine(path)
     findings.warnings += (OneOf(kind, str(path)) for kind in warnings)
     if audio.channel is not None and audio.channel >= channels:
@@ -24,10 +40,11 @@ def read_recording(
         raise Unreadable(
             f"{path}: it has {count}, and audio.channel is {audio.channel}. They count from 0, which is the left one."
         )
-    participant, others = times.spans(path, seconds, speaker, findings) if times else (None, ())
-    if not times and (audio.channel is None or channels == 1):
-        kind = "The examiner may be transcribed too, in {cases}. `audio.channel` or `audio.segments` prevents that."
-        findings.warnings.append(OneOf(kind, str(path), gravity=Gravity.BIASED))
+    participant, others = times.spans(path, seconds, reading.speaker, findings) if times else (None, ())
+    if participant:
+        check_share(_seconds_in(participant), _seconds_in(participant + others), str(path), reading, findings)
+    elif audio.channel is None or channels == 1:
+        refuse_mixed(MIXED, str(path), reading, findings)
     recording = Recording(path, checksum(path), seconds, audio.channel, participant, others)
     delivery = Delivery(is_recognised=True)
     return Record(

@@ -8,7 +8,6 @@ from da4icl.corpus.audio.annotations import audacity_labels, is_silence
 from da4icl.corpus.audio.segment_files import READERS, RTTM, SEGMENTS, Stretch, recording_key, rttm_by_recording
 from da4icl.corpus.audio.spans import merged
 from da4icl.corpus.formats.grammar import participant_keys, speaker_key
-from da4icl.corpus.formats.turns import check_share
 from da4icl.corpus.listing import files_under
 from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.record import Spans
@@ -31,8 +30,8 @@ def _refuse_late(stretches: Sequence[Stretch], recording: Path, seconds: float) 
             )
 
 
-def _check_participant(stretches: Sequence[Stretch], recording: Path, speaker: str | None, findings: Findings) -> None:
-    """Refuses segments in which the participant says nothing, and warns if a chosen one says little."""
+def _check_participant(stretches: Sequence[Stretch], recording: Path, speaker: str | None) -> None:
+    """Refuses segments in which the participant says nothing."""
     milliseconds: Counter[str] = Counter()
     for stretch in stretches:
         milliseconds[speaker_key(stretch.speaker)] += round(1000 * (stretch.end - stretch.start))
@@ -42,8 +41,6 @@ def _check_participant(stretches: Sequence[Stretch], recording: Path, speaker: s
             f"{recording}: its segments have no participant speech. Their speakers are {names}. Set `speaker` "
             "(--speaker for `da4icl text`) to the participant's, or name each file's in `speaker_file`."
         )
-    if speaker:
-        check_share(milliseconds, speaker_key(speaker), str(recording), findings, "milliseconds")
 
 
 class SpeakerTimes:
@@ -107,7 +104,7 @@ class SpeakerTimes:
             if not _is_nobody(stretch.speaker) or speaker_key(stretch.speaker) in wanted
         ]
         _refuse_late(stretches, recording, seconds)
-        _check_participant(stretches, recording, speaker, findings)
+        _check_participant(stretches, recording, speaker)
         participant = []
         others = []
         for stretch in stretches:

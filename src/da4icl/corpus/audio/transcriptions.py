@@ -8,20 +8,21 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from da4icl.corpus.formats.cleaning import PAUSE, normalise
+from da4icl.corpus.formats.examiner import check_prompts
 from da4icl.corpus.formats.markup import without_events
 from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import Record
 from da4icl.delivery import Spans, pauses_in
 from da4icl.errors import some
+from da4icl.settings import Reading
 
+OTHER_LANGUAGE = "language"  # Whisper is sure of another language than the one that is set
 DOUBTS = {
     "loop": "The recogniser fell into a loop of repeated words in {cases}. The repeats were cut to three. Listen to "
     "it, and correct the transcript.",
     "unprompted": "The recogniser looped or repeated its prompt in {cases}, so that part was transcribed without the "
     "prompt, and may lack fillers. Listen to it, and correct the transcript.",
     "no prompt": "There is no prompt for the language of {cases}, so fillers may be lost. Write one in `audio.prompt`.",
-    "language": "The language does not sound like `audio.language` in {cases}, so the text may be a translation. "
-    "Correct that setting, or set it to auto.",
     "soft": "Speech that is much softer than the loudest sound was made louder in {cases}. It could be a voice in the "
     "background. Listen to it, and correct the transcript.",
 }
@@ -32,7 +33,8 @@ class Transcription(BaseModel):
 
     phrases: list[str]  # with a pause between each two
     language: str = ""
-    doubts: list[str] = []  # keys of DOUBTS
+    doubts: list[str] = []  # keys of DOUBTS, or OTHER_LANGUAGE
+    likeliest_language: str = ""  # an earlier release did not keep it
     device: str = ""
     versions: list[tuple[str, str]] = []
     edition: int = 1  # of the way from a file to its speech
@@ -50,15 +52,23 @@ class Transcription(BaseModel):
         return separator.join(phrases)
 
 
-def with_words(record: Record, heard: Transcription, pauses: bool, findings: Findings) -> Record:
+def with_words(record: Record, heard: Transcription, reading: Reading, findings: Findings) -> Record:
     """A recording's record, with its transcription in place of the stand-in."""
-    text = heard.text(pauses)
+    if OTHER_LANGUAGE in heard.doubts:
+        raise Unreadable(
+            f"{record.place}: it sounds like {heard.likeliest_language or 'another language'}, and `audio.language` is "
+            f"{heard.language}, so Whisper would translate it. Correct that setting, or set it to auto. If Whisper is "
+            "wrong, put a transcript beside the recording."
+        )
+    text = heard.text(reading.pauses)
     if not text:
         raise Unreadable(
             f"{record.place}: no speech was found in it. Check audio.channel and audio.segments; or put a transcript "
             "beside it, remove it, or set skip_unreadable: true."
         )
     findings.warnings += (OneOf(DOUBTS[doubt], record.place) for doubt in heard.doubts)
+    # The participant's microphone may have picked up the examiner.
+    check_prompts(text, record.place, reading, findings, is_marked=bool(record.recording and record.recording.spans))
     return replace(record, text=text)
 
 
@@ -82,4 +92,5 @@ def note_languages(name: str, heard: Mapping[str, Transcription], findings: Find
             ids = ids_by_language[language]
             counts.append(f"{len(ids)} in {language} ({some(ids, 3)})")
         warning = f"{name}: the recordings are in several languages: {'; '.join(counts)}."
-        findings.warnings.append(Doubt(warning, Gravity.BIASED))
+        public = f"{name}: the recordings are in several languages: {', '.join(sorted(ids_by_language))}."
+        findings.warnings.append(Doubt(warning, Gravity.BIASED, public))

@@ -1,7 +1,6 @@
 """Reads a CHAT file: the participant's speech in the chosen task, and what the headers say of them."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import NamedTuple
 
 from da4icl.corpus.formats.chat_tier import MOST_ADDED, MalformedTier, clean_tier, marks_in_tiers, times_of_tier
 from da4icl.corpus.formats.decoding import read_text
+from da4icl.corpus.formats.examiner import check_prompts, check_share
 from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.formats.turns import check_share
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import MODEL_WRITTEN, Claim, Record, clean_sex, number_or_none, within_range
 from da4icl.corpus.words import words_of
@@ -248,12 +247,9 @@ def _delivery(chat: ChatFile, spoken: Sequence[Utterance]) -> Delivery:
     return replace(marks, turns=tuple(tuple(sorted(turn)) for turn in turns if turn), untimed_words=untimed_words)
 
 
-def _word_counts(utterances: Sequence[Utterance]) -> Counter[str]:
-    """Roughly how many words each speaker says."""
-    counts: Counter[str] = Counter()
-    for utterance in utterances:
-        counts[utterance.speaker.casefold()] += len(_WORD_START.findall(utterance.tier))
-    return counts
+def _word_count(utterances: Sequence[Utterance]) -> int:
+    """Roughly how many words these utterances have."""
+    return sum(len(_WORD_START.findall(utterance.tier)) for utterance in utterances)
 
 
 def _describe(record: Record, person: _IdFields, place: str, findings: Findings) -> None:
@@ -287,8 +283,8 @@ def read_chat(path: Path, reading: Reading, findings: Findings) -> Record:
             f"{path}: no participant speech: {speaker.upper()} says no word{where} "
             f"(speakers: {', '.join(chat.speaking)}). Set `speaker`, remove the file, or set skip_unreadable: true."
         )
-    if reading.speaker:
-        check_share(_word_counts(utterances), speaker, str(path), findings)
+    check_share(_word_count(participants_utterances), _word_count(utterances), str(path), reading, findings)
+    check_prompts(speech, str(path), reading, findings, is_marked=True)
     delivery = _delivery(chat, participants_utterances)
     record = Record(clean_id(path.name), str(path), speech, synthetic=chat.synthetic, delivery=delivery)
     for code, (line, fields) in chat.ids.items():

@@ -1,20 +1,17 @@
 """From everyone's lines to the participant's speech: keeps their turns, and cleans those."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from da4icl.corpus.formats import markup
+from da4icl.corpus.formats import examiner, markup
 from da4icl.corpus.formats.chat_tier import MalformedTier, clean_tier, marks_in_tiers
 from da4icl.corpus.formats.cleaning import normalise
-from da4icl.corpus.formats.grammar import UNATTRIBUTED, Line, Turn, at, is_role, participant_keys, speaker_key, turns_of
-from da4icl.corpus.problems import Findings, Gravity, OneOf, Unreadable
+from da4icl.corpus.formats.grammar import UNATTRIBUTED, Line, Turn, at, is_role, participant_keys, turns_of
+from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.words import count_words
 from da4icl.delivery import Delivery
 from da4icl.settings import Reading
-
-SMALL_SHARE = 1 / 3
 
 _CHAT_HEADER_OR_TIER = re.compile(r"@Begin|@Participants:|%[a-z]{3,4}:")
 # A retracing such as [//], a replacement such as [: boy], a repetition, a filler such as &-uh, or a time bullet.
@@ -34,42 +31,20 @@ def lines_of(text: str) -> list[Line]:
     return [Line(number, words) for number, words in enumerate(text.split("\n"), 1)]
 
 
-def check_share(words: Mapping[str, int], chosen: str, place: str, findings: Findings, unit: str = "words") -> None:
-    """Warns if the chosen speaker says little. `words` has each speaker's amount, in that unit.
-
-    Recognisers number speakers anew in each file, so one setting can pick the examiner in some.
-    """
-    total = sum(words.values())
-    if words[chosen] < SMALL_SHARE * total and words[chosen] < max(words.values()):
-        kind = (
-            "The chosen speaker says few of the words in {cases}. If that is the examiner, name each file's speaker "
-            "with `speaker_file`."
-        )
-        findings.warnings.append(OneOf(kind, f"{place} ({words[chosen]} of {total} {unit})", gravity=Gravity.BIASED))
-
-
 def participants(turns: Sequence[Turn], place: str, speaker: str | None, findings: Findings) -> list[Turn]:
     """The participant's turns; or all turns, if no speakers are marked."""
-    words: Counter[str] = Counter()
-    for turn in turns:
-        if turn.speaker and turn.words:
-            words[turn.speaker] += count_words(turn.words)
-    if not words:
-        if speaker:
-            kind = "`speaker` is set, but no speakers are marked in {cases}, so all words were kept."
-            findings.warnings.append(OneOf(kind, place))
+    speaking = {turn.speaker for turn in turns if turn.speaker and turn.words}
+    if not speaking:
         return list(turns)
     wanted = participant_keys(speaker)
-    if not wanted & words.keys():
-        names = dict.fromkeys(turn.written for turn in turns if turn.speaker in words and turn.written)
+    if not wanted & speaking:
+        names = dict.fromkeys(turn.written for turn in turns if turn.speaker in speaking and turn.written)
         raise Unreadable(
             f"{place}: no participant speech: its speakers are {', '.join(sorted(names))}. "
             "Set `speaker` (--speaker for `da4icl text`) to the participant's. If they are words, join the lines."
         )
-    if speaker:
-        check_share(words, speaker_key(speaker), place, findings)
     # These could also be the participant's own words, so that dropping them is never silent.
-    if doubtful := [key for key in words.keys() - wanted if key == UNATTRIBUTED or not is_role(key)]:
+    if doubtful := [key for key in speaking - wanted if key == UNATTRIBUTED or not is_role(key)]:
         kind = "Turns whose speaker is not known, or has no usual role, in {cases}. `da4icl text` shows the rest."
         findings.left_out.append(OneOf(kind, place, ", ".join(sorted(doubtful))))
     return [turn for turn in turns if turn.speaker in wanted]
@@ -97,7 +72,7 @@ def _clean_as_chat(utterances: Sequence[str], place: str, pauses: bool, findings
     try:
         return clean_tier(" ".join(utterances), pauses)
     except MalformedTier as error:
-        raise Unreadable(f"{place}: it has CHAT codes, and {error}. Mend it.") from None
+        raise Unreadable(f"{place}: it has CHAT codes, and {error}. Fix it.") from None
 
 
 def _clean_as_prose(utterances: list[str], place: str, findings: Findings) -> str:
@@ -107,13 +82,30 @@ def _clean_as_prose(utterances: list[str], place: str, findings: Findings) -> st
     return normalise(" ".join(without_events))
 
 
+def _word_count(turns: Sequence[Turn]) -> int:
+    return sum(count_words(turn.words) for turn in turns)
+
+
+def _check_for_examiner(
+    text: str, kept: Sequence[Turn], all_turns: Sequence[Turn], place: str, reading: Reading, findings: Findings
+) -> None:
+    """Refuses the text of the turns that were kept if the examiner may speak in it."""
+    is_marked = any(turn.speaker and turn.words for turn in kept)
+    if not is_marked and examiner.is_numbered(reading.speaker):
+        problem = "`speaker` is set, but no speakers are marked in {cases}, so all words would be kept. Mark them."
+        examiner.refuse_mixed(problem, place, reading, findings)
+    examiner.check_share(_word_count(kept), _word_count(all_turns), place, reading, findings)
+    examiner.check_prompts(text, place, reading, findings, is_marked)
+
+
 def participant_speech(lines: Sequence[Line], place: str, reading: Reading, findings: Findings) -> Speech:
     """What the participant says in a transcript's lines."""
     if any(_CHAT_HEADER_OR_TIER.match(line.words) for line in lines):
         raise Unreadable(f"{place}: this is CHAT, whose tiers would be read as words. Save it as a .cha file.")
     if not any(_CHAT_CODE.search(line.words) for line in lines):  # in CHAT, <a b> is a group of words
         lines = _without_tags(lines)
-    turns = participants(turns_of(lines, place, reading.speaker), place, reading.speaker, findings)
+    all_turns = turns_of(lines, place, reading.speaker)
+    turns = participants(all_turns, place, reading.speaker, findings)
     utterances = [_words_of(turn, place) for turn in turns]
     if any(map(_CHAT_CODE.search, utterances)):  # a transcriber's codes can give the label away
         text = _clean_as_chat(utterances, place, reading.pauses, findings)
@@ -125,4 +117,5 @@ def participant_speech(lines: Sequence[Line], place: str, reading: Reading, find
         raise Unreadable(f"{place}: the text has half of a character, so it was cut or damaged. Write it again.")
     if not re.search(r"\w", text):
         raise Unreadable(f"{place}: no participant speech. Remove it, or set skip_unreadable: true.")
+    _check_for_examiner(text, turns, all_turns, place, reading, findings)
     return Speech(text, delivery)
