@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from clinic import people
+from studies import invoke
 
 from da4icl.commands.init import init_study
 from da4icl.config.loading import load_settings
@@ -11,6 +12,7 @@ from da4icl.corpus.reader import read_corpus
 from da4icl.errors import StudyError
 from da4icl.settings import PromptSettings
 
+TFIDF = ("--config", "methods=[tfidf]", "reference=tfidf")
 HEADERS = {
     "id": "Sample",
     "label": "Group",
@@ -96,3 +98,50 @@ def test_what_a_user_adds_at_the_end_replaces_a_guess_and_nothing_else():
         config.write("labels: [{name: bad}, {name: good}]\n")
     with pytest.raises(StudyError, match="'labels' stands twice"):
         load_settings()
+
+
+def test_1_and_0_are_classes_of_their_own_and_1_is_positive():
+    people("support", 4).assign(label=[0, 1] * 2).to_csv("cohort.csv", index=False)
+    settings, records = read("cohort.csv")
+    assert settings.label_names == ("1", "0") and [record.label for record in records] == ["0", "1"] * 2
+
+
+def test_codes_take_the_names_of_their_folders():
+    write_folders(rows := people("support", 6, ("AD", "HC")), {"AD": "Dementia", "HC": "Controls"})
+    rows[["id"]].assign(label=[0, 1] * 3).to_csv("talks.csv", index=False)
+    assert [record.label for record in read("talks")[1]] == rows["label"].tolist()
+
+
+def test_folders_that_contradict_the_table_do_not_become_its_aliases():
+    write_folders(rows := people("support", 6, ("AD", "HC")), {"AD": "Controls", "HC": "ADs"})
+    rows[["id", "label"]].to_csv("talks.csv", index=False)
+    init_study(Path(), "cohort", Path("talks"))
+    assert (
+        "the label file says AD but the folder says 'Controls'" in invoke("check", *TFIDF).output.partition("stop")[2]
+    )
+
+
+@pytest.mark.parametrize(("table", "given"), [("talks.csv", None), ("talks/who.csv", None), ("who.csv", "who.csv")])
+def test_class_folders_with_a_table_of_participants(table, given):
+    write_folders(rows := people("support", 8, ("AD", "HC")), {"AD": "AD", "HC": "HC"})
+    rows[["id"]].assign(participant=list("abcd") * 2).to_csv(table, index=False)
+    _, records = read("talks", given)
+    assert [(record.label, record.participant) for record in records] == list(
+        zip(rows["label"], "abcd" * 2, strict=True)
+    )
+
+
+def test_of_several_likely_columns_the_first_is_not_simply_taken():
+    rows = people("support", 6, ("AD", "HC"))
+    table = rows[["id", "text"]].assign(dx___1=[0, 1] * 3, dx___2=[1, 0] * 3, age_at_onset=50, age_at_visit=rows["age"])
+    table.assign(mmse_orient=9, mmse_date="2024-01-05", mmse_v1=rows["mmse"]).to_csv("cohort.csv", index=False)
+    _, records = read("cohort.csv")
+    assert [[record.age, record.mmse] for record in records] == rows[["age", "mmse"]].to_numpy().tolist()
+    assert {record.label for record in records} == {None}
+    assert "dx___1, dx___2" in Path("config.yaml").read_text()
+
+
+def test_participant_id_may_be_the_id():
+    rows = people("support", 6).rename(columns={"id": "participant_id"})
+    rows.to_csv("cohort.tsv", sep="\t", index=False)
+    assert [record.id for record in read("cohort.tsv")[1]] == rows["participant_id"].tolist()

@@ -15,9 +15,9 @@ from da4icl.retrieval import Transcript
 
 
 def read(cells, column="rt"):
-    write_table("t.csv", [("id", "text", column), *((f"p{n}", "the boy", cell) for n, cell in enumerate(cells))])
+    write_table("t.csv", [("id", "text", column), *((f"p{n:02}", "the boy", cell) for n, cell in enumerate(cells))])
     records, findings = corpus("t.csv", columns={column: None})
-    return [record.further.get(column) for record in records.values()], findings
+    return [record.further.get(column, getattr(record, column, None)) for record in records.values()], findings
 
 
 @pytest.mark.parametrize(
@@ -40,13 +40,51 @@ def test_the_whole_column_settles_what_a_mark_means(cells, numbers):
 
 
 @pytest.mark.parametrize("cell", ["1,765", "1.765"])
-def test_a_column_that_nothing_settles_is_never_read_in_silence(cell):
+def test_a_column_that_nothing_settles_is_refused(cell):
     (error,) = read(["875", cell])[1].errors
     assert error.startswith(f"t.csv:3: in the column rt, '{cell}' could be 1765 or 1.765.")
     numbers, findings = read(["2", cell])
-    assert numbers == [2, 1.765] and "was read with decimals" in findings.warnings[0]
+    assert numbers == [2, 1.765] and bool(findings.errors) == ("," in cell)
     numbers, findings = read(["12", cell], "education")
     assert (numbers, findings.warnings) == ([12, 1.765], [])
+
+
+@pytest.mark.parametrize(
+    ("column", "real", "codes"),
+    [
+        ("moca", [15, 18, 22, 26, 28], [88, -4, -1, 97]),
+        ("moca", [5, *range(14, 31)], [-4, 999]),
+        ("naming", [35, 41, 52, 58, 60], [99, 888.8]),
+        ("cdr", [0, 0, 0.5, 1, 2], [9, -9]),
+        ("smokes", [0, 1, 0, 1], [99]),
+        ("trails", [45, 88, 99, 130, 300], [996, 997, 9999]),
+        ("z", [-2.4, -4, -1, 0.3, 1.2, 0.8], [-99, -999, 99]),
+        ("change", [-4, -2, -1, 0, 1, 3, 9], []),
+        ("ace", [52, 61, 74, 77, 88, 99], []),
+        ("errors", [0, 1, 2, 4, 9], []),
+        ("age_at_onset", [55, 58, 60, 88, 99], [999]),
+        ("age", [60, 62, 63, 88, 99], [-9]),
+        ("age", [19, 22, 25, 31], [99]),
+    ],
+)
+def test_a_code_is_missing_only_far_outside_the_rest_of_its_column(column, real, codes):
+    found, findings = read([*real, *codes], column)
+    assert found == [*real, *[None] * len(codes)]
+    assert all(f"'{code}'" in " ".join(findings.warnings) for code in codes) and not findings.errors
+
+
+@pytest.mark.parametrize(
+    ("column", "numbers"),
+    [
+        ("age", {"90+": 90, ">89": 90, "≥ 90": 90, "90 or older": 90, "70-74": 72, "71,5": 71.5, "68 years": 68}),
+        ("age", {"72;06": 72.5, "72;06.15": 72.5, "72;": 72, "72y6m": 72.5, "72 years 3 months": 72.25}),
+        ("education", {"16+": 16, "12 yrs": 12}),
+        ("mmse", {"28/30": 28, "19": 19}),
+    ],
+)
+def test_numbers_as_clinics_write_them(column, numbers):
+    found, findings = read(numbers, column)
+    assert (found, findings.warnings) == (list(numbers.values()), [])
 
 
 def test_a_workbooks_numbers_have_no_notation():

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import docx
-import openpyxl
 import pandas as pd
 import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
-from test_tools import ASK, ONE, SAID, TWO, corpus, texts, workbook
+from test_tools import ASK, ONE, SAID, TWO, corpus, texts
 
 
 def document(name, *paragraphs, rows=()):
@@ -86,13 +85,3 @@ def test_speech_that_opens_with_one_letter_is_not_salt():
     assert texts("a.txt", "E aí ela foi.\nA menina saiu.\nO sapato caiu.")[0] == [
         "e aí ela foi. a menina saiu. o sapato caiu."
     ]
-
-
-def test_hidden_rows_are_mentioned():
-    workbook("t.xlsx", [("id", "text"), ("a", ONE), ("b", TWO)])
-    assert not corpus("t.xlsx")[1].warnings
-    book = openpyxl.load_workbook("t.xlsx")
-    book.active.row_dimensions[3].hidden = book.active.row_dimensions[9].hidden = True
-    book.save("t.xlsx")
-    records, findings = corpus("t.xlsx")
-    assert list(records) == ["a", "b"] and "filtered out were read like the others: 3. " in findings.warnings[0]

@@ -14,12 +14,15 @@ from layouts import chat, speech, write
 
 from da4icl.config.study import Settings
 from da4icl.corpus.reader import read_corpus
-from da4icl.corpus.transcription_style import transcription_warnings
+from da4icl.corpus.transcription_style import filler_warnings
 from da4icl.settings import CorpusSettings
 
+AD, HC = Settings().labels
+CODED = [label.model_copy(update={"aliases": (*label.aliases, code)}) for label, code in ((AD, "1"), (HC, "0"))]
 
-def attempt(path, **settings):
-    records, findings = read_corpus(CorpusSettings(name="c", path=str(path), **settings), Settings().labels)
+
+def attempt(path, labels=CODED, **settings):
+    records, findings = read_corpus(CorpusSettings(name="c", path=str(path), **settings), labels)
     return {record.id: record for record in records}, findings
 
 
@@ -43,7 +46,8 @@ def test_adress_train():
 
 def test_adress_test_finds_its_labels_and_refuses_the_file_without_them():
     root = layouts.adress_test("test")
-    for records in (read(root), read(root, label_file="test/meta_data_test.txt")):
+    for label_file, labels in ((None, (AD, HC)), ("test/meta_data_test.txt", (HC, AD)), (None, CODED)):
+        records = read(root, labels=labels, label_file=label_file)
         assert [(r.label, r.age, r.mmse) for r in records.values()][1:3] == [("HC", 71, 28), ("AD", 72, 27)]
     assert "meta_data.txt:1: no column 'label'" in attempt(root, label_file="test/meta_data.txt")[1].errors[0]
     Path("test/meta_data_test.txt").unlink()
@@ -61,7 +65,9 @@ def test_pitt():
     ]
     assert records["003-0"].text == speech("003-0") and not findings.errors
     assert "15 files of other tasks" in findings.left_out[0]
-    assert "004-1, the folder says AD but the @ID group says 'MCI'" in findings.warnings[0]
+    assert "the folder says AD but the @ID group says 'MCI'" in findings.notes[0] and not findings.warnings
+    assert "004-1" not in read("Pitt", ignore_labels=["mci"])
+    assert read("Pitt", label_from="folder", ignore_labels=["mci"])["004-1"].label == "AD"
     assert "004-1" not in read("Pitt", label_from="group", ignore_labels=["mci"])
 
 
@@ -124,10 +130,10 @@ def test_the_examiner_is_left_out_of_plain_text(name, text, settings):
     assert read("c", **settings)["a"].text == ("she said, no. a cup." if "[*" in text else "she said: no. a cup.")
 
 
-def test_warnings_about_examiners_and_lost_fillers():
-    first, second = transcription_warnings({"a": {"1": "uh the um boy"}, "b": {"2": "tell me everything. the boy"}})
-    assert "b: likely examiner prompts" in first and "50.0 per 100 words in a, 0.0 in b" in second
-    assert not transcription_warnings({"a": {"1": "uh the boy"}, "b": {"2": "um a girl falls"}})
+def test_a_warning_about_lost_fillers():
+    (warning,) = filler_warnings({"a": ["uh the um boy"], "b": ["the boy"]})
+    assert "50.0 per 100 words in a, 0.0 in b" in warning
+    assert not filler_warnings({"a": ["uh the boy"], "b": ["um a girl falls"]})
 
 
 CLEAN = 'id,label,text\n007,1,"The café, it’s wet ."\nNA,0,None\n'
@@ -212,20 +218,13 @@ def test_an_ambiguous_table_is_refused(data, message):
     ("labels", "message"),
     [
         ("id,label\n007,1\n008,0", "l.csv:3: '008' has a label but no transcript"),
-        ("id,label\n7,1", "If it is '007', store the ids as text"),
+        ("id,label\n007,1\n7,0", "l.csv:3: '7' has a label but no transcript"),
         ("id,label\n007,1\n007.wav,0", "l.csv:3: duplicate id '007', labelled otherwise at l.csv:2"),
     ],
 )
 def test_a_label_file_that_does_not_fit(labels, message):
     write("c/007.txt", "a cup")
     assert message in attempt("c", label_file=str(write("l.csv", labels)))[1].errors[0]
-
-
-def test_the_label_file_wins_and_a_disagreement_is_said():
-    write("c/control/a.txt", "a cup")
-    records, findings = attempt("c", label_file=str(write("l.csv", "ID,Dx\nA.wav,ProbableAD")))
-    assert records["a"].label == "AD" and "the label file says AD but the folder says 'control'" in findings.warnings[0]
-    assert read("c", label_file="l.csv", label_from="folder")["a"].label == "HC"
 
 
 def test_what_is_skipped_or_not_read_is_listed():
@@ -242,10 +241,12 @@ def test_pitts_ids_name_the_participant_in_a_table_too_unless_a_column_does():
 
 
 def test_nested_folders_that_name_different_labels_are_refused():
-    write("c/1/Control/a.txt", "a cup")
+    write("c/AD/Control/a.txt", "a cup")
     write("c/2/Control/b.txt", "a jar")
     records, findings = attempt("c")
-    assert records["b"].label == "HC" and "'1/Control'" in findings.errors[0] and "Nested folders" in findings.errors[0]
+    assert (
+        records["b"].label == "HC" and "'AD/Control'" in findings.errors[0] and "Nested folders" in findings.errors[0]
+    )
     assert read("c", label_file=str(write("l.csv", "id,label\na,0")))["a"].label == "HC"
 
 

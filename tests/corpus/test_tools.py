@@ -160,22 +160,25 @@ def test_a_speaker_setting_that_picks_nothing_or_little_is_refused_and_a_file_ca
         ("cp1253", "το κορίτσι απλώνει το χέρι και η μητέρα σκουπίζει ένα πιάτο."),
         ("cp1251", "девочка тянется к банке, а мама вытирает тарелку."),
         ("cp1252", "a mãe enxuga a louça e não vê a água no chão."),
+        ("mac_roman", "a mãe enxuga a louça e não vê a água no chão."),
     ],
 )
-def test_a_windows_code_page_is_guessed_with_one_warning_or_set(encoding, speech):
-    Path("old").mkdir()
-    for name in "ab":
-        Path(f"old/{name}.txt").write_bytes(speech.encode(encoding))
-    found, findings = texts("old")
-    (warning,) = findings.warnings
-    assert found == [speech] * 2
-    assert f"read as {encoding} by a guess: 2 places" in warning
-    found, findings = texts("old", encoding=encoding)
-    assert (found, findings.warnings) == ([speech] * 2, [])
+def test_an_old_encoding_is_detected_or_set(encoding, speech):
+    for setting in ("auto", encoding):
+        found, findings = texts("a.txt", speech.encode(encoding), encoding=setting)
+        assert (found, findings.warnings) == ([speech], [])
+
+
+@pytest.mark.skipif(not (SHARED_DATA / "dnlt-bp").is_dir(), reason="DNLT-BP is not here")
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman"])
+def test_real_transcripts_in_an_old_encoding(encoding):
+    for path in (SHARED_DATA / "dnlt-bp").glob("*/*/*.txt"):
+        saved = path.read_text(encoding="utf-8-sig").encode(encoding, errors="ignore")
+        assert texts("a.txt", saved)[0] == texts("b.txt", saved.decode(encoding))[0] != [], path
 
 
 def test_the_encoding_setting_reads_what_is_never_guessed_and_leaves_unicode_alone():
-    assert texts("a.csv", "id,text\na,it isn’t dry.".encode("mac_roman"), encoding="mac_roman")[0] == ["it isn't dry."]
+    assert texts("a.csv", "id,text\na,não é.".encode("cp850"), encoding="cp850")[0] == ["não é."]
     assert texts("b.txt", "não é.", encoding="mac_roman")[0] == ["não é."]
 
 
@@ -210,9 +213,6 @@ def test_a_row_for_each_visit_is_named_as_that():
     (error,) = corpus("t.csv")[1].errors
     assert "One id has several rows" in error
     assert "skip_unreadable" not in error
-    write("talks/1.txt", ONE)
-    write("labels.csv", "id,label,age,mmse\n1,AD,70,25\n1,AD,72,20\n")
-    assert "1 in labels.csv, on age and MMSE" in corpus("talks", label_file="labels.csv")[1].warnings[0]
 
 
 def test_folders_that_match_no_label_are_named():

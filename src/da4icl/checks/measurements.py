@@ -8,6 +8,7 @@ from da4icl.corpus.measurements import Measurements
 from da4icl.corpus.problems import Doubt, Findings, Gravity
 from da4icl.errors import some
 from da4icl.settings import CorpusSettings
+from da4icl.settings.columns import USUAL
 from da4icl.settings.defaults import COVARIATES
 
 Corpora = Mapping[str, Sequence[Measurements]]
@@ -51,6 +52,12 @@ def check_covariates(settings: Settings, corpora: Corpora, findings: Findings) -
         _check_gaps(corpus, rows, names, findings)
     for name in names:
         _check_coding(name, corpora, settings.support, findings)
+        if name not in USUAL and corpora and not any(_values(rows, name) for rows in corpora.values()):
+            line = further_column_line(settings.corpus_named(settings.support), name)
+            findings.errors.append(
+                f"covariates: no transcript has {name}. Remove it; or if your column has another name, give it "
+                f"with {line}."
+            )
 
     support = corpora.get(settings.support, ())
     is_compared = any(COVARIATES in pair for pair in settings.comparisons)
@@ -68,13 +75,12 @@ def _values(rows: Sequence[Measurements], name: str) -> set[float | str]:
 
 
 def _check_gaps(corpus: str, rows: Sequence[Measurements], names: Sequence[str], findings: Findings) -> None:
-    """A covariate that a corpus lacks is a warning where the user named it, and otherwise a note."""
+    """Notes the covariates that a corpus lacks, in whole or in part."""
     gaps = []
     for name in names:
         missing = sum(name not in row for row in rows)
         if missing == len(rows):
-            messages = findings.notes if name in Settings().covariates else findings.warnings
-            messages.append(f"{corpus}: no transcript has the covariate {name}, so it is left out there.")
+            findings.notes.append(f"{corpus}: no transcript has the covariate {name}, so it is left out there.")
         elif missing:
             gaps.append(f"{name} for {missing}")
     if gaps:
@@ -99,4 +105,4 @@ def _check_coding(name: str, corpora: Corpora, support: str, findings: Findings)
                     f"{corpus}: {name} is coded otherwise than in {support}, so the covariates' row cannot "
                     "use it there. Code it alike."
                 )
-                findings.warnings.append(Doubt(warning, Gravity.UNKNOWN))
+                findings.warnings.append(Doubt(warning, Gravity.UNKNOWN, public=warning))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,9 +16,9 @@ from da4icl.corpus.labels import SOURCES
 from da4icl.corpus.listing import files_under
 from da4icl.corpus.measurements import measurements
 from da4icl.corpus.reader import read_corpus
-from da4icl.corpus.record import Record
+from da4icl.corpus.record import Record, id_key
 from da4icl.corpus.rows import transcript_rows
-from da4icl.corpus.tables.headers import LIKELY, any_table
+from da4icl.corpus.tables.headers import LIKELY, any_table, suggested_headers
 from da4icl.corpus.tables.reading import MISSING
 from da4icl.corpus.tables.registry import TABLES
 from da4icl.settings import AudioSettings, Columns, CorpusSettings, Label, label_key
@@ -32,6 +32,7 @@ AD, HC = Settings().labels
 MCI = Label(name="MCI", text="Mild Cognitive Impairment")
 # Further spellings of the classes that the default prompt is about.
 KNOWN = {AD: r"ads|alzheimer.*|demented", MCI: r"mcis", HC: r"controls|healthy.*|hcs|nc|normal"}
+POSITIVE = ("1", "yes", "true", "positive", "pos")  # such a class comes first, where there are two
 
 
 @dataclass
@@ -40,6 +41,7 @@ class CohortGuess:
 
     label_file: Path | None = None
     columns: dict[str, str] = field(default_factory=dict)  # headers by meaning, where they are not the usual ones
+    undecided: dict[str, list[str]] = field(default_factory=dict)  # by meaning, the headers that may each have it
     labels: dict[Label, int] = field(default_factory=dict)  # with their numbers of transcripts
     measured: list[str] = field(default_factory=list)  # such as age and mmse
     problems: int = 0
@@ -51,7 +53,7 @@ class CohortGuess:
 
 
 def _as_ids(names: Iterable[str]) -> set[str]:
-    return {clean_id(name).casefold() for name in names}
+    return {id_key(clean_id(name)) for name in names}
 
 
 def _usual_class(value: str) -> Label | None:
@@ -60,31 +62,46 @@ def _usual_class(value: str) -> Label | None:
     return next((label for label, more in KNOWN.items() if key in label.spellings or re.fullmatch(more, key)), None)
 
 
-def _guess_columns(table: Table, ids: set[str] | None) -> dict[str, str]:
-    """A header for each meaning that no usual name gives. `ids` are a folder's; with none, the table has the texts."""
+def _label_columns(table: Table) -> list[str]:
+    """The columns that may hold the labels. The usual classes' names count for more than a likely header."""
+    suggested = suggested_headers("label", table)
+    with_classes = [name for name, cells in table.items() if len(set(map(_usual_class, set(cells))) - {None}) > 1]
+    with_few_values = [name for name in suggested if 1 < len(set(table[name]) - MISSING) <= MOST_CLASSES]
+    return [name for name in with_classes if name in suggested] or with_classes or with_few_values or suggested
+
+
+def _id_columns(table: Table, ids: set[str] | None) -> list[str]:
+    """The columns that may hold the ids, the likeliest first."""
+    if ids is None:
+        distinct = [name for name in table if len(set(table[name])) == len(table[name])]
+        return sorted(distinct, key=lambda name: not column_key(name).endswith("id"))
+    matches = {name: len(ids & _as_ids(table[name])) for name in table}
+    return sorted(filter(matches.get, table), key=lambda name: -matches[name])
+
+
+def _guess_columns(table: Table, ids: set[str] | None) -> dict[str, list[str]]:
+    """The likely headers for each meaning that no usual name gives.
+
+    `ids` are a folder's; with none, the table has the texts.
+    """
     headers = {column_key(name): name for name in table}
     usual = {meaning: headers[key] for meaning, keys in USUAL.items() for key in keys if key in headers}
-    guesses: dict[str, str] = {}
+    guesses: dict[str, list[str]] = {}
 
-    def take(meaning: str, candidates: Iterable[str]) -> None:
-        """Gives a meaning that has no column yet the first of these that is free."""
-        free = [name for name in candidates if name not in (*usual.values(), *guesses.values())]
-        if free and meaning not in (*usual, *guesses):
-            guesses[meaning] = free[0]
+    def free(but: str = "") -> Table:
+        """The columns that have no meaning yet, or only this one."""
+        taken = {name for meaning, name in usual.items() if meaning != but}
+        taken |= {name for names in guesses.values() for name in names}
+        return {name: cells for name, cells in table.items() if name not in taken}
 
-    if ids is None:
-        take("text", sorted(table, key=lambda name: -sum(map(len, table[name])))[:1])
-        distinct = [name for name in table if len(set(table[name])) == len(table[name])]
-        take("id", sorted(distinct, key=lambda name: not column_key(name).endswith("id")))
-    else:
-        matches = {name: len(ids & _as_ids(table[name])) for name in table}
-        take("id", sorted(filter(matches.get, table), key=lambda name: -matches[name]))
-    for meaning, pattern in LIKELY.items():
-        take(meaning, (name for key, name in headers.items() if re.fullmatch(pattern, key)))
-    # Under any header, a column of the usual classes' names. Digits could be any code.
-    classes = {name: {_usual_class(cell) for cell in table[name] if not cell.isdecimal()} - {None} for name in table}
-    take("label", (name for name in table if len(classes[name]) > 1))
-    return guesses
+    if ids is None and "text" not in usual:
+        guesses["text"] = sorted(free(), key=lambda name: -sum(map(len, table[name])))[:1]
+    if "id" not in usual:
+        guesses["id"] = _id_columns(free(but="participant"), ids)[:1]  # as in BIDS, where one column is both
+    for meaning in LIKELY:
+        if meaning not in usual:
+            guesses[meaning] = _label_columns(free()) if meaning == "label" else suggested_headers(meaning, free())
+    return {meaning: names for meaning, names in guesses.items() if names}
 
 
 def _find_table(folder: Path, ids: set[str]) -> Path | None:
@@ -132,23 +149,26 @@ def _guess_labels(records: Sequence[Record]) -> dict[Label, int]:
     keys = {label_key(value) for value in values if value}
     if not 1 < len(keys) <= MOST_CLASSES or max(map(len, keys)) > LONGEST_LABEL:
         return {}
-    # 0 and 1 are HC and AD only where there is no other code.
-    is_coded = any(key.isdecimal() for key in keys) and keys != {"0", "1"}
+    class_of = {value: _usual_class(value) or label_key(value) for value in (*values, *folders) if value}
+    classes = {class_of[value] for value in values if value}
+    places = {(class_of[value], folder) for value, folder in zip(values, folders, strict=True) if value and folder}
+    has_class_folders = len(places) == len(dict(places)) == len({folder for _, folder in places})
+    for class_, folder in places if has_class_folders else ():
+        if class_of[folder] in classes:  # the folder keeps its own meaning, so that `check` sees a contradiction
+            continue
+        if isinstance(class_, str) and class_.isdecimal():  # a code takes its folder's name
+            class_of |= {value: class_of[folder] for value in class_of if class_of[value] == class_}
+        else:
+            class_of[folder] = class_
 
+    counts = Counter(class_of[value] for value in values if value)
     spellings: dict[Label | str, list[str]] = defaultdict(list)
-    places = set()
-    for value, folder in zip(values, folders, strict=True):
-        if value:
-            class_ = (None if is_coded else _usual_class(value)) or label_key(value)
-            spellings[class_].append(value)
-            if folder:
-                places.add((class_, folder))
-    counts = {class_: len(written) for class_, written in spellings.items()}
-    if len(places) == len(dict(places)) == len({folder for _, folder in places}):  # a folder for each class
-        for class_, folder in places:
-            spellings[class_].append(folder)
-
-    order: list[Label | str] = [AD, MCI, *sorted(class_ for class_ in spellings if isinstance(class_, str)), HC]
+    for value in sorted(class_of, key=lambda value: label_key(value).isdecimal()):
+        spellings[class_of[value]].append(value)
+    others = sorted(class_ for class_ in counts if isinstance(class_, str))
+    if len(counts) == 2:
+        others.sort(key=lambda class_: class_ not in POSITIVE)
+    order: list[Label | str] = [AD, MCI, *others, HC]
     labels = {_as_label(class_, spellings[class_]): counts[class_] for class_ in order if class_ in counts}
     return labels if len(labels) > 1 else {}
 
@@ -170,26 +190,29 @@ def _guess_audio(cohort: Path, files: Sequence[Path], layout: layouts.Layout | N
 
 def _guess_tables(cohort: Path, files: Sequence[Path], label_file: Path | None) -> CohortGuess:
     """The label file and the names of the columns."""
-    guess = CohortGuess(label_file)
+    likely: dict[str, list[str]] = {}
+    found = None
     if cohort.is_dir():
-        people = (named.person.casefold() for path in files if (named := layouts.named(path.name)))
-        ids = {*_as_ids(path.name for path in files), *people}
-        if ids and not label_file:
-            guess.label_file = _find_table(cohort, ids)
+        people = (named.person for path in files if (named := layouts.named(path.name)))
+        ids = _as_ids([*(path.name for path in files), *people])
+        found = _find_table(cohort, ids) if ids and not label_file else None
     else:
         table = any_table(cohort)
-        guess.columns = _guess_columns(table, None)
-        ids = _as_ids(table.get(guess.columns.get("id", "id"), ()))
-    if guess.label_file is None:
-        return guess
-    table = any_table(guess.label_file)
-    guess.columns = _guess_columns(table, ids) | guess.columns
-    if label_file:
-        return guess
-    if guess.label_file.parent == cohort:  # a table in the folder is read unasked
-        return CohortGuess(columns=guess.columns)
-    has_labels = not {*map(column_key, table), *guess.columns}.isdisjoint(USUAL["label"])
-    return guess if has_labels else CohortGuess()
+        likely = _guess_columns(table, None)
+        ids = _as_ids(table.get(likely.get("id", ["id"])[0], ()))
+    if path := label_file or found:
+        table = any_table(path)
+        likely = _guess_columns(table, ids) | likely
+        meanings = {*likely, *map(Columns().meaning_of, table)}.intersection(USUAL)
+        if found and found.parent != cohort:  # a table in the folder is read without being named
+            if meanings <= {"id", "text"}:
+                return CohortGuess()
+            label_file = found
+    return CohortGuess(
+        label_file,
+        columns={meaning: names[0] for meaning, names in likely.items() if len(names) == 1},
+        undecided={meaning: names for meaning, names in likely.items() if len(names) > 1},
+    )
 
 
 def guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
@@ -202,6 +225,7 @@ def guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
         path=str(cohort),
         label_file=str(guess.label_file) if guess.label_file else None,
         columns=Columns(**guess.columns),
+        one_speaker=True,  # so that every file is counted
         audio=AudioSettings.model_validate(audio) if audio else None,
     )
     records, findings = read_corpus(corpus, (AD, HC), needs_labels=False)

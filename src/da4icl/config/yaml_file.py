@@ -10,6 +10,17 @@ from da4icl.errors import StudyError
 
 MOST_VALUES = 100_000
 FOUND = "# found by init"  # marks a guess, which a later key of the same name replaces
+# Their values are matched with what files say, so they stay as typed. YAML would read 01 as 1, and no as false.
+TEXT_KEYS = ("name", "aliases", "ignore_labels", "speaker", "gem")
+
+
+def _as_typed(node: yaml.Node) -> yaml.Node:
+    """A scalar, or each one in a list, as text. A null stays one."""
+    if isinstance(node, yaml.SequenceNode):
+        return yaml.SequenceNode(node.tag, list(map(_as_typed, node.value)), node.start_mark, node.end_mark)
+    if isinstance(node, yaml.ScalarNode) and node.tag.endswith((":int", ":float", ":bool", ":timestamp")):
+        return yaml.ScalarNode("tag:yaml.org,2002:str", node.value, node.start_mark, node.end_mark)
+    return node
 
 
 def _children(node: yaml.Node) -> Iterator[yaml.Node]:
@@ -54,7 +65,7 @@ class _NoRepeats(yaml.SafeLoader):
                     value = yaml.MappingNode(value.tag, earlier_value.value + value.value)
                 elif earlier_key.start_mark.line not in self._guessed_lines:
                     raise yaml.MarkedYAMLError(problem=f"the key '{name}' stands twice", problem_mark=key.start_mark)
-            pairs[name] = key, value
+            pairs[name] = key, _as_typed(value) if name in TEXT_KEYS else value
         return super().construct_mapping(yaml.MappingNode(node.tag, list(pairs.values())), deep)
 
 
@@ -66,10 +77,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.YAMLError as error:
         raise StudyError(f"{path} is not valid YAML in UTF-8: {error}") from None
     except RecursionError:
-        raise StudyError(f"{path} is nested too deeply, or an alias holds itself. Mend its brackets.") from None
+        raise StudyError(f"{path} is nested too deeply, or an alias holds itself. Correct its brackets.") from None
     except ValueError as error:
         cause = str(error).partition(":")[0][:80]
-        raise StudyError(f"{path} has a value that cannot be read: {cause}. Mend it.") from None
+        raise StudyError(f"{path} has a value that cannot be read: {cause}. Correct it.") from None
     if not isinstance(config, dict):
         raise StudyError(f"{path} should hold `key: value` lines.")
     return config

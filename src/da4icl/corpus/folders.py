@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
 from da4icl.corpus.audio.annotations import has_speaker_labels
@@ -12,8 +12,10 @@ from da4icl.corpus.formats.media import MEDIA
 from da4icl.corpus.formats.recogniser_output import is_other_csv
 from da4icl.corpus.formats.registry import CHAT, PLAIN, clean_id
 from da4icl.corpus.listing import files_under
-from da4icl.corpus.problems import Findings, Quoting, Unreadable
+from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.record import Claim
+from da4icl.corpus.tables.cells import BadTable
+from da4icl.corpus.tables.headers import any_table, column_holding
 from da4icl.corpus.tables.reading import NoHeader, Table, column_names, read_table
 from da4icl.corpus.tables.registry import TABLES
 from da4icl.errors import some
@@ -28,18 +30,31 @@ def _is_recording(path: Path) -> bool:
     return path.suffix.lower() in MEDIA
 
 
+def _report_recordings(root: Path, recordings: Sequence[Path], files: Sequence[Path], findings: Findings) -> None:
+    """Mentions the recordings of a corpus without `audio`, and names those that no transcript stands in for."""
+    typed = {clean_id(path.name).casefold() for path in files if path.suffix.lower() in (CHAT, *PLAIN)}
+    alone = [path.relative_to(root) for path in recordings if clean_id(path.name).casefold() not in typed]
+    message = f"{root}: {len(recordings)} recordings were passed over, since `audio` is not set."
+    if alone:
+        message += (
+            f" {len(alone)} have no transcript: {some(alone)}. To transcribe them, set `audio: {{language: en}}`."
+        )
+    findings.left_out.append(message)
+
+
 def _files_to_sort(root: Path, paths: Sequence[Path], corpus: CorpusSettings, findings: Findings) -> list[Path]:
     """The paths without the tables that the config names, other tasks' files, and recordings if there is no `audio`."""
     other_tasks = PITT_TASKS - {corpus.gem.casefold()}
     named_tables = {Path(name).expanduser().resolve() for name in (corpus.label_file, corpus.speaker_file) if name}
     files = []
     of_other_tasks = []
+    recordings = []
     for path in paths:
         printable = str(path).encode(errors="replace").decode()
         if path.is_dir():
             findings.errors.append(f"{path}: this folder cannot be listed. Check its permissions.")
         elif _is_recording(path) and not corpus.audio:
-            continue
+            recordings.append(path)
         elif printable != str(path):
             findings.errors.append(f"{printable}: the name is not UTF-8. Rename it, or unpack its archive as UTF-8.")
         elif named_tables and path.resolve() in named_tables:
@@ -51,20 +66,37 @@ def _files_to_sort(root: Path, paths: Sequence[Path], corpus: CorpusSettings, fi
     if of_other_tasks:
         places = some(sorted({str(path.parent) for path in of_other_tasks}), 6)
         findings.left_out.append(f"{corpus.name}: {len(of_other_tasks)} files of other tasks, in {places}.")
+    if recordings:
+        _report_recordings(root, recordings, files, findings)
     return files
 
 
-def _as_table(path: Path, corpus: CorpusSettings, findings: Findings) -> Table | None:
+def _read_by_ids(path: Path, corpus: CorpusSettings, ids: Set[str], findings: Findings) -> Table:
+    """A table in the folder. Without a usual header, its id column is the one with most of the files' ids."""
+    names = column_names(corpus.columns)
+    try:
+        return read_table(path, names, findings, encoding=corpus.encoding)
+    except NoHeader:
+        cells = any_table(path, corpus.encoding)
+        rows = max(map(len, cells.values()), default=0)
+        header = column_holding(ids, cells, fewest=max(2, min(rows, len(ids)) // 2))
+        id_names = [header] if header else names["participant"]
+        return read_table(path, names | {"id": id_names}, findings, encoding=corpus.encoding)
+
+
+def _as_table(path: Path, corpus: CorpusSettings, ids: Set[str], findings: Findings) -> Table | None:
     """The file as a table of labels or demographics, if it is one. A .txt or .tsv may be a transcript instead."""
     if path.suffix.lower() not in TABLES:
         return None
     table_findings = Findings()
     try:
-        table = read_table(path, column_names(corpus.columns), table_findings, encoding=corpus.encoding)
+        table = _read_by_ids(path, corpus, ids, table_findings)
+    except NoHeader:
+        return None
     except Unreadable as error:
-        if not isinstance(error, NoHeader) and path.suffix.lower() not in PLAIN:
-            public = f"{path} cannot be read as a table, and was not used."
-            findings.warnings.append(Quoting(f"{error} The file was not used.", public))
+        if path.suffix.lower() not in PLAIN or isinstance(error, BadTable):
+            findings.errors.append(f"{error} If the study does not need this table, move it out of the folder.")
+            return Table(path, set(), set(), [], [])  # so that it is not also tried as a transcript
         return None
     if table.meanings <= {"id", "text"}:
         return None
@@ -106,6 +138,7 @@ def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[
     recording_stems = {path.with_suffix("") for path in all_paths if _is_recording(path)}
     segments = Path(corpus.audio.segments).expanduser().resolve() if corpus.audio and corpus.audio.segments else None
 
+    ids = {clean_id(path.name) for path in files}
     transcripts: list[Path] = []
     tables: list[Table] = []
     unused: list[Path] = []
@@ -117,7 +150,7 @@ def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[
         elif could_be_segments and has_speaker_labels(path, corpus.encoding, corpus.speaker):
             if not corpus.audio:
                 unused.append(path)
-        elif table := _as_table(path, corpus, findings):
+        elif table := _as_table(path, corpus, ids, findings):
             tables.append(table)
         elif path.suffix.lower() in formats and not _ABOUT.match(path.name) and not is_other_csv(path, corpus.encoding):
             transcripts.append(path)

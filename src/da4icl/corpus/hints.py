@@ -6,9 +6,9 @@ is offered is whole, and goes into the entry of the one corpus that needs it.
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from da4icl.settings import CorpusSettings
+from da4icl.settings import CorpusSettings, Label
 
 Headers = Mapping[str, str | None]  # by meaning; None where only the user can tell
 
@@ -39,6 +39,16 @@ def columns_line(corpus: CorpusSettings, headers: Headers) -> str:
 def further_column_line(corpus: CorpusSettings, meaning: str) -> str:
     """The line that keeps a corpus's columns and leaves room for the header of one more, with its place."""
     return columns_line(corpus, {**named_columns(corpus), meaning: None})
+
+
+def labels_line(labels: Sequence[Label], further_aliases: Sequence[str]) -> str:
+    """The line that keeps the study's labels, and gives each one more alias."""
+    entries = [
+        f"{{name: {_quoted(label.name)}, text: {_quoted(label.text)}, "
+        f"aliases: [{', '.join(map(_quoted, (*label.aliases, alias)))}]}}"
+        for label, alias in zip(labels, further_aliases, strict=True)
+    ]
+    return f"`labels: [{', '.join(entries)}]`"
 
 
 def ignoring_line(corpus: CorpusSettings, label: str) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.hints import ignoring_line, in_entry
-from da4icl.corpus.problems import Doubt, Excluded, Findings, Gravity
+from da4icl.corpus.hints import ignoring_line, in_entry, labels_line
+from da4icl.corpus.problems import Excluded, Findings
 from da4icl.corpus.record import Record
 from da4icl.errors import some
 from da4icl.settings import CorpusSettings, Label, label_key
 
-# How messages name each source of a label. Where several claim one, the first is believed.
+# How messages name each source of a label. The first that claims one must name a class.
 SOURCES = {
     "label_file": "the label file",
     "column": "the label column",
@@ -21,7 +21,7 @@ SOURCES = {
 
 
 class _Dispute(NamedTuple):
-    """The source that was believed and its label, and another source and what that says."""
+    """The source that gave a label, and another source and what that says."""
 
     source: str
     label: str
@@ -69,6 +69,9 @@ def _report_unknown(
             f"Add it to the `aliases` of {' or '.join(label.name for label in labels)}, or to `labels` as a class of "
             "its own if the support corpus has it."
         )
+        if label_key(value) in ("1", "0") and len(labels) == 2 and not any_is_known:
+            first, second = labels
+            sentences.append(f"If 1 is {first.name} and 0 is {second.name}, set {labels_line(labels, ('1', '0'))}.")
         if value == short:
             sentences.append(f"To leave them out, set {ignoring_line(corpus, value)}.")
         else:  # it may be a whole transcript, which a message should not repeat
@@ -78,23 +81,29 @@ def _report_unknown(
         findings.errors.append(" ".join(sentences))
 
 
-def _report_dispute(dispute: _Dispute, ids: Sequence[str], corpus: CorpusSettings, findings: Findings) -> None:
-    start = (
-        f"{corpus.name}: for {some(ids)}, {SOURCES[dispute.source]} says {dispute.label} "
-        f"but {SOURCES[dispute.other_source]} says"
+def _report_dispute(
+    dispute: _Dispute, ids: Sequence[str], corpus: CorpusSettings, names_a_class: bool, findings: Findings
+) -> None:
+    """Refuses sources that name different classes, unless `label_from` decides.
+
+    A value that is no class contradicts nothing: Pitt's @ID groups only subdivide its folder Dementia.
+    """
+    message = (
+        f"{corpus.name}: {SOURCES[dispute.source]} says {dispute.label} but {SOURCES[dispute.other_source]} says "
+        f"'{dispute.other_value}', for {len(ids)} of the transcripts: {some(ids)}."
     )
-    end = "The first was used; `label_from` chooses the source."
-    if label_key(dispute.other_value) in map(label_key, corpus.ignore_labels):
-        end += " ignore_labels looks only at that source, so these are still in."
-    findings.warnings.append(
-        Doubt(f"{start} '{dispute.other_value}'. {end}", Gravity.BIASED, f"{start} otherwise. {end}")
-    )
+    if not names_a_class or corpus.label_from != "auto":
+        findings.notes.append(f"{message} The first was used.")
+        return
+    choices = [f"label_from: {source}" for source in (dispute.source, dispute.other_source) if source != "column"]
+    lines = in_entry(corpus, "` or `".join(choices))
+    findings.errors.append(f"{message} Correct the one that is wrong, or choose the source with {lines}.")
 
 
 def assign_labels(
     records: Sequence[Record], corpus: CorpusSettings, labels: Sequence[Label], findings: Findings, needed: bool = True
 ) -> list[Record]:
-    """Sets each record's label, and returns those whose label is not ignored. Unless `needed`, one may be unknown."""
+    """Sets each record's label, and returns those that `ignore_labels` leaves. Unless `needed`, one may be unknown."""
     names = {spelling: label.name for label in labels for spelling in label.spellings}
     spellings_to_ignore = set(map(label_key, corpus.ignore_labels))
     sources = _sources(records, corpus, findings)
@@ -109,10 +118,11 @@ def assign_labels(
             unclaimed.append(record)
             remaining.append(record)
             continue
-        value, place = record.claims[source]
-        if label_key(value) in spellings_to_ignore:
-            ignored_ids[value].append(record.id)
+        values = [record.claims[source].value for source in sources if source in record.claims]
+        if ignored := [value for value in values if label_key(value) in spellings_to_ignore]:
+            ignored_ids[ignored[0]].append(record.id)
             continue
+        value, place = record.claims[source]
         remaining.append(record)
         record.label = names.get(label_key(value))
         if record.label is None:
@@ -132,7 +142,7 @@ def assign_labels(
         message = f"{corpus.name}: {len(ids)} labelled '{value}', by ignore_labels: {some(ids)}."
         findings.left_out.append(Excluded(message, f"labelled '{value}' (ignore_labels)", len(ids)))
     for dispute, ids in disputed_ids.items():
-        _report_dispute(dispute, ids, corpus, findings)
+        _report_dispute(dispute, ids, corpus, label_key(dispute.other_value) in names, findings)
     if needed:
         _warn_of_unknown_folders(unclaimed, corpus, labels, findings)
     return remaining

@@ -1,7 +1,7 @@
 """Corpora whose files' names say who speaks and in which task."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +31,14 @@ PROCESS = Layout(
     {"cookie": "ctd"} | {task: task for task in ("ctd", "pft", "sft")},
     {"id": "Record-ID", "label": "Class", "mmse": "Converted-MMSE"},
 )
+# The label file of ADReSS's test set. What 1 and 0 mean in any other table, only the config can say.
+ADRESS_COLUMNS = {"id", "age", "gender", "label", "mmse"}
+ADRESS_CODES = {"1": "AD", "0": "HC"}
+
+
+def is_adress_label_file(columns: Set[str], ids: Iterable[str]) -> bool:
+    """Whether a table has the columns and the ids, such as S160, of ADReSS's label file."""
+    return columns == ADRESS_COLUMNS and all(re.fullmatch(r"S\d{3}", id_) for id_ in ids)
 
 
 class Named(NamedTuple):

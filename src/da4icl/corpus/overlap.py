@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from da4icl.corpus.record import id_key
 from da4icl.corpus.words import spaced
 from da4icl.settings import label_key
 
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
     @property
     def person(self) -> tuple[str, str]:
         """A participant column names one person across corpora. A file name means something only in its own."""
-        return "" if self.named_participant else self.corpus, label_key(self.participant)
+        return ("", id_key(self.participant)) if self.named_participant else (self.corpus, label_key(self.participant))
 
 
 class Overlap(NamedTuple):

@@ -11,7 +11,7 @@ from pathlib import Path
 from da4icl.corpus import layouts
 from da4icl.corpus.audio import sound
 from da4icl.corpus.audio.annotations import has_speaker_labels, speaker_labels_beside
-from da4icl.corpus.audio.recordings import note_sources, read_recording
+from da4icl.corpus.audio.recordings import note_sources, open_recording
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.folders import folder_claims, sort_files, without_transcribed
 from da4icl.corpus.formats.chat import read_chat
@@ -21,17 +21,26 @@ from da4icl.corpus.formats.foreign import ForeignFiles
 from da4icl.corpus.formats.media import MEDIA
 from da4icl.corpus.formats.plain import speech_in_text
 from da4icl.corpus.formats.registry import CHAT, KINDS, clean_id, read_plain
-from da4icl.corpus.hints import named_columns
+from da4icl.corpus.hints import columns_line, named_columns
+from da4icl.corpus.ids import RecordIndex, join_participants
 from da4icl.corpus.labels import assign_labels
 from da4icl.corpus.listing import files_under
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
-from da4icl.corpus.record import Record
+from da4icl.corpus.record import Record, id_key
 from da4icl.corpus.tables.further_columns import read_further
-from da4icl.corpus.tables.headers import Advice, advise_correcting, advise_naming
+from da4icl.corpus.tables.headers import (
+    Advice,
+    advise_correcting,
+    advise_naming,
+    any_table,
+    column_holding,
+    repeats_column,
+)
 from da4icl.corpus.tables.reading import Row, Table, check_agreement, column_names, describe, read_table
 from da4icl.corpus.tables.speaker_file import read_speakers
+from da4icl.corpus.tables.text_cells import not_speech, refuse_file_name
 from da4icl.errors import StudyError, some
-from da4icl.settings import AudioSettings, CorpusSettings, Label, Reading, label_key
+from da4icl.settings import CorpusSettings, Label, Reading, label_key
 from da4icl.settings.columns import column_key
 
 _PITT_ID = re.compile(r"(?P<participant>\d{1,3})-(?P<visit>\d{1,2})")
@@ -57,23 +66,6 @@ def read_file(path: Path, reading: Reading, findings: Findings) -> Record:
     return finish_record(read(path, reading, findings), reading)
 
 
-class _RecordIndex:
-    """Finds the records that an id in a table means."""
-
-    def __init__(self, records: Sequence[Record]) -> None:
-        self._by_id = {record.id: record for record in records}
-        self._in_any_case = {record.id.casefold(): record for record in records}
-        self._by_person = defaultdict(list)  # a layout's table may have one row for all of a person's tasks
-        for record in records:
-            if name := layouts.named(record.id):
-                self._by_person[name.person.casefold()].append(record)
-
-    def find(self, id_: str) -> list[Record]:
-        if record := self._by_id.get(id_) or self._in_any_case.get(id_.casefold()):
-            return [record]
-        return self._by_person.get(id_.casefold(), [])
-
-
 class Reader:
     """Gathers a corpus's `records` and `findings`. `read` does it all; `folder`, `table` and `row` do a part."""
 
@@ -86,6 +78,8 @@ class Reader:
         self.records: list[Record] = []
         self.refused: set[str] = set()  # ids already reported, whose labels need no second message
         self.columns: set[str] = set()  # the names of those that were read, in any table
+        self._rows: dict[str, list[Row]] = defaultdict(list)  # all that describe a record, by its id
+        self._unmatched: dict[Path, list[str]] = {}  # each table's ids that have neither a label nor a transcript
         self._as_configured = corpus  # without the columns that a layout adds
         named_files = (corpus.path, corpus.label_file, corpus.speaker_file)
         paths = (Path(name).expanduser() for name in named_files if name)
@@ -96,6 +90,11 @@ class Reader:
         """Whether there is an error, other than that a folder has only files in formats that are not read."""
         return any(not isinstance(error, ForeignFiles) for error in self.findings.errors)
 
+    @property
+    def _named_labels(self) -> set[str]:
+        """The spellings that show a column to hold labels. Digits could code anything."""
+        return {spelling for spelling in self.spellings if not spelling.isdecimal()}
+
     def read_table(self, path: Path, *needed: str) -> Table:
         """A table under the corpus's names for columns, which must have those meanings."""
         names = column_names(self.corpus.columns)
@@ -104,8 +103,7 @@ class Reader:
     def advice_for(self, path: Path) -> Advice:
         """What to tell the user if this table lacks a column."""
         others = [table for table in self._table_files if table != path]
-        named_labels = {spelling for spelling in self.spellings if not spelling.isdecimal()}  # digits code anything
-        expected = {"id": {record.id for record in self.records}, "label": named_labels}
+        expected = {"id": {record.id for record in self.records}, "label": self._named_labels}
         return partial(advise_naming, self._as_configured, others, expected)
 
     @cached_property
@@ -114,9 +112,9 @@ class Reader:
 
     def reading(self, id_: str) -> Reading:
         """The settings for one transcript: the corpus's, with its speaker from `speaker_file`."""
-        speaker = self._speakers.get(id_.casefold())
+        speaker = self._speakers.get(id_key(id_))
         if self._speakers and not speaker:
-            self.findings.warnings.append(
+            self.findings.notes.append(
                 OneOf("`speaker_file` has no speaker for {cases}, so the usual one was taken.", id_)
             )
         return self.corpus.model_copy(update={"speaker": speaker}) if speaker else self.corpus
@@ -133,9 +131,8 @@ class Reader:
             return read_file(path, reading, self.findings)
         if not sound.can_decode():
             raise StudyError(f"{path} cannot be read. {sound.INSTALL}")
-        audio = reading.audio or AudioSettings()
         times = self.times_for(path)
-        return finish_record(read_recording(path, audio, reading.speaker, times, self.findings), reading)
+        return finish_record(open_recording(path, reading, times, self.findings), reading)
 
     @cached_property
     def times(self) -> SpeakerTimes | None:
@@ -179,9 +176,12 @@ class Reader:
         is_default_gem = gem == Reading().gem
         task = layout.task(gem)
         if not task:
-            messages = self.findings.notes if is_default_gem or not gem else self.findings.warnings
             tasks = ", ".join(layout.tasks)
-            messages.append(f"{self.corpus.name}: every task or picture is read. `gem` chooses one of {tasks}.")
+            if gem and not is_default_gem:
+                raise Unreadable(f"{self.corpus.name}: it has no task '{gem}'. Set `gem` to one of {tasks}, or to ''.")
+            self.findings.notes.append(
+                f"{self.corpus.name}: every task or picture is read. `gem` chooses one of {tasks}."
+            )
             return paths
         other_ids = set()
         for path in paths:
@@ -233,9 +233,13 @@ class Reader:
         places = defaultdict(list)
         for row in table.rows:
             places[row.id].append(row.place)
-        for row in table.rows:
-            if len(places[row.id]) == 1:
-                self.row(row._replace(labels=self.spellings))
+        rows = [row._replace(labels=self.spellings) for row in table.rows if len(places[row.id]) == 1]
+        faults = not_speech({row.place: row.get("text") for row in rows}, str(path))
+        for row in rows:
+            if row.place in faults:
+                self.refuse(row.id, Unreadable(faults[row.place]))
+            else:
+                self.row(row)
         self._refuse_repeats(
             places, "One id has several rows. Give each transcript one row, with its label and own id."
         )
@@ -245,12 +249,14 @@ class Reader:
         try:
             if len(row.cells["text"]) > TRANSCRIPT_BYTES:
                 raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
+            refuse_file_name(row.get("text"), row.place)
             text, delivery = speech_in_text(row.get("text"), row.place, self.reading(row.id), self.findings)
             record = Record(row.id, row.place, text, delivery=delivery)
             self.records.append(finish_record(record, self.corpus))
         except Unreadable as error:
             self.refuse(row.id, error)
         else:
+            self._rows[record.id].append(row)
             describe(record, row, "column", self.findings)
 
     def check_ids(self) -> None:
@@ -269,34 +275,56 @@ class Reader:
                 self.findings.errors.append(f"{second}: duplicate id '{id_}', also at {others}. {remedy}")
 
     def join(self, tables: Sequence[Table], label_file: Table | None) -> None:
-        """Adds what tables say. With a label file in the config, those found in the folder give demographics only."""
-        index = _RecordIndex(self.records)
+        """Adds what tables say. If the config's label file has labels, those in the folder give no labels."""
         for table in tables:
-            if any(index.find(row.id) for row in table.rows):
-                self._join_table(table, index, may_label=label_file is None)
-            else:
-                self.findings.left_out.append(f"{table.path}: not used, since none of its ids has a transcript.")
+            self._join_table(table, may_label=label_file is None or "label" not in label_file.meanings)
         if label_file:
-            self._join_table(label_file, index, may_label=True)
+            self._join_table(label_file, may_label=True, is_named=True)
+        for rows in self._rows.values():
+            check_agreement(rows, self.findings)
 
-    def _join_table(self, table: Table, index: _RecordIndex, may_label: bool) -> None:
-        if may_label and "label" in table.meanings:
+    def _labelled_rows(self, table: Table) -> list[Row]:
+        """A table's rows. Those of ADReSS's label file get AD for 1 and HC for 0, unless the config spells these."""
+        rows = [row._replace(labels=self.spellings) for row in table.rows]
+        if not layouts.is_adress_label_file(table.columns, (row.id for row in rows)):
+            return rows
+        spelled = self.spellings | set(map(label_key, self.corpus.ignore_labels))
+        for row in rows:
+            code = label_key(row.get("label"))
+            if code not in spelled and label_key(layouts.ADRESS_CODES.get(code, code)) in spelled:
+                row.cells["label"] = layouts.ADRESS_CODES[code]
+        return rows
+
+    def _join_table(self, table: Table, may_label: bool, is_named: bool = False) -> None:
+        index = RecordIndex(self.records, [row.id for row in table.rows])
+        is_used = is_named or any(index.find(row.id) for row in table.rows)
+        if is_used and may_label and "label" in table.meanings:
             self.findings.notes.append(f"{table.path} gave labels.")
-            self.findings.errors += table.bad_rows
-            rows = [row._replace(labels=self.spellings) for row in table.rows]
+            rows = self._labelled_rows(table)
         else:
-            self.findings.notes.append(f"{table.path} gave demographics.")
-            self.findings.warnings += table.bad_rows
+            self.findings.notes += [f"{table.path} gave demographics."] if is_used else []
             rows = [Row(row.place, row.cells | {"label": ""}) for row in table.rows]
-        check_agreement([row for row in rows if index.find(row.id)], self.findings)
-        self.columns |= table.columns
+        if is_used or not table.rows:
+            self.findings.errors += table.bad_rows
+            self.columns |= table.columns
+        unmatched = []
         for row in rows:
             records = index.find(row.id)
             for record in records:
                 self._check_same_label(record, row)
+                self._rows[record.id].append(row)
                 describe(record, row, "label_file", self.findings)
-            if not records and row.get("label") and row.id.casefold() not in self.refused:
+            if records or row.id.casefold() in self.refused:
+                continue
+            if row.get("label"):
                 self._report_no_transcript(row)
+            else:
+                unmatched.append(row.id)
+        if unmatched:
+            self._unmatched[table.path] = unmatched
+            self.findings.left_out.append(
+                f"{table.path}: {len(unmatched)} rows match no transcript: {some(unmatched)}."
+            )
 
     def _check_same_label(self, record: Record, row: Row) -> None:
         """Two rows for one transcript may spell its label differently, but must mean the same."""
@@ -309,19 +337,50 @@ class Reader:
                 f"{row.place}: duplicate id '{row.id}', labelled otherwise at {earlier.place}. Remove one of the rows."
             )
 
-    @cached_property
-    def _ids_without_zeros(self) -> dict[str, str]:
-        return {record.id.lstrip("0"): record.id for record in self.records}
-
     def _report_no_transcript(self, row: Row) -> None:
         if label_key(row.get("label")) in map(label_key, self.corpus.ignore_labels):
             return
-        # A spreadsheet turns the id 007 into 7 or 7.0.
-        bare = row.id.removesuffix(".0").lstrip("0")
-        near = self._ids_without_zeros.get(bare) if bare.isdecimal() else None
-        hint = f"If it is '{near}', store the ids as text" if near else "Add the transcript, remove the row"
-        message = f"{row.place}: '{row.id}' has a label but no transcript. {hint}, or set skip_unreadable: true."
+        message = (
+            f"{row.place}: '{row.id}' has a label but no transcript. Add the transcript, correct the id, remove the "
+            "row, or set skip_unreadable: true."
+        )
         self.findings.unreadable(Unreadable(message), self.corpus.skip_unreadable)
+
+    def _refuse_unmatched(self) -> None:
+        """Rows without a transcript, beside transcripts without a row, show that ids are written in two ways."""
+        without_row = [record.id for record in self.records if record.id not in self._rows]
+        if not without_row or self.corpus.skip_unreadable:
+            return
+        for path, ids in self._unmatched.items():
+            self.findings.errors.append(
+                f"{path}: {len(ids)} rows match no transcript ({some(ids, 3)}), and {len(without_row)} transcripts "
+                f"have no row ({some(without_row, 3)}). Write the ids as the files are named, and store them as text. "
+                "If these are different people, remove the rows or set skip_unreadable: true."
+            )
+
+    def _refuse_unread_repeats(self) -> None:
+        """Refuses a corpus without participants if a column that is not read shows that some may have several rows."""
+        if any(record.participant for record in self.records):
+            return
+        for path in self._table_files:
+            cells = any_table(path, self.corpus.encoding)
+            unread = {header: cells[header] for header in cells if column_key(header) not in self.columns}
+            if found := repeats_column(unread):
+                meaning, header = found
+                named = named_columns(self._as_configured)
+                line = columns_line(self.corpus, named | {"participant": header if meaning == "participant" else None})
+                self.findings.errors.append(
+                    f"{path}: its column '{header}' suggests that some people have several transcripts, which must "
+                    f"stay in one fold. Name the column that says who is who, with {line}. If each transcript is by "
+                    "a different person, name the column of ids there."
+                )
+
+    def _read_label_file(self, path: Path) -> Table:
+        """It needs no label column where the transcripts have labels, unless it holds some under another header."""
+        is_labelled = any(record.claims for record in self.records)
+        if is_labelled and not column_holding(self._named_labels, any_table(path, self.corpus.encoding)):
+            return self.read_table(path)
+        return self.read_table(path, "label") if self.needs_labels else self.read_table(path)
 
     def read(self) -> None:
         """Reads the corpus's folder or table, and joins its labels and demographics."""
@@ -337,11 +396,9 @@ class Reader:
         else:
             self.table(root)
         self.check_ids()
-        label_file = None
-        if corpus.label_file:
-            needed = ["label"] if self.needs_labels else []
-            label_file = self.read_table(Path(corpus.label_file).expanduser(), *needed)
-        self.join(tables, label_file)
+        self.join(tables, self._read_label_file(Path(corpus.label_file).expanduser()) if corpus.label_file else None)
+        self._refuse_unmatched()
+        self._refuse_unread_repeats()
         named = named_columns(corpus)
         absent = [meaning for meaning, header in named.items() if column_key(header) not in self.columns]
         if absent and self.columns:
@@ -385,6 +442,7 @@ def read_corpus(
         reader.findings.errors += error.messages
     records = assign_labels(reader.records, corpus, labels, reader.findings, needs_labels)
     read_further(records, reader.findings)
+    join_participants(corpus.name, records, reader.findings)
     note_sources(corpus.name, records, reader.findings)
     _note_visits(corpus, records, reader.findings)
     if not records and not reader.has_refusals:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from da4icl.corpus.problems import Findings, OneOf
 from da4icl.delivery import Delivery
 from da4icl.delivery import Spans as Spans
+from da4icl.settings import label_key
 
 HIGHEST = {"age": 120, "mmse": 30, "education": 40}  # the greatest value that each can have
 OWN_FIELDS = ("id", "text", "label", "participant", "visit", "age", "sex", "mmse")  # other columns are `further`
@@ -52,14 +53,20 @@ class Record:
     synthetic: bool = False
     read_from: str = TEXT
     recording: Recording | None = None  # until it is transcribed, `text` is a stand-in
-    written: dict[str, Claim] = field(default_factory=dict)  # the further columns' cells
-    further: dict[str, float | str] = field(default_factory=dict)  # and those as numbers or categories
+    written: dict[str, Claim] = field(default_factory=dict)  # its cells in the columns of measurements
+    further: dict[str, float | str] = field(default_factory=dict)  # the further ones, as numbers or categories
     delivery: Delivery = field(default_factory=Delivery)
+    warnings: list[str] = field(default_factory=list)  # from reading it, for its row in the output of predict
 
     @property
     def waits(self) -> bool:
         """Whether it waits for its recording to be transcribed."""
         return self.recording is not None and self.text == self.recording.checksum
+
+
+def id_key(id_: str) -> str:
+    """The form in which ids are alike that a spreadsheet or a typist would not keep apart: 007, '007, 7 and 7.0."""
+    return re.sub(r"(?<![\d.])0+(?=\d)", "", label_key(id_).strip("=\"'"))
 
 
 def number_or_none(value: str) -> float | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from da4icl.corpus.formats.cleaning import TERMINAL_COLOURS
 from da4icl.corpus.formats.foreign import ZIP, refuse_foreign_file, refuse_foreign_text
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.corpus.problems import Findings, Unreadable
 
 TRANSCRIPT_BYTES = 5_000_000
 TABLE_BYTES = 200_000_000
@@ -55,20 +55,15 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise Unreadable(f"{path}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def _encoding_of(path: Path, data: bytes, setting: str, findings: Findings) -> str:
-    """Unicode where the bytes show it; or else the user's setting, or a guess."""
+def _encoding_of(data: bytes, setting: str) -> str:
+    """The encoding that chardet finds. The user's setting replaces any but Unicode."""
     import chardet
 
-    sample = data[:TRANSCRIPT_BYTES].translate(_BULLETS)
-    candidates = ["ascii", *UNICODE, *WINDOWS]
+    sample = data.translate(_BULLETS)
+    candidates = [*UNICODE, *WINDOWS, "mac-roman"]
     detection = chardet.detect(sample, max_bytes=TRANSCRIPT_BYTES, include_encodings=candidates, compat_names=False)
     encoding = detection["encoding"]
-    if encoding not in UNICODE and setting != "auto":
-        encoding = setting
-    elif encoding in WINDOWS:
-        kind = f"Not Unicode, and read as {encoding} by a guess: {{cases}}. If letters look wrong, set `encoding`."
-        findings.warnings.append(OneOf(kind, str(path)))
-    return "utf-8" if encoding in (None, "ascii") else str(encoding)
+    return setting if setting != "auto" and encoding not in UNICODE else encoding or "utf-8"
 
 
 def read_text(path: Path, findings: Findings, limit: int = TRANSCRIPT_BYTES, encoding: str = "auto") -> str:
@@ -77,7 +72,7 @@ def read_text(path: Path, findings: Findings, limit: int = TRANSCRIPT_BYTES, enc
     refuse_foreign_file(path, data)
     if data.startswith(ZIP):
         raise Unreadable(f"{path}: it is a Word file, a workbook or a zip. Name it .docx or .xlsx, or unpack it.")
-    encoding = _encoding_of(path, data, encoding, findings)
+    encoding = _encoding_of(data, encoding)
     try:
         text = data.decode(encoding)
     except UnicodeError as error:

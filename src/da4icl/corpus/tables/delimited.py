@@ -8,8 +8,8 @@ from pathlib import Path
 
 from da4icl.corpus.formats.decoding import TABLE_BYTES, read_text
 from da4icl.corpus.formats.foreign import refuse_praat_table
-from da4icl.corpus.problems import Findings, Unreadable
-from da4icl.corpus.tables.cells import HEADER_WITHIN, IsHeader, Rows
+from da4icl.corpus.problems import Findings
+from da4icl.corpus.tables.cells import HEADER_WITHIN, BadTable, IsHeader, Rows
 
 DELIMITERS = ",;\t|"
 
@@ -50,7 +50,7 @@ def read_delimited(path: Path, is_header: IsHeader, findings: Findings, encoding
     try:
         return list(_split(_without_padding(text, delimiter), delimiter, strict=True))
     except ValueError as line:
-        raise Unreadable(
+        raise BadTable(
             f"{path}:{line}: a quotation mark opens a cell and does not close it. "
             'Put the cell in quotes and double those inside ("").'
         ) from None

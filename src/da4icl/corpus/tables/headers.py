@@ -9,10 +9,11 @@ from pathlib import Path
 from da4icl.corpus.formats.registry import clean_id
 from da4icl.corpus.hints import Headers, columns_line, named_columns
 from da4icl.corpus.problems import Findings
-from da4icl.corpus.tables.cells import HEADER_WITHIN, Rows
+from da4icl.corpus.record import HIGHEST, id_key, number_or_none
+from da4icl.corpus.tables.cells import HEADER_WITHIN, HIDDEN, STRUCK_OUT, Rows
 from da4icl.corpus.tables.registry import read_cells
 from da4icl.errors import StudyError
-from da4icl.settings import CorpusSettings, label_key
+from da4icl.settings import CorpusSettings
 from da4icl.settings.columns import USUAL, column_key
 
 Cells = Mapping[str, Sequence[str]]  # a table's, by their column's header
@@ -21,18 +22,24 @@ Advice = Callable[[Cells, Sequence[str]], str]  # from a table and the meanings 
 # Headers that suggest a meaning, as `column_key` gives them.
 LIKELY = {
     "label": r"group|grupo|class|status|condition|category|dx.*|diagn.*",
-    "participant": r"(subject|patient|person|participant|speaker)(id|no|number|code)?",
-    "age": r"age(years|yrs|y|at.+)|idade|edad|alter",
+    "participant": r"(subject|subj|patient|person|participant|speaker)(id|no|number|code)?|ptid|pid|rid",
+    "age": r"age(years|yrs|y|at(?!onset|death|diag|dx).+)|idade|edad|alter",
     "sex": r"sexo|sexe|geschlecht|genero|género",
     "mmse": r".*mmse.*|meem|mms",
     "education": r".*educ.*|edu|.*school.*|escolaridade?",
 }
+_VISIT = re.compile(r"(session|wave|timepoint|visit)(id|no|number|code)?|viscode|redcapeventname")
+_WHOLE = re.compile(r"tot|sum|years|yrs")  # in the header that is meant, where several suggest one meaning
+HIGHEST_SUBSCORE = 10  # of the MMSE
 SAME_NAME = 0.8  # how alike two headers are, of which one is probably a slip for the other
 
 
 def from_widest_row(rows: Rows) -> Rows:
-    """The rows from the widest of the first ones on, which is taken for the header."""
-    widths = [sum(map(bool, cells)) for _, cells in rows[:HEADER_WITHIN]]
+    """The rows from the widest of the first ones on, which is taken for the header.
+
+    pandas and R leave the first header empty, so the first cell counts in any case.
+    """
+    widths = [sum(map(bool, cells[1:])) for _, cells in rows[:HEADER_WITHIN]]
     return rows[widths.index(max(widths)) :] if widths else []
 
 
@@ -48,22 +55,50 @@ def any_table(path: Path, encoding: str = "auto") -> dict[str, list[str]]:
     """A file's columns, whatever their names. It is empty if the file is no table; `check` says why."""
     with suppress(StudyError, ValueError):
         rows = read_cells(path, lambda cells: sum(map(bool, cells)) > 1, Findings(), encoding)
+        rows = [(line, cells) for line, cells in rows if HIDDEN not in cells and STRUCK_OUT not in cells]
         return cells_by_header(from_widest_row(rows))
     return {}
 
 
-def _suggesting(meaning: str, headers: Iterable[str]) -> str | None:
-    """The first of the headers that suggests a meaning."""
+def _could_hold(meaning: str, cells: Sequence[str]) -> bool:
+    """Whether the values suit the meaning. A subscore of the MMSE, or its date, has a header like the total's."""
+    if meaning != "mmse":
+        return True
+    return any(HIGHEST_SUBSCORE < (number_or_none(cell.partition("/")[0]) or 0) <= HIGHEST["mmse"] for cell in cells)
+
+
+def suggested_headers(meaning: str, table: Cells) -> list[str]:
+    """The columns that may have a meaning, by their headers. Of several, only the user can tell which has it."""
     pattern = LIKELY.get(meaning)
-    return next((name for name in headers if pattern and re.fullmatch(pattern, column_key(name))), None)
+    names = [name for name in table if pattern and re.fullmatch(pattern, column_key(name))]
+    names = [name for name in names if _could_hold(meaning, table[name])]
+    return [name for name in names if _WHOLE.search(column_key(name))] or names
 
 
-def _holding(values: Set[str], table: Cells) -> str | None:
-    """The column that has the most of these ids or labels, if any has two."""
-    wanted = {label_key(clean_id(value)) for value in values}
-    matches = {name: len(wanted & {label_key(clean_id(cell)) for cell in cells}) for name, cells in table.items()}
-    best = max(matches, key=lambda name: matches[name])
-    return best if matches[best] > 1 else None
+def _suggesting(meaning: str, table: Cells) -> str | None:
+    """The one column that suggests a meaning."""
+    names = suggested_headers(meaning, table)
+    return names[0] if len(names) == 1 else None
+
+
+def repeats_column(table: Cells) -> tuple[str, str] | None:
+    """The meaning and the header of a column of people that has someone twice, or of a column of several visits."""
+    values = {name: list(filter(None, cells)) for name, cells in table.items()}
+    people = suggested_headers("participant", table)
+    for name in people:
+        if 2 < len(set(values[name])) < len(values[name]):  # two values are a role, or yes and no
+            return "participant", name
+    if any(len(set(values[name])) == len(table[name]) for name in people):
+        return None
+    visits = [name for name in table if _VISIT.fullmatch(column_key(name)) and len(set(values[name])) > 1]
+    return ("visit", visits[0]) if visits else None
+
+
+def column_holding(values: Set[str], table: Cells, fewest: int = 2) -> str | None:
+    """The column that has the most of these ids or labels, if any has `fewest`."""
+    wanted = {id_key(clean_id(value)) for value in values}
+    matches = {name: len(wanted & {id_key(clean_id(cell)) for cell in cells}) for name, cells in table.items()}
+    return max((name for name in matches if matches[name] >= fewest), key=lambda name: matches[name], default=None)
 
 
 def _likely_headers(table: Cells, meanings: Sequence[str], expected: Mapping[str, Set[str]]) -> Headers:
@@ -77,7 +112,9 @@ def _likely_headers(table: Cells, meanings: Sequence[str], expected: Mapping[str
     may_be_ids = [name for name in table if name != text or "text" not in meanings]
     by_looks = {"text": text, "id": min(may_be_ids, key=is_no_id, default=None)}
     return {
-        meaning: _holding(expected.get(meaning, set()), table) or by_looks.get(meaning) or _suggesting(meaning, table)
+        meaning: column_holding(expected.get(meaning, set()), table)
+        or by_looks.get(meaning)
+        or _suggesting(meaning, table)
         for meaning in meanings
     }
 
@@ -121,7 +158,8 @@ def advise_correcting(corpus: CorpusSettings, tables: Sequence[Path], absent: Se
     """The corpus's `columns`, where each meaning whose header is `absent` has a likely one, or else is gone."""
     named = named_columns(corpus)
     taken = {column_key(header) for header in (*named.values(), *(name for names in USUAL.values() for name in names))}
-    present = {column_key(name): name for path in tables for name in any_table(path, corpus.encoding)}
+    cells = {name: column for path in tables for name, column in any_table(path, corpus.encoding).items()}
+    present = {column_key(name): name for name in cells}
     free = {key: name for key, name in present.items() if key not in taken}
     corrected = {}
     for meaning, header in named.items():
@@ -131,6 +169,6 @@ def advise_correcting(corpus: CorpusSettings, tables: Sequence[Path], absent: Se
             corrected[meaning] = free[near[0]]
         elif any(name in present for name in USUAL.get(meaning, ())):
             continue  # which is read without being named
-        elif suggesting := _suggesting(meaning, free.values()):
+        elif suggesting := _suggesting(meaning, {name: cells[name] for name in free.values()}):
             corrected[meaning] = suggesting
     return f"Name only columns that it has, as with {columns_line(corpus, corrected)}."

@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 
-from da4icl.corpus.problems import Findings, Quoting
+from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import HIGHEST, Claim
 from da4icl.corpus.tables.registry import WITHOUT_QUOTES
 
 # A place in a format that stores numbers as numbers, which reach us with a decimal point.
 _TYPED_TABLE = re.compile(rf"(?:{'|'.join(map(re.escape, WITHOUT_QUOTES))}):\d+$", re.IGNORECASE)
-# Beside a whole number this large, 1,765 may well be of the same size.
+# Beside a whole number this large, 1.765 may well be of the same size.
 _NEAR_A_THOUSAND = 100
 
 
@@ -37,18 +37,16 @@ def _readings(cell: Claim) -> dict[str, float]:
     return readings
 
 
-def _report_doubt(column: str, cell: Claim, whole_numbers: Sequence[float], findings: Findings) -> None:
-    """Says that nothing in the column settles what this cell means, unless it is plainly a decimal."""
+def _refuse_ambiguous(column: str, cell: Claim, whole_numbers: Sequence[float], findings: Findings) -> None:
+    """Refuses a cell whose meaning nothing in the column settles, unless it is plainly a decimal."""
     decimal, thousands = sorted(_readings(cell).values(), key=abs)
     if abs(thousands) > HIGHEST.get(column, math.inf):
         return
-    doubt = f"{cell.place}: in the column {column}, '{cell.value}' could be {thousands:g} or {decimal:g}."
-    remedy = f"Write thousands without a separator, or give a decimal a fourth place, as in {cell.value}0."
-    if any(abs(number) >= _NEAR_A_THOUSAND for number in whole_numbers):
-        findings.errors.append(f"{doubt} {remedy}")
-    elif whole_numbers or "," in cell.value:
-        public = f"{cell.place}: the column {column} could have decimals or thousands. It was read with decimals."
-        findings.warnings.append(Quoting(f"{doubt} The column was read with decimals. {remedy}", public))
+    if "," in cell.value or any(abs(number) >= _NEAR_A_THOUSAND for number in whole_numbers):
+        findings.errors.append(
+            f"{cell.place}: in the column {column}, '{cell.value}' could be {thousands:g} or {decimal:g}. "
+            f"Write thousands without a separator, or give a decimal a fourth place, as in {cell.value}0."
+        )
 
 
 def column_numbers(column: str, cells: Sequence[Claim], findings: Findings) -> list[float | None]:
@@ -58,7 +56,7 @@ def column_numbers(column: str, cells: Sequence[Claim], findings: Findings) -> l
     doubtful = [cell for cell, reading in zip(cells, readings, strict=True) if len(set(reading.values())) == 2]
     if doubtful and len(marks) != 1:
         whole_numbers = [reading["."] for reading in readings if len(reading) == 2 and reading["."] == reading[","]]
-        _report_doubt(column, doubtful[0], whole_numbers, findings)
+        _refuse_ambiguous(column, doubtful[0], whole_numbers, findings)
 
     def choose(reading: dict[str, float]) -> float | None:
         in_columns_notation = [reading[mark] for mark in marks if mark in reading]

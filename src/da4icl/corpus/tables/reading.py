@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from da4icl.corpus.formats.registry import clean_id
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
-from da4icl.corpus.record import OWN_FIELDS, Claim, Record, clean_sex, number_or_none, within_range
-from da4icl.corpus.tables.cells import HEADER_WITHIN, Rows
+from da4icl.corpus.record import Claim, Record, clean_sex, id_key
+from da4icl.corpus.tables.cells import HEADER_WITHIN, UNUSABLE, BadTable, Rows
 from da4icl.corpus.tables.headers import Advice, advise_renaming, cells_by_header, from_widest_row
 from da4icl.corpus.tables.registry import WITHOUT_QUOTES, read_cells
 from da4icl.errors import some
@@ -17,9 +17,13 @@ from da4icl.settings import Columns, label_key
 from da4icl.settings.columns import column_key
 
 MISSING = {"", *"na n/a nan null <na> . - ? #n/a #name? #value! #ref! #null! #div/0! #num!".split()}
+MISSING |= {"unk", "nask", "asku", "navu"}  # those of REDCap's codes that are unlike a word or initials
 
 _QUOTE_BEFORE_FORMULA = re.compile(r"^'(?=\s*[=+@-])")
 _ROW_WITHIN_CELL = re.compile(r"\n[^\n\t:]*\t")  # a further line with a tab, which follows no speaker's label
+# What a spreadsheet makes of a long number, as it shows it and as it then stores it; and of an id such as 1-2.
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d+|(?=\d{12})\d+0{6}", re.IGNORECASE)
+_DATE = re.compile(r"\d\d?[-. ]+(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)|\d{4}-\d\d-\d\d 00:00:00")
 
 ColumnNames = Mapping[str, Sequence[str]]  # for each meaning, the names that its column may have, the best first
 
@@ -98,8 +102,27 @@ def _find_columns(path: Path, rows: Rows, names: ColumnNames, needed: Sequence[s
         sought = names[lacking[0]][0]
         problems.append(f"{path}:{line}: no column '{sought}' among {some(headers, 30)}. {advice} Or use another file.")
     if problems:
-        raise Unreadable(*problems)
+        raise BadTable(*problems)
     return columns
+
+
+def _refuse_second_header(path: Path, rows: Rows, start: int, names: ColumnNames) -> None:
+    """Refuses a header of two rows, in which a name such as MMSE stands over several columns."""
+    line, header = rows[start]
+    above = rows[start - 1][1] if start else []
+    below = rows[start + 1][1] if start + 1 < len(rows) else []
+    keys = list(map(column_key, header))
+    keys_by_meaning = [set(map(column_key, headers)) for headers in names.values()]
+    lacking = {key for of_meaning in keys_by_meaning if of_meaning.isdisjoint(keys) for key in of_meaning}
+    has_names_above = any(column_key(cell) in lacking for cell in above[1:])
+    id_column = next(keys.index(key) for key in map(column_key, names["id"]) if key in keys)
+    is_no_person = _cell_at(below, id_column) in ("", header[id_column])
+    has_names_below = is_no_person and any(cell and not _cell_at(header, n) for n, cell in enumerate(below))
+    if has_names_above or has_names_below:
+        raise BadTable(
+            f"{path}:{line}: the header has two rows, as where a name is merged over several columns. "
+            "Give each column its whole name in one row, such as `mmse` for the total score."
+        )
 
 
 def _without_further_headers(body: Rows, header: list[str], id_column: int) -> Rows:
@@ -108,8 +131,21 @@ def _without_further_headers(body: Rows, header: list[str], id_column: int) -> R
         if cells[0].startswith('{"ImportId"'):
             body = body[count:]
             break
-    id_key = column_key(header[id_column])
-    return [(line, cells) for line, cells in body if column_key(_cell_at(cells, id_column)) != id_key]
+    key = column_key(header[id_column])
+    return [(line, cells) for line, cells in body if column_key(_cell_at(cells, id_column)) != key]
+
+
+def _refuse_changed_ids(rows: Sequence[Row]) -> None:
+    """Refuses ids that a spreadsheet changed beyond repair. Rounding makes one person of several."""
+    for row in rows:
+        for meaning in ("id", "participant"):
+            value = row.get(meaning)
+            if _ROUNDED.fullmatch(value) or _DATE.fullmatch(value):
+                change = "rounded" if _ROUNDED.fullmatch(value) else "turned into a date"
+                raise BadTable(
+                    f"{row.place}: the {meaning} '{value}' was {change} by a spreadsheet. Export the table again from "
+                    "its source, and store that column as text."
+                )
 
 
 def read_table(
@@ -134,6 +170,7 @@ def read_table(
     start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
     if start is None:
         raise _no_header(path, rows, names, needed, advise)
+    _refuse_second_header(path, rows, start, names)
     columns = _find_columns(path, rows[start:], names, needed, advise)
     (_, header), *body = rows[start:]
 
@@ -142,7 +179,9 @@ def read_table(
     has_quotes = path.suffix.lower() not in WITHOUT_QUOTES
     for line, cells in _without_further_headers(body, header, columns["id"]):
         row = Row(f"{path}:{line}", {meaning: _cell_at(cells, column) for meaning, column in columns.items()})
-        if has_quotes and any(map(_ROW_WITHIN_CELL.search, cells)):
+        if unusable := next((cell for cell in row.cells.values() if cell in UNUSABLE), None):
+            table.bad_rows.append(OneOf(f"{{cases}}: {UNUSABLE[unusable]}", row.place))
+        elif has_quotes and any(map(_ROW_WITHIN_CELL.search, cells)):
             table.bad_rows.append(f"{row.place}: a quotation mark joins several rows into one cell. Remove it.")
         elif any(cells[width:]):
             table.bad_rows.append(f"{row.place}: more cells than the header has. Put text with delimiters in quotes.")
@@ -150,6 +189,7 @@ def read_table(
             table.bad_rows.append(f"{row.place}: the row has no id. Give it one, or remove it.")
         else:
             table.rows.append(row)
+    _refuse_changed_ids(table.rows)
     return table
 
 
@@ -162,32 +202,31 @@ def describe(record: Record, row: Row, label_source: str, findings: Findings) ->
         record.named_participant = True
     record.visit = row.get("visit") or record.visit
     record.sex = clean_sex(row.get("sex")) or record.sex
-    if age := row.get("age"):
-        record.age = within_range("age", number_or_none(age), age, row.place, findings)
-    if mmse := row.get("mmse"):
-        record.mmse = within_range("mmse", number_or_none(mmse), mmse, row.place, findings)
     for meaning in row.cells:
-        if meaning not in OWN_FIELDS and row.get(meaning):
+        if meaning not in ("id", "text", "label", "participant", "visit", "sex") and row.get(meaning):
             record.written[meaning] = Claim(row.get(meaning), row.place)
 
 
-def _meanings_that_differ(rows: Sequence[Row]) -> list[str]:
-    values: dict[str, set[str]] = defaultdict(set)
-    for row in rows:
-        for meaning in row.cells:
-            if meaning not in ("id", "text", "label"):
-                values[meaning].add(label_key(row.get(meaning)))
-    return [meaning for meaning in values if len(values[meaning] - {""}) > 1]
+def _comparable(meaning: str, value: str) -> tuple[str, str]:
+    """A value's kind, and its form for comparing. One table may give a sex as a code, and another as a word."""
+    if meaning == "sex":
+        return "sex as a code" if value.isdecimal() else meaning, clean_sex(value) or ""
+    return meaning, id_key(value.replace(",", "."))
 
 
 def check_agreement(rows: Sequence[Row], findings: Findings) -> None:
-    """Warns where the rows of one id differ. An export may have one for each visit, not only the transcript's."""
-    rows_by_id = defaultdict(list)
+    """Refuses rows about one transcript that disagree, as where an export has one for each visit."""
+    first_seen: dict[str, tuple[str, Row]] = {}
     for row in rows:
-        rows_by_id[row.id].append(row)
-    kind = "The rows of one id disagree, and the last value was used: {cases}. Keep the row of the transcript's visit."
-    for id_, visits in rows_by_id.items():
-        if meanings := _meanings_that_differ(visits):
-            file, _, _ = rows[0].place.rpartition(":")
-            columns = " and ".join(meanings).replace("mmse", "MMSE")
-            findings.warnings.append(OneOf(kind, f"{id_} in {file}, on {columns}"))
+        disputed: dict[str, list[str]] = defaultdict(list)  # the meanings, by the earlier row's place
+        for meaning in row.cells:
+            if meaning not in ("id", "text", "label") and row.get(meaning):
+                kind, value = _comparable(meaning, row.get(meaning))
+                earlier_value, earlier = first_seen.setdefault(kind, (value, row))
+                if value != earlier_value:
+                    disputed[earlier.place].append(meaning)
+        for place, meanings in disputed.items():
+            findings.errors.append(
+                f"{row.place}: duplicate id '{row.id}', whose rows disagree on {' and '.join(meanings)}; the other "
+                f"is at {place}. Keep only the row of the transcript's visit, or correct one."
+            )

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.corpus.record import id_key
 from da4icl.corpus.tables.reading import column_names, read_table
 from da4icl.settings import Reading
 
 
 def read_speakers(reading: Reading, findings: Findings) -> dict[str, str]:
-    """Each transcript's participant, by its id in lower case.
+    """Each transcript's participant, by the `id_key` of its id.
 
     The file's problems stop a run even under `skip_unreadable`, since they concern every transcript.
     """
@@ -27,6 +28,6 @@ def read_speakers(reading: Reading, findings: Findings) -> dict[str, str]:
     speakers: dict[str, str] = {}
     for row in table.rows:
         speaker = row.get("speaker")
-        if speaker and speakers.setdefault(row.id.casefold(), speaker) != speaker:
+        if speaker and speakers.setdefault(id_key(row.id), speaker) != speaker:
             findings.errors.append(f"{row.place}: '{row.id}' has two speakers. Remove one row.")
     return speakers

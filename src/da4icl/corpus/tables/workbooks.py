@@ -2,18 +2,26 @@
 
 import io
 import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
 from da4icl.corpus.formats.decoding import TABLE_BYTES, Size, check_zip_size, read_bytes
 from da4icl.corpus.problems import Findings, Unreadable
-from da4icl.corpus.tables.cells import HEADER_WITHIN, IsHeader, Rows, as_text
-from da4icl.errors import some
+from da4icl.corpus.tables.cells import HEADER_WITHIN, HIDDEN, STRUCK_OUT, UNCOMPUTED, IsHeader, Rows, as_text
 
-# openpyxl's streaming reader lists neither merged cells nor hidden rows, so they are found in a sheet's XML.
+# openpyxl's streaming reader does not show merged cells, hidden rows or formulas without values, so they are found
+# in a sheet's XML.
 _MERGED_AREA = re.compile(rb"mergeCell ref=.([A-Z]+\d+:[A-Z]+\d+)")  # <mergeCell ref="B2:B4"/>
 _HIDDEN_ROW = re.compile(rb"<(?:\w+:)?row\b[^<>]*\bhidden=.(?:1|true)\b[^<>]*>")  # <row r="3" hidden="1">
 _ROW_NUMBER = re.compile(rb"\sr=.(\d+)")
+# <c r="D2"><f>2024-H2</f><v>64</v></c>, where the value may be empty or absent.
+_FORMULA = re.compile(
+    rb"<(?:\w+:)?c\b(?P<attributes>[^<>]*\br=.(?P<cell>[A-Z]+\d+)[^<>]*)>\s*"
+    rb"<(?:\w+:)?f\b(?:[^<>]*/>|[^<>]*>[^<]*<[^<>]*>)\s*(?:<(?:\w+:)?v\b[^<>]*>(?P<value>[^<]*))?"
+)
+# Programs that cannot compute formulas ask the next one to. Some of them store 0 meanwhile.
+_STILL_TO_COMPUTE = re.compile(rb"fullCalcOnLoad=.(?:1|true)")
 
 
 def _xml(sheet: Any) -> bytes:
@@ -24,6 +32,8 @@ def _xml(sheet: Any) -> bytes:
 def _cell_text(cell: Any) -> str:
     from openpyxl.utils.escape import unescape
 
+    if cell.font.strike:
+        return STRUCK_OUT
     # A spreadsheet stores 007 as 7 with the format 000.
     if isinstance(cell.value, int) and re.fullmatch("0{2,}", cell.number_format or ""):
         return f"{cell.value:0{len(cell.number_format)}d}"
@@ -48,7 +58,30 @@ def _fill_merged_cells(sheet: Any, rows: dict[int, list[str]], size: Size) -> No
                 cells[column - 1] = value
 
 
-def _sheet_rows(sheet: Any, size: Size) -> Rows:
+def _mark_uncomputed(sheet: Any, rows: dict[int, list[str]], size: Size, zero_is_no_value: bool) -> None:
+    from openpyxl.utils import coordinate_to_tuple
+
+    for formula in _FORMULA.finditer(_xml(sheet)):
+        value = formula["value"]
+        is_empty_text = value == b"" and b"str" in formula["attributes"]
+        if (not value and not is_empty_text) or (value == b"0" and zero_is_no_value):
+            number, column = coordinate_to_tuple(formula["cell"].decode())
+            if cells := rows.get(number):
+                size.add(max(column - len(cells), 0))
+                cells += [""] * (column - len(cells))
+                cells[column - 1] = UNCOMPUTED
+
+
+def _mark_hidden(sheet: Any, rows: dict[int, list[str]], is_header: IsHeader) -> None:
+    """Rows below the header are hidden by hand or by a filter."""
+    header = next((number for number, cells in rows.items() if is_header(cells)), 0)
+    hidden = {int(number) for tag in _HIDDEN_ROW.findall(_xml(sheet)) for number in _ROW_NUMBER.findall(tag)}
+    for number in hidden & rows.keys():
+        if number > header:
+            rows[number] = [cell and HIDDEN for cell in rows[number]]
+
+
+def _sheet_rows(sheet: Any, size: Size, is_header: IsHeader, zero_is_no_value: bool) -> Rows:
     sheet.reset_dimensions()  # some writers state a wrong size, which would drop rows
     rows: dict[int, list[str]] = {}
     for number, row in enumerate(sheet.iter_rows(), 1):
@@ -56,22 +89,14 @@ def _sheet_rows(sheet: Any, size: Size) -> Rows:
         size.add(len(cells) + sum(map(len, cells)) + 1)
         if any(cells):
             rows[number] = cells
+    _mark_uncomputed(sheet, rows, size, zero_is_no_value)
     _fill_merged_cells(sheet, rows, size)
+    _mark_hidden(sheet, rows, is_header)
     return list(rows.items())
 
 
-def _warn_of_hidden_rows(path: Path, sheet: Any, rows: Rows, findings: Findings) -> None:
-    """Rows are hidden by hand or by a filter."""
-    hidden = {int(number) for tag in _HIDDEN_ROW.findall(_xml(sheet)) for number in _ROW_NUMBER.findall(tag)}
-    if numbers := [number for number, _ in rows if number in hidden]:
-        findings.warnings.append(
-            f"{path}: rows that are hidden or filtered out were read like the others: {some(numbers, 10)}. "
-            "If they do not belong in the study, delete them from a copy of the workbook."
-        )
-
-
-def workbook_rows(path: Path, is_header: IsHeader, findings: Findings | None = None) -> Rows:
-    """The rows of the one sheet that holds a table. Hidden ones are among them, and `findings` is told so."""
+def workbook_rows(path: Path, is_header: IsHeader) -> Rows:
+    """The rows of the one sheet that holds a table. A cell that cannot be used is one of `UNUSABLE`."""
     from openpyxl import load_workbook
 
     data = read_bytes(path, TABLE_BYTES)
@@ -79,7 +104,8 @@ def workbook_rows(path: Path, is_header: IsHeader, findings: Findings | None = N
     try:
         check_zip_size(path, data)
         workbook = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        sheets = {sheet.title: _sheet_rows(sheet, size) for sheet in workbook.worksheets}
+        zero_is_no_value = bool(_STILL_TO_COMPUTE.search(zipfile.ZipFile(io.BytesIO(data)).read("xl/workbook.xml")))
+        sheets = {sheet.title: _sheet_rows(sheet, size, is_header, zero_is_no_value) for sheet in workbook.worksheets}
     except Unreadable:
         raise
     except Exception as error:
@@ -87,14 +113,9 @@ def workbook_rows(path: Path, is_header: IsHeader, findings: Findings | None = N
     titles = [title for title, rows in sheets.items() if any(is_header(cells) for _, cells in rows[:HEADER_WITHIN])]
     if len(titles) > 1:
         raise Unreadable(f"{path}: the sheets {', '.join(titles)} each hold a table. Save the one you mean by itself.")
-    if not titles:
-        return next(iter(sheets.values()), [])
-    (title,) = titles
-    if findings:
-        _warn_of_hidden_rows(path, workbook[title], sheets[title], findings)
-    return sheets[title]
+    return sheets[titles[0]] if titles else next(iter(sheets.values()), [])
 
 
 def read_workbook(path: Path, is_header: IsHeader, findings: Findings, encoding: str) -> Rows:
     """The rows of an .xlsx file, which states its own encoding."""
-    return workbook_rows(path, is_header, findings)
+    return workbook_rows(path, is_header)
