@@ -1,6 +1,6 @@
-# Every setting, at its default but for the two lines marked NOT THE DEFAULT. As it stands this runs the bundled
-# example, whose transcripts are model-written and model-labelled. A study's own config.yaml needs only what differs
-# from the defaults. docs/config.md has the details.
+# Every setting, at its default but for the line marked NOT THE DEFAULT. As it stands this runs the bundled example,
+# whose transcripts are model-written and model-labelled. A study's own config.yaml needs only what differs from the
+# defaults. docs/config.md has the details.
 
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub name or a folder
@@ -42,21 +42,17 @@ word_lists: {}       # words to count in each transcript, such as {deictics: [he
 content_units: null  # what a full description mentions: cookie-theft, or such as {ball: [ball, dance]}
 
 prompt:  # {positive} and {negative} stand for the texts of two labels, and {labels} lists any number
-  system: >-
-    You are a clinician with long experience in dementia care. You will read what a person said when asked to
-    describe everything in the "Cookie Theft" picture of the Boston Diagnostic Aphasia Examination, a kitchen
-    scene in which several things are going wrong. Decide whether the description points to {negative} or to
-    {positive}. Begin your answer with exactly {negative} or {positive}.
+  # system: ...  # the instruction. By default it names the Cookie Theft picture for AD and HC, and else no task.
   demo: "Here is the example: ##Text:<{text}> ##Answer: The condition of this description is -> {label}"
   query: >-
     Now you should analyze the testing subject's description: ##Text:<{text}>
     ##Answer: I think The condition of this description will be ->
   chat_template: auto        # none gives plain text even where the model has a template
-  answer_turn: assistant     # NOT THE DEFAULT, which is user. In its own turn a model is far likelier to write a label.
+  answer_turn: assistant     # or user, where a model is far less likely to write a label
 max_transcript_tokens: null  # cuts each transcript to this length
 
 methods:  # a name from docs/method.md, or a variant such as {name: gentle, use: da4icl, gamma: 0.5}
-  - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}  # NOT THE DEFAULT, which is the four below
+  - recipe  # NOT THE DEFAULT, which is the four below
   - da4icl
   - icl-dcr
   - icl-semantic
@@ -69,7 +65,7 @@ comparisons: []  # the primary ones, such as [[da4icl, icl-dcr]]; with none, eac
 gamma: [1.0, 0.2, 0.2, 1.0]  # a number, equal bands of depth, one a block, or auto: chosen on the support set
 gamma_candidates: [0, 0.2, 0.5, [1.0, 0.2, 0.2, 1.0]]  # for auto; 0 is always tried
 blocks: all                  # those that are anchored, such as 0-7, first 8, last 8 or [0-3, 12]
-calibrate: false             # true fits a threshold and a probability on the support set
+calibrate: false             # true fits a threshold and a probability on the support set; a blend always does
 anchoring: project           # or add, replace, my_file.py:function
 vectors: own                 # or, as controls, shuffled, none
 mu: support                  # or prompt

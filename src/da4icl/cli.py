@@ -197,6 +197,7 @@ def predict(
     segments: Segments = None,
     source: Annotated[Path | None, typer.Option("--from", help="A folder from `export`, in place of a study.")] = None,
     model: Annotated[Path | None, typer.Option(help="With --from: where its model's folder lies now.")] = None,
+    one_speaker: Annotated[bool, typer.Option("--one-speaker", help="Every word is the participant's.")] = False,
 ) -> None:
     """Score new transcripts as the run that results/ shows would, and print CSV. Warnings go to standard error."""
     from da4icl.commands.predict import predict as predict_new
@@ -205,7 +206,9 @@ def predict(
     logging.basicConfig(format="%(message)s")
     logging.getLogger("da4icl").setLevel(logging.INFO)
     problems: list[str] = []
-    table = predict_new(paths, method=method, problems=problems, segments=segments, export=source, model=model)
+    table = predict_new(
+        paths, method=method, problems=problems, segments=segments, export=source, model=model, one_speaker=one_speaker
+    )
     print(frame_as_csv(table), end="")
     if problems:
         print("Not scored:", *dict.fromkeys(problems), sep="\n  ", file=sys.stderr)

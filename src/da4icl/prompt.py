@@ -27,9 +27,7 @@ def low_mass_warning(whose: str, templates: PromptSettings) -> str:
     """The warning that the model would rather write no label. `whose` names the prompts for which that holds."""
     warning = f"The median label mass is below {LOW_MASS}, so the model would rather write neither label, for {whose}."
     if templates.answer_turn == "user" and templates.chat_template == "auto":
-        warning += (
-            " An instruction-tuned model may want to end the user's turn: try `prompt: {answer_turn: assistant}`."
-        )
+        warning += " An instruction-tuned model may want to end the user's turn: remove `answer_turn: user`."
     return warning
 
 

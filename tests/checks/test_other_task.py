@@ -15,10 +15,8 @@ import da4icl
 from da4icl.checks.common_words import CommonWords
 from da4icl.checks.other_task import Marks, SupportWords, corpus_warnings
 from da4icl.commands.export import export
-from da4icl.corpus.problems import Gravity, gravity_of
 from da4icl.corpus.rows import transcript_rows
 from da4icl.corpus.standalone import read_texts
-from da4icl.pipeline.storage import exported
 from da4icl.settings import Reading
 
 ANOTHER = "another task or language"
@@ -77,12 +75,11 @@ def test_the_share_marked_in_the_same_task_is_what_the_doubt_says_even_where_vis
 
 def test_a_warning_needs_most_of_a_corpus_and_more_people_than_chance_would_mark():
     assert Marks([], 41).chance_of(3, 7) == pytest.approx(betabinom.sf(2, 7, 3, 39))
-    (warning,) = Marks([True] * 6 + [False] * 4, 41).warnings("site", people=10)
-    assert warning.startswith("site: 6 of 10") and gravity_of(warning) == Gravity.INVALID
-    assert not Marks([True] * 5 + [False] * 5, 41).warnings("site", people=10)
-    assert not Marks([True], 500).warnings("one transcript", people=1)
-    assert not Marks([True] * 6, 41).warnings("one person's visits", people=1)
-    assert not Marks([True, True, False], 10).warnings("a small batch and a small support set", people=3)
+    assert Marks([True] * 6 + [False] * 4, 41).are_of_another_task(people=10)
+    assert not Marks([True] * 5 + [False] * 5, 41).are_of_another_task(people=10)
+    assert not Marks([True], 500).are_of_another_task(people=1)
+    assert not Marks([True] * 6, 41).are_of_another_task(people=1)  # one person's visits
+    assert not Marks([True, True, False], 10).are_of_another_task(people=3)
 
 
 def test_too_few_people_and_recordings_without_words_give_no_warning():
@@ -94,9 +91,11 @@ def test_too_few_people_and_recordings_without_words_give_no_warning():
 
 
 def test_check_the_run_predict_and_an_export_notice_a_second_site(caplog):
-    make_study("no model is needed", methods=["tfidf"], seeds=1)
+    make_study("no model is needed", methods=[{"use": "tfidf", "min_people": 5, "calibrate": True}], seeds=1)
     for name, picture, seeds in [("train", "jar", range(30)), ("test", "jar", range(30, 40)), ("dog", "dog", range(8))]:
-        rows = [(f"{name}{seed}", ["AD", "HC"][seed % 2], story(picture, seed)) for seed in seeds]
+        rows = [
+            (f"{name}{seed}", ["AD", "HC"][seed % 2], story(picture, seed) + " uh" * 9 * (seed % 2)) for seed in seeds
+        ]
         write_table(f"{name}.csv", [("id", "label", "text"), *rows])
     configure(corpora=[{"name": name, "path": f"{name}.csv"} for name in ("train", "test", "dog")])
     warning = f"dog: 8 of 8 transcripts may be of {ANOTHER}"
@@ -107,25 +106,22 @@ def test_check_the_run_predict_and_an_export_notice_a_second_site(caplog):
 
     export(Path("out"))
     for source in ({}, {"export": "out"}):
-        caplog.clear()
-        assert da4icl.predict("dog.csv", **source)["warning"].str.contains(ANOTHER).all()
-        assert "This batch: 8 of 8" in caplog.text and caplog.text.count("Or the speech") == 1
-        caplog.clear()
+        dog = da4icl.predict("dog.csv", **source)
+        assert dog["warning"].str.contains(f"No answer: In this batch, [78] of 8 transcripts may be of {ANOTHER}").all()
+        assert dog[["predicted", "probability"]].isna().all(axis=None) and dog["margin"].notna().all()
         assert ANOTHER in da4icl.predict(texts={"one": story("dog", 0)}, **source)["warning"][0]
-        assert da4icl.predict("test.csv", **source)["warning"].str.contains(ANOTHER).sum() <= 2
-        assert "This batch" not in caplog.text and "not checked" not in caplog.text
+        same = da4icl.predict("test.csv", **source)
+        assert same["warning"].str.contains(ANOTHER).sum() <= 2 and list(same["predicted"]) == ["AD", "HC"] * 5
 
 
-def test_an_export_keeps_only_words_that_five_people_said_and_none_unless_its_method_holds_words(llama, caplog):
+def test_an_export_keeps_only_words_that_five_people_said_whatever_its_method(llama):
     rows = [{"text": "the " + "rare " * (n < 4) + "usual " * (n < 5), "group": str(n)} for n in range(9)]
     assert sorted(CommonWords.of(SupportWords(rows * 2)).speakers) == [5, 9]
 
-    make_study(llama, methods=["probe"], seeds=1)
+    make_study(llama, 24, methods=["probe"], seeds=1)
     run_here()
     export(Path("out"))
-    assert exported.common_words(exported.read(Path("out"))[1]) is None
-    da4icl.predict(texts={"one": story("dog", 0)}, export="out")
-    assert "It was not checked whether the transcripts are of the task" in caplog.text
+    assert ANOTHER in da4icl.predict(texts={"one": story("dog", 0)}, export="out")["warning"][0]
 
 
 @pytest.mark.skipif(not (SHARED_DATA / "dnlt-bp").is_dir(), reason="DNLT-BP is not here")

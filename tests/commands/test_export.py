@@ -1,27 +1,25 @@
 """An exported method scores as its study did, and holds nothing of the study's people."""
 
+import hashlib
 import json
 import shutil
 from contextlib import chdir
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from clinic import make_clinic, people
 from helpers import transcripts
-from studies import make_cohort, run_here, write_corpus
+from safetensors.numpy import load_file
+from studies import invoke, make_cohort, run_here, write_corpus
 
 import da4icl
 from da4icl.commands.export import export
 from da4icl.errors import StudyError
 
-RECIPE = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate": True}
-METHODS = [
-    RECIPE,
-    {"name": "plain", "use": "blend", "of": ["probe", "tfidf"]},
-    "probe",
-    {"use": "tfidf", "calibrate": True},
-]
+WORDS = {"use": "tfidf", "min_people": 5}
+METHODS = ["recipe", {"name": "plain", "use": "blend", "of": ["probe", WORDS]}, "probe", WORDS | {"calibrate": True}]
 NEW = dict(zip("abcd", [*people("fresh", 3)["text"], "zebra"], strict=True))
 
 
@@ -47,9 +45,38 @@ def test_an_export_predicts_the_same_after_its_study_is_gone(llama, kind):
         assert not [secret for secret in ("patient-", "quirinus", "oddfellow", *pairs) if secret.encode() in data]
 
 
+def test_an_export_holds_no_term_that_fewer_than_five_people_said():
+    blend = {"name": "written-out", "use": "blend", "of": ["tfidf", "measures"]}
+    methods = ["tfidf", blend, WORDS | {"name": "shared"}]
+    support, _ = make_clinic("no model is needed", 30, 0, methods=methods, ignore_labels=["MCI"])
+    support = support.query("label != 'MCI'").reset_index(drop=True)
+    support["participant"] = [f"p{n % 4}" if n < 8 else f"p{n}" for n in range(20)]  # four people come twice
+    support.loc[:7, "text"] += " elm street"
+    support.loc[:8, "text"] += " oak road"
+    support.to_csv("train.csv", index=False)
+    run_here()
+    for name in ("tfidf", "written-out"):
+        with pytest.raises(StudyError, match=r"`\{use: tfidf, min_people: 5\}`.*--method: shared"):
+            invoke("export", "out", "--method", name)
+    invoke("export", "out", "--method", "shared")
+
+    arrays = load_file("out/weights.safetensors")
+    speakers = {}
+    for person, text in zip(support["participant"], support["text"], strict=True):
+        words = text.replace(".", "").split()
+        for term in (*words, *map(" ".join, pairwise(words))):
+            speakers.setdefault(term, set()).add(person)
+    for hashes, salt in [("0/terms", "0/salt"), ("common_words/hashes", "common_words/salt")]:
+        key = arrays[salt].tobytes()
+        digests = {term: hashlib.blake2b(term.encode(), digest_size=8, key=key).digest() for term in speakers}
+        found = [term for term in speakers if int.from_bytes(digests[term], "little") in arrays[hashes].tolist()]
+        assert len(found) == len(arrays[hashes]) and min(len(speakers[term]) for term in found) == 5
+        assert "oak" in found and "elm" not in found
+
+
 def test_the_card_the_refusals_and_damage(llama):
     shutil.copytree(llama, "model")
-    make_cohort("model", methods=["icl-semantic", "probe", "tfidf"], folds=2)
+    make_cohort("model", methods=["icl-semantic", "probe", WORDS], folds=2)
     run_here()
     with pytest.raises(StudyError, match=r"icl-semantic puts support transcripts into every prompt.*probe, tfidf"):
         export(Path("out"))
@@ -73,7 +100,7 @@ def test_the_card_the_refusals_and_damage(llama):
     weights.write_bytes(weights.read_bytes()[:-1] + b"x")
     for changes, message in [
         ({}, "safetensors is missing or damaged"),
-        ({"format_version": 3}, "newer da4icl"),
+        ({"format_version": 4}, "newer da4icl"),
         ({"is_typed": False}, "was edited"),
     ]:
         Path("out/export.json").write_text(json.dumps(manifest | changes))

@@ -28,12 +28,10 @@ import da4icl
 from da4icl import StudyError
 from da4icl.commands.explain import explain
 
-RECIPE = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate": True}
-
 
 @pytest.mark.parametrize("folds", [None, 3])
 def test_predict_gives_the_workflows_margins_under_the_last_runs_settings(llama, encoder, folds):
-    methods = [RECIPE, "da4icl", "delta-knn", {"name": "auto", "use": "da4icl", "gamma": "auto", "calibrate": True}]
+    methods = ["recipe", "da4icl", "delta-knn", {"name": "auto", "use": "da4icl", "gamma": "auto", "calibrate": True}]
     if not folds:
         methods += [
             {"name": "main", "use": "da4icl", "sub_exclude": "main", "order": "shuffled", "anchoring": "add"},
@@ -63,12 +61,14 @@ def test_predict_gives_the_workflows_margins_under_the_last_runs_settings(llama,
     shutil.rmtree("artifacts")
     corpora = [{"name": "train", "path": "train.csv"}, {"name": "test", "path": "new.csv"}]
     theirs = predictions_of(gamma=2, corpora=corpora, folds=None).query("seed == 0")
+    ours, theirs = (table.reset_index(drop=True) for table in (ours, theirs))
+    theirs.loc[ours["warning"].str.contains("No answer"), ["predicted", "probability"]] = None
     columns = ["id", "method", "predicted", "margin", "probability"]
-    pd.testing.assert_frame_equal(*(table[columns].reset_index(drop=True) for table in (ours, theirs)), atol=1e-3)
+    pd.testing.assert_frame_equal(ours[columns], theirs[columns], atol=1e-3)
 
 
 def test_predict_costs_only_the_new_transcripts_passes_even_after_folds_and_with_no_memo(llama):
-    make_cohort(llama, methods=["da4icl", RECIPE, "delta-knn"])
+    make_cohort(llama, methods=["da4icl", "recipe", "delta-knn"])
     # With no other corpus, a run leaves the whole support set's vectors to `predict`.
     configure(corpora=[{"name": "train", "path": "train.csv"}, {"name": "test", "path": "test.csv"}])
     run_here()
@@ -150,7 +150,7 @@ def test_what_predict_refuses(study):
         with pytest.raises(StudyError, match=message):
             da4icl.predict(**arguments)
 
-    write_table("other.csv", [("id", "margin"), *((t.id, 1) for t in transcripts("queries", 4))])
+    write_table("other.csv", [("id", "margin"), *((t.id, 2) for t in transcripts("queries", 4))])
     run_here(methods=[{"use": "imported", "path": "other.csv"}])
     with pytest.raises(StudyError, match="cannot score new text"):
         da4icl.predict("1/a.txt")

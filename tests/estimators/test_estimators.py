@@ -2,7 +2,6 @@
 
 import gc
 import pickle
-import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,7 +27,6 @@ from da4icl.engine.engine import Engine
 from da4icl.engine.passes import BlockStates
 from da4icl.pipeline import in_process
 
-RECIPE = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate": True}
 X, Y = zip(*((t.text, t.label) for t in transcripts("support", 24)), strict=True)
 
 
@@ -54,7 +52,7 @@ def tables():
 
 
 def test_every_kind_of_method_gives_the_workflows_margins(llama, encoder):
-    methods = ["da4icl", "icl-zero", "icl-random", "tv-add", "delta-knn", "tfidf", RECIPE]
+    methods = ["da4icl", "icl-zero", "icl-random", "tv-add", "delta-knn", "tfidf", "recipe"]
     methods += [{"name": "auto", "use": "da4icl", "gamma": "auto", "gamma_candidates": [3], "calibrate": True}]
     methods += [{"name": "spz", "encoder": str(encoder), "epochs": 1}]
     make_study(llama, 16, methods=methods, seeds=1, temperature=0)
@@ -73,7 +71,7 @@ def test_every_kind_of_method_gives_the_workflows_margins(llama, encoder):
 
 
 def test_three_classes_and_a_number_are_the_workflows(llama):
-    make_clinic(llama, methods=[RECIPE])
+    make_clinic(llama, methods=["recipe"])
     stored, (train, test) = predictions_of(), tables()
     fitted = da4icl.Classifier("recipe", ".").fit(train["text"], train["label"])
     assert fitted.decision_function(test["text"]) == pytest.approx(
@@ -157,7 +155,6 @@ def test_a_regressor_refuses_methods_for_classes_and_nothing_predicts_unfitted()
         da4icl.Classifier().predict(X)
 
 
-@pytest.mark.filterwarnings("error:y holds integers")
 def test_named_integers_keep_their_classes_within_scikit_learns_wrappers(llama):
     zero_shot = da4icl.Classifier("icl-zero", on(llama), classes=["AD", "HC"])
     direct = clone(zero_shot).fit(X, Y)
@@ -179,20 +176,19 @@ def test_named_integers_keep_their_classes_within_scikit_learns_wrappers(llama):
     assert expected != pytest.approx(leads)
 
 
-def test_unexplained_integers_are_warned_of_only_where_the_model_sees_them(llama):
+def test_unexplained_integers_are_refused_only_where_the_model_is_asked_for_a_label(llama):
     ones_for_ad = [int(label == "AD") for label in Y]
     expected = da4icl.Classifier("icl-zero", on(llama)).fit(X, Y).predict_proba(X)[:, 0]
-    with pytest.warns(UserWarning, match="0 as 'HEALTHY CONTROL', 1 as .Alzheimer.*classes="):
-        unexplained = da4icl.Classifier("icl-zero", on(llama)).fit(X, ones_for_ad)
-    assert unexplained.predict_proba(X)[:, 1] == pytest.approx(expected)
+    with_aliases = on(llama) | {"labels": [{"name": "AD", "aliases": ["1"]}, {"name": "HC", "aliases": ["0"]}]}
+    for config in (on(llama), with_aliases):
+        with pytest.raises(ValueError, match="parameter `classes`"):
+            cross_val_predict(da4icl.Classifier("icl-zero", config), X, Y, cv=2, method="predict_proba")
+    probe = da4icl.Classifier("probe", on(llama)).fit(X, ones_for_ad)
+    assert list(probe.predict(X)) == ones_for_ad and probe.settings_.label_names == ("0", "1")
     three = people("support", 18)
     numbers = three["label"].map(["AD", "HC", "MCI"].index)
-    with pytest.warns(UserWarning, match="2 as '2'"):
-        da4icl.Classifier("probe", on(llama)).fit(three["text"], numbers)
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        da4icl.Classifier("tfidf").fit(X, ones_for_ad)
-        explained = da4icl.Classifier("icl-zero", on(llama), classes=["HC", "AD"]).fit(X, ones_for_ad)
-        named = da4icl.Classifier("icl-zero", on(llama), classes=["AD", "HC", "MCI"]).fit(three["text"], numbers)
+    explained = da4icl.Classifier("icl-zero", on(llama), classes=["HC", "AD"]).fit(X, ones_for_ad)
+    named = da4icl.Classifier("icl-zero", on(llama), classes=["AD", "HC", "MCI"]).fit(three["text"], numbers)
     assert explained.predict_proba(X)[:, 1] == pytest.approx(expected)
     assert [label.text for label in named.settings_.labels] == ["AD", "HC", "MCI"]
 

@@ -80,6 +80,7 @@ def test_silences_alone_give_a_timing_row_and_old_transcriptions_and_corrections
         write(f"c/{label}/p{number:02d}.wav", said(" ".join([*words, *draw.choices(tiny.WORDS, k=5)])))
     corpora = [{"name": "c", "path": "c"}]
     configure(corpora=corpora, folds=2, seeds=1, methods=["tfidf", "measures"], audio={"model": recogniser})
+    configure(one_speaker=True)
     run_here()
     write("new.wav", said("the boy 1.5 is 1.5 falling"))
     export(Path("exported"), "measures")

@@ -11,10 +11,11 @@ from da4icl.config.loading import load_settings
 CHANCES = {"q00": 0.9, "q01": 0.4, "q02": 0.51, "q03": 0}
 
 
-def test_probabilities_are_cut_at_a_half_and_doubted_as_margins(llama):
+def test_probabilities_are_cut_at_a_half_and_refused_as_margins(llama):
     make_study(llama, methods=[{"use": "imported", "path": "other.csv"}], seeds=1)
     write_table("other.csv", [("id", "margin"), *CHANCES.items()])
-    assert "name the column `probability`" in check(load_settings())[0]
+    report, can_run = check(load_settings())
+    assert not can_run and "name the column `probability`" in report
     write_table("other.csv", [("id", "probability"), *CHANCES.items()])
     assert "Warnings" not in check(load_settings())[0]
     assert list(predictions_of()["predicted"]) == ["AD", "HC", "AD", "HC"]

@@ -44,7 +44,8 @@ def test_a_run_keeps_text_and_cells_where_the_manual_says_and_closes_its_files_t
         done = command("da4icl", "run")
     finally:
         os.umask(before)
-    assert holding(SPOKEN) == {"artifacts/preprocess", "results/transcripts.parquet"}
+    assert holding(SPOKEN) == {"artifacts/preprocess"}
+    assert da4icl.load().transcripts.query("corpus == 'test'")["text"].str.startswith(SPOKEN).all()
     for marker in (CELL, NAME):
         assert marker.lower() in (done.stdout + done.stderr).lower()
         assert {place.partition("/")[0] for place in holding(marker) - {"artifacts/preprocess"}} == {"logs"}
@@ -69,7 +70,7 @@ def test_a_single_word_is_kept_only_if_five_people_said_it_and_never_in_the_hist
     write_table("train.csv", rows)
     run_here()
     export(Path("artifacts/exported"), "measures")
-    with_text = {"artifacts/preprocess", "results/transcripts.parquet"}
+    with_text = {"artifacts/preprocess"}
     assert holding("zqxfour") == with_text and list(Path("artifacts/history").glob("1/run.json"))
     assert holding("zqxfive") == with_text | {"artifacts/statistics", "artifacts/report", "results/words.csv"}
     assert list(read_results("measures").select_dtypes(exclude="number")) == ["corpus", "id", "label"]
@@ -102,6 +103,26 @@ def test_no_file_is_deleted_that_a_run_did_not_write(llama):
     report, can_run = check(load_settings())
     assert not can_run
     assert "results/predictions.csv is an input, and a run writes there" in report
+
+
+def test_an_edited_result_is_kept_through_every_later_run():
+    make_study("no model is needed", methods=["tfidf"], seeds=1)
+    run_here()
+    written = Path("results/methods.txt").read_text()
+    for edit in ("The ethics board approved.", "All gave consent."):
+        Path("results/methods.txt").write_text(written + edit)
+        run_here()
+        assert Path("results/methods.txt.yours").read_text() == written + edit
+    Path("results/.da4icl").unlink()  # then the stored report tells which files were edited
+    Path("results/summary.txt").write_text("Mine.")
+    run_here(seeds=2)
+    kept = {path.name: path.read_text().removeprefix(written) for path in Path("results").rglob("*.yours")}
+    assert kept == {
+        "methods.txt.yours": "All gave consent.",
+        "methods.txt.yours.yours": "The ethics board approved.",
+        "summary.txt.yours": "Mine.",
+    }
+    assert "approved" not in Path("results/methods.txt").read_text()
 
 
 def test_predict_needs_no_right_to_write(llama, monkeypatch):

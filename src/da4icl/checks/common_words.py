@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from da4icl.checks.other_task import MOST_WORDS, PERCENTILE, Floats, Marks, SupportWords, idf, is_below
 from da4icl.corpus.words import words_of
+from da4icl.measures.single_words import FEWEST_SPEAKERS
 from da4icl.methods.tfidf import salted_hashes
-
-COMMON = 5  # the people who must have said a word for it to be kept
 
 
 def _profile_likeness(has_word: NDArray[np.bool_], other_words: int, speakers: Floats, people: int) -> float:
     """The cosine between a text's set of words and the share of people who said each, both weighted by rarity."""
-    common = np.where(speakers >= COMMON, speakers, 0)
+    common = np.where(speakers >= FEWEST_SPEAKERS, speakers, 0)
     weights = idf(common, people)
     profile = common / people * weights
     own_square = (weights[has_word] ** 2).sum() + other_words * idf(np.zeros(1), people)[0] ** 2
@@ -38,7 +37,7 @@ class CommonWords(NamedTuple):
         """A support set's common words, unless it has too few people or words to tell what is usual."""
         said = support.said()
         speakers = said.sum(axis=0)
-        is_common = speakers >= COMMON
+        is_common = speakers >= FEWEST_SPEAKERS
         if not support.is_enough or not is_common.any():
             return None
         own_likeness = [

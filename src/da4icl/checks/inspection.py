@@ -14,8 +14,8 @@ from da4icl.checks.sizes import CardSizes, ModelSizes, Sizes
 from da4icl.config.study import Settings
 from da4icl.corpus.measurements import measurements
 from da4icl.corpus.overlap import Entry, Overlap, find_overlap
-from da4icl.corpus.problems import Doubt, Findings, Gravity, Unreadable, with_prefix
-from da4icl.corpus.transcription_style import transcription_warnings
+from da4icl.corpus.problems import Findings, Unreadable, with_prefix
+from da4icl.corpus.transcription_style import filler_warnings
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.splitting import Splitting, assign_folds
 from da4icl.methods.abilities import ChecksModel
@@ -78,8 +78,8 @@ def _note_unlabelled(settings: Settings, corpora: Corpora, findings: Findings) -
 
 def _check_transcription(corpora: Corpora, findings: Findings) -> None:
     """Compares how the corpora were transcribed, without the recordings that still wait for their words."""
-    texts = {name: {row["id"]: row["text"] for row in rows if not row.get("waits")} for name, rows in corpora.items()}
-    findings.warnings += transcription_warnings(texts)
+    texts = {name: [row["text"] for row in rows if not row.get("waits")] for name, rows in corpora.items()}
+    findings.warnings += filler_warnings(texts)
 
 
 def _size(rows: Rows) -> int:
@@ -89,20 +89,21 @@ def _size(rows: Rows) -> int:
 def _check_people(
     settings: Settings, corpora: Corpora, labelled: Rows, queries: Rows, findings: Findings
 ) -> list[Overlap]:
-    """Warns of people and texts that stand twice. Gives the queries' overlap with the labelled support rows."""
+    """Looks for people and texts that stand twice. Gives the queries' overlap with the labelled support rows."""
     overlap = find_overlap(list(map(Entry.of, labelled)), list(map(Entry.of, queries)))
     overlapping = {(pair.corpus, pair.id) for pair in overlap}
     for name, count in Counter(corpus for corpus, _ in overlapping).items():
-        warning = (
+        findings.notes.append(
             f"{name}: {count} of {_size(corpora[name])} queries overlap the support set, by text or by participant. "
-            "Scores on all queries can be too high; those on the disjoint ones leave these out."
+            "The headline figures leave these out."
         )
-        findings.warnings.append(Doubt(warning, Gravity.INVALID))
-    findings.warnings += people.same_numbers(labelled, queries, overlap)
-    if settings.folds:
-        findings.warnings += people.unnamed(settings.corpus_named(settings.support), corpora.get(settings.support, []))
     for name, rows in corpora.items():
+        corpus = settings.corpus_named(name)
         is_support = name == settings.support
+        if settings.folds or queries:  # an estimator has neither, and its caller splits the people
+            findings.errors += people.repeats_within(corpus, rows)
+        if not is_support:
+            findings.errors += people.repeats_across(corpus, labelled, rows, overlap)
         if settings.folds or not is_support:
             findings.warnings += people.near_copies(name, rows, is_support)
     return overlap
@@ -132,9 +133,7 @@ def _check_support(settings: Settings, task: Task, draws: Sequence[Sequence[Task
     requirements.check_support(task, draws, settings.methods, settings.support, findings)
     folds = draws[0] if draws else []  # whoever makes them uneven does so in every draw
     findings.warnings += people.uneven_folds(settings.support, folds, "folds")
-    holds_out = any(method.holds_out for method in settings.methods)
-    has_inner_folds = holds_out or any(part.needs.splits_support for part in settings.parts)
-    if has_inner_folds and not folds:
+    if not folds and any(method.has_inner_folds for method in settings.methods):
         with suppress(StudyError):  # which `check_support` has reported
             findings.warnings += people.uneven_folds(settings.support, inner_tasks(task), "inner folds")
 
@@ -145,8 +144,6 @@ def _parts_on(method: Method, model_key: str) -> list[Method]:
 
 def _check_model(task: Task, methods: Sequence[Method], model_key: str, prompter: Prompter) -> Findings:
     findings = Findings()
-    if prompter.answers_in_own_turn and not prompter.card.turn:
-        findings.notes.append("prompt.answer_turn has no effect: the prompt is plain text, with no chat template.")
     requirements.check_lengths(task, prompter, findings)
     for method in methods:
         for part in _parts_on(method, model_key):
@@ -210,8 +207,6 @@ def inspect_study(
     queries = [as_transcript(row, quantity, labelled=False) for row in query_rows]
     task = study_task(settings.labels, quantity, [transcript for transcript in support if transcript.is_known], queries)
 
-    if models:
-        requirements.check_prompt(settings.prompt, settings.labels, findings)
     if not findings.errors:
         _check_columns(settings, rows, findings)
     # Where reading failed and left no label, all that follows from that would only bury the cause.

@@ -17,7 +17,7 @@ from da4icl.corpus.words import words_of
 
 NEIGHBOURS = 3
 PERCENTILE = 5
-FEWEST_PEOPLE = 6  # in a support set that can be a yardstick
+FEWEST_PEOPLE = 6  # in a support set that can tell what is usual
 RARELY = 0.01  # a corpus of the same task may get the warning this often
 # These bound the time and the memory. More would not change the verdict on a corpus.
 MOST_TEXTS = 500
@@ -63,17 +63,18 @@ class Marks(NamedTuple):
             chance += math.exp(ways + _log_beta(count + below, people - count + above) - _log_beta(below, above))
         return chance
 
-    def warnings(self, name: str, people: int) -> list[str]:
-        """A warning for the corpus of this name if most are marked, and among so many people that is no chance."""
+    def are_of_another_task(self, people: int) -> bool:
+        """Whether most of the transcripts are marked, and among so many people that is no chance."""
         marked, total = sum(self.is_marked), len(self.is_marked)
-        if 2 * marked <= total or total == 1 or self.chance_of(marked * people // total, people) > RARELY:
-            return []
-        warning = (
-            f"{name}: {marked} of {total} transcripts may be of another task or language. Their words are unlike the "
-            f"support set's, as is true of {self._usual_share} from the same task. What a method learned, and above "
-            "all its threshold, may not hold for them. If the task differs, give them a study of their own."
+        return 2 * marked > total > 1 and self.chance_of(marked * people // total, people) <= RARELY
+
+    @property
+    def finding(self) -> str:
+        """What is said of a corpus or a batch that is of another task."""
+        return (
+            f"{sum(self.is_marked)} of {len(self.is_marked)} transcripts may be of another task or language. Their "
+            f"words are unlike the support set's, as is true of {self._usual_share} from the same task."
         )
-        return [Doubt(warning, Gravity.INVALID)]
 
 
 def _log_beta(a: float, b: float) -> float:
@@ -168,9 +169,14 @@ def corpus_warnings(support: Rows, corpora: Mapping[str, Rows]) -> list[str]:
     support_words = SupportWords([row for row in support if not row.get("waits")])
     if not support_words.is_enough:
         return []
-    warnings = []
+    warnings: list[str] = []
     for name, corpus in corpora.items():
         rows = [row for row in corpus if not row.get("waits")]
         marks = support_words.marks([row["text"] for row in rows])
-        warnings += marks.warnings(name, people=len({row["group"] for row in rows}))
+        if marks.are_of_another_task(people=len({row["group"] for row in rows})):
+            warning = (
+                f"{name}: {marks.finding} What a method learned, and above all its threshold, may not hold for them. "
+                "If the task differs, give them a study of their own."
+            )
+            warnings.append(Doubt(warning, Gravity.INVALID, public=warning))
     return warnings

@@ -1,12 +1,12 @@
-"""Warnings about who is who: they decide whether a person counts once, and is ever scored by their own words."""
+"""Checks of who is who, which decides whether a person counts once, and is ever scored by their own words."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from da4icl.corpus.hints import further_column_line
 from da4icl.corpus.overlap import Overlap
-from da4icl.corpus.problems import Doubt, Gravity
 from da4icl.errors import some
 from da4icl.methods.task import Task
 from da4icl.settings import CorpusSettings, label_key
@@ -16,19 +16,82 @@ Rows = Sequence[Mapping[str, Any]]  # of transcripts.parquet
 UNEVEN_RATIO = 2
 UNEVEN_GAP = 5
 
+# The part of an id that names a visit.
+_VISIT = re.compile(
+    r"""
+    # P01_v2, sub-01_ses-02_cookie, visit2_P01, P01T2
+    (?<![a-z]) (?:v|visit|t|tp|time|timepoint|w|wave|ses|session|y|year|m|month|week|fu) [\W_]? \d{1,2} (?!\d)
+    # P01_baseline, post-P01
+    | (?<![a-z]) (?:baseline|bl|follow[\W_]?up|fu|pre|post|retest) (?![a-z]) \d?
+    # P01_2, P01_2021, P01_2021-03-04, P01 (2)
+    | (?<=\d) [\W_]+ (?:\d{1,2} | (?:19|20)\d\d (?:\W?\d\d){0,2}) \)? $
+    # P01b
+    | (?<=\d) [ab] $
+    """,
+    re.VERBOSE,
+)
 
-def unnamed(corpus: CorpusSettings, support: Rows) -> Iterator[str]:
-    """Warns of transcripts with no participant: folds keep a person together only if the corpus says who is who."""
-    ids = [row["id"] for row in support if not row["named_participant"] and row["participant"] == row["id"]]
-    if not ids:
-        return
-    which = f": {some(ids)}" if len(ids) < len(support) else ""
-    yield Doubt(
-        f"{corpus.name}: {len(ids)} transcripts name no participant, so the folds treat each as a different "
-        f"person{which}. If anyone has several, the scores are too high. Give a `participant` column, for a folder in "
-        f"its label file; or name yours, with {further_column_line(corpus, 'participant')}.",
-        Gravity.UNKNOWN,
+
+def _person_in_id(row: Mapping[str, Any]) -> str:
+    """A transcript's id without any visit. What is then left without a digit, such as `AD`, names no person."""
+    id_ = row["id"].casefold()
+    rest = _VISIT.sub(" ", id_, count=1)
+    return " ".join(re.findall(r"[^\W_]+", rest)) if re.search(r"\d", rest) else id_
+
+
+def apparent_visits(rows: Rows) -> list[Rows]:
+    """Among transcripts that name no participant, each set whose ids differ only in a visit, as P01_v1 and P01_v2.
+
+    A cohort has more people than any of them has visits. So site1_01 to site3_20 are not three people.
+    """
+    by_person = defaultdict(list)
+    for row in rows:
+        if not row["named_participant"]:
+            by_person[_person_in_id(row)].append(row)
+    repeats: list[Rows] = [visits for visits in by_person.values() if len({row["id"] for row in visits}) > 1]
+    if sum(map(len, repeats)) >= len(repeats) * len(by_person):
+        return []
+    return [visits for visits in repeats if len({(row["corpus"], row["group"]) for row in visits}) > 1]
+
+
+def _how_to_name(corpus: CorpusSettings) -> str:
+    return (
+        "Give a `participant` column, for a folder in a table of `id` and `participant` within it; or name yours, with "
+        f"{further_column_line(corpus, 'participant')}. If all are different people, that column may repeat the ids."
     )
+
+
+def repeats_within(corpus: CorpusSettings, rows: Rows) -> Iterator[str]:
+    """An error if some people seem to have several transcripts, and the corpus does not say who is who."""
+    unnamed = [row for row in rows if not row["named_participant"] and row["participant"] == row["id"]]
+    visits = sorted({row["visit"] for row in unnamed if row["visit"]})
+    if len(visits) > 1:
+        evidence = f"transcripts are of the visits {some(visits)}"
+    elif repeats := apparent_visits(unnamed):
+        evidence = f"ids such as {some((row['id'] for row in repeats[0]), 3)} seem to be visits of one person"
+    else:
+        return
+    yield (
+        f"{corpus.path}: {evidence}, but name no participant. A person would then count several times, or be scored by "
+        f"a method that learned from their other visit. {_how_to_name(corpus)}"
+    )
+
+
+def repeats_across(corpus: CorpusSettings, support: Rows, queries: Rows, overlap: Sequence[Overlap]) -> Iterator[str]:
+    """An error if, by their ids, queries are further visits of people in the support set."""
+    known = {pair.id for pair in overlap if pair.corpus == corpus.name}
+    others = [row for row in queries if row["id"] not in known]
+    if {row["id"] for row in support} & {row["id"] for row in others}:  # so each corpus numbers its people anew
+        return
+    for visits in apparent_visits([*support, *others]):
+        by_corpus = {row["corpus"]: f"{row['corpus']}/{row['id']}" for row in visits}
+        if len(by_corpus) > 1:
+            yield (
+                f"{corpus.path}: by their ids, {' and '.join(by_corpus.values())} are visits of one person, whom the "
+                "methods would both learn from and be tested on. Give both corpora a `participant` column, which "
+                "may repeat the ids if all are different people."
+            )
+            return
 
 
 def near_copies(name: str, rows: Rows, has_folds: bool) -> Iterator[str]:
@@ -65,25 +128,3 @@ def uneven_folds(name: str, folds: Sequence[Task], kind: str) -> Iterator[str]:
     if len(most) > sum(sizes) / len(sizes):
         warning += f" One person has {len(most)} ({some(most, 3)}): check the `participant` column, or keep fewer."
     yield warning
-
-
-def _numbered(rows: Rows) -> Rows:
-    """The transcripts whose participant was taken from an id such as 001-2."""
-    return [row for row in rows if not row["named_participant"] and row["participant"] != row["id"]]
-
-
-def same_numbers(support: Rows, queries: Rows, overlap: Sequence[Overlap]) -> Iterator[str]:
-    """Warns of queries with a support transcript's number. Two corpora may be parts of one, or count apart."""
-    support_by_number = {label_key(row["participant"]): row for row in _numbered(support)}
-    flagged = {(pair.corpus, pair.id) for pair in overlap}
-    pairs = []
-    for query in _numbered(queries):
-        other = support_by_number.get(label_key(query["participant"]))
-        if other and (query["corpus"], query["id"]) not in flagged:
-            pairs.append(f"{query['corpus']}/{query['id']} and {other['corpus']}/{other['id']}")
-    if pairs:
-        yield Doubt(
-            f"By their ids, {len(pairs)} queries may be by a participant of the support set: {some(pairs, 3)}. They "
-            "were taken for different people. If they are not, give both corpora a `participant` column.",
-            Gravity.UNKNOWN,
-        )

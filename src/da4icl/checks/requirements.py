@@ -4,17 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from da4icl.checks.own_code import check_own_code
-from da4icl.config.study import Settings
-from da4icl.corpus.problems import Doubt, Findings, Gravity
+from da4icl.corpus.problems import Findings
 from da4icl.errors import StudyError, some
-from da4icl.methods.abilities import Combines
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.folds import inner_tasks
 from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
-from da4icl.settings import Label, PromptSettings
-
-UNEVEN = 0.8  # the rarest class's size, against an even share
 
 
 def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[str]:
@@ -53,15 +48,7 @@ def check_support(
     whole: Task, draws: Sequence[Sequence[Task]], methods: Sequence[Method], corpus: str, findings: Findings
 ) -> None:
     """The support set must be large enough for each method. `draws` has the tasks of each draw's folds."""
-    counts = [sum(transcript.label == label for transcript in whole.support) for label in whole.labels]
-    is_uneven = bool(counts) and min(counts) < UNEVEN * sum(counts) / len(counts)
     for method in methods:
-        if isinstance(method, Combines) and not method.calibrate and is_uneven:
-            warning = (
-                f"{method.name} answers by the support set's mean score, which with classes this uneven lies inside "
-                "the commoner one. Set `calibrate: true` on it."
-            )
-            findings.warnings.append(Doubt(warning, Gravity.BIASED))
         for part in method.parts:
             splits = int(method.holds_out) + int(part.needs.splits_support)
             if problem := next(_too_few_in_any(whole, draws[: method.seeds], part, splits), None):
@@ -80,18 +67,6 @@ def check_files(task: Task, method: Method, prompters: Mapping[str, Prompter], f
             check_own_code(task, part, prompter, findings)
         except StudyError as error:
             findings.errors.append(str(error))
-
-
-def check_prompt(prompt: PromptSettings, labels: Sequence[Label], findings: Findings) -> None:
-    """Warns if the labels are of another task than the default prompt asks about."""
-    default = Settings()
-    is_about_dementia = any(label.spellings & usual.spellings for label in labels for usual in default.labels)
-    if prompt.system == default.prompt.system and not is_about_dementia:
-        warning = (
-            f"The labels are {' and '.join(label.name for label in labels)}, but the prompt is still the one about "
-            "dementia and the Cookie Theft picture. If this is another task, set `prompt`."
-        )
-        findings.warnings.append(Doubt(warning, Gravity.BIASED))
 
 
 def check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:

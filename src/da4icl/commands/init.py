@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -14,7 +13,7 @@ from da4icl.config.yaml_file import FOUND
 from da4icl.errors import StudyError
 from da4icl.hashing import PACKAGE
 from da4icl.pipeline.bundled import BUNDLED
-from da4icl.settings import AudioSettings, Label, PromptSettings, fill
+from da4icl.settings import ANY_TASK, AudioSettings, Label, fill
 
 if TYPE_CHECKING:
     from da4icl.commands.cohort_guess import CohortGuess
@@ -31,8 +30,6 @@ IGNORE = """# These hold transcripts, or what is made from them.
 
 
 Kind = Literal["study", "example", "paper", "cohort"]
-OTHER_TASK = "You will read a text. Decide whether it is {labels}. Begin your answer with exactly {labels}."
-PROMPT_WIDTH = 122
 
 
 def _yaml(value: object) -> str:
@@ -58,11 +55,12 @@ def _audio_lines(audio: dict[str, str], folder: Path) -> Iterator[str]:
         yield f"  segments: {_path_in_config(Path(audio['segments']), folder)}  {FOUND}. Who speaks when."
     else:
         yield "  # channel: left  # or `segments: FOLDER`, to keep the examiner out of the text"
+        yield "# one_speaker: true  # in place of those, if every word in the recordings is the participant's"
 
 
 def _label_lines(labels: dict[Label, int]) -> Iterator[str]:
     if not labels:
-        yield "# No classes were found, so the labels are AD and HC. For others, set `labels` and `prompt`."
+        yield "# No classes were found, so the labels are AD and HC. For others, set `labels`."
         return
     positive = " The first is the positive class." if len(labels) == 2 else ""
     yield f"labels:  {FOUND}. The model sees `text`.{positive}"
@@ -88,25 +86,15 @@ def _guessed_lines(guess: "CohortGuess", folder: Path) -> Iterator[str]:
         yield "# target: mmse  # would estimate the MMSE in place of the label"
 
 
-def _system_lines(guess: "CohortGuess") -> Iterator[str]:
-    """The model's instruction, written out: a report quotes it, and it may well name another task than the cohort's."""
-    if not guess.is_about_dementia:
-        yield f"system: {_yaml(OTHER_TASK)}  {FOUND}. Say what your task is."
-        return
-    system = PromptSettings().for_classes(len(guess.labels) or 2).system
-    yield f"system: >-  {FOUND}. Name your own task here, if it is not this picture. The report quotes this text."
-    yield from textwrap.wrap(system, PROMPT_WIDTH, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
-
-
 def _summary(guess: "CohortGuess") -> Iterator[str]:
     """What the user is told of the guesses."""
     classes = ", ".join(f"{count} {label.name}" for label, count in guess.labels.items()) or "no classes"
     measured = f"; and {', '.join(guess.measured)}" if guess.measured else ""
     yield f"Found {classes}{measured}. See config.yaml."
-    if guess.is_about_dementia:
-        yield "Its prompt names the Cookie Theft picture. If your task was another, name that in `prompt.system`."
     if guess.audio:
         yield "It has recordings, which a run transcribes. Check `audio.language`."
+        if "segments" not in guess.audio:
+            yield "Say which speech is the participant's, with `audio.channel`, `audio.segments` or `one_speaker`."
     if guess.problems:
         yield "Some of it could not be read: `da4icl check` says what."
 
@@ -125,7 +113,7 @@ def _cohort_config(template: str, folder: Path, cohort: Path, label_file: Path |
     corpus = f"path: {_path_in_config(cohort, folder)}"
     if guess.label_file:
         corpus += f"\n    label_file: {_path_in_config(guess.label_file, folder)}"
-    system = "".join(f"\n  {line}" for line in _system_lines(guess))
+    system = f"{FOUND}\n    {ANY_TASK}"  # the mark lets a later `system` in the file replace it
     config = fill(template, cohort=corpus, found="\n".join(_guessed_lines(guess, folder)), system=system)
     return config, list(_summary(guess))
 

@@ -11,7 +11,8 @@ from da4icl.config.recorded import recorded_settings
 from da4icl.errors import StudyError
 from da4icl.pipeline.storage.finished import StoredPart
 from da4icl.pipeline.storage.outer_folds import Fold
-from da4icl.pipeline.storage.results_folder import RESULTS, last_run, read_table
+from da4icl.pipeline.storage.results_folder import RESULTS, last_run, read_table, shown
+from da4icl.pipeline.storage.schemas import read_texts
 from da4icl.pipeline.storage.stored_run import finished
 from da4icl.study_folder import opened
 
@@ -19,7 +20,8 @@ from da4icl.study_folder import opened
 class Study:
     """The run that `results/` showed when it was loaded.
 
-    `predictions`, `metrics` and `transcripts` are the files of those names, and `run` is run.json.
+    `predictions`, `metrics` and `transcripts` are the files of those names, the last with each one's `text`.
+    `run` is run.json.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -27,7 +29,17 @@ class Study:
         self.run = last_run(folder / RESULTS)
         self.predictions = self.table("predictions")
         self.metrics = self.table("metrics")
-        self.transcripts = self.table("transcripts")
+        self.transcripts = self._with_text(self.table("transcripts"))
+
+    def _with_text(self, transcripts: pd.DataFrame) -> pd.DataFrame:
+        """Adds each transcript's text, which only `artifacts/` holds. Results that were sent on have none."""
+        with opened(self.folder):
+            if "text" in transcripts or not shown().is_done:
+                return transcripts
+            texts = read_texts(shown().parents()["preprocess"])
+        column = [texts[key] for key in zip(transcripts["corpus"], transcripts["id"], strict=True)]
+        transcripts.insert(list(transcripts).index("label") + 1, "text", column)
+        return transcripts
 
     def __repr__(self) -> str:
         return f"<da4icl study in {self.folder}: {', '.join(self.run['scores'])}>"

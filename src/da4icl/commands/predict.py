@@ -29,18 +29,16 @@ def _table(scores: Sequence[Score], target: Target) -> pd.DataFrame:
     return table[["id", "predicted", "margin", "probability", "threshold", "label_mass", *target.score_columns]]
 
 
-def _all_doubts(scorer: Scorer, records: Sequence[Record], doubts: Doubts) -> Doubts:
-    """The doubts of scoring and those of reading, each once."""
-    for record in records:
-        if record.read_from == RECORDING and scorer.is_typed:
-            doubts[record.id].append(TYPED)
-    return {id_: list(dict.fromkeys(sentences)) for id_, sentences in doubts.items()}
+def _sentences(doubts: Doubts, id_: str) -> list[str]:
+    """What a transcript's `warning` says: why it has no answer, if so, and then all else."""
+    reasons = [f"No answer: {reason}" for reason in doubts.no_answer[id_]]
+    return list(dict.fromkeys([*reasons, *doubts.warnings[id_]]))
 
 
-def _doubts_for_the_log(doubts: Doubts) -> list[str]:
-    """Each doubt once, after the ids that it concerns."""
+def _for_the_log(sentences_by_id: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each sentence once, after the ids that it concerns."""
     ids_by_sentence = defaultdict(list)
-    for id_, sentences in doubts.items():
+    for id_, sentences in sentences_by_id.items():
         for sentence in sentences:
             ids_by_sentence[sentence].append(id_)
     return [f"{some(ids)}: {sentence}" for sentence, ids in ids_by_sentence.items()]
@@ -64,11 +62,13 @@ def predict(
     segments: PathLike | None = None,
     export: PathLike | None = None,
     model: PathLike | None = None,
+    one_speaker: bool = False,
 ) -> pd.DataFrame:
     """A row for each new transcript: `id, predicted, margin, probability, threshold, label_mass, method, warning`.
 
     With more than two classes there is also a `score_<label>` for each. For a number, `predicted` is the estimate.
-    Bad input raises `StudyError`; doubts about a transcript are in `warning`, and are logged.
+    `predicted` and `probability` are blank where the method has no ground for an answer, and `warning` says why.
+    Bad input raises `StudyError`.
 
     - `paths`: files, recordings, folders or tables. They are read as the support corpus was.
     - `texts`: further transcripts, by id.
@@ -78,6 +78,7 @@ def predict(
     - `segments`: a file or folder that says who speaks when in the recordings.
     - `export`: a folder from `da4icl export`, to use in place of a study.
     - `model`: where that export's model folder lies now.
+    - `one_speaker`: says that every word in these transcripts and recordings is the participant's.
     """
     if model and not export:
         raise StudyError("--model says where an export's model lies, so it needs --from.")
@@ -91,22 +92,26 @@ def predict(
             raise StudyError(f"{error}\n{scorer.settings_come_from}") from None
 
     refuse = stop_on if problems is None else problems.extend
-    new = NewTranscripts(paths, texts, segments)
+    new = NewTranscripts(paths, texts, segments, one_speaker)
     records, findings = read_transcripts(new, scorer.reading, scorer.home, scorer.recogniser, scorer.where)
     if not records:
         stop_on(findings.errors)
     refuse(findings.errors)
     rows = transcript_rows(scorer.new_corpus, records, grouped=False)
+    doubts = Doubts()
     with ONE_AT_A_TIME, opened(scorer.home):
-        scores, doubts, remarks = scorer.score(rows, lambda misfits: refuse(misfits.values()))
+        scores = scorer.score(rows, lambda misfits: refuse(misfits.values()), doubts)
     if not scores:
         stop_on(problems or ())
 
-    doubts = _all_doubts(scorer, records, doubts)
-    for message in (*findings.warnings, *findings.left_out, *_doubts_for_the_log(doubts), *remarks):
+    for record in records:
+        if record.read_from == RECORDING and scorer.is_typed:
+            doubts.warnings[record.id].append(TYPED)
+    sentences = {score.id: _sentences(doubts, score.id) for score in scores}
+    for message in (*findings.warnings, *findings.left_out, *_for_the_log(sentences), *doubts.remarks):
         log.warning(message)
-    warnings = {id_: " ".join(sentences) for id_, sentences in doubts.items()}
     table = _table(scores, scorer.target)
-    table = table.assign(method=scorer.method.name, warning=table["id"].map(warnings))
+    table.loc[[bool(doubts.no_answer[id_]) for id_ in table["id"]], ["predicted", "probability"]] = None
+    table = table.assign(method=scorer.method.name, warning=[" ".join(sentences[id_]) for id_ in table["id"]])
     note = _note(scorer, records)
     return table.assign(note=note) if note else table

@@ -7,18 +7,24 @@ from typing import Any
 from pydantic import ValidationError
 
 from da4icl.config.method_entries import read_methods, unsuited
-from da4icl.config.study import Settings
+from da4icl.config.study import Settings, are_the_papers
 from da4icl.config.yaml_file import read_yaml
 from da4icl.errors import StudyError, suggest
 from da4icl.measures.vocabulary import Vocabulary
+from da4icl.methods.abilities import Combines
 from da4icl.methods.base import Method
 from da4icl.settings.columns import USUAL, Columns
 from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING, Anchoring
-from da4icl.settings.study import CorpusSettings, Reading
+from da4icl.settings.study import ANY_TASK, CorpusSettings, Reading
 from da4icl.settings.types import complaints
 
 CONFIG = Path("config.yaml")
 DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-zero"]
+# The prompt of lora-gen, in a study whose own prompt names no picture.
+WRITING_ANY_TEXT = {
+    "system": "You take part in a study of language.",
+    "instruction": "Write a text of this kind: {label}.",
+}
 
 
 def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[str]:
@@ -37,13 +43,26 @@ def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[st
         earlier_pairs.append(set(pair))
 
 
+def _is_calibrated(method: Method, settings: Settings) -> bool:
+    """A blend always is: its scores have a mean of 0, which with uneven classes lies inside the larger one."""
+    return settings.prediction_target.can_be_calibrated and (method.calibrate or isinstance(method, Combines))
+
+
+def _with_suitable_prompt(settings: Settings) -> Settings:
+    """The default system text is about the paper's task, so other classes get one that names no task."""
+    if "system" in settings.prompt.model_fields_set or are_the_papers([label.spellings for label in settings.labels]):
+        return settings
+    return settings.model_copy(update={"prompt": settings.prompt.model_copy(update={"system": ANY_TASK})})
+
+
 def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]:
     """The methods that the config's entries stand for, and a line for each problem."""
     defaults = {key: getattr(settings, key) for key in (*Anchoring.model_fields, *Vocabulary.model_fields)}
     defaults["covariates"] = settings.covariate_names
+    if settings.prompt.system == ANY_TASK:
+        defaults |= WRITING_ANY_TEXT
     methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of, settings.model_fields_set)
-    if not settings.prediction_target.can_be_calibrated:
-        methods = [method.model_copy(update={"calibrate": False}) for method in methods]
+    methods = [method.model_copy(update={"calibrate": _is_calibrated(method, settings)}) for method in methods]
     return methods, problems or [*_unknown_names(settings, methods), *unsuited(methods, settings)]
 
 
@@ -74,6 +93,7 @@ def parse_settings(config: Mapping[str, Any], source: str = str(CONFIG)) -> Sett
     except ValidationError as error:
         problems = list(complaints(error))
     else:
+        settings = _with_suitable_prompt(settings)
         methods, problems = _methods(config.get("methods", DEFAULT_METHODS), settings)
     if problems:
         raise StudyError("\n  ".join([f"Bad settings in {source}:", *problems]))

@@ -89,10 +89,13 @@ def _rewritten(entry: Any, key: str, rewrite: Callable[[Any], Any]) -> Any:
     return entry
 
 
+def _use(entry: Any) -> str:
+    return str(entry.get("use", entry.get("name")) if isinstance(entry, dict) else entry)
+
+
 def _is_blend(entry: Any) -> bool:
     """Whether an entry is of a method that combines others."""
-    use = str(entry.get("use", entry.get("name")) if isinstance(entry, dict) else entry)
-    return use in METHODS and issubclass(METHODS[use][0], Combines)
+    return _use(entry) in METHODS and issubclass(METHODS[_use(entry)][0], Combines)
 
 
 class _EntryReader:
@@ -108,7 +111,9 @@ class _EntryReader:
     def read(self, entry: Any, place: str, defaults: dict[str, Any]) -> list[Method]:
         entry = _rewritten(entry, "model", self.model.under)
         entry = _rewritten(entry, "covariates", self._meanings)
-        if _is_blend(entry) and isinstance(entry, dict):
+        if _is_blend(entry):
+            _, preset = METHODS[_use(entry)]  # the recipe's parts, which are read like any others
+            entry = preset | (entry if isinstance(entry, dict) else {"use": entry})
             for_parts = defaults | {"seeds": entry.get("seeds", defaults["seeds"])}
             entry = _rewritten(entry, "of", lambda parts: self._parts(parts, f"{place}.of", for_parts))
         methods = expand(entry, defaults, place, self.stated)

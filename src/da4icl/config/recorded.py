@@ -19,6 +19,16 @@ def own_records(settings: Settings) -> Iterator[OwnRecord]:
                 yield record_of(entry)
 
 
+def with_turn_of_format_1(prompt: Any) -> Any:
+    """A prompt as format 1 stored it, which had no `answer_turn`: the answer stood in the user's turn."""
+    return {"answer_turn": "user"} | prompt if isinstance(prompt, dict) else prompt
+
+
+def _uncalibrated(config: Mapping[str, Any]) -> list[str]:
+    entries = (entry for entry in config.get("methods", ()) if isinstance(entry, dict))
+    return [entry.get("name", "") for entry in entries if entry.get("calibrate") is False]
+
+
 def recorded_settings(run: Mapping[str, Any], source: str, loaded: str | None = None) -> Settings:
     """The settings in a run's record. Users' classes have stand-ins, but for those of the method named `loaded`."""
 
@@ -41,4 +51,13 @@ def recorded_settings(run: Mapping[str, Any], source: str, loaded: str | None = 
     config = dict(run["config"])
     if isinstance(config.get("methods"), list):
         config["methods"] = list(map(as_asked, config["methods"]))
-    return parse_settings(config, source)
+    if run["format_version"] == 1:
+        config["prompt"] = with_turn_of_format_1(config.get("prompt"))
+    settings = parse_settings(config, source)
+    # Before version 0.3.0 a blend could go without calibration.
+    uncalibrated = _uncalibrated(config)
+    methods = (
+        method.model_copy(update={"calibrate": False}) if method.name in uncalibrated else method
+        for method in settings.methods
+    )
+    return settings.model_copy(update={"methods": tuple(methods)})

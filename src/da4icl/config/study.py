@@ -30,6 +30,10 @@ from da4icl.settings.types import MOST, Name, Positive
 from da4icl.target import Target, target_of
 
 MOST_LABELS = 100
+PAPER_LABELS = (
+    Label(name="AD", text="Alzheimer's Disease", aliases=("cd", "dementia", "ProbableAD", "PossibleAD")),
+    Label(name="HC", text="HEALTHY CONTROL", aliases=("cc", "cn", "control")),
+)
 # The method that is meant where none is named: for each purpose, the first of these names that the study has.
 PREFERRED_METHODS = {
     "new text": ("recipe", "da4icl"),
@@ -39,15 +43,17 @@ PREFERRED_METHODS = {
 Purpose = Literal["new text", "explaining", "reference"]
 
 
+def are_the_papers(classes: Sequence[set[str]]) -> bool:
+    """Whether classes with these spellings are AD and HC, and no others."""
+    return len(classes) == 2 and all(any(label.spellings & other for other in classes) for label in PAPER_LABELS)
+
+
 class Settings(Vocabulary, Anchoring, Reading):
     """Everything that a study's `config.yaml` can say."""
 
     model: ModelSettings = ModelSettings()
     """The language model."""
-    labels: tuple[Label, ...] = (
-        Label(name="AD", text="Alzheimer's Disease", aliases=("cd", "dementia", "ProbableAD", "PossibleAD")),
-        Label(name="HC", text="HEALTHY CONTROL", aliases=("cc", "cn", "control")),
-    )
+    labels: tuple[Label, ...] = PAPER_LABELS
     """The classes: two or more. Of two, the first is the positive one."""
     target: Name = "label"
     """What is predicted: `label`, or a numeric column such as `mmse`."""
@@ -250,7 +256,7 @@ class Settings(Vocabulary, Anchoring, Reading):
         With `scores_only`, answers that are drawn from a finished score do not count, since they move no AUROC.
         """
         method = next((method for method in self.methods if method.name == name), None)
-        if method is None:  # an unasked row, which is fitted in each fold unless it is the majority class
+        if method is None:  # a baseline, which is fitted in each fold unless it is the majority class
             return name != MAJORITY and self.is_redrawn(corpus) and len(self.draws) > 1
         if method.seeds == 1:
             return False

@@ -7,22 +7,12 @@ from da4icl.corpus.problems import Doubt, Gravity
 from da4icl.corpus.words import count_words, spaced
 
 FILLER = re.compile(r"\b(?:u+h+|u+m+|er|erm|eh|hm+|mm+)\b")
-# What an examiner says to begin or prolong a picture description.
-EXAMINER = re.compile(
-    r"\b(?:tell me (?:everything|all|what)|everything (?:that )?you see|what else (?:do|can) you see|"
-    r"(?:do you see|is there) anything else|i(?:'d| would) like you to|i want you to)\b"
-)
 
 
 def fillers_per_100_words(texts: Sequence[str]) -> float:
     """How often these texts have a filler such as “uh”, which some transcribers write and others drop."""
     fillers = sum(len(FILLER.findall(spaced(text))) for text in texts)
     return 100 * fillers / max(sum(map(count_words, texts)), 1)
-
-
-def transcription_warnings(corpora: Mapping[str, Mapping[str, str]]) -> list[str]:
-    """`filler_warnings`, for each corpus's texts by id."""
-    return filler_warnings({name: list(texts.values()) for name, texts in corpora.items()})
 
 
 def filler_warnings(corpora: Mapping[str, Sequence[str]]) -> list[str]:
@@ -38,4 +28,4 @@ def filler_warnings(corpora: Mapping[str, Sequence[str]]) -> list[str]:
         f"Filler rates differ widely: {rates[high]:.1f} per 100 words in {high}, {rates[low]:.1f} in {low}. "
         "Speech recognisers tend to lose fillers; transcribe all corpora in one way if you can."
     )
-    return [Doubt(warning, Gravity.BIASED)]
+    return [Doubt(warning, Gravity.BIASED, public=warning)]

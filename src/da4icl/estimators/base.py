@@ -6,19 +6,21 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from da4icl.checks.inspection import Model, inspect_study
+from da4icl.checks.people import apparent_visits
 from da4icl.config.study import Settings
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.engine.engine import Engine
 from da4icl.engine.lock import LOCK, LockedModel, ModelLock
+from da4icl.errors import some
 from da4icl.estimators import inputs
 from da4icl.estimators.inputs import BadInput
 from da4icl.estimators.own_code import with_addresses
@@ -109,6 +111,7 @@ def _check(settings: Settings, rows: Sequence[Mapping[str, Any]], setups: Sequen
 class Estimator(BaseEstimator):
     """Any method, fitted and scored in this process."""
 
+    __metadata_request__fit: ClassVar = {"groups": True}  # so that scikit-learn's routing brings them by default
     _own_files: Mapping[str, OwnFile] = {}  # the user's code as it was at `fit`, by its file's name
 
     def __init__(self, method: Any = "tfidf", config: Any = None, cache: Any = None) -> None:
@@ -183,6 +186,12 @@ class Estimator(BaseEstimator):
         rows = transcript_rows(inputs.SUPPORT, sorted(records, key=lambda record: record.id))
         support = [as_transcript(row, settings.quantity) for row in rows]
         (method,) = settings.methods
+        if method.has_inner_folds and (visits := apparent_visits(rows)):
+            raise BadInput(
+                f"By the index of X, {some(row['id'] for row in visits[0])} are one person's, and {method.name} must "
+                "keep those together in its inner folds. Pass `groups` to `fit`. In a search or a cross-validation, "
+                "they reach it only after sklearn.set_config(enable_metadata_routing=True)."
+            )
         folder = _Folder()
         parts = []
         with ONE_AT_A_TIME, holding(own_files):

@@ -1,7 +1,6 @@
 """From an estimator's parameters, texts and labels to a study's settings and rows."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from da4icl.config.loading import CONFIG, parse_settings
-from da4icl.config.study import Settings
+from da4icl.config.study import Settings, are_the_papers
 from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.record import Record
 from da4icl.corpus.standalone import read_new
@@ -111,28 +110,27 @@ def class_names(classes: NDArray[Any], named: Sequence[Any] | None) -> list[str]
     return list(map(str, classes))
 
 
-def warn_of_integers(classes: NDArray[Any], names: Sequence[str], settings: Settings) -> None:
-    """Warns if the model is told what integers mean, when no one has said. `names` has each one's label."""
-    parts = [part for part in settings.methods[0].parts if part.needs.language_model]
-    texts = {label.name: label.text for label in settings.labels}
+def check_numbers(classes: NDArray[Any], config: Mapping[str, Any], settings: Settings) -> None:
+    """Refuses classes that are bare numbers, if the model is asked for a label.
+
+    Aliases in the config do not explain 0, 1, and so on, since scikit-learn may have put those in place of names.
+    """
     # A probe's prompt lists the labels, but is the same whichever class has which.
-    asks_for_label = any(not part.needs.states for part in parts)
-    lists_integers = bool(parts) and set(texts.values()) == set(map(str, classes))
-    if np.issubdtype(classes.dtype, np.number) and (asks_for_label or lists_integers):
-        shown = some((f"{number} as '{texts[name]}'" for number, name in zip(classes, names, strict=True)), 10)
-        warnings.warn(
-            f"y holds integers, and the model is shown {shown}. scikit-learn's cross_val_predict and its voting, "
-            "stacking and calibrating classifiers number the classes alphabetically, which makes AD 0 and can swap "
-            "the classes. Say what the integers stand for, in order, as in classes=['AD', 'HC'].",
-            stacklevel=3,
+    asks_for_label = any(part.needs.language_model and not part.needs.states for part in settings.methods[0].parts)
+    is_explained = "labels" in config and list(classes) != list(range(len(classes)))
+    if asks_for_label and np.issubdtype(classes.dtype, np.number) and not is_explained:
+        raise BadInput(
+            f"y holds the numbers {some(classes, 10)}, and the model must be told what they mean. Name 0, 1, … in "
+            "order with the parameter `classes`, as in classes=['AD', 'HC']. scikit-learn's cross_val_predict and its "
+            "voting, stacking and calibrating classifiers number the classes alphabetically, which makes AD 0."
         )
 
 
 def labels_for(classes: Sequence[str], config: Mapping[str, Any]) -> dict[str, Any]:
     """The setting `labels` that shows each class by its name, unless the config has one or these are AD and HC."""
-    keys = set(map(label_key, classes))
-    are_usual = len(classes) == 2 and all(keys & label.spellings for label in Settings().labels)
-    return {} if "labels" in config or are_usual else {"labels": [{"name": name} for name in classes]}
+    if "labels" in config or are_the_papers([{label_key(name)} for name in classes]):
+        return {}
+    return {"labels": [{"name": name} for name in classes]}
 
 
 def label_names(classes: Sequence[str], settings: Settings) -> list[str]:

@@ -42,9 +42,9 @@ class Classifier(ClassifierMixin, Estimator):
         spellings = inputs.class_names(classes, self.classes)
         config = inputs.as_mapping(self.config)
         settings, own_files = self._settings(config | inputs.labels_for(spellings, config))
-        names = inputs.label_names(spellings, settings)
         if self.classes is None:
-            inputs.warn_of_integers(classes, names, settings)
+            inputs.check_numbers(classes, config, settings)
+        names = inputs.label_names(spellings, settings)
         records = inputs.records_of(X, settings)
         check_consistent_length(records, y)
         for record, number in zip(records, np.searchsorted(classes, y), strict=True):

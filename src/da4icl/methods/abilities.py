@@ -38,8 +38,7 @@ class Omissions(NamedTuple):
 class Portable(Protocol):
     """What it learns is a few arrays that hold no transcript, so it can be exported. It also sets `is_portable`.
 
-    Its text `discloses`, if it has one, tells on the model card what can be learned from those arrays. With
-    `discloses_words` they show which words were said, so the export may also hold those that notice another task.
+    Its text `discloses`, if it has one, tells on the model card what can be learned from those arrays.
     """
 
     def portable(self, task: Task, prepared: Prepared) -> Arrays:

@@ -132,6 +132,11 @@ class Method(Deciding):
         """Whether it needs out-of-fold scores on the support set: to be calibrated, to blend, or to choose its γ."""
         return self.calibrate or self.parts != (self,) or self.needs.chooses_gamma
 
+    @property
+    def has_inner_folds(self) -> bool:
+        """Whether it, or a part of it, splits the support set to choose or calibrate anything."""
+        return self.holds_out or any(part.needs.splits_support for part in self.parts)
+
     def for_scoring(self) -> Self:
         """The method without the settings that cannot change its scores, so that changing those reruns nothing."""
         needs = self.needs

@@ -79,7 +79,7 @@ def _blended(task: Task, parts: Sequence[Part], to_blend: Sequence[Sequence[Scor
 
 
 class Blend(Method):
-    """Makes one score from those of several methods."""
+    """Makes one score from those of several methods. In a study of classes it is always calibrated."""
 
     estimates_numbers = True
     read_part: ClassVar[Callable[[dict[str, Any]], Method]]  # from the registry, which knows every kind of method

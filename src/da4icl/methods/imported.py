@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from da4icl.corpus.problems import Doubt, Findings, Gravity
+from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Claim
 from da4icl.corpus.tables.notation import column_numbers
 from da4icl.errors import StudyError, repeated, some, suggest
@@ -108,17 +108,20 @@ def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
     return table._replace(rows=rows)
 
 
-def _doubts(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
-    """Warnings about a table for two classes whose numbers seem to mean something else."""
+def _misnamed_columns(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
+    """Errors about a table for two classes whose numbers seem to mean something else."""
     if table.meanings & {"predicted", "margin"} == {"margin"} and all(0 <= score.margin <= 1 for score in scores):
         yield (
             f"{table.path}: every `margin` lies from 0 to 1, and margins are cut at 0. If they are probabilities, name "
-            "the column `probability`, which is cut at 0.5."
+            "the column `probability`, which is cut at 0.5. If they are margins, add a `predicted` column."
         )
     if {"predicted", "probability"} <= table.meanings and "margin" not in table.meanings:
         negatives = [score.margin for score in scores if score.answer == NEGATIVE]
         if negatives and min(negatives) > 0:
-            yield f"{table.path}: `probability` seems to be that of the predicted class. Give the first label's."
+            yield (
+                f"{table.path}: `probability` seems to be that of the predicted class. Give the first label's. If it "
+                "is that already, and your threshold is above 0.5, add its log-odds as `margin`."
+            )
 
 
 def read_predictions(method: "Imported", task: Task, findings: Findings) -> list[Score]:
@@ -163,8 +166,6 @@ def read_predictions(method: "Imported", task: Task, findings: Findings) -> list
         errors.append(f"{table.path}: no prediction, or not one for each seed, for {some(missing)}. Add them.")
     if unused:
         findings.left_out.append(f"{table.path}: {unused} rows for ids that are not queries of this study.")
-    if scores and task.target.is_binary:
-        findings.warnings += (Doubt(doubt, Gravity.INVALID) for doubt in _doubts(table, list(scores.values())))
     return list(scores.values())
 
 
@@ -192,6 +193,8 @@ class Imported(Method):
     def check(self, task: Task, held_out: bool, findings: Findings) -> None:
         wanted = task.everyone if held_out else task.queries
         scores = read_predictions(self, replace(task, queries=wanted), findings)
+        if scores and task.target.is_binary:
+            findings.errors += _misnamed_columns(_method_rows(self, task, Findings()), scores)
         if held_out and (len(scores) < len(wanted) or any(math.isnan(score.margin) for score in scores)):
             findings.errors.append(
                 f"{self.path}: to be calibrated or blended, it needs a `margin` or scores for each query and an "

@@ -129,4 +129,4 @@ class Measures(Method, Vocabulary):
                     f"{corpus}: no transcript gives {some(names, 8)}, which {self.name} learned from the support set. "
                     "Its scores there may be too high or too low. Record and transcribe both corpora in one way."
                 )
-                findings.warnings.append(Doubt(message, Gravity.BIASED))
+                findings.warnings.append(Doubt(message, Gravity.BIASED, public=message))

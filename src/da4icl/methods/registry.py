@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from da4icl.measures.single_words import FEWEST_SPEAKERS
 from da4icl.methods import (
     anchored,
     baselines,
@@ -41,6 +42,7 @@ METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {
     "length": (baselines.Length, {}),
     "measures": (measures.Measures, {}),
     "spz": (spz.Spz, {}),
+    "recipe": (blend.Blend, {"of": [{"use": "probe"}, {"use": "tfidf", "min_people": FEWEST_SPEAKERS}]}),
 }
 
 

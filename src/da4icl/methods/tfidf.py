@@ -2,18 +2,21 @@
 
 import hashlib
 import secrets
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from da4icl.corpus.words import spaced
+from da4icl.measures.single_words import FEWEST_SPEAKERS
 from da4icl.methods.abilities import Arrays
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.linear import linear_values, linear_weights
 from da4icl.methods.task import Prepared, Task
+from da4icl.retrieval import Transcript
+from da4icl.settings.types import Positive
 from da4icl.target import Target
 
 SPLITS = "splits_characters"  # among an export's arrays. One in format 1 lacks it, and its Chinese terms are clauses.
@@ -29,10 +32,14 @@ def _vectorizer(splits_characters: bool = True) -> Any:
     return TfidfVectorizer(preprocessor=prepared, ngram_range=(1, 2), token_pattern=r"\w[\w']*")
 
 
-def _features(task: Task) -> tuple[Any, Any]:
-    vectorizer = _vectorizer()
-    rows = vectorizer.fit_transform([transcript.text for transcript in task.support])
-    return rows, vectorizer.transform([query.text for query in task.queries])
+def _shared_terms(support: Sequence[Transcript], people: int) -> list[str]:
+    """The terms that at least so many people said. One person's visits, and near-copies of them, count once."""
+    terms_of = _vectorizer().build_analyzer()
+    speakers = defaultdict(set)
+    for transcript in support:
+        for term in terms_of(transcript.text):
+            speakers[term].add(transcript.group or transcript.id)
+    return sorted(term for term, who in speakers.items() if len(who) >= people)
 
 
 def salted_hashes(terms: Iterable[str], salt: NDArray[np.uint8]) -> NDArray[np.uint64]:
@@ -46,25 +53,37 @@ class Tfidf(Method):
 
     estimates_numbers = True
     is_portable = True
-    discloses_words: ClassVar[bool] = True
     discloses: ClassVar[str] = (
-        "Each word and word pair of the support set is here as a salted hash, with its weight and its rarity. The salt "
-        "is here too. So anyone who guesses a word, such as a name, can learn whether it was said, in how many "
-        "transcripts, and which way it points. By chaining rare pairs, they could rebuild stretches of a transcript. "
-        "So that `predict` can notice another task, the words that five or more people said are hashed once more, with "
-        "the number of those people."
+        f"Each word and word pair that at least {FEWEST_SPEAKERS} people said is here as a salted hash, with its "
+        "weight and its rarity. The salt is here too, so anyone who guesses such a term can learn in how many "
+        "transcripts it stands, and which way it points. Of rarer terms there is nothing."
     )
 
+    min_people: Positive = 1
+    """Uses only the terms that this many people in the support set said. An export needs 5 or more."""
+
     def description(self, target: Target) -> str:
-        return f"{target.linear_model} on TF-IDF weights of words and word pairs"
+        said_by = f" that at least {self.min_people} people said" if self.min_people > 1 else ""
+        return f"{target.linear_model} on TF-IDF weights of words and word pairs{said_by}"
+
+    def _fit_vectorizer(self, support: Sequence[Transcript]) -> tuple[Any, Any]:
+        """The fitted vectorizer, and the support set's rows."""
+        vectorizer = _vectorizer()
+        if self.min_people > 1:
+            # scikit-learn refuses an empty vocabulary. No text has the empty term, so all then get one score.
+            vectorizer.set_params(vocabulary=_shared_terms(support, self.min_people) or [""])
+        return vectorizer, vectorizer.fit_transform([transcript.text for transcript in support])
+
+    def _features(self, task: Task) -> tuple[Any, Any]:
+        vectorizer, rows = self._fit_vectorizer(task.support)
+        return rows, vectorizer.transform([query.text for query in task.queries])
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
-        return linear_values(task, _features)
+        return linear_values(task, self._features)
 
     def portable(self, task: Task, prepared: Prepared) -> Arrays:
-        vectorizer = _vectorizer()
-        rows = vectorizer.fit_transform([transcript.text for transcript in task.support])
-        weights, intercept = linear_weights(task, _features, rows)
+        vectorizer, rows = self._fit_vectorizer(task.support)
+        weights, intercept = linear_weights(task, self._features, rows)
         salt = np.frombuffer(secrets.token_bytes(16), np.uint8)
         terms = salted_hashes(vectorizer.get_feature_names_out(), salt)
         order = terms.argsort()  # that of the alphabet would tell what each term begins with

@@ -8,6 +8,7 @@ import pandas as pd
 from da4icl import __version__
 from da4icl.config.study import Settings
 from da4icl.engine.lock import LockedModel
+from da4icl.measures.single_words import FEWEST_SPEAKERS
 from da4icl.methods.base import Method
 from da4icl.report.render.formats import as_markdown, in_markdown
 from da4icl.report.render.table import Table
@@ -28,6 +29,8 @@ LIMITS = """## Limits
 - If it was chosen as the best of several methods by these figures, they flatter it.
 - A probability assumes that the classes are as common as they were here."""
 ALSO_HELD = (
+    f"So that `predict` can notice another task, the words that at least {FEWEST_SPEAKERS} people said are here as "
+    "salted hashes, with the number of those people. "
     "It also holds the study's labels, the prompt of any language model, the path of a model that came from a folder, "
     "and the reading settings, such as `speaker` and `drop_phrases`. Look at them in export.json. Share these files "
     "only as far as your data agreement allows for a model that was fitted on the data."

@@ -5,6 +5,7 @@ from da4icl.settings.columns import Columns
 from da4icl.settings.defaults import INNER_FOLDS, MAJORITY, Anchoring
 from da4icl.settings.model import ModelSettings
 from da4icl.settings.study import (
+    ANY_TASK,
     PLACEHOLDER,
     UNREADABLE,
     CorpusSettings,

@@ -105,7 +105,7 @@ class Deciding(Seeds):
     """The settings of a method that turns a score into an answer."""
 
     calibrate: bool = False
-    """Fits a threshold and a probability on held-out support scores."""
+    """Fits a threshold and a probability on held-out support scores. A blend always does."""
 
 
 class Prompting(Deciding):

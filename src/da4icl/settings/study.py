@@ -13,6 +13,11 @@ from da4icl.settings.types import Name, OrNone, Strict
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 OF_TWO = ("positive", "negative")  # the placeholders that need exactly two labels
+# The system text for all but the paper's classes, and for a user's own cohort.
+ANY_TASK = (
+    "You will read what someone said or wrote. Decide whether it points to {labels}. "
+    "Begin your answer with exactly {labels}."
+)
 
 
 def fill(template: str, **values: str) -> str:
@@ -58,7 +63,7 @@ class PromptSettings(Strict):
         "scene in which several things are going wrong. Decide whether the description points to {negative} or to "
         "{positive}. Begin your answer with exactly {negative} or {positive}."
     )
-    """The instruction. `{labels}` lists the classes' texts; of two, so do `{positive}` and `{negative}`."""
+    """The instruction. By default it names the Cookie Theft picture if the labels are AD and HC, and else no task."""
     demo: str = "Here is the example: ##Text:<{text}> ##Answer: The condition of this description is -> {label}"
     """How an example is shown: `{text}`, an arrow, and `{label}`."""
     query: str = (
@@ -68,8 +73,8 @@ class PromptSettings(Strict):
     """How the transcript to be scored is shown. It holds `{text}` and ends on its arrow."""
     chat_template: Annotated[Literal["auto", "none"], OrNone] = "auto"
     """`none` gives plain text even where the model has a chat template."""
-    answer_turn: Literal["user", "assistant"] = "user"
-    """In whose turn of the chat the answer stands. `init` writes `assistant`."""
+    answer_turn: Literal["user", "assistant"] = "assistant"
+    """In whose turn of the chat the answer stands."""
 
     @model_validator(mode="after")
     def _placeholders(self) -> Self:
@@ -84,7 +89,7 @@ class PromptSettings(Strict):
         return self
 
     def for_classes(self, count: int) -> Self:
-        """The prompt for this many classes. With more than two, the default system text lists them all."""
+        """The prompt for this many classes. With more than two, the Cookie Theft text lists them all."""
         if count == 2 or self.system != PromptSettings().system:
             return self
         system = re.sub(r"\{negative\} or (to )?\{positive\}", "{labels}", self.system)

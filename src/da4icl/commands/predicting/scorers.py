@@ -1,14 +1,16 @@
 """What `predict` scores with: a study's last run, or an exported method."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from da4icl.checks import novelty
 from da4icl.checks.common_words import CommonWords
 from da4icl.checks.other_task import SupportWords
+from da4icl.checks.standing import why_no_answers
 from da4icl.commands.predicting.new_transcripts import PathLike
 from da4icl.corpus.overlap import Entry
 from da4icl.corpus.transcription_style import filler_warnings
@@ -25,6 +27,8 @@ from da4icl.methods.task import Prepared, Score, Task
 from da4icl.own_code.loading import OwnFile, holding
 from da4icl.pipeline.in_process import with_model
 from da4icl.pipeline.storage import exported, schemas
+from da4icl.pipeline.storage.history import Run
+from da4icl.pipeline.storage.results_folder import RESULTS
 from da4icl.pipeline.storage.stored_run import check_unchanged, finished, reading_of, with_own_code
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings, Reading
@@ -32,34 +36,49 @@ from da4icl.study_folder import opened
 from da4icl.target import Target
 
 RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
-NO_BETTER = "{} did no better than chance on held-out support transcripts, so this means little."
+FLAT = "{} did no better than chance on held-out support transcripts."
 NOT_CHECKED = "It was not checked whether the transcripts are of the task that the method learned from, since {}."
 
 Rows = Sequence[Mapping[str, Any]]
-Doubts = dict[str, list[str]]  # by id, sentences on what makes a transcript's score doubtful
 
 
-class Outcome(NamedTuple):
-    """What scoring new transcripts gave."""
+@dataclass
+class Doubts:
+    """What there is to say about the new transcripts. The sentences go by id."""
 
-    scores: list[Score]
-    doubts: Doubts
-    remarks: list[str]  # on the transcripts as a whole
+    warnings: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    no_answer: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # why one is withheld
+    remarks: list[str] = field(default_factory=list)  # on the batch as a whole
+
+    def withhold_all(self, rows: Rows, reason: str) -> None:
+        for row in rows:
+            self.no_answer[row["id"]].append(reason)
 
 
-def _other_task(yardstick: SupportWords | CommonWords, rows: Rows, doubts: Doubts) -> list[str]:
-    """Adds a doubt for each transcript that may be of another task. Gives a warning if most of them are."""
-    marks = yardstick.marks([row["text"] for row in rows])
+def _check_lengths(rows: Rows, usual: tuple[float, float], doubts: Doubts, splits_characters: bool = True) -> None:
+    for row in rows:
+        if odd := novelty.odd_length(row["text"], *usual, splits_characters):
+            sentence, is_too_short = odd
+            (doubts.no_answer if is_too_short else doubts.warnings)[row["id"]].append(sentence)
+
+
+def _check_task(usual: SupportWords | CommonWords, rows: Rows, doubts: Doubts) -> None:
+    """One unusual transcript may just be unusual speech. If most are, the whole batch is of another task."""
+    marks = usual.marks([row["text"] for row in rows])
+    if marks.are_of_another_task(people=len({Entry.of(row).person for row in rows})):
+        doubts.withhold_all(rows, f"In this batch, {marks.finding}")
+        return
     for row, is_marked in zip(rows, marks.is_marked, strict=True):
         if is_marked:
-            doubts[row["id"]].append(marks.doubt)
-    return marks.warnings("This batch", people=len({Entry.of(row).person for row in rows}))
+            doubts.warnings[row["id"]].append(marks.doubt)
 
 
 def _note_blanks(part: FillsBlanks, arrays: Arrays, queries: Sequence[Transcript], doubts: Doubts) -> None:
     for query in queries:
         if names := part.blanks(query, arrays):
-            doubts[query.id].append(f"It gives no {some(names, 8)}, so the method took the support set's median.")
+            doubts.warnings[query.id].append(
+                f"It gives no {some(names, 8)}, so the method took the support set's median."
+            )
 
 
 class Scorer:
@@ -71,22 +90,25 @@ class Scorer:
     recogniser: LockedModel | None
     is_synthetic: bool  # its support set was the bundled example
     is_typed: bool  # no support transcript came from a recording
+    why_no_answers: str | None  # how it failed in its own study
     settings_come_from: str  # a sentence for someone whose files cannot be read
     home = Path()  # where its relative paths start
     where = ModelSettings()  # the device and threads
     new_corpus = "new"  # the name that the new transcripts go by
 
-    def score(self, rows: Rows, refuse: Refuse) -> Outcome:
-        """Scores the new transcripts. It is called with `home` opened as the study's folder."""
-        raise NotImplementedError
-
-    def _add_doubts(self, doubts: Doubts, predictions: Predictions) -> None:
-        """Adds to each transcript's doubts those that scoring it has shown."""
+    def score(self, rows: Rows, refuse: Refuse, doubts: Doubts) -> list[Score]:
+        """Scores the new transcripts, and adds to `doubts`. It is called with `home` opened as the study's folder."""
+        predictions = self._predict(rows, refuse, doubts)
         for id_, limits in predictions.cuts.items():
-            doubts[id_] += [f"It was cut to {limit} tokens." for limit in limits]
+            doubts.warnings[id_] += [f"It was cut to {limit} tokens." for limit in limits]
         if predictions.calibration and predictions.calibration.slope == 0:
-            for sentences in doubts.values():
-                sentences.append(NO_BETTER.format(self.method.name))
+            doubts.withhold_all(rows, FLAT.format(self.method.name))
+        elif self.why_no_answers:
+            doubts.withhold_all(rows, self.why_no_answers)
+        return predictions.scores
+
+    def _predict(self, rows: Rows, refuse: Refuse, doubts: Doubts) -> Predictions:
+        raise NotImplementedError
 
 
 class FromStudy(Scorer):
@@ -110,6 +132,9 @@ class FromStudy(Scorer):
         self.target = stored.settings.prediction_target
         self.is_synthetic = bool(stored.run.get("note"))
         self.reading, self.recogniser = reading_of(stored)
+        shown = Run(study / RESULTS, "the last run")
+        tables = shown.table("metrics"), shown.table("predictions")
+        self.why_no_answers = why_no_answers(self.method.name, self.target, *tables)
         if stored.settings.support == self.new_corpus:
             self.new_corpus = "further"
 
@@ -118,7 +143,7 @@ class FromStudy(Scorer):
         for name in shared_covariates(wanted, task.support):
             for query in queries:
                 if name not in query.covariates:
-                    doubts[query.id].append(f"It has no {name}, which the method uses.")
+                    doubts.warnings[query.id].append(f"It has no {name}, which the method uses.")
 
     def _compare_fillers(self, support: Sequence[Entry], rows: Rows) -> list[str]:
         texts = [row["text"] for row in rows]
@@ -127,12 +152,12 @@ class FromStudy(Scorer):
         known = [entry.text for entry in support]
         return filler_warnings({self._stored.settings.support: known, "the new transcripts": texts})
 
-    def score(self, rows: Rows, refuse: Refuse) -> Outcome:
+    def score(self, rows: Rows, refuse: Refuse, doubts: Doubts) -> list[Score]:
         with holding(self._own_files):
             check_unchanged(self._stored, [file for part in self.method.parts for file in part.input_files])
-            return self._score(rows, refuse)
+            return super().score(rows, refuse, doubts)
 
-    def _score(self, rows: Rows, refuse: Refuse) -> Outcome:
+    def _predict(self, rows: Rows, refuse: Refuse, doubts: Doubts) -> Predictions:
         parts = self._stored.parts(None)
         task = replace(parts[0].data.task(), frozen=None)
         corpus = schemas.read_rows(parts[0].data.support[0])
@@ -141,20 +166,21 @@ class FromStudy(Scorer):
         support = list(map(Entry.of, support_rows))
         queries = [as_transcript(row, task.quantity, labelled=False) for row in rows]
 
-        doubts = novelty.doubts(support, list(map(Entry.of, rows)))
+        _check_lengths(rows, novelty.usual_words(entry.text for entry in support), doubts)
+        for id_, sentence in novelty.known_people(support, list(map(Entry.of, rows))).items():
+            doubts.warnings[id_].append(sentence)
         support_words = SupportWords(support_rows)
         if support_words.is_enough:
-            remarks = _other_task(support_words, rows, doubts)
+            _check_task(support_words, rows, doubts)
         else:
-            remarks = [NOT_CHECKED.format("the support set has too few people")]
+            doubts.remarks.append(NOT_CHECKED.format("the support set has too few people"))
+        doubts.remarks += self._compare_fillers(support, rows)
         self._note_missing_covariates(task, queries, doubts)
         for part in self.method.parts:
             if isinstance(part, FillsBlanks):
                 _note_blanks(part, part.portable(task, Prepared()), queries, doubts)
         fitted = (parts.pop(0).fitted(None) for _ in self.method.parts)  # each goes, with its model, once it has scored
-        predictions = predict(fitted, queries, refuse, partial(final_scores, task, self.method))
-        self._add_doubts(doubts, predictions)
-        return Outcome(predictions.scores, doubts, remarks + self._compare_fillers(support, rows))
+        return predict(fitted, queries, refuse, partial(final_scores, task, self.method))
 
 
 def _located(model: LockedModel, elsewhere: PathLike | None) -> LockedModel:
@@ -191,6 +217,7 @@ class FromExport(Scorer):
         self.recogniser = export.recogniser
         self.is_synthetic = export.is_synthetic
         self.is_typed = export.is_typed
+        self.why_no_answers = export.why_no_answers
 
     def _fitted_parts(self) -> Iterator[Fitted]:
         for number, (part, setup) in enumerate(zip(self.method.parts, self._job_settings, strict=True)):
@@ -198,22 +225,17 @@ class FromExport(Scorer):
             stand_in = FromArrays(name=part.name, use=part.use, part=part, arrays=arrays)
             yield Fitted(stand_in, with_model(setup.task([], []), setup), Prepared(), held_out=[])
 
-    def score(self, rows: Rows, refuse: Refuse) -> Outcome:
+    def _predict(self, rows: Rows, refuse: Refuse, doubts: Doubts) -> Predictions:
         export = self._export
         queries = [as_transcript(row, None, labelled=False) for row in rows]
-        doubts = {
-            query.id: list(novelty.plain_doubts(query.text, *export.usual_words, export.splits_characters))
-            for query in queries
-        }
+        _check_lengths(rows, export.usual_words, doubts, export.splits_characters)
         if common_words := exported.common_words(self._arrays):
-            remarks = _other_task(common_words, rows, doubts)
+            _check_task(common_words, rows, doubts)
         else:
-            remarks = [NOT_CHECKED.format("this export holds no list of common words")]
+            doubts.remarks.append(NOT_CHECKED.format("this export holds no list of common words"))
         for number, part in enumerate(self.method.parts):
             if isinstance(part, FillsBlanks):
                 _note_blanks(part, exported.of_part(self._arrays, number), queries, doubts)
         parts = list(self._fitted_parts())
         mixing = exported.mixing(export, self._arrays)
-        predictions = predict(parts, queries, refuse, partial(mixing.scores, parts[0].task))
-        self._add_doubts(doubts, predictions)
-        return Outcome(predictions.scores, doubts, remarks)
+        return predict(parts, queries, refuse, partial(mixing.scores, parts[0].task))

@@ -11,13 +11,15 @@ folds: 5  # each fifth of the people is scored from the other four
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub name or a folder
 prompt:
-  answer_turn: assistant  # the model answers in its own turn, where it is far likelier to write a label{system}
+  # The model's instruction, which the report quotes. You may name your task in it.
+  system: >-  {system}
 
 methods:
-  - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}  # the next two together; `da4icl predict` uses it
+  - recipe  # a probe and TF-IDF together; `da4icl predict` uses it
   - probe  # a linear model on the language model's hidden states
   - tfidf  # a linear model on word counts
-  # - {use: da4icl, calibrate: true, order: far_first, seeds: 1}  # the paper's method; far slower, as `check` shows
+  # - {use: da4icl, order: far_first, seeds: 1}  # the paper's method; far slower, as `check` shows
+calibrate: true  # each method's threshold is fitted, so that they are compared on equal terms
 reference: recipe  # the others are tested against this one
 redraw_folds: true  # each seed draws its own folds, since who shares a fold can move a figure by ten points
 seeds: 10  # figures are means over this many draws

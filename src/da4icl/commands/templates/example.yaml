@@ -2,8 +2,6 @@
 # A setting that is not here has its default; the config.yaml in da4icl's repository lists them all.
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
-prompt:
-  answer_turn: assistant  # the model answers in its own turn, where it is far likelier to write a label
 corpora:
   - {name: train, path: examples/train}
   - {name: test, path: examples/test, label_file: examples/test-labels.csv}

@@ -3,16 +3,14 @@
 corpora:
   - {name: train, path: data/ADReSS/train}
   - {name: test, path: data/ADReSS/test}  # put the labels' file in this folder, or name it as label_file
-  - {name: lu, path: data/Lu}
-  - {name: pitt, path: data/Pitt}
+  - {name: lu, path: data/Lu, label_from: folder}
+  - {name: pitt, path: data/Pitt, label_from: folder}  # as in the paper, whatever a file's @ID group says
 support: train
 
 model:
   name: meta-llama/Llama-3.1-8B-Instruct  # gated: accept its licence, then `hf auth login`
 
 # Our readings of what the paper leaves open (docs/method.md).
-prompt:
-  answer_turn: assistant  # the model answers in its own turn, where it is far likelier to write a label
 order: listed
 # The paper does not say whether random demos are drawn for each query. Here one draw serves all the queries of a seed,
 # which takes some 40% fewer tokens and gives more spread between seeds. The other reading is `query`.

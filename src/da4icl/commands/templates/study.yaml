@@ -2,8 +2,6 @@
 # A setting that is not here has its default; the config.yaml in da4icl's repository lists them all.
 model:
   name: meta-llama/Llama-3.1-8B-Instruct  # gated: accept its licence, then `hf auth login`
-prompt:
-  answer_turn: assistant  # the model answers in its own turn, where it is far likelier to write a label
 corpora:  # a folder or a table each, relative to this folder
   - {name: train, path: data/train}
   - {name: test, path: data/test}

@@ -22,12 +22,12 @@ from da4icl.pipeline.job_settings import JobSettings
 from da4icl.pipeline.storage.artifacts import sealed
 from da4icl.settings import Reading
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "export.json"
 WEIGHTS = "weights.safetensors"
 CARD = "README.md"
 MIXING = "mixing"  # among the arrays, beside each part's
-COMMON_WORDS = "common_words"  # likewise, where the parts hold the support set's words anyway
+COMMON_WORDS = "common_words"  # likewise, unless the support set has too few people
 
 
 class Export(BaseModel):
@@ -43,6 +43,7 @@ class Export(BaseModel):
     splits_characters: bool = False  # whether `usual_words` counts each Chinese character; format 1 counts clauses
     is_typed: bool  # no support transcript came from a recording
     is_synthetic: bool  # the support set was the bundled example
+    why_no_answers: str | None = None  # how it failed in its own study; formats 1 and 2 do not say
 
     @property
     def fitted_method(self) -> Method:

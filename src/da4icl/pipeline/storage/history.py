@@ -25,10 +25,10 @@ if TYPE_CHECKING:  # `publish` imports this file, and needs no method
 COPIED = ("run.json", "predictions.parquet", "metrics.csv")
 # The columns that `runs` and `compare` read.
 COLUMNS = {
-    "metrics": "corpus subset method metric mean",
+    "metrics": "corpus subset method metric mean ci_low",
     "predictions": "corpus id method seed label predicted margin",
     "people": "corpus id participant group overlap text",
-    "transcripts": "corpus id participant overlap text",
+    "transcripts": "corpus id participant overlap",
 }
 
 
@@ -85,9 +85,11 @@ class Run:
         if not (self.folder / "transcripts.parquet").exists():
             return self.table("people")
         rows = self.table("transcripts").assign(named_participant=False)
-        for _, corpus in rows.groupby("corpus"):
-            rows.loc[corpus.index, "group"] = groups(list(map(Entry.of, corpus.to_dict("records"))))
-        return rows.assign(text=rows["text"].map(digest))[["corpus", "id", "participant", "group", "overlap", "text"]]
+        if "text" in rows:  # before version 0.3.0, in place of `group` and `text_digest`
+            for _, corpus in rows.groupby("corpus"):
+                rows.loc[corpus.index, "group"] = groups(list(map(Entry.of, corpus.to_dict("records"))))
+            rows["text_digest"] = rows["text"].map(digest)
+        return rows.assign(text=rows["text_digest"])[COLUMNS["people"].split()]
 
     def is_same(self, other: "Run") -> bool:
         """Whether two runs have the same record and predictions."""

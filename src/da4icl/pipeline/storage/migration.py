@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from da4icl.config.recorded import with_turn_of_format_1
 from da4icl.engine.memo import COMPUTING
 from da4icl.errors import StudyError
 from da4icl.files import link
@@ -57,6 +58,7 @@ class _InputsInFormat1(JobInputs):
     def of(cls, artifact: Artifact, on: ModelSettings) -> Self:
         params = artifact.params
         prompting = {key: params.get(key) for key in ("labels", "prompt", "max_transcript_tokens")}
+        prompting["prompt"] = with_turn_of_format_1(prompting["prompt"])
         model = params.get("encoder", params.get("model"))
         setup = JobSettings(**prompting, model=model, device=on.device, threads=on.threads)
         parents = artifact.parents()

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,11 +13,12 @@ from pydantic import BaseModel, Field
 
 from da4icl.corpus.audio import corrections
 from da4icl.corpus.listing import file_checksum
-from da4icl.errors import StudyError, suggest
-from da4icl.files import keep_private, link, write_json
+from da4icl.errors import StudyError, some, suggest
+from da4icl.files import keep_private, link, private_folder, write_json
 from da4icl.pipeline.storage.artifacts import FORMAT, Artifact
 from da4icl.report.run_record import RunRecord
 from da4icl.settings import CorpusSettings
+from da4icl.study_folder import in_study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +49,7 @@ class _Receipt(NamedTuple):
 def _receipt() -> _Receipt:
     """What was last put into `results/`. It is empty if that is not known."""
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-        receipt = json.loads(RECEIPT.read_bytes())
+        receipt = json.loads(in_study(RECEIPT).read_bytes())
         return _Receipt(str(receipt["report"]), dict(receipt["files"]))
     return _Receipt()
 
@@ -61,6 +63,13 @@ def is_current(report: Artifact) -> bool:
     """Whether `results/` shows this report, with no file missing or edited."""
     name, files = _receipt()
     return name == report.name and all(file_checksum(RESULTS / file) == written for file, written in files.items())
+
+
+def summary() -> str:
+    """What a run prints at its end."""
+    kept = sorted(RESULTS.rglob("*.yours"))
+    ending = f"A run writes its files anew. Your versions are kept as {some(kept)}.\n" if kept else ""
+    return SUMMARY.read_text(encoding="utf-8") + ending
 
 
 def earlier_results() -> str:
@@ -113,44 +122,45 @@ def check_inputs(settings: "Settings") -> None:
             )
 
 
-def _add_text(report: Artifact, path: Path) -> None:
-    """Adds their text to the transcripts' table. A report has none, so that it lies only where it was read and here."""
-    import pandas as pd
+def _checksums_by_name() -> dict[str, set[str]]:
+    """For each file that the last run may have put into `results/`, the checksums that it may have had.
 
-    from da4icl.pipeline.storage.schemas import read_texts
-
-    texts = read_texts(report.parents()["preprocess"])
-    rows = pd.read_parquet(path)
-    column = [texts[query] for query in zip(rows["corpus"], rows["id"], strict=True)]
-    rows.insert(list(rows).index("label") + 1, "text", column)
-    rows.to_parquet(path, index=False)
-
-
-def _is_ours(name: str, written: Mapping[str, str]) -> bool:
-    """Whether a run wrote this file of `results/`. With no receipt, as from an earlier release, its name tells."""
-    if name == RECEIPT.name:
-        return True
-    return name in written if written else bool(re.fullmatch(rf"{FILES}|\.stamp-\w+", name))
+    With no receipt, as from the first release, these come from all stored reports.
+    """
+    written = _receipt().files
+    if written:
+        return {name: {checksum} for name, checksum in written.items()}
+    checksums = defaultdict(set)
+    for folder in Artifact("report", "").folder.glob("*/"):
+        for path in filter(Path.is_file, folder.rglob("*")):
+            checksums[path.relative_to(folder).as_posix()].add(file_checksum(path))
+    return dict(checksums)
 
 
 def _carry_over_users_files() -> None:
-    written = _receipt().files
+    """Keeps each file that a user added, and under a name that ends in .yours each one that they edited."""
+    written = _checksums_by_name()
     for path in sorted(RESULTS.rglob("*")):
         name = path.relative_to(RESULTS).as_posix()
-        if _is_ours(name, written) or (path.is_dir() and (_NEW / name).is_dir()):
+        is_bookkeeping = name == RECEIPT.name or re.fullmatch(r"\.stamp-\w+", name)
+        ours = {*written.get(name, ()), *([file_checksum(_NEW / name)] if (_NEW / name).is_file() else [])}
+        if is_bookkeeping or (path.is_file() and file_checksum(path) in ours):
             continue
-        while (_NEW / name).exists():  # a user's file under a name that this run needs
-            name += ".yours"
+        if path.is_dir() and (_NEW / name).is_dir():
+            continue
+        kept = _NEW / (f"{name}.yours" if name in written else name)
+        while kept.exists():  # this run needs the name, or a later edit has taken it
+            kept = kept.with_name(f"{kept.name}.yours")
         if path.is_symlink():
-            (_NEW / name).symlink_to(path.readlink())
+            kept.symlink_to(path.readlink())
         elif path.is_dir():
-            (_NEW / name).mkdir()
+            kept.mkdir()
         else:
-            link(path, _NEW / name)
+            link(path, kept)
 
 
 def replace_results(report: Artifact) -> None:
-    """Makes `results/` a copy of the report, and keeps any files of the user's that lie there."""
+    """Makes `results/` a copy of the report, and keeps any file there that the user added or edited."""
     if _OLD.exists() and not any(RESULTS.glob("*")):  # an earlier run died between the two renames
         shutil.rmtree(RESULTS, ignore_errors=True)
         _OLD.rename(RESULTS)
@@ -158,17 +168,13 @@ def replace_results(report: Artifact) -> None:
         shutil.rmtree(leftover, ignore_errors=True)
     names = list(report.record()["files"])
     try:
-        _NEW.mkdir()
-        keep_private(_NEW)
-        (_NEW / ".gitignore").write_text("*\n")  # in case this process is killed
+        private_folder(_NEW)
         for name in names:
             (_NEW / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(report.folder / name, _NEW / name)
-        _add_text(report, _NEW / "transcripts.parquet")
-        receipt = _Receipt(report.name, {name: file_checksum(_NEW / name) for name in names})
+        receipt = _Receipt(report.name, {name: file_checksum(_NEW / name) for name in (*names, ".gitignore")})
         write_json(_NEW / RECEIPT.name, receipt._asdict())
         keep_private(_NEW)
-        (_NEW / ".gitignore").unlink()
         _carry_over_users_files()
         if RESULTS.exists():
             RESULTS.rename(_OLD)
