@@ -10,6 +10,10 @@
 # which jobs there are, and `study.reads(rules.x.output.y)` is that output of the planned jobs of x that this one needs.
 # Where a rule and the plan disagree on what a job reads, planning stops with an error.
 
+from da4icl.pipeline.startup import put_study_last
+
+put_study_last()
+
 from snakemake.utils import min_version
 
 from da4icl.pipeline.storage import results_folder as publishing

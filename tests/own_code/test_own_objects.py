@@ -67,13 +67,13 @@ def test_a_fitted_estimator_keeps_its_version_of_the_file_and_a_clone_takes_the_
     assert margin(pickle.loads(stored)) == margin(fitted) == added(1)
 
 
-def test_a_class_estimates_a_number_and_warns_where_memory_and_file_differ():
+def test_a_class_estimates_a_number_and_is_refused_where_memory_and_file_differ():
     letters = defined()["Letters"]
     fitted = Regressor({"use": letters, "letter": "b"}).fit(X, np.arange(12))
     assert list(pickle.loads(pickle.dumps(fitted)).predict(["b a b"])) == [2]
     Path("mine.py").write_text(MINE.replace("[1]", "[3]"))
-    with pytest.warns(UserWarning, match="SIZES in memory is not as"):
-        assert list(clone(fitted).fit(X, np.arange(12)).predict(["b a b"])) == [6]
+    with pytest.raises(StudyError, match="SIZES in memory is not as"):
+        clone(fitted).fit(X, np.arange(12))
 
 
 def test_a_studys_config_finds_its_own_file_from_another_folder():

@@ -18,13 +18,15 @@ from da4icl.errors import StudyError
 from da4icl.methods.abilities import Anchors, Trains, candidates_of
 from da4icl.methods.base import Method
 from da4icl.methods.fitting import steps
+from da4icl.methods.own import own_class
 from da4icl.methods.prompting.index import own_retrieval
-from da4icl.methods.task import FrozenModel, Score, Scored, Task
-from da4icl.own_code.loading import Failed, WrongResult, is_reference, place_of
+from da4icl.methods.task import FrozenModel, Prepared, Score, Scored, Task
+from da4icl.own_code.loading import Definition, Failed, WrongResult, is_reference, is_write_to_shared_array, place_of
 from da4icl.prompt import ModelCard, Prompter
 
 QUERIES = 3
 SUPPORT_PER_CLASS = 12
+REPEATS = 8  # so that random answers are not taken for a leak
 
 
 class _NeedsModel(StudyError):
@@ -83,12 +85,43 @@ def _check_scores(task: Task, method: Method, scored: object) -> None:
         )
 
 
+def _margins(task: Task, method: Method, prepared: Prepared) -> list[float]:
+    return [score.margin for score in method.score(task, prepared).scores]
+
+
+def _always_gives(margins: list[float], task: Task, method: Method, prepared: Prepared) -> bool:
+    return all(_margins(task, method, prepared) == margins for _ in range(REPEATS))
+
+
+def _check_tasks_are_apart(task: Task, method: Method, definition: Definition, first: Prepared, folder: Path) -> None:
+    """Raises if what a class learns from one support set answers for another, as it would from fold to fold."""
+    margins = _margins(task, method, first)
+    other = replace(task, support=task.support[::2])
+    if not other.can_be_fitted:
+        return
+    second = steps.prepare(other, method, steps.fit(other, method, folder / "second"))
+    other_margins = _margins(other, method, second)
+    if other_margins != margins:
+        is_shared = _always_gives(other_margins, task, method, first)
+    else:  # it either ignores the support set or has kept the first, which a second copy of its module has not seen
+        twin = own_class(replace(definition, copy="_twin")).model_construct(**dict(method))
+        prepared = steps.prepare(other, twin, steps.fit(other, twin, folder / "twin"))
+        is_shared = _margins(other, twin, prepared) != margins and _always_gives(margins, other, method, second)
+    if is_shared:
+        raise WrongResult(
+            f"{definition.place()}: {definition.name} answers for one support set with what it learned from another, "
+            "which would leak labels between folds. Keep nothing that is learned in a global or class variable, or in "
+            "a file outside the folder that `fit` is given."
+        )
+
+
 def _take_steps(task: Task, method: Method, folder: Path) -> None:
     """Takes the steps of a run, as far as the user's code has a part in them."""
     task = steps.embedded_for(task, method)
-    prepared = steps.prepare(task, method, steps.fit(task, method, folder))
+    prepared = steps.prepare(task, method, steps.fit(task, method, folder / "first"))
     if method.own_definition:
         _check_scores(task, method, method.score(task, prepared))
+        _check_tasks_are_apart(task, method, method.own_definition, prepared, folder)
 
 
 def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Findings) -> None:
@@ -105,7 +138,7 @@ def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Find
                 _take_steps(task, method, Path(scratch, "fitted"))
         except Failed as error:
             cause = error.__cause__ or error
-            if isinstance(cause, NameError):
+            if isinstance(cause, NameError) or is_write_to_shared_array(cause):
                 raise
             # Without the exception's words, which may quote a transcript.
             findings.notes.append(

@@ -48,9 +48,12 @@ class Change:
 
     @cached_property
     def key(self) -> bytes:
-        """A hash of the change's numbers and of its function's code; for a user's function, of its whole file."""
+        """A hash of the change's numbers and of its function's code; for a user's function, of its files."""
         arrays = (b"" if array is None else array.astype(np.float32).tobytes() for array in (self.vector, self.mu))
-        code = self.function.definition.key if isinstance(self.function, OwnEdit) else function_digest(self.function)
+        if isinstance(self.function, OwnEdit):
+            code = self.function.key(1 if self.vector is None else self.vector.shape[-1])
+        else:
+            code = function_digest(self.function)
         function = self.how if _FIRST_EDITS.get(self.how) == code else code
         return _hash(repr((function, self.strength)).encode(), *arrays)
 

@@ -2,7 +2,11 @@
 
 import inspect
 import re
-from functools import cache
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache, wraps
+from pathlib import Path
 from typing import Any, NotRequired, Self, TypedDict
 
 from pydantic import TypeAdapter, model_serializer
@@ -11,11 +15,14 @@ from da4icl.errors import StudyError
 from da4icl.methods.abilities import Marked
 from da4icl.methods.base import Method
 from da4icl.methods.needs import Needs
+from da4icl.methods.task import Prepared, Task
 from da4icl.own_code.loading import Definition
 from da4icl.settings import ModelSettings
 
 # What a class may write, and is then called as `Method`'s is.
 CALLED = ("fit", "values", "score", "check", "description")
+# What we call with a task, where a class has it.
+GIVEN_A_TASK = ("check", "fit", "score", "passes", "explain", "leave_one_out")
 
 
 def _check_members(definition: Definition) -> None:
@@ -53,10 +60,38 @@ def _blank(definition: Definition) -> Method:
     return kind.__new__(kind)
 
 
-@cache
+def _own_copy(task: Task) -> Task:
+    """The task with lists and covariates of its own, which a user's code may sort or change."""
+    support, queries = (
+        [replace(transcript, covariates=dict(transcript.covariates)) for transcript in transcripts]
+        for transcripts in (task.support, task.queries)
+    )
+    return replace(task, support=support, queries=queries)
+
+
+def _on_fresh_instance(definition: Definition, kind: type[Method], member: str) -> Callable[..., Any]:
+    """A member that runs on a new instance each time, so that nothing kept on `self` reaches another fold."""
+
+    @wraps(getattr(kind, member))
+    def call(method: Method, task: Task, *arguments: Any, **options: Any) -> Any:
+        for argument in arguments:  # what `fit` saves is no input of the user's
+            folder = argument.weights if isinstance(argument, Prepared) else argument
+            if isinstance(folder, Path):
+                definition.reads.ignore(folder)
+        fresh = kind.__new__(kind)
+        fresh.__setstate__(deepcopy(method.__getstate__()))
+        return getattr(fresh, member)(_own_copy(task), *arguments, **options)
+
+    return call
+
+
 def own_class(definition: Definition) -> type[Method]:
     """A user's class, once it is seen to be a method. Its methods know their file, and take it into their pickles."""
-    written = definition.value
+    return _derived(definition, definition.value)
+
+
+@cache
+def _derived(definition: Definition, written: Any) -> type[Method]:
     if not (inspect.isclass(written) and issubclass(written, Method)):
         raise StudyError(
             f"{definition.place()}: {definition.name} is not a class of method. Derive it from Method, OnModel or "
@@ -69,8 +104,11 @@ def own_class(definition: Definition) -> type[Method]:
         return _blank, (definition,), method.__getstate__()
 
     members: dict[str, Any] = {"__module__": written.__module__, "__doc__": written.__doc__, "__reduce__": reduce}
-    members["own_definition"] = definition
-    return type(definition.name, (written,), members)
+    kind = type(definition.name, (written,), members | {"own_definition": definition})
+    for member in GIVEN_A_TASK:
+        if getattr(kind, member, Method.fit) is not Method.fit:  # by which we tell that a method has no `fit`
+            members[member] = _on_fresh_instance(definition, kind, member)
+    return type(definition.name, (kind,), members)
 
 
 def own_defaults(kind: type[Method]) -> dict[str, Any]:

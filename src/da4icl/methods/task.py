@@ -59,6 +59,11 @@ class Task:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "queries", [replace(query, label=None, value=None) for query in self.queries])
+        # Other folds and methods have the same arrays, so a change to one could carry labels to them.
+        for transcript in (*self.support, *self.queries):
+            for array in (transcript.embedding, transcript.states):
+                if array is not None:
+                    array.setflags(write=False)
 
     @property
     def target(self) -> Target:

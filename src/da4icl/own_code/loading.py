@@ -12,19 +12,23 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from threading import RLock
 from types import ModuleType
 from typing import Any
 
-from da4icl.errors import StudyError, suggest
+from da4icl.errors import StudyError, some, suggest
 from da4icl.hashing import digest
+from da4icl.own_code import reads
+from da4icl.own_code.helpers import Helpers
+from da4icl.own_code.reads import Reads
 from da4icl.own_code.scripts import needed_statements
 from da4icl.study_folder import in_study
 
 _MODULE_PREFIX = "da4icl_own_"
+READ_ONLY = "A transcript's arrays are read-only, since all folds share them. Change a copy, from `.copy()`."
 
 
 class Failed(StudyError):
@@ -44,14 +48,32 @@ class OwnFile:
     source: bytes = field(repr=False)
     is_script: bool = False  # it is the program that is running, so its own work must not be done again
     package: str = ""  # where its relative imports start
+    # What it imports or reads and has been edited since the study first read it: names, and checksums.
+    edited: tuple[tuple[str, str], ...] = ()
 
     @cached_property
-    def checksum(self) -> str:
+    def source_checksum(self) -> str:
         return hashlib.sha256(self.source).hexdigest()
+
+    @property
+    def checksum(self) -> str:
+        """Changes with any edit of the file, or of one that it has imported or read in this study."""
+        return digest([self.source_checksum, self.edited]) if self.edited else self.source_checksum
+
+    @property
+    def record_name(self) -> str:
+        """The name under which a study records what this source reads."""
+        return digest([self.name, self.source_checksum])
+
+    @cached_property
+    def has_read(self) -> dict[Path, str]:
+        """The checksums of what it imported or read while it was held. They go into its pickle."""
+        return {}
 
 
 _held: ContextVar[dict[str, OwnFile] | None] = ContextVar("users' files", default=None)
-_modules: dict[tuple[OwnFile, str], ModuleType | None] = {}  # None while one is being run
+# By file, `only` and `copy`. None while one is being run.
+_modules: dict[tuple[OwnFile, str, str], ModuleType | None] = {}
 _loading = RLock()
 
 
@@ -65,14 +87,52 @@ def file_of(reference: str) -> str:
     return reference.rpartition(":")[0]
 
 
+def _loaded(file: OwnFile) -> dict[tuple[OwnFile, str, str], Reads]:
+    """What each loaded copy of a file has read, by its key in `_modules`."""
+    with _loading:
+        return {key: module.__own_reads__ for key, module in _modules.items() if module and key[0] == file}
+
+
+def _unload_if_stale(file: OwnFile) -> None:
+    """Forgets the copies of a file that have imported or read something which has changed since."""
+    for key, of_copy in _loaded(file).items():
+        if reads.changed(of_copy.checksums):
+            _modules.pop(key, None)
+
+
+def _check_reads(file: OwnFile) -> None:
+    """Raises if the file would now read something else than it has. A missing file is for its own code to report."""
+    if edited := [path for path, state in reads.changed(file.has_read).items() if state != reads.MISSING]:
+        raise StudyError(
+            f"{some(map(reads.name_of, edited))} changed after {file.name} had read it. Run the study again, or fit "
+            "the estimator again."
+        )
+
+
 @contextmanager
 def holding(files: dict[str, OwnFile]) -> Iterator[None]:
-    """Within this, a file stays as `files` has it under its name. One that is not there is added when it is read."""
+    """Within this, a file stays as `files` has it under its name. One that is not there is added when it is read.
+
+    What a file imports or reads cannot be held, so a change to that is refused.
+    """
+    for file in files.values():
+        _check_reads(file)
+        _unload_if_stale(file)
     token = _held.set(files)
     try:
         yield
     finally:
         _held.reset(token)
+    for file in files.values():
+        for of_copy in _loaded(file).values():
+            file.has_read.update(of_copy.checksums)
+        _check_reads(file)
+
+
+def record_reads(files: dict[str, OwnFile]) -> None:
+    """Adds what these files read while they were held to the study's record, from which later keys are made."""
+    for file in files.values():
+        reads.record(file.record_name, file.has_read)
 
 
 def read(name: str, is_script: bool = False, package: str = "") -> OwnFile:
@@ -89,9 +149,21 @@ def read(name: str, is_script: bool = False, package: str = "") -> OwnFile:
         ) from None
     program = getattr(sys.modules.get("__main__"), "__file__", None)
     file = OwnFile(name, path, source, is_script or str(path) == program, package)
+    edited = reads.changed(reads.recorded(file.record_name))
+    file = replace(file, edited=tuple(sorted((reads.name_of(path), state) for path, state in edited.items())))
+    _unload_if_stale(file)
     if held is not None:
         held[name] = file
     return file
+
+
+def changed_input(name: str, since: str) -> StudyError:
+    """The error for a file of the config's whose checksum is not what it was."""
+    message = f"{name} changed after {since}"
+    if name.endswith(".py") and in_study(name).is_file():
+        edited = some(name for name, _ in read(name).edited)
+        message += ", or a file that it imports or reads did" + (f" ({edited})" if edited else "")
+    return StudyError(f"{message}. Run the study again.")
 
 
 def place_of(error: BaseException) -> str | None:
@@ -103,45 +175,51 @@ def place_of(error: BaseException) -> str | None:
     return None
 
 
+def is_write_to_shared_array(error: BaseException) -> bool:
+    """Whether NumPy has refused to change an array that is read-only."""
+    return isinstance(error, ValueError) and "read-only" in str(error)
+
+
 def _in_one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(".")
 
 
-def _run(file: OwnFile, only: str) -> ModuleType:
+def _run(file: OwnFile, only: str, copy: str) -> ModuleType:
     """Runs a file as a module of its own; with `only`, just the statements that this name needs."""
     try:
         tree = ast.parse(file.source, str(file.path))
         if only:
             tree.body = needed_statements(tree.body, only)
-        code = compile(tree, str(file.path), "exec", dont_inherit=True)
+        compile(tree, str(file.path), "exec", dont_inherit=True)  # which finds errors that parsing does not
     except (SyntaxError, ValueError) as error:
         line = getattr(error, "lineno", None) or 1
-        raise StudyError(f"{file.name}, line {line}: SyntaxError: {error.args[0]}. Mend that line.") from None
+        raise StudyError(f"{file.name}, line {line}: SyntaxError: {error.args[0]}. Fix that line.") from None
     # The name is the same in every job, so that what one job pickles of the user's classes, another can open.
-    module = ModuleType(_MODULE_PREFIX + digest([file.name, file.checksum, only]))
+    module = ModuleType(_MODULE_PREFIX + digest([file.name, file.source_checksum, only]) + copy)
     vars(module).update(__file__=str(file.path), __package__=file.package, __own_file__=file)
     sys.modules[module.__name__] = module
+    helpers = Helpers(f"{module.__name__}_helpers", [file.path.parent, in_study(".").absolute()], Reads())
     try:
-        exec(code, vars(module))
+        helpers.run(tree, module)
     except (Exception, SystemExit) as error:
         del sys.modules[module.__name__]
         place = place_of(error) or file.name
-        raise StudyError(f"{place}: the file cannot be loaded. {_in_one_line(error)}. Mend that line.") from error
+        raise StudyError(f"{place}: the file cannot be loaded. {_in_one_line(error)}. Fix that line.") from error
     return module
 
 
-def _module(file: OwnFile, name: str) -> ModuleType:
-    """The module in which to look for a name. Each version of a file is run once."""
-    only = name if file.is_script else ""
+def _module(file: OwnFile, name: str, copy: str) -> ModuleType:
+    """The module in which to look for a name. Each version of a file is run once for each `copy`."""
+    key = file, name if file.is_script else "", copy
     with _loading:
-        if (file, only) not in _modules:
-            _modules[file, only] = None
+        if key not in _modules:
+            _modules[key] = None
             try:
-                _modules[file, only] = _run(file, only)
+                _modules[key] = _run(*key)
             except BaseException:
-                del _modules[file, only]
+                del _modules[key]
                 raise
-        module = _modules[file, only]
+        module = _modules[key]
     if module is None:
         raise StudyError(
             f"{file.name} uses {name} while it is being loaded. Put that work under `if __name__ == '__main__':`."
@@ -155,19 +233,25 @@ class Definition:
 
     file: OwnFile
     name: str
+    copy: str = ""  # definitions that differ in this share no module, and so no variable
 
     def __str__(self) -> str:
         return f"{self.file.name}:{self.name}"
 
     @property
     def key(self) -> str:
-        """A name that changes with any edit of the file, and is safe in a path."""
+        """A name that changes with the file's checksum, and is safe in a path."""
         return f"{self.name}-{self.file.checksum[:20]}"
+
+    @property
+    def reads(self) -> Reads:
+        """What its module has imported and read so far."""
+        return _module(self.file, self.name, self.copy).__own_reads__
 
     @property
     def value(self) -> Any:
         """The function or class itself."""
-        names = vars(_module(self.file, self.name))
+        names = vars(_module(self.file, self.name, self.copy))
         if self.name not in names:
             defined = [name for name, value in names.items() if getattr(value, "__module__", "") == names["__name__"]]
             advice = suggest(self.name, defined) if defined else "Define it at the top level of the file."
@@ -213,9 +297,9 @@ class Definition:
         except StudyError:
             raise
         except Exception as error:
-            raise Failed(
-                f"{place_of(error) or self.place()}: {self} failed with {_in_one_line(error)}. Mend it."
-            ) from error
+            place = place_of(error) or self.place()
+            advice = READ_ONLY if is_write_to_shared_array(error) else "Fix it."
+            raise Failed(f"{place}: {self} failed with {_in_one_line(error)}. {advice}") from error
 
 
 def load(reference: str) -> Definition:
@@ -223,8 +307,8 @@ def load(reference: str) -> Definition:
     return Definition(read(file_of(reference)), reference.rpartition(":")[2])
 
 
-def load_function(reference: str, parameters: Sequence[str]) -> Definition:
+def load_function(reference: str, parameters: Sequence[str], copy: str = "") -> Definition:
     """The function that a reference names, once it is seen to take these arguments."""
-    definition = load(reference)
+    definition = replace(load(reference), copy=copy)
     definition.check_signature(parameters)
     return definition

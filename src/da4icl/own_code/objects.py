@@ -2,9 +2,8 @@
 
 import inspect
 import sys
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -72,14 +71,15 @@ def _differences(in_memory: Any, in_file: Any) -> Iterator[str]:
 
 
 def reference_to(value: Any) -> str:
-    """The reference to a function, a class or an `Address`. What runs is its file, so it warns if that differs."""
+    """The reference to a function, a class or an `Address`. What runs is its file, so it raises if that differs."""
     if isinstance(value, Address):
         return str(value.load())
     definition = address_of(value).load()
-    if name := next(_differences(value, definition.value), None):
-        warnings.warn(
-            f"{name} in memory is not as {definition.file.name} has it, and the file is what runs. Reload the module, "
-            "or make the change in the file.",
-            stacklevel=2,
-        )
+    # The copy that runs may have changed its own variables, so a difference counts only against one that has not run.
+    if any(_differences(value, definition.value)):
+        for name in _differences(value, replace(definition, copy="_unused").value):
+            raise StudyError(
+                f"{name} in memory is not as {definition.file.name} has it, and the file is what would run. Reload "
+                "the module, make the change in the file, or make the value a setting of the method."
+            )
     return str(definition)

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from da4icl.errors import StudyError
 from da4icl.files import keep_private, write_json
 from da4icl.hashing import checksum, digest, package_checksum
-from da4icl.own_code.loading import holding, place_of
+from da4icl.own_code.loading import OwnFile, changed_input, holding, place_of, record_reads
 from da4icl.pipeline import startup
 from da4icl.pipeline.plan.node import Node
 from da4icl.pipeline.run_state import ERRORS, PROGRESS, JobProgress
@@ -69,7 +69,7 @@ def _check_users_files(node: Node, names: Iterable[str]) -> None:
 
     for name in names:
         if input_checksum(name) != node.files[name]:
-            raise StudyError(f"{name} changed after this run was planned. Run the study again.")
+            raise changed_input(name, "this run was planned")
 
 
 def _write_record(node: Node, inputs: Mapping[str, Any], facts: Facts) -> None:
@@ -97,9 +97,11 @@ def recording(node: Node, inputs: Mapping[str, Any]) -> Iterator[Facts]:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     facts = Facts()
-    with holding({}):  # the job runs the code that is checked here, whatever becomes of its file meanwhile
+    own_files: dict[str, OwnFile] = {}
+    with holding(own_files):  # the job runs the code that is checked here, whatever becomes of its file meanwhile
         _check_users_files(node, [name for name in node.files if name.endswith(".py")])
         yield facts
+    record_reads(own_files)
     _check_users_files(node, node.files)
     facts["seconds"] = round(time.monotonic() - started, 2)
     facts |= peak_memory()

@@ -1,12 +1,21 @@
-"""Quicker starts for the workflow's processes, which in a small study spend most of their time on imports."""
+"""How the workflow's processes start: what they import first, and quickly, since imports take most of their time."""
 
 import gc
 import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 # These import pandas only to see whether it is installed. In the second it is pyarrow that asks.
 _DO_WITHOUT_PANDAS = ("sklearn.utils.fixes", "da4icl.pipeline.storage.schemas")
+
+
+def put_study_last() -> None:
+    """Moves the study's folder to the end of the path, so that a file such as its statistics.py hides no module.
+
+    Snakemake puts the folder of a Snakefile first, and `python -m` the working directory.
+    """
+    sys.path.sort(key=lambda folder: Path(folder).resolve() == Path.cwd())
 
 
 def collect_garbage_rarely() -> None:

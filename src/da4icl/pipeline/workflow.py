@@ -16,7 +16,7 @@ from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
 from da4icl.files import print_any_character
 from da4icl.hashing import package_checksum
-from da4icl.own_code.loading import holding
+from da4icl.own_code.loading import OwnFile, holding, record_reads
 from da4icl.pipeline import run_state
 from da4icl.pipeline.job import Planned
 from da4icl.pipeline.job_settings import JobSettings
@@ -66,8 +66,7 @@ class Study:
     def plan(self) -> Plan:
         """The study's jobs. A cluster job plans again from the files as they are then, and must find its own key."""
         try:
-            with holding({}):  # so that a user's class is of the version whose checksum goes into the keys
-                plan = self._make_plan()
+            plan = self._make_plan()
         except StudyError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             os._exit(1)  # Snakemake would bury the message under a traceback
@@ -85,17 +84,20 @@ class Study:
 
     def _make_plan(self) -> Plan:
         workflow = self._workflow
-        settings = load_settings(self._overrides)
-        results_folder.check_inputs(settings)
-        code_digests.recall(self._package)
-        lock = ModelLock()
-        plan = Plan(settings, take_fingerprints(settings, lock, self.cluster))
+        own_files: dict[str, OwnFile] = {}
+        with holding(own_files):  # so that a user's class is of the version whose checksum goes into the keys
+            settings = load_settings(self._overrides)
+            results_folder.check_inputs(settings)
+            code_digests.recall(self._package)
+            lock = ModelLock()
+            plan = Plan(settings, take_fingerprints(settings, lock, self.cluster))
         if workflow.is_main_process:
             results_folder.check_replaceable()
             self._find_work(plan)
             # A dry run is often on a login node, whose precision must not stick.
             if workflow.executor_plugin and not workflow.dryrun:
                 lock.save()
+                record_reads(own_files)
                 code_digests.keep(self._package)
                 if PUBLISHED not in self._to_do:  # with nothing to do, Snakemake does not call `on_success`
                     run_state.hand_over_summary(results_folder.SUMMARY)
@@ -255,6 +257,7 @@ class Study:
         run_state.forget_errors()
         run_state.close_study()
         if self.cluster:
+            os.environ["PYTHONSAFEPATH"] = "1"  # a job starts as `python -m snakemake`, in the study's folder
             fetch(self.plan.settings)
 
     def on_success(self) -> None:

@@ -8,6 +8,7 @@ from da4icl.config.study import Purpose
 from da4icl.corpus.listing import input_checksum
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError, suggest
+from da4icl.own_code.loading import changed_input
 from da4icl.pipeline.storage.finished import Finished
 from da4icl.pipeline.storage.migration import FinishedInFormat1
 from da4icl.pipeline.storage.results_folder import DAMAGED_RUN, RESULTS, last_run
@@ -57,7 +58,7 @@ def check_unchanged(stored: Finished, files: Iterable[str]) -> None:
                 f"{file} is gone, and {stored.method.name} needs it. Put it back, or choose another method."
             )
         if input_checksum(file) != stored.run["input_checksums"].get(file):
-            raise StudyError(f"{file} changed after the last run. Run the study again.")
+            raise changed_input(file, "the last run")
 
 
 def with_own_code(stored: Finished) -> Finished:
