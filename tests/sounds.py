@@ -105,6 +105,7 @@ def save_card(folder):
     """The small files of a Whisper model."""
     tiny.tokenizer().save_pretrained(folder)
     (folder / "config.json").write_text(json.dumps({"model_type": "whisper"}))
+    (folder / "pytorch_model.bin").write_bytes(b"stands for the weights")
     (folder / "generation_config.json").write_text(json.dumps({"lang_to_id": {"<|en|>": 1, "<|pt|>": 2}}))
     return folder
 

@@ -1,18 +1,21 @@
 """`doctor`, and the estimates that `check` and SLURM's requests take from it."""
 
+import ast
 import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import torch
 from helpers import prompter_for, transcripts
 from reference import Reference
 from studies import SHORT_PROMPT, command, configure, invoke, make_study, plan_of, snakemake
 
 from da4icl.config.loading import load_settings
 from da4icl.engine import devices, drivers
-from da4icl.engine.running import forward
+from da4icl.engine.running import forward, runner
 from da4icl.pipeline.plan import costs
 from da4icl.pipeline.preview import Preview
 from da4icl.pipeline.storage import doctor_cache
@@ -38,6 +41,7 @@ def test_a_sound_model_passes_with_low_mass_as_a_warning_and_pins_nothing(llama,
         "train.csv",
         "test.csv",
         "artifacts/doctor.json",
+        "artifacts/.gitignore",
     }
 
     prompter, ref = prompter_for(llama, **SHORT_PROMPT), Reference(llama)
@@ -65,7 +69,26 @@ def test_a_failure_says_what_to_do(llama, monkeypatch):
 def test_every_model_is_tried(llama, model_of):
     make_study(llama, methods=["icl-zero", {"name": "other", "use": "icl-zero", "model": str(model_of("bloom"))}])
     (other,) = doctor()["further_models"]
-    assert other["ok"] and other["attention"] is None and "cannot share prefixes" in other["warnings"][-1]
+    assert other["ok"] and other["attention"] is None
+
+
+def test_the_kernel_is_named_and_an_answer_is_sampled(llama, monkeypatch):
+    make_study(llama, methods=["icl-zero"])
+    monkeypatch.setattr(runner, "_sample", lambda *_: 20)
+    shown = invoke("doctor").stdout
+    assert re.search("attention +the by_branch kernel", shown)
+    answer = ast.literal_eval(re.search("answer +(.*)", shown)[1])
+    prompter = prompter_for(llama, **SHORT_PROMPT)
+    assert answer == prompter.decode([20] * prompter.answer_room)
+
+
+@pytest.mark.parametrize("place", ["da4icl.checks.trial.plain_margin", "da4icl.engine.running.runner.Forward"])
+def test_running_out_of_memory_is_a_finding(llama, monkeypatch, place):
+    make_study(llama)
+    monkeypatch.setattr(place, Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory")))
+    report = doctor()
+    assert not report["ok"] and report["precision"] == "float32"
+    assert re.search("Out of memory.*max_transcript_tokens", report["problems"][0])
 
 
 def test_a_cpu_with_bfloat16_is_told(llama, monkeypatch):

@@ -91,6 +91,16 @@ def test_a_build_without_kernels_for_the_card_is_not_usable(machine, monkeypatch
     assert devices.pick_device("auto").type == kind
 
 
+@pytest.mark.parametrize(
+    ("variable", "setting", "threads"), [("", None, 8), ("3", None, 3), ("4,2", 6, 4), ("64", 5, 5)]
+)
+def test_the_users_omp_num_threads_caps_the_cores(monkeypatch, variable, setting, threads):
+    monkeypatch.setattr(devices.joblib, "cpu_count", lambda: 16)
+    monkeypatch.setattr(devices.psutil, "cpu_count", lambda logical: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    assert devices.allowed_cpus(setting) == threads
+
+
 def test_sizing_opens_a_context_on_the_first_card_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=80))

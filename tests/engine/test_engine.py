@@ -216,3 +216,17 @@ def test_gamma_bands():
     assert gamma_by_block([1, 2], 5) == (1, 1, 1, 2, 2)
     assert gamma_by_block([3, 1, 2], 3) == (3, 1, 2)
     assert gamma_by_block(0.5, 2) == (0.5, 0.5)
+
+
+def test_sampling_takes_float32_logits_whatever_else_is_read(llama, monkeypatch):
+    model = Reference(llama).model.bfloat16()
+    tokens = np.arange(10, 30, dtype=np.int32)
+    seen = []
+    monkeypatch.setattr(runner, "_sample", lambda logits, tokens, *_: seen.append(logits) or tokens[0])
+    running = Runner(model)
+    running.stop_reusing("so that the states are those of a plain pass")
+    list(running.run(walk([Pass(tokens, (Generation((0.5,), 1.0, 5, (), ()),))])))
+    with torch.inference_mode():
+        state = model.model(torch.tensor(tokens)[None].long()).last_hidden_state[0, -1]
+        exact = model.lm_head.weight.float() @ state.float()
+    np.testing.assert_allclose(seen[0], exact.topk(5).values, atol=1e-5)

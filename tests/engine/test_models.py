@@ -1,6 +1,8 @@
 """Pinning models, and the messages for those that cannot be used."""
 
+import json
 import os
+import shutil
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -11,6 +13,7 @@ import torch
 from huggingface_hub import errors
 from reference import Reference
 from safetensors.torch import load_file, save_file
+from studies import configure, make_study, run_here
 from transformers.integrations import hub_kernels
 
 from da4icl.config.loading import parse_settings
@@ -50,6 +53,21 @@ def test_fetch_leaves_the_dtype_to_the_first_run(llama, monkeypatch):
     fetch(parse_settings({"model": {"name": str(llama)}}))
     monkeypatch.setattr(devices, "best_dtype", lambda device: "float16")
     assert Path("model.lock").exists() and pinned(llama).dtype == "float16"
+
+
+def test_a_dtype_is_chosen_again_until_something_has_been_computed_in_it(llama, monkeypatch):
+    def dtype_after_run(best, until):
+        monkeypatch.setattr(devices, "best_dtype", lambda device: best)
+        run_here(until)
+        return json.loads(Path("model.lock").read_text())["models"][str(llama)]["dtype"]
+
+    make_study(llama, methods=["icl-zero"], seeds=1, n_queries=1)
+    configure(model={"name": str(llama)})
+    assert dtype_after_run("float32", "validate") == "float32"  # as a run on a login node that got no further
+    assert dtype_after_run("bfloat16", "score") == "bfloat16"
+    assert dtype_after_run("float32", "score") == "bfloat16"
+    shutil.rmtree("artifacts")
+    assert dtype_after_run("float32", "validate") == "bfloat16"
 
 
 def test_a_cluster_run_does_not_take_the_login_nodes_dtype_and_keeps_its_own(hub, monkeypatch):

@@ -131,7 +131,9 @@ def test_a_retrieval_follows_a_file_that_compiled_code_reads(llama):
         "import pyarrow.parquet as pq\ndef pick(query, support, pairs, seed):\n"
         "    return pq.read_table('ids.parquet')['id'].to_pylist()\n",
     )
-    make_study(llama, methods=[{"use": "icl-random", "retrieval": "mine.py:pick"}], seeds=1, n_queries=2)
+    make_study(
+        llama, methods=[{"name": "mine", "use": "icl-random", "retrieval": "mine.py:pick"}], seeds=1, n_queries=2
+    )
     for ids in (["s08", "s09"], ["s10", "s11"]):
         pq.write_table(pa.table({"id": ids}), "ids.parquet")
         run_here()

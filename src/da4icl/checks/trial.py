@@ -15,11 +15,11 @@ from da4icl.engine.engine import Engine
 from da4icl.engine.passes import BlockStates, Change, Edit, LabelLogits, Pass
 from da4icl.engine.running.plain import plain_margin
 from da4icl.methods.prompting.embedding import embed, mean_norms
-from da4icl.methods.prompting.questions import Question, margin_pass
+from da4icl.methods.prompting.questions import Question, generation_pass, margin_pass
 from da4icl.methods.task import FrozenModel
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import PAPER_GAMMA
+from da4icl.settings.defaults import PAPER_GAMMA, Prompting
 
 QUERIES = 3
 # A GPU can afford the study's real sizes in seconds. A CPU gets less, so that the answer still comes soon.
@@ -37,6 +37,7 @@ class Trial(NamedTuple):
     label_mass_zero_shot: float
     label_mass_with_demos: float
     attention: str | None  # the kernel that shares prefixes, if any does
+    sample: str | None  # an answer that the model wrote, unless its context has no room for one
 
 
 def _demos_that_fit(prompter: Prompter, demos: Sequence[Transcript], query: Transcript) -> list[Transcript]:
@@ -63,6 +64,17 @@ def _anchored_passes(model: FrozenModel, demos: Sequence[Transcript], queries: S
 
 def _zero_shot_pass(model: FrozenModel, query: Transcript) -> Pass:
     return margin_pass(model, Question(query, 0, model.prompter.build([], query).tokens, zero_shot=True))
+
+
+def _sampled_answer(model: FrozenModel, demos: Sequence[Transcript], query: Transcript) -> str | None:
+    """An answer as `decode: generate` samples it. That attends one token at a time, which no margin does."""
+    prompter = model.prompter
+    shown = [] if prompter.misfit(demos, query, generate=True) else demos
+    if prompter.misfit(shown, query, generate=True):
+        return None
+    question = Question(query, 0, prompter.build(shown, query).tokens)
+    ((tokens,),) = model.engine.run([generation_pass(model, question, Prompting.model_fields["temperature"].default)])
+    return prompter.decode(tokens.astype(int).tolist())
 
 
 def _tokens_per_second(model: FrozenModel, usual: Pass, longest: int, total: int) -> float:
@@ -100,6 +112,7 @@ def try_model(loaded: Any, prompter: Prompter, support: Sequence[Transcript], lo
             abs(float(read[0] - read[1]) - plain_margin(loaded, run, first_two_labels))
             for read, run in zip(anchored_reads, anchored, strict=True)
         )
+        sample = _sampled_answer(model, demos, queries[0])
         if on_gpu:
             first_size = min(longest, prompter.card.context or longest)
             rate = _tokens_per_second(model, anchored[0], first_size, GPU_TIMED_TOKENS)
@@ -111,4 +124,5 @@ def try_model(loaded: Any, prompter: Prompter, support: Sequence[Transcript], lo
             label_mass_zero_shot=median(float(read[-1]) for read in zero_shot_reads),
             label_mass_with_demos=median(float(read[-1]) for read in unedited_reads),
             attention=model.engine.attention,
+            sample=sample,
         )

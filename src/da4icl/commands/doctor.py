@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 FROM_JOB = Path("logs/doctor.json")  # the output of the rule `doctor`
 FIGURES = ("model", "device", "driver", "precision", "margin_error", "tokens_per_second", "peak_memory", "label_mass")
+NO_SHARING = "the model's own; prompts cannot share prefixes here, which costs only time"
 
 Report = dict[str, Any]  # what --json prints
 
@@ -63,8 +64,6 @@ def _trial_warnings(trial: "Trial", settings: Settings) -> Iterator[str]:
         yield low_mass_warning("prompts with demos", settings.prompt)
     elif trial.label_mass_zero_shot < LOW_MASS:
         yield low_mass_warning("zero-shot prompts", settings.prompt)
-    if not trial.attention:
-        yield "Prompts cannot share prefixes with this model here. That costs only time."
 
 
 def _examine_model(preview: Preview, key: str, locked: LockedModel, where: ModelSettings, report: Report) -> None:
@@ -72,7 +71,7 @@ def _examine_model(preview: Preview, key: str, locked: LockedModel, where: Model
     import torch
 
     from da4icl.checks.trial import try_model
-    from da4icl.engine import devices, drivers
+    from da4icl.engine import devices, drivers, quantizing
     from da4icl.engine.loading import load_model
 
     card = drivers.nvidia_card()
@@ -87,7 +86,16 @@ def _examine_model(preview: Preview, key: str, locked: LockedModel, where: Model
     support = _support(preview)
     fitting = [transcript for transcript in support if not prompter.misfit([], transcript)]
     longest = preview.inspection.sizes["models"][locked.name]["longest"]
-    trial = try_model(loaded, prompter, fitting or support, longest, locked.rounds_coarsely)
+    try:
+        trial = try_model(loaded, prompter, fitting or support, longest, locked.rounds_coarsely)
+    except (RuntimeError, MemoryError) as error:
+        if not devices.is_out_of_memory(error):
+            raise
+        ways = quantizing.ways_to_shrink(locked.dtype, locked.quantize != "none")
+        raise StudyError(
+            f"Out of memory on {report['device']}: the weights fit, but the study's prompts of up to {longest:,} "
+            f"tokens do not. Set max_transcript_tokens, or use {ways}, or a larger GPU."
+        ) from None
     peak = peak_memory()
     report |= trial._asdict() | {
         "label_mass": min(trial.label_mass_zero_shot, trial.label_mass_with_demos),
@@ -148,6 +156,8 @@ def _figures(report: Report) -> dict[str, str]:
     zero_shot, with_demos = report["label_mass_zero_shot"], report["label_mass_with_demos"]
     return {
         "margins": f"within {report['margin_error']:.1e} of a plain forward pass, anchored and sharing prefixes",
+        "attention": f"the {report['attention']} kernel" if report["attention"] else NO_SHARING,
+        "answer": repr(report["sample"]) if report["sample"] is not None else "",
         "speed": f"{report['tokens_per_second']:,.0f} tokens a second{threads}",
         "peak memory": f"{costs.size_of(report['peak_memory'])} of {costs.size_of(report['device_memory'])}",
         "label mass": f"{zero_shot:.2f} zero-shot, {with_demos:.2f} with demos",

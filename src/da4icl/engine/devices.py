@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import platform
 from contextlib import AbstractContextManager
 from functools import cache
@@ -11,7 +12,7 @@ import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from da4icl.engine import drivers
+from da4icl.engine import USERS_THREADS, drivers
 from da4icl.errors import StudyError
 
 log = logging.getLogger(__name__)
@@ -82,11 +83,12 @@ def overflow_advice(net: torch.nn.Module, otherwise: str) -> str:
 
 
 def allowed_cpus(most: int | None) -> int:
-    """The number of cores that affinity and cgroups really allow, up to `most`."""
+    """The number of cores that affinity and cgroups really allow, up to `most` and the user's OMP_NUM_THREADS."""
     logical = joblib.cpu_count()
     physical = psutil.cpu_count(logical=False) or logical
-    allowed = int(min(logical, physical))
-    return min(allowed, most) if most else allowed
+    asked, _, _ = os.environ.get(USERS_THREADS, os.environ.get("OMP_NUM_THREADS", "")).partition(",")
+    limits = logical, physical, most, int(asked) if asked.strip().isdecimal() else None
+    return int(min(filter(None, limits)))
 
 
 def use_cpus(most: int | None) -> int:
@@ -132,7 +134,9 @@ def free_memory(device: torch.device) -> int:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether an error says that memory ran out, in the words of any device or library."""
-    return isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in OUT_OF_MEMORY)
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        words in str(error) for words in OUT_OF_MEMORY
+    )
 
 
 def attention_for_any_length() -> AbstractContextManager[None]:

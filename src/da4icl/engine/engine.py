@@ -29,6 +29,11 @@ REUSE_CHECK = b"reuse is exact".ljust(16)  # in the memo key of the verdict
 NETWORK_LOCK = RLock()
 
 
+def memo_name(identity: object) -> str:
+    """The name of the cache's folder for one model's passes."""
+    return digest([identity, VERSION])
+
+
 def _merge(passes: Iterable[Pass]) -> list[Pass]:
     """One pass for each distinct prompt, with every read that is asked of it."""
     prompts: dict[bytes, Pass] = {}
@@ -51,7 +56,7 @@ class Engine:
         self._runner: Runner | None = None
         self._held: dict[bytes, Floats] = {}
         cache = memo if isinstance(memo, Cache) else Cache(memo)
-        self.memo = cache.memo(digest([identity, VERSION]))
+        self.memo = cache.memo(memo_name(identity))
         self.costs_cold: dict[bytes, int] = {}  # by key, the tokens that each pass would cost with an empty memo
         self.accounts = {"": self.costs_cold}  # the same, for each account that was charged
 

@@ -1,14 +1,15 @@
 """Brings a locked model's files to this machine, and its weights to the device."""
 
 import gc
-import json
 import logging
 from copy import deepcopy
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from da4icl.engine import quantizing
-from da4icl.engine.lock import LockedModel, ModelLock, hub_errors
+from da4icl.engine.lock import LockedModel, ModelLock
+from da4icl.engine.model_files import check_weights, has_weights, hub_errors
 from da4icl.errors import StudyError, some
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]  # the second only for a model that lacks the first
 # Causal language models with an image encoder, which Transformers lists only among its models for images and text.
 WITH_IMAGES = {"mistral3"}
 WORTH_COLLECTING = 1e8  # bytes of weights that take longer to load than the garbage collector takes to run
@@ -30,16 +32,6 @@ class ParameterCounts(NamedTuple):
     experts: int  # of a mixture's stacked experts
 
 
-def _has_weights(folder: Path) -> bool:
-    """Whether a folder has all of a model's weights, in one file or in the parts that an index lists."""
-    for single_file in ("model.safetensors", "pytorch_model.bin"):
-        index = folder / f"{single_file}.index.json"
-        parts = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [single_file]
-        if all((folder / part).exists() for part in parts):
-            return True
-    return False
-
-
 def _complete_download(model: LockedModel) -> Path | None:
     """The model's folder in the hub's cache, if that has all its files."""
     from huggingface_hub import try_to_load_from_cache
@@ -50,7 +42,7 @@ def _complete_download(model: LockedModel) -> Path | None:
     folder = Path(config).parent
     has_tokenizer = all((folder / name).exists() for name in ("tokenizer.json", "tokenizer_config.json"))
     # Weights come last, so with them the small files are complete.
-    return folder if has_tokenizer and _has_weights(folder) else None
+    return folder if has_tokenizer and has_weights(folder) else None
 
 
 def _download(model: LockedModel, patterns: list[str]) -> Path:
@@ -65,13 +57,31 @@ def model_folder(model: LockedModel, weights: bool) -> Path:
     """The folder with the model's files. The network is used only if some are missing, and is sent only their names."""
     if model.is_folder:
         return ModelLock().checked_folder(model)
-    if folder := _complete_download(model):
-        return folder
-    folder = _download(model, SMALL_FILES)
-    for pattern in ("model*.safetensors", "pytorch_model*.bin"):
-        if weights and not _has_weights(folder):
-            _download(model, [pattern])
+    folder = _complete_download(model) or _download(model, SMALL_FILES)
+    if weights:
+        for pattern in WEIGHTS:
+            if not has_weights(folder):
+                _download(model, [pattern])
+        if not has_weights(folder):  # without a network, the hub's library gives what it has and no error
+            check_can_be_fetched(model)
+        check_weights(folder)
     return folder
+
+
+def check_can_be_fetched(model: LockedModel) -> None:
+    """Raises unless the model's weights are on this machine, or the hub offers them. It downloads none."""
+    from huggingface_hub import list_repo_files
+
+    folder = model_folder(model, weights=False)
+    if has_weights(folder):
+        check_weights(folder)
+        return
+    with hub_errors(model.name):
+        names = list_repo_files(model.name, revision=model.revision)
+    if not any(fnmatch(name, pattern) for name in names for pattern in WEIGHTS):
+        raise StudyError(
+            f"{model.name} has no weights in Transformers' format, such as model.safetensors. Name a model that has."
+        )
 
 
 def quiet_transformers() -> None:

@@ -1,8 +1,6 @@
 """`model.lock`: pins each model's commit, or its folder's checksums, and a concrete precision."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -10,6 +8,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter
 
+from da4icl.engine.engine import memo_name
+from da4icl.engine.model_files import check_weights, hub_errors
 from da4icl.errors import StudyError
 from da4icl.files import write_json
 from da4icl.hashing import checksum, digest
@@ -18,6 +18,7 @@ from da4icl.study_folder import in_study
 
 LOCK = Path("model.lock")
 FORMAT = 1
+MEMO = Path("artifacts/memo")
 MODEL_FILES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken"}
 
 
@@ -61,35 +62,9 @@ class _Entry(BaseModel):
 
     revision: str = ""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    provisional: bool = False  # nothing has been computed in this dtype, so the next run chooses again
     files: dict[str, _File] = {}
     also: dict[str, "_Entry"] = {}  # the dtypes of methods that run the model in other ways
-
-
-@contextmanager
-def hub_errors(name: str) -> Iterator[None]:
-    """Turns any failure to get this model from the hub into an error that says what to do."""
-    from huggingface_hub import errors
-
-    try:
-        yield
-    except errors.GatedRepoError:
-        raise StudyError(
-            f"The model {name} is gated. Accept its licence at https://huggingface.co/{name}, then log in with "
-            "`hf auth login` or set HF_TOKEN. A folder that holds the model works as model.name too."
-        ) from None
-    except errors.RevisionNotFoundError:
-        raise StudyError(f"The model {name} has no such revision. Correct model.revision.") from None
-    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.HFValidationError) as error:
-        raise StudyError(
-            f"The model {name} is not a folder here and cannot be had from the Hugging Face Hub "
-            f"({type(error).__name__}). Check model.name. For a gated or private model, get access and run "
-            "`hf auth login`. On a machine without internet, first run `da4icl fetch` on one that shares its HF_HOME."
-        ) from None
-    except Exception as error:  # each of the hub's transports fails in ways of its own
-        raise StudyError(
-            f"The download of {name} broke off ({type(error).__name__}: {error}). Check the network and the free "
-            "space under HF_HOME, and run `da4icl fetch`, which keeps the files that are whole."
-        ) from None
 
 
 def _commit(name: str, revision: str) -> str:
@@ -110,6 +85,7 @@ def _folder_files(folder: Path, known: dict[str, Any]) -> dict[str, Any]:
     """Checksums of a model's files. One is read again when its size or either of its times has moved."""
     if not (folder / "config.json").is_file():
         raise StudyError(f"{folder} has no config.json. Point model.name at a folder that `save_pretrained` wrote.")
+    check_weights(folder)
     files = {}
     for path in sorted(folder.iterdir()):
         if path.suffix in MODEL_FILES and path.is_file() and not path.name.startswith("."):
@@ -142,6 +118,12 @@ def _choose_dtype(model: ModelSettings, cluster: bool) -> str:
         return "float16" if model.device == "mps" else "bfloat16"
 
 
+def _has_computed(model: LockedModel) -> bool:
+    """Whether the study's cache has this model's passes or transcriptions, or any trained weights."""
+    folders = memo_name(model.identity), f"transcriptions/{digest(model.identity)}", "weights"
+    return any(file.is_file() for folder in folders for file in in_study(MEMO / folder).rglob("*"))
+
+
 def _read_entries(file: Path) -> dict[str, Any]:
     """The entries of a lock file, by model. They are checked against `_Entry`, and kept as they were written."""
     if not file.exists():
@@ -164,6 +146,7 @@ class ModelLock:
         self._models = _read_entries(self._file)
         self._saved_digest = digest(self._models)
         self._first_requests: dict[int, object] = {}  # by the id of an entry, the first way in which it was asked for
+        self._pinned: list[tuple[Any, LockedModel]] = []  # each with its entry
 
     def _entry(self, model: ModelSettings, is_folder: bool) -> Any:
         """A model's entry, which is new and empty if the lock has none."""
@@ -183,7 +166,7 @@ class ModelLock:
         return LockedModel(model.name, entry["revision"], "", is_folder)
 
     def pin(self, model: ModelSettings, cluster: bool = False, lacks_bfloat16: bool = False) -> LockedModel:
-        """Pins a model's revision and dtype.
+        """Pins a model's revision and dtype. A dtype that this machine chose holds once something is computed in it.
 
         With `cluster`, this machine's hardware says nothing about the jobs'. With `lacks_bfloat16` their cards are
         known to be without it, and `auto` comes to float16.
@@ -197,17 +180,27 @@ class ModelLock:
             other_ways = entry.setdefault("also", {})
             entry = other_ways.setdefault(" ".join(request.values()), {})
         is_chosen = "dtype" in entry and entry.get("chosen_for") == request
+        if is_chosen and entry.get("provisional"):
+            is_chosen = _has_computed(replace(locked, dtype=entry["dtype"], quantize=model.quantize))
         is_new_to_cluster = cluster and not entry.get("cluster")
         if not is_chosen or is_new_to_cluster:
             entry |= {"dtype": _choose_dtype(model, cluster), "chosen_for": request, "cluster": cluster}
+            # A cluster's jobs plan again on other machines, and must find the same dtype there.
+            entry["provisional"] = model.dtype == "auto" and not cluster
         if lacks_bfloat16 and model.dtype == "auto" and entry["dtype"] == "bfloat16":
             entry["dtype"] = "float16"
-        return replace(locked, dtype=entry["dtype"], quantize=model.quantize)
+        locked = replace(locked, dtype=entry["dtype"], quantize=model.quantize)
+        self._pinned.append((entry, locked))
+        return locked
 
     def save(self) -> None:
-        """Writes the lock, if a pin has changed."""
+        """Writes the lock, if a pin has changed or has been used for the first time."""
+        for entry, locked in self._pinned:
+            if not entry.get("provisional") or _has_computed(locked):
+                entry.pop("provisional", None)
         if digest(self._models) != self._saved_digest:
             write_json(self._file, {"format": FORMAT, "models": self._models})
+            self._saved_digest = digest(self._models)
 
     def checked_folder(self, model: LockedModel) -> Path:
         """The folder of a local model, whose files must still be those that were pinned."""

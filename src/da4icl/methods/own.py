@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache, wraps
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NotRequired, Self, TypedDict
 
@@ -69,20 +69,26 @@ def _own_copy(task: Task) -> Task:
     return replace(task, support=support, queries=queries)
 
 
-def _on_fresh_instance(definition: Definition, kind: type[Method], member: str) -> Callable[..., Any]:
+class _OnFreshInstance:
     """A member that runs on a new instance each time, so that nothing kept on `self` reaches another fold."""
 
-    @wraps(getattr(kind, member))
-    def call(method: Method, task: Task, *arguments: Any, **options: Any) -> Any:
+    def __init__(self, definition: Definition, kind: type[Method], member: str) -> None:
+        self._definition = definition
+        self._kind = kind
+        self._function = getattr(kind, member)
+
+    def __get__(self, method: Method | None, owner: type) -> Callable[..., Any]:
+        """The class shows the function as it was written, which tells whether the user wrote one."""
+        return self._function if method is None else partial(self._call, method)
+
+    def _call(self, method: Method, task: Task, *arguments: Any, **options: Any) -> Any:
         for argument in arguments:  # what `fit` saves is no input of the user's
             folder = argument.weights if isinstance(argument, Prepared) else argument
             if isinstance(folder, Path):
-                definition.reads.ignore(folder)
-        fresh = kind.__new__(kind)
+                self._definition.reads.ignore(folder)
+        fresh = self._kind.__new__(self._kind)
         fresh.__setstate__(deepcopy(method.__getstate__()))
-        return getattr(fresh, member)(_own_copy(task), *arguments, **options)
-
-    return call
+        return self._function(fresh, _own_copy(task), *arguments, **options)
 
 
 def own_class(definition: Definition) -> type[Method]:
@@ -105,10 +111,11 @@ def _derived(definition: Definition, written: Any) -> type[Method]:
 
     members: dict[str, Any] = {"__module__": written.__module__, "__doc__": written.__doc__, "__reduce__": reduce}
     kind = type(definition.name, (written,), members | {"own_definition": definition})
+    outer = type(definition.name, (kind,), members)
     for member in GIVEN_A_TASK:
-        if getattr(kind, member, Method.fit) is not Method.fit:  # by which we tell that a method has no `fit`
-            members[member] = _on_fresh_instance(definition, kind, member)
-    return type(definition.name, (kind,), members)
+        if hasattr(kind, member):
+            setattr(outer, member, _OnFreshInstance(definition, kind, member))
+    return outer
 
 
 def own_defaults(kind: type[Method]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from da4icl.errors import StudyError
-from da4icl.files import write_json
+from da4icl.files import private_folder, write_json
 from da4icl.hashing import PACKAGE, checksum, digest
 from da4icl.study_folder import in_study
 
@@ -183,4 +183,5 @@ def record(version: str, checksums: Mapping[Path, str]) -> None:
         if is_new:
             new[name_of(path)] = state
     if new:
+        private_folder(in_study(RECORDS.parent))
         write_json(in_study(RECORDS) / version / f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}.json", new)

@@ -22,7 +22,7 @@ from da4icl.hashing import checksum, digest, package_checksum
 from da4icl.own_code.loading import OwnFile, changed_input, holding, place_of, record_reads
 from da4icl.pipeline import startup
 from da4icl.pipeline.plan.node import Node
-from da4icl.pipeline.run_state import ERRORS, PROGRESS, JobProgress
+from da4icl.pipeline.run_state import ERRORS, PROGRESS, JobProgress, message_of
 from da4icl.pipeline.storage.artifacts import FORMAT, RECORD, sealed
 from da4icl.pipeline.storage.facts import Facts
 
@@ -149,7 +149,7 @@ def _message_for(error: Exception, log_file: str, title: str) -> str:
     if place := place_of(error):
         return f"{place}: {title} failed with {type(error).__name__}: {error}\n{log_file} has the traceback."
     if isinstance(error, OSError):
-        return f"Cannot finish {title}: {error}. If the disk is full, `da4icl clean` frees some."
+        return f"Cannot finish {title}: {message_of(error)}"
     return f"{title} failed with {type(error).__name__}: {error}\n{log_file} has the traceback."
 
 
@@ -162,8 +162,9 @@ def script(log_file: str, title: str) -> Iterator[None]:
     except Exception as error:
         message = _message_for(error, log_file, title)
         log.error(message, exc_info=not isinstance(error, StudyError | OSError))
-        ERRORS.mkdir(parents=True, exist_ok=True)
-        (ERRORS / f"{digest(log_file)}.txt").write_text(message, encoding="utf-8")
+        with suppress(OSError):  # a full disk, which the run then finds for itself
+            ERRORS.mkdir(parents=True, exist_ok=True)
+            (ERRORS / f"{digest(log_file)}.txt").write_text(message, encoding="utf-8")
         sys.exit(1)
     log.info("done", extra={"progress": (1, 0)})
     # All is on disk, and taking torch apart would add a second to every job.

@@ -8,6 +8,7 @@ from da4icl.corpus.audio.corrections import Corrections
 from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.rows import transcript_rows
+from da4icl.engine.loading import check_can_be_fetched
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
 from da4icl.pipeline.in_process import prompter_of
@@ -58,6 +59,12 @@ class Preview:
         for corpus in settings.corpora:
             if corpus.audio:
                 check_recogniser(fingerprints.recognisers[corpus.name], corpus.audio)
+        for model in (
+            *fingerprints.models.values(),
+            *fingerprints.encoders.values(),
+            *fingerprints.recognisers.values(),
+        ):
+            check_can_be_fetched(model)
         return plan
 
     def _read(self, corpus: CorpusSettings) -> None:

@@ -1,5 +1,6 @@
 """The run in progress: what its jobs report, and who runs it, so that only a dead run's lock is ever cleared."""
 
+import errno
 import fcntl
 import getpass
 import json
@@ -7,13 +8,14 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypedDict
 
 from da4icl.errors import StudyError
-from da4icl.files import keep_private, write_json
+from da4icl.files import keep_private, private_folder, write_json
 
 RECORD = Path(".snakemake/da4icl-run.json")
 TURN = Path(".snakemake/da4icl-run.lock")
@@ -23,6 +25,12 @@ PROGRESS = Path("logs/progress")  # a file for each job, while `da4icl run` watc
 SUMMARY = PROGRESS / "summary.txt"  # for `da4icl run` to print
 CALLER_PRINTS = "DA4ICL_CALLER_PRINTS_RESULTS"
 LAUNCHER = "da4icl.pipeline.start_snakemake"  # what `da4icl run` starts in place of Snakemake's own module
+FOLDERS = (Path("artifacts"), Path("logs"), Path(".snakemake"))  # where a run works
+PROBE_BYTES = 2**20
+DISK_FULL = (
+    "The disk is full, or your quota on it is used up. Free some space, and try again; finished work is kept. "
+    "`da4icl clean` lists what the study no longer needs."
+)
 
 
 class JobProgress(TypedDict):
@@ -44,8 +52,7 @@ def hand_over_summary(summary: Path) -> None:
 
 def close_study() -> None:
     """Shuts others out: before a run, so that nothing is ever open; and after it, for what Snakemake wrote."""
-    for folder in map(Path, ("artifacts", "logs", ".snakemake")):
-        folder.mkdir(exist_ok=True)
+    for folder in FOLDERS:
         keep_private(folder, within=False)
         for child in folder.iterdir():
             if not child.is_symlink():
@@ -59,13 +66,38 @@ def forget_errors() -> None:
     shutil.rmtree(ERRORS, ignore_errors=True)
 
 
+def message_of(error: Exception) -> str:
+    """An error's own words, and for a full disk the way out."""
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return f"{error}. {DISK_FULL}" if is_full else str(error)
+
+
+def _write_failure() -> str | None:
+    """Why nothing can be written in the study, if that is so."""
+    try:
+        with tempfile.TemporaryFile(dir=".") as probe:
+            probe.write(os.urandom(PROBE_BYTES))
+            os.fsync(probe.fileno())
+    except OSError as error:
+        return f"Cannot write in {Path.cwd()}: {message_of(error)}"
+    return None
+
+
 def errors() -> list[str]:
-    """The messages of the jobs that failed in the last run, each once."""
-    return sorted({f"\nError: {path.read_text(encoding='utf-8')}" for path in ERRORS.glob("*.txt")})
+    """The messages of the jobs that failed in the last run, each once.
+
+    On a full disk a job leaves an empty message or none, and so does Snakemake itself.
+    """
+    messages = {path.read_text(encoding="utf-8", errors="replace") or DISK_FULL for path in ERRORS.glob("*.txt")}
+    if not any(DISK_FULL in message for message in messages) and (failure := _write_failure()):
+        messages.add(failure)
+    return sorted(f"\nError: {message}" for message in messages)
 
 
 def record_run(cluster: bool) -> None:
-    """Notes that this process runs the study."""
+    """Notes that this process runs the study, and makes the folders that it works in."""
+    for folder in FOLDERS:
+        private_folder(folder)
     write_json(RECORD, {"host": socket.gethostname(), "pid": os.getpid(), "cluster": cluster})
 
 
@@ -102,7 +134,7 @@ def _cluster_jobs() -> Iterator[str]:
 @contextmanager
 def alone() -> Iterator[None]:
     """Keeps out a second `da4icl run` from the first moment, before Snakemake has a lock or a process to be seen."""
-    TURN.parent.mkdir(exist_ok=True)
+    private_folder(TURN.parent)
     with TURN.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

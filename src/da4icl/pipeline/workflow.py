@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
@@ -12,9 +13,10 @@ from snakemake.io import ancient
 from da4icl.checks.sizes import Sizes
 from da4icl.config.loading import load_settings
 from da4icl.config.study import Settings
+from da4icl.engine import USERS_THREADS
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
-from da4icl.files import print_any_character
+from da4icl.files import print_any_character, private_folder
 from da4icl.hashing import package_checksum
 from da4icl.own_code.loading import OwnFile, holding, record_reads
 from da4icl.pipeline import run_state
@@ -67,8 +69,8 @@ class Study:
         """The study's jobs. A cluster job plans again from the files as they are then, and must find its own key."""
         try:
             plan = self._make_plan()
-        except StudyError as error:
-            print(f"Error: {error}", file=sys.stderr, flush=True)
+        except (StudyError, OSError) as error:
+            print(f"Error: {run_state.message_of(error)}", file=sys.stderr, flush=True)
             os._exit(1)  # Snakemake would bury the message under a traceback
         for node in plan.nodes.values():
             self.check_rule(node)
@@ -82,6 +84,10 @@ class Study:
     def _package(self) -> str:
         return package_checksum()
 
+    @cached_property
+    def _lock(self) -> ModelLock:
+        return ModelLock()
+
     def _make_plan(self) -> Plan:
         workflow = self._workflow
         own_files: dict[str, OwnFile] = {}
@@ -89,14 +95,14 @@ class Study:
             settings = load_settings(self._overrides)
             results_folder.check_inputs(settings)
             code_digests.recall(self._package)
-            lock = ModelLock()
-            plan = Plan(settings, take_fingerprints(settings, lock, self.cluster))
+            plan = Plan(settings, take_fingerprints(settings, self._lock, self.cluster))
         if workflow.is_main_process:
+            private_folder(Path(".snakemake"))  # which a dry run makes too
             results_folder.check_replaceable()
             self._find_work(plan)
             # A dry run is often on a login node, whose precision must not stick.
             if workflow.executor_plugin and not workflow.dryrun:
-                lock.save()
+                self._lock.save()
                 record_reads(own_files)
                 code_digests.keep(self._package)
                 if PUBLISHED not in self._to_do:  # with nothing to do, Snakemake does not call `on_success`
@@ -256,11 +262,14 @@ class Study:
         run_state.record_run(self.cluster)
         run_state.forget_errors()
         run_state.close_study()
+        os.environ[USERS_THREADS] = os.environ.get("OMP_NUM_THREADS", "")
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # for any model that a user's own code downloads
         if self.cluster:
             os.environ["PYTHONSAFEPATH"] = "1"  # a job starts as `python -m snakemake`, in the study's folder
             fetch(self.plan.settings)
 
     def on_success(self) -> None:
+        self._lock.save()  # in which the precisions that were used are now final
         run_state.close_study()
         if not results_folder.is_current(self.plan.report):
             return

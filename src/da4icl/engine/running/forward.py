@@ -210,7 +210,8 @@ class Forward:
             for number, block in enumerate(self._blocks):
                 stack.enter_context(block.register_forward_hook(partial(self._after_block, number)))
             stack.enter_context(model.get_output_embeddings().register_forward_pre_hook(self._before_head))
-            stack.enter_context(float32_logits(model, list(self._label_columns)))
+            # Sampling may draw any token, and must not depend on which label logits the same call happens to read.
+            stack.enter_context(float32_logits(model, None if self._top_k else list(self._label_columns)))
             if self._lens_columns:
                 add_lens = partial(self._after_head, final_norm(model))
                 stack.enter_context(model.get_output_embeddings().register_forward_hook(add_lens))

@@ -97,7 +97,8 @@ def _layers(model: FrozenModel, target: Classes, readings: Sequence[Sequence[Flo
     return Layers(np.array(list(map(target.compact, verdicts))), mean_effects)
 
 
-def _generation_pass(model: FrozenModel, question: Question, temperature: float) -> Pass:
+def generation_pass(model: FrozenModel, question: Question, temperature: float) -> Pass:
+    """The pass that samples an answer to a question."""
     prompter = model.prompter
     if len(question.tokens) + prompter.answer_room > (prompter.card.context or math.inf):
         raise StudyError(
@@ -128,7 +129,7 @@ def passes_for(model: FrozenModel, questions: Sequence[Question], method: Prompt
     """Every question's label passes, and then under `decode: generate` a pass for each that samples its answer."""
     passes = [run for question in questions for run in label_passes(model, question)]
     if method.decode == "generate":
-        passes += [_generation_pass(model, question, method.temperature) for question in questions]
+        passes += [generation_pass(model, question, method.temperature) for question in questions]
     return passes
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pydantic import BaseModel, PositiveFloat, TypeAdapter
 
 from da4icl.engine.lock import LockedModel
-from da4icl.files import write_json
+from da4icl.files import private_folder, write_json
 from da4icl.pipeline.storage.artifacts import ARTIFACTS
 
 FILE = ARTIFACTS / "doctor.json"
@@ -34,6 +34,7 @@ def keep(new: Measured) -> None:
     """Stores a measurement, in place of an earlier one of that model in the same kind of place."""
     others = [entry for entry in _stored() if (entry.model, entry.in_slurm) != (new.model, new.in_slurm)]
     with suppress(OSError):  # a study that is read-only
+        private_folder(ARTIFACTS)
         write_json(FILE, [entry.model_dump() for entry in (new, *others)])
 
 
