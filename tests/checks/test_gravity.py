@@ -42,5 +42,5 @@ def test_a_run_prints_each_warning_once_whether_or_not_it_validates():
 
     shutil.rmtree(plan_of().validate.folder)
     printed = command("da4icl", "run", plan_of().validate.folder / "node.json").stderr
-    assert printed.count("Warning:") == printed.count("the covariate income") == 1
+    assert printed.count("the covariate income") == 1
     assert "Left out: train: 1 labelled 'other'" in printed

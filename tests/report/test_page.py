@@ -13,6 +13,7 @@ import pytest
 from scipy import stats
 from studies import configure, run_here
 
+from da4icl.report import people_page
 from da4icl.report.paper.paper_tables import paper_tables
 from da4icl.report.render.formats import as_latex
 from da4icl.report.sections import answer, doubts, heard, missed, participants
@@ -108,7 +109,7 @@ def test_the_page_asks_the_six_questions_and_says_nothing_needless(clinic):
     assert re.findall(r'<h2 id="\w+">(.*?)</h2>', page) == [
         *("How well?", "What casts doubt?", "What did it hear?", "Who was missed?", "Who took part?", "Methods")
     ]
-    assert page.partition('id="more"')[0].count("<table>") == 3
+    assert page.partition('id="more"')[0].count("<table>") == 2
     assert not re.search(r"(?i)\b(on|of|in) home\b|\d ± \d", text_of(page) + summary(clinic))
     tables = list(tables_of(page))
     assert len(tables) > 10
@@ -123,7 +124,7 @@ def test_the_page_asks_the_six_questions_and_says_nothing_needless(clinic):
 
 def test_what_leaves_the_page_keeps_its_files_and_columns(clinic):
     page = written(clinic)
-    assert 'id="table_3"' not in page and Path("out/figures/cohort.pdf").exists()
+    assert 'id="table_3"' not in page
     assert list(pd.read_csv("out/tables/table_3.csv"))[:3] == ["Corpus", "Label", "Transcripts"]
     assert "Tokens run" in pd.read_csv("out/tables/table_9_10.csv") and "Tokens run</th>" not in page
 
@@ -157,7 +158,7 @@ def test_sentences_follow_balanced_accuracy(clinic):
     assert "never is better" not in said
     # Even a clear lead over a method that is worse than chance does not make one that finds no patient "better".
     ahead = replace(clinic, differences=clinic.differences.assign(difference=0.4, p_holm=0.001))
-    assert "never is above eager and mine, but not itself shown to beat chance" in verdicts(ahead, view)
+    assert "never is ahead of eager and mine, but not itself shown to beat chance" in verdicts(ahead, view)
 
 
 @pytest.mark.parametrize(
@@ -180,13 +181,13 @@ def test_a_covariate_that_differs_is_a_doubt_without_a_confound_and_the_mmse_is_
 
 
 def test_the_missed_stand_with_their_values_unless_details_are_off(clinic, home):
-    section = missed.section(clinic)
+    section = people_page.page_of(clinic).questions[0]
     (table,) = section.exhibits[0].tables
     shown = pd.DataFrame(table.texts, columns=table.header).set_index("Id")
     expected = home.set_index("id").loc[MISSED, ["age", "education", "mmse"]].astype(str)
     assert shown.loc[MISSED, ["Age", "Education", "MMSE"]].to_numpy().tolist() == expected.to_numpy().tolist()
     assert len(shown) == 2 and "an MMSE of 28 to 29" in section.opening[0].text
-    dots = section.exhibits[0].plot.figure.axes[0].collections
+    dots = missed.section(clinic).exhibits[0].plot.figure.axes[0].collections
     assert [len(group.get_offsets()) for group in dots] == [46, 2]
 
     written(with_settings(clinic, report=clinic.settings.report.model_copy(update={"details": False})))
@@ -248,10 +249,10 @@ def test_each_corpus_is_judged_alone(home, tmp_path):
     results = results_of(tmp_path, {"home": home, "away": away}, scores, comparisons=[["mine", "deaf"]])
     at_home, elsewhere = (answer.sentence(results, view) for view in results.views)
     assert at_home.startswith("On home, the method mine tells AD from HC")
-    assert "still ranks the classes" in elsewhere and "the threshold does not carry over from home" in elsewhere
+    assert "ranks the classes" in elsewhere and "with no threshold fitted" in elsewhere
     texts = [doubt.text for doubt in doubts.doubts(results)]
     assert texts[0] == "On away, all 30 transcripts got the same answer, AD, from mine and deaf."
-    assert not any("deaf still rank" in text or "On home, all" in text for text in texts)
+    assert not any("deaf rank" in text or "On home, all" in text for text in texts)
     assert written(results).partition('id="doubts"')[0].count("<table>") == 1
     assert Path("out/tables/overview_away.csv").exists()
 

@@ -38,9 +38,10 @@ def test_a_pdf_embeds_truetype_and_fonttools_is_left_as_it_was(tmp_path):
 
 
 def test_the_methods_paragraph_claims_no_more_about_speakers_than_the_settings_show():
-    assert protocol._speakers(AudioSettings()) == "with no channel or speaker segments set"
+    assert protocol._speakers(AudioSettings(), False) == "with no channel or speaker segments set"
+    assert protocol._speakers(AudioSettings(), True).startswith("assuming that every word")
     both = AudioSettings(channel="left", segments="turns")
-    assert protocol._speakers(both) == "keeping the participant by channel 0 and given speaker segments"
+    assert protocol._speakers(both, False) == "keeping the participant by channel 0 and given speaker segments"
 
 
 @pytest.mark.figures

@@ -26,6 +26,7 @@ from studies import (
     write_table,
 )
 
+import da4icl
 from da4icl.commands.init import init_study
 from da4icl.engine.attention import kernels
 from da4icl.report.render import saving
@@ -96,10 +97,8 @@ def test_the_grid_gives_every_table_and_figure(paper):
             "overview",
             "scores",
             "measures",
-            "cohort",
             "differences",
             "confusion",
-            "subgroups",
         )
         for suffix in ("pdf", "png")
     }
@@ -141,9 +140,9 @@ def test_the_report_needs_no_network_and_holds_no_transcript(paper):
         *(path.read_text() for path in Path("results/tables").iterdir()),
         Path("results/run.json").read_text(),
     ]
-    for text in pd.read_parquet("results/transcripts.parquet")["text"]:
+    for text in da4icl.load().transcripts["text"]:
         assert not any(text[:25] in output for output in shareable)
-    assert page.index("2 of 5 queries overlap") < page.index('id="tables"')
+    assert page.index("leaves out 2 of the 5 transcripts of pitt") < page.index('id="tables"')
 
 
 def test_no_table_of_the_paper_is_wider_than_a_page(paper):
@@ -186,7 +185,7 @@ def test_a_users_names_stay_text_everywhere(llama):
     )
     write_corpus("test.csv", [replace(t, id=f"@{t.id}", text=f"<script>{t.text}") for t in transcripts("queries", 4)])
     run_here()
-    page = Path("results/report.html").read_text()
+    page = Path("results/report.html").read_text() + Path("results/people.html").read_text()
     assert "<b>" not in page and "<script>" not in page and "&lt;script&gt;" in page
     assert read_results("predictions").loc[0, ["corpus", "id", "method"]].tolist() == [f"'{name}", "'@q00", f"'{name}"]
     assert pd.read_parquet("results/predictions.parquet").loc[0, "method"] == name

@@ -53,7 +53,7 @@ def _people(settings: Settings, rows: Rows) -> Iterator[str]:
     if any(row["synthetic"] for row in rows):
         yield f"{SYNTHETIC}\n"
     people = with_further_columns(pd.DataFrame(rows))
-    yield as_text(people_table(people.assign(text=people["text"].mask(people["waits"])), settings))
+    yield as_text(people_table(people.assign(text=people["text"].mask(people["waits"])), settings, fewest=1))
 
 
 def _samples(settings: Settings, rows: Rows) -> Iterator[str]:

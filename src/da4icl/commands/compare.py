@@ -104,7 +104,7 @@ def _notes(a: Run, b: Run, before: Side, after: Side, queries: pd.DataFrame) -> 
     if edited := int((texts["text_x"] != texts["text_y"]).sum()):
         yield f"Queries that have another text in B than in A: {edited}."
     if overlapping := int(queries["overlap"].sum()):
-        yield f"Queries that overlap B's support set, and are counted here: {overlapping}."
+        yield f"The figures leave out the queries that overlap the support set of either run: {overlapping}."
     yield from _fold_notes(a, b, before, after)
     yield from caveats_of(*a.settings.methods, *b.settings.methods)
     yield from dict.fromkeys(run.note for run in (a, b) if run.note)
@@ -125,11 +125,13 @@ def compare(first: str | None = None, second: str | None = None) -> Comparison:
         raise StudyError(f"{a.name} and {b.name} have no query in common, by corpus and id. Choose two that do.")
     methods = [name for name in after.predictions["method"].unique() if name in set(before.predictions["method"])]
     queries = common_queries(before, after, b.people)
+    overlapping_in_a = a.people[a.people["overlap"]].set_index(KEYS).index
+    queries["overlap"] |= queries.set_index(KEYS).index.isin(overlapping_in_a)
     return Comparison(
         a,
         b,
         settings=changed_settings(a, b),
-        differences=metric_changes(before, after, queries, methods),
+        differences=metric_changes(before, after, queries[~queries["overlap"]], methods),
         changed=answer_changes(before, after),
         notes=list(_notes(a, b, before, after, queries)),
         same=[name for name in methods if is_unchanged(name, before, after)],

@@ -59,7 +59,8 @@ def _command(user_arguments: Sequence[str], slurm: bool) -> list[str]:
             arguments.insert(arguments.index("--resources") + 1, "gpu=1")
         if not _has_flag(arguments, "--cores", "-c", "--jobs", "-j"):
             defaults += ["--cores", "1"]
-    return [sys.executable, "-m", module, *defaults, "--snakefile", SNAKEFILE, *arguments]
+    # -P, so that no file of the study's hides a module
+    return [sys.executable, "-P", "-m", module, *defaults, "--snakefile", SNAKEFILE, *arguments]
 
 
 def _check_config(arguments: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from da4icl.errors import StudyError, some
 from da4icl.pipeline.storage.history import Run, runs
+from da4icl.report.results import headline_views_of
 from da4icl.report.wording import METRIC_NAMES, number
 
 MOST_SHOWN = 8  # changes, and methods
@@ -75,14 +76,18 @@ def change_lines(changes: Changes, longest: int = LONGEST_VALUE) -> Iterator[str
 
 
 def _headlines(run: Run) -> Iterator[str]:
-    """For each corpus, the methods' main metric."""
+    """For each corpus, the methods' main metric on the queries that do not overlap the support set."""
     metrics = run.table("metrics")
     metric = run.target.main_metrics[0]
     names = [method.name for method in run.settings.methods]
-    rows = metrics[(metrics["subset"] == "all") & (metrics["metric"] == metric) & metrics["method"].isin(names)]
-    for corpus, of_corpus in rows.groupby("corpus", sort=False):
-        figures = some((f"{row.method} {number(metric, row.mean)}" for row in of_corpus.itertuples()), MOST_SHOWN)
-        yield f"{METRIC_NAMES[metric]} on {corpus}: {figures}"
+    rows = metrics[(metrics["metric"] == metric) & metrics["method"].isin(names)]
+    views = {view.corpus: view for view in headline_views_of(rows)}
+    for corpus in rows["corpus"].unique():
+        if view := views.get(corpus):
+            figures = (f"{row.method} {number(metric, row.mean)}" for row in view.rows_in(rows).itertuples())
+            yield f"{METRIC_NAMES[metric]} on {view}: {some(figures, MOST_SHOWN)}"
+        else:
+            yield f"No result on {corpus}: every labelled transcript overlaps the support set."
 
 
 def _details(run: Run, before: Run | None) -> Iterator[str]:
@@ -108,7 +113,7 @@ def listing() -> str:
     for run in history:
         try:
             details = [f"  {line}" for line in _details(run, before)]
-        except (StudyError, OSError, TypeError, ValueError):  # the last two, for cells of another kind
+        except (StudyError, OSError, KeyError, TypeError, ValueError):  # the last three, for an edited table
             lines.append(f"Run {run.name}: {run.folder} is damaged. You can delete it.")
             continue
         where = " (in results/)" if run is history[-1] else ""

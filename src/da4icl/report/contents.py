@@ -1,4 +1,4 @@
-"""The page's contents, in the order in which a reader needs them."""
+"""The contents of `report.html`, in the order in which a reader needs them."""
 
 from da4icl.report.appendix import (
     all_results,
@@ -44,24 +44,23 @@ APPENDIX = (
 
 def _contents(results: Results) -> str:
     """What someone who passes the page on must know."""
-    report = results.settings.report
-    if report.transcripts:
-        return "This file holds transcript text."
-    if report.details:
-        return "This file holds single words and values by id, but no transcript text."
-    return "This file holds no transcript text, and no values by id."
+    rest = (
+        " What is shown person by person is in people.html, which is confidential."
+        if results.settings.report.details
+        else ""
+    )
+    return f"This file holds no id, file name or transcript, and no single person's age, education or MMSE.{rest}"
 
 
 def page_of(results: Results, unprintable: str) -> Page:
     """All that the page says. Call it, and save its figures, under `saving.style_for`, which gives `unprintable`."""
     return Page(
+        title="da4icl report",
         note=results.note,
         contents=_contents(results),
         questions=[section(results) for section in SECTIONS],
         appendix=[section(results) for section in APPENDIX],
         footnote=_missing_letters(unprintable),
-        config=results.run["config"],
-        transcripts=provenance.transcripts_table(results) if results.settings.report.transcripts else None,
     )
 
 

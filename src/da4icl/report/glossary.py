@@ -2,6 +2,7 @@
 
 from da4icl.methods.abilities import Combines
 from da4icl.methods.base import Method
+from da4icl.methods.in_context import InContext
 from da4icl.report.results import Results
 from da4icl.report.wording import column_title, listed
 from da4icl.settings import MAJORITY
@@ -22,11 +23,11 @@ GLOSSES = {
     "icl-ensemble": "a vote of several prompts with examples",
     "tv-add": "a language model with the examples' state added",
     "tv-replace": "a language model with the examples' state put in",
-    "bert-cls": "a text encoder trained on these transcripts",
-    "bert-pool": "a text encoder trained on these transcripts",
+    "bert-cls": "a text encoder trained on labelled transcripts",
+    "bert-pool": "a text encoder trained on labelled transcripts",
     "spz": "a text encoder trained with added noise",
-    "lora-cls": "a language model trained on these transcripts",
-    "lora-gen": "a language model trained on these transcripts",
+    "lora-cls": "a language model trained on labelled transcripts",
+    "lora-gen": "a language model trained on labelled transcripts",
     FEW_WORDS: "only the five most telling words",
     TIMING: "only the times of speech and silence",
     LENGTH: "only the number of words",
@@ -37,14 +38,17 @@ GLOSSES = {
 
 def _of_method(results: Results, method: Method) -> str:
     if isinstance(method, Combines):
-        return f"a blend of {listed(part.name for part in method.parts)}"
+        return f"a blend of {listed(results.paths(part.name) for part in method.parts)}"
     if method.needs.covariates and not method.needs.words:
         return f"only {listed(map(column_title, method.needs.covariates))}"
     if method.needs.fits_readout:
-        return f"a regression on the states of {method.use}'s prompt"
+        return f"a regression on the states of {results.paths(method.use)}'s prompt"
     if any(index.own_file for index in method.needs.indexes):
         return "a language model shown labelled examples of your own choice"
-    return GLOSSES.get(method.use) or method.description(results.target)
+    kind = method.use
+    if type(method) is InContext:  # whichever of these it began as, its settings decide what it is
+        kind = f"icl-{method.retrieval}" if method.n_pairs else "icl-zero"
+    return GLOSSES.get(kind) or results.description(method)
 
 
 def gloss(results: Results, name: str) -> str:

@@ -16,6 +16,7 @@ from da4icl.methods.base import Method
 from da4icl.methods.baselines import unasked
 from da4icl.methods.prompting.questions import TOP_K
 from da4icl.prompt import placeholders
+from da4icl.report.design import fitted_here, imported_scores, knows_participant, means_over
 from da4icl.report.results import Results
 from da4icl.report.wording import column_title, counted, in_sentence, listed, uncapitalised
 from da4icl.settings import INNER_FOLDS, fill
@@ -51,44 +52,58 @@ def _transcription_prompt(prompt: str | dict[str, str] | None) -> str:
     return "a prompt with fillers" + "".join(by_language)
 
 
-def _speakers(audio: AudioSettings) -> str:
+def _speakers(audio: AudioSettings, one_speaker: bool) -> str:
     """How the participant was told from others. Labels beside a recording can do that too, with nothing set."""
     ways = []
     if audio.channel is not None:
         ways.append(f"channel {audio.channel}")
     if audio.segments:
         ways.append("given speaker segments")
-    return f"keeping the participant by {listed(ways)}" if ways else "with no channel or speaker segments set"
+    clauses = [f"keeping the participant by {listed(ways)}"] if ways else []
+    if one_speaker:
+        clauses.append("assuming that every word transcribed was the participant's (one_speaker: true)")
+    return listed(clauses) if clauses else "with no channel or speaker segments set"
 
 
 def _transcription(results: Results, name: str, rows: pd.DataFrame) -> Iterator[str]:
     """How a corpus's recordings became text, if it has any."""
-    audio = next(corpus.audio for corpus in results.settings.corpora if corpus.name == name)
-    if not audio:
-        return
+    corpus = results.settings.corpus_named(name)
+    audio = corpus.audio
     transcribed = int((rows["read_from"] != TEXT).sum())
-    if not transcribed:
+    if not audio or not transcribed:
         return
     model = results.run["recognisers"][name]
     sentence = (
-        f"Of those, {transcribed} were transcribed locally from recordings by {model['name']} (revision "
-        f"{model['revision']}, language {audio.language}), with Silero voice activity detection, greedy decoding "
-        f"and {_transcription_prompt(audio.prompt)}, {_speakers(audio)}"
+        f"Of those, {transcribed} were transcribed locally from recordings by {results.paths.of_model(model['name'])} "
+        f"(revision {model['revision']}, language {audio.language}), with Silero voice activity detection, greedy "
+        f"decoding and {_transcription_prompt(audio.prompt)}, {_speakers(audio, corpus.one_speaker)}"
     )
     corrected = int((rows["read_from"] == CORRECTION).sum())
     yield f"{sentence}; we then corrected {corrected}." if corrected else f"{sentence}."
 
 
+def _assumed_people(rows: pd.DataFrame) -> Iterator[str]:
+    """What was assumed of the transcripts whose participant is not known."""
+    unknown = ~knows_participant(rows)
+    if unknown.any():
+        which = "No participant was named" if unknown.all() else f"For {unknown.sum()}, no participant was named"
+        each = "each transcript" if unknown.all() else "each of those"
+        yield f"{which}, so {each} was taken to be from a different person, apart from near-copies."
+
+
 def _corpora(results: Results) -> Iterator[str]:
     yield f"We used da4icl {__version__} to {results.words.aim} from transcripts."
-    for corpus, everyone in results.transcripts.groupby("corpus", sort=False):
-        rows = everyone.dropna(subset=results.target.column)
-        size = f"{counted(len(rows), 'transcript')} of {counted(rows['participant'].nunique(), 'participant')}"
+    for corpus in results.transcripts["corpus"].unique():
+        rows = results.with_truth(corpus)
+        size = counted(len(rows), "transcript")
+        if knows_participant(rows).any():
+            size += f" of {counted(rows['participant'].nunique(), 'participant')}"
         class_sizes = ", ".join(f"{(rows['label'] == label).sum()} {label}" for label in results.target.labels)
         if class_sizes:
             size += f" ({class_sizes})"
         yield f"The corpus {corpus} gave {size}." if results.names_corpora else f"There were {size}."
-        yield from _transcription(results, str(corpus), rows)
+        yield from _transcription(results, corpus, rows)
+        yield from _assumed_people(rows)
     reasons = [
         f"{count} of {corpus}, {reason}" if results.names_corpora else f"{count} {reason}"
         for corpus, reason, count in results.left_out
@@ -96,28 +111,44 @@ def _corpora(results: Results) -> Iterator[str]:
     yield f"Left out were: {'; '.join(reasons)}." if reasons else "No transcript was excluded."
 
 
+def _kept_together(results: Results) -> str:
+    """What the folds did not part."""
+    is_known = knows_participant(results.with_truth(results.settings.support))
+    if is_known.all():
+        return "each participant's transcripts and near-copies"
+    return "near-copies, and the transcripts of any one named participant," if is_known.any() else "near-copies"
+
+
 def _design(results: Results) -> Iterator[str]:
     """What was fitted on which transcripts, and evaluated on which."""
     settings = results.settings
+    fitted = fitted_here(results)
     if settings.folds:
         origin = "given beforehand" if settings.fold_file else f"stratified by {column_title(results.target.column)}"
         yield (
-            f"We cross-validated{results.on(settings.support)} in {settings.folds} folds, {origin}, keeping each "
-            "participant's transcripts and near-copies in one fold; all fitting used the other folds alone (the "
-            "support set)."
+            f"We cross-validated {fitted}{results.on(settings.support)} in {settings.folds} folds, {origin}, keeping "
+            f"{_kept_together(results)} in one fold; their fitting used the other folds alone (the support set)."
         )
         if len(settings.draws) > 1:
             yield f"The folds were drawn anew for each of {len(settings.draws)} seeds."
-    if others := [corpus.name for corpus in settings.corpora if corpus.name != settings.support]:
-        yield f"Methods fitted on all of {settings.support} (the support set) were evaluated on {listed(others)}."
-    if overlapping := int(results.transcripts["overlap"].sum()):
-        yield f"Of their transcripts, {overlapping} shared a text or a participant with the support set."
-        yield "We also report the rest alone."
+    others = [corpus.name for corpus in settings.corpora if corpus.name != settings.support]
+    if others:
+        support = f"all of {settings.support} (the support set)"
+        yield f"We fitted {fitted} on {support}, and applied them to {listed(others)}."
+    yield from imported_scores(results)
+    for corpus in others:
+        overlaps = results.with_truth(corpus)["overlap"]
+        if overlaps.any():
+            outcome = "which leaves no valid result" if overlaps.all() else "and the main results leave those out"
+            yield (
+                f"Of the transcripts of {corpus}, {overlaps.sum()} shared a text or a participant with the support "
+                f"set, {outcome}."
+            )
 
 
 def _methods(results: Results) -> Iterator[str]:
     methods = {method.name: method for method in results.settings.methods}
-    descriptions = [f"{name}, {methods[name].description(results.target)}" for name in results.featured]
+    descriptions = [f"{name}, {results.description(methods[name])}" for name in results.featured]
     if more := len(methods) - len(descriptions):
         descriptions.append(f"and {more} more, as in the config")
     yield f"The methods were: {'; '.join(descriptions)}."
@@ -141,11 +172,11 @@ def _methods(results: Results) -> Iterator[str]:
 def _models(results: Results) -> Iterator[str]:
     for model in results.run["models"]:
         yield (
-            f"The model {model['name']} (revision {model['revision']}, {model['parameters']:,} parameters) "
-            f"ran locally in {model['precision']}."
+            f"We ran {results.paths.of_model(model['name'])} (revision {model['revision']}, "
+            f"{model['parameters']:,} parameters) locally in {model['precision']}."
         )
     for encoder in results.run["encoders"].values():
-        yield f"The encoder {encoder['name']} was at revision {encoder['revision']}."
+        yield f"The encoder {results.paths.of_model(encoder['name'])} was at revision {encoder['revision']}."
 
 
 def _prompt(results: Results) -> Iterator[str]:
@@ -219,11 +250,8 @@ def _answers(results: Results) -> Iterator[str]:
             names_by_way[way].append(name)
     for way, names in names_by_way.items():
         yield f"The {'methods' if len(names) > 1 else 'method'} {some(names, 8)} {way}."
-    settings = results.settings
-    corpora = [corpus.name for corpus in settings.corpora]
-    drawn = [method for method in settings.methods if any(settings.varies_by_seed(method.name, c) for c in corpora)]
-    if seeds := {method.seeds for method in drawn}:
-        yield f"Figures are means over {'up to ' if len(seeds) > 1 else ''}{max(seeds)} seeds."
+    if results.views:
+        yield from means_over(results, results.views, results.methods, "seeds")
 
 
 def _statistics(results: Results) -> Iterator[str]:

@@ -16,6 +16,7 @@ from da4icl.evaluation.metrics import chance_levels
 from da4icl.measures.measure import Measure
 from da4icl.measures.table import measures_of
 from da4icl.methods.base import Method
+from da4icl.report.privacy import Paths
 from da4icl.report.roles import LEADING_ROLES, methods_by_role
 from da4icl.report.run_record import ModelRecord, RunRecord
 from da4icl.report.table_rows import MetricRow, rows_of
@@ -23,6 +24,7 @@ from da4icl.report.target_words import TargetWords, words_for
 from da4icl.report.titles import Titles
 from da4icl.report.wording import SYNTHETIC, capitalised, column_title
 from da4icl.settings import MAJORITY, UNREADABLE
+from da4icl.settings.defaults import MEAN
 from da4icl.target import Target
 
 MOST_FEATURED = 12
@@ -94,9 +96,20 @@ class View(NamedTuple):
 
 
 def views_of(metrics: pd.DataFrame) -> list[View]:
-    """Each evaluated corpus, and its disjoint queries where those are fewer."""
-    distinct = metrics.drop_duplicates(["corpus", "n"])
-    return list(map(View, distinct["corpus"], distinct["subset"]))
+    """Each evaluated corpus. Where some of its queries overlap the support set, the disjoint ones come first."""
+    views = []
+    for corpus, rows in metrics.groupby("corpus", sort=False):
+        if rows["n"].nunique() > 1:
+            views.append(View(corpus, "disjoint"))
+        views.append(View(corpus, "all"))
+    return views
+
+
+def headline_views_of(metrics: pd.DataFrame) -> list[View]:
+    """For each corpus, its queries that do not overlap the support set. A corpus that has none is left out."""
+    corpora = metrics.loc[metrics["subset"] == "disjoint", "corpus"].unique()
+    views = views_of(metrics)
+    return [next(view for view in views if view.corpus == corpus) for corpus in corpora]
 
 
 Queries = TypeVar("Queries", View, str)
@@ -199,9 +212,24 @@ class Results:
         return [method.name for method in self.settings.methods]
 
     @cached_property
+    def paths(self) -> Paths:
+        """Takes the config's paths out of a text."""
+        return Paths(self.settings.methods, self.run)
+
+    @cached_property
     def titled(self) -> Titles:
-        """Rewrites the names of methods in a text, for a reader."""
-        return Titles(self.settings.methods)
+        """Rewrites the names of methods in a text, for a reader and without paths."""
+        return Titles(self.settings.methods, self.paths)
+
+    def description(self, method: Method) -> str:
+        """What a method is, without paths."""
+        return self.paths.within(method, method.description(self.target))
+
+    @cached_property
+    def imported(self) -> list[str]:
+        """The names of the methods that rest on scores which were made elsewhere."""
+        methods = self.settings.methods
+        return [method.name for method in methods if any(part.needs.predictions_file for part in method.parts)]
 
     @cached_property
     def lead(self) -> str:
@@ -230,8 +258,8 @@ class Results:
 
     @cached_property
     def calibrated(self) -> list[str]:
-        """The names of the calibrated methods."""
-        return [method.name for method in self.settings.methods if method.calibrate]
+        """The names of the calibrated methods. Estimates of a number are never calibrated."""
+        return [method.name for method in self.settings.methods if method.calibrate and self.target.labels]
 
     def method_named(self, name: str) -> Method:
         """One of the study's methods."""
@@ -253,7 +281,7 @@ class Results:
 
     @cached_property
     def views(self) -> list[View]:
-        """Each evaluated corpus, and its disjoint queries where those are fewer."""
+        """Each evaluated corpus, after its disjoint queries where those are fewer."""
         return views_of(self.metrics)
 
     @cached_property
@@ -271,14 +299,27 @@ class Results:
         return self.settings.folds if view.corpus == self.settings.support else None
 
     @cached_property
-    def whole_views(self) -> list[View]:
-        """All the queries of each evaluated corpus."""
-        return [view for view in self.views if view.subset == "all"]
+    def headline_views(self) -> list[View]:
+        """The views that answers and doubts are about: for each corpus, the queries that no method learned from."""
+        return headline_views_of(self.metrics)
+
+    def headline_view(self, corpus: str) -> View | None:
+        """A corpus's headline view, if it has one."""
+        return next((view for view in self.headline_views if view.corpus == corpus), None)
+
+    @cached_property
+    def evaluated(self) -> list[str]:
+        """The names of the corpora that have metrics."""
+        return list(self.metrics["corpus"].unique())
 
     @property
     def heard_corpora(self) -> list[str]:
         """The corpora whose words and measures are shown: those that were evaluated, or else the support corpus."""
-        return [view.corpus for view in self.whole_views] or [self.settings.support]
+        return self.evaluated or [self.settings.support]
+
+    def with_truth(self, corpus: str) -> pd.DataFrame:
+        """The corpus's transcripts whose label, or number, is known."""
+        return self.transcripts[self.transcripts["corpus"] == corpus].dropna(subset=self.target.column)
 
     def repeats(self, view: View) -> str:
         """What a reader calls the seeds over which the view's figures are means."""
@@ -323,10 +364,17 @@ class Results:
         row = self._metrics[view, method, name]
         if method == MAJORITY:
             row = row._replace(ci_low=math.nan, ci_high=math.nan)
-        is_imported = method in self.methods and self.method_named(method).needs.predictions_file
+        return row if self.repeat_count(view, method) > 1 else row._replace(sd=math.nan)
+
+    def repeat_count(self, view: View, method: str) -> int:
+        """Over how many seeds the method's figures are means. It is 1 where the seeds drew nothing."""
+        if not self.settings.varies_by_seed(method, view.corpus):
+            return 1
+        runs = self.seeds(view, method)
         # An imported table may hold one seed's answers, which then stand for every seed.
-        was_drawn = row.sd > 0 if is_imported else self.settings.varies_by_seed(method, view.corpus)
-        return row if was_drawn else row._replace(sd=math.nan)
+        if method in self.imported and (runs.drop(columns="seed").nunique() <= 1).all():
+            return 1
+        return len(runs)
 
     def answers_vary(self, view: View, method: str) -> bool:
         """Whether the method's answers for these queries differ from seed to seed."""
@@ -335,10 +383,29 @@ class Results:
         return bool((self.labelled(view, method).groupby("id")["predicted"].nunique() > 1).any())
 
     def beats_chance(self, view: View, method: str, metric: str | None = None) -> bool:
-        """Whether a metric's whole interval lies above chance: by default the first main one that has such a level."""
+        """Whether a metric's whole interval lies above chance: by default the first main one that has such a level.
+
+        By default, estimates of a number must also be nearer the truth than guessing the mean is.
+        """
         levels = chance_levels(self.target)
+        if metric is None and self.metric(view, method, self.target.main_metrics[0]).mean >= self.guessing(view):
+            return False
         metric = metric or next(name for name in self.target.main_metrics if name in levels)
         return self.metric(view, method, metric).ci_low > levels[metric]
+
+    def guessing(self, view: View) -> float:
+        """The RMSE of always guessing the mean. It is NaN for classes."""
+        row = self._metrics.get((view, MEAN, "rmse"))
+        return row.mean if row else math.nan
+
+    def below_chance(self, view: View, method: str) -> MetricRow | None:
+        """The first main metric whose whole interval lies on the wrong side of chance, if there is one."""
+        levels = chance_levels(self.target)
+        for name in self.target.main_metrics:
+            row = self.metric(view, method, name)
+            if row.ci_high < levels.get(name, math.nan) or (name == "rmse" and row.ci_low > self.guessing(view)):
+                return row
+        return None
 
     def seeds(self, view: View, method: str) -> pd.DataFrame:
         """The method's rows of `runs`."""

@@ -10,6 +10,7 @@ class ModelRecord(TypedDict):
     """A language model that ran."""
 
     name: str
+    is_folder: bool
     revision: str
     dtype: str
     quantize: str
@@ -31,7 +32,7 @@ class PinRecord(TypedDict):
 
 
 class RunRecord(TypedDict):
-    """A run. In format 1 it lacks `quantize`, `recognisers` and `parts`."""
+    """A run. In format 1 it lacks `quantize`, `recognisers` and `parts`. Before 0.3, models lack `is_folder`."""
 
     format_version: int
     config: dict[str, Any]  # the settings, with every default written out

@@ -22,20 +22,16 @@ GLOSS_LETTERS = 50
 
 def summary(results: Results) -> str:
     """The answer, the first methods beside the baselines, the gravest doubts, and where to read on."""
-    views = results.views[:MOST_VIEWS]
-    # The table has the other views' figures, but cannot show a threshold that does not carry over.
-    told = [
-        view
-        for view in results.views
-        if view in views[:MOST_TOLD] or has_misplaced_threshold(results, view, results.lead)
-    ]
-    answers = [answer.sentence(results, view) for view in told] or [answer.without_metrics(results)]
+    views = results.headline_views
+    # The table has the other views' figures, but cannot show a misplaced threshold.
+    told = [view for view in views if view in views[:MOST_TOLD] or has_misplaced_threshold(results, view, results.lead)]
+    answers = [*(answer.sentence(results, view) for view in told), *answer.not_counted(results)]
+    remarks = [*filter(None, [anchoring_effect.sentence(results)]), *_remarks(results)]
     lines = [
         "",
-        *map(_filled, answers),
-        *([as_text(_table(results).trimmed()).rstrip()] if views else []),
-        *map(_filled, filter(None, [anchoring_effect.sentence(results)])),
-        *map(_filled, _remarks(results)),
+        *(_filled(results.paths(text)) for text in answers),
+        *([as_text(_table(results).reworded(results.paths).trimmed()).rstrip()] if views else []),
+        *(_filled(results.paths(text)) for text in remarks),
     ]
     return "\n".join(lines) + "\n"
 
@@ -62,7 +58,7 @@ def _remarks(results: Results) -> Iterator[str]:
 
 def _table(results: Results) -> Table:
     """With one view, its main metrics and what each row is. With several, the first main metric of each."""
-    views = results.views[:MOST_VIEWS]
+    views = results.headline_views[:MOST_VIEWS]
     metrics = results.target.main_metrics
     names = [name for name in answer.rows_shown(results, MOST_METHODS) if name != results.target.baseline]
     which = f" ({MOST_METHODS} of {len(results.methods)} methods)" if len(results.methods) > MOST_METHODS else ""
@@ -73,8 +69,8 @@ def _table(results: Results) -> Table:
         return table
     (view,) = views
     title = f"Results{results.on(view)} for {answer.size_of(results, view)}"
-    if folds := results.folds_of(view):
-        title += f", in {folds}-fold cross-validation"
+    if (folds := results.folds_of(view)) and results.imported != results.methods:
+        title += f", in {folds}-fold cross-validation" + (" unless imported" if results.imported else "")
     table = Table("", title + which, ["Method", "What it is", *map(heading, metrics[:2])], left=2)
     for name in names:
         explanation = textwrap.shorten(gloss(results, name), GLOSS_LETTERS, placeholder="…")

@@ -1,7 +1,7 @@
 """The names of methods, for a reader."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from da4icl.methods.abilities import Marked
 from da4icl.methods.base import Method
@@ -22,28 +22,32 @@ def _swept_setting(key: str, value: str) -> str:
     return "1 pair" if words == "1 pairs" else words.replace("dcr ", "DCR ")
 
 
-def _title(method: Method) -> str:
+def _title(method: Method, name: str) -> str:
     """The name of one point of a sweep in words, or any other name as it is."""
-    base, _, swept = method.name.removesuffix("]").rpartition("[")
+    base, _, swept = name.removesuffix("]").rpartition("[")
     points = [point.partition("=") for point in re.split(r",(?=\w+=)", swept)]
     if not base or not all(key in type(method).model_fields and value for key, _, value in points):
-        return method.name
+        return name
     return ", ".join([base, *(_swept_setting(key, value) for key, _, value in points)])
 
 
 class Titles:
-    """Writes names for a reader: `icl-random[pairs=1]` becomes `icl-random, 1 pair`, and `spz` gets its mark."""
+    """Writes names for a reader: `icl-random[pairs=1]` becomes `icl-random, 1 pair`, and `spz` gets its mark.
 
-    def __init__(self, methods: Sequence[Method]) -> None:
-        names = {method.name for method in methods}
+    `public` first takes any paths out of a text.
+    """
+
+    def __init__(self, methods: Sequence[Method], public: Callable[[str], str] = str) -> None:
+        self._public = public
+        names = {public(method.name): method for method in methods}
         self._titles: dict[str, str] = {}
         endings = ["(published)"]  # a name before one of these is in the paper's own row, or is explained already
-        for method in methods:
-            title = _title(method)
+        for name, method in names.items():
+            title = _title(method, name)
             if title not in names:
-                self._titles[method.name] = title
+                self._titles[name] = title
             if isinstance(method, Marked) and method.mark:
-                self._titles[method.name] = f"{self._titles.get(method.name, method.name)} ({method.mark})"
+                self._titles[name] = f"{self._titles.get(name, name)} ({method.mark})"
                 endings += [f"({method.mark})", method.caveat]
         any_name = "|".join(map(re.escape, sorted(self._titles, key=len, reverse=True))) or "(?!)"
         any_ending = "|".join(map(re.escape, endings))
@@ -52,4 +56,4 @@ class Titles:
 
     def __call__(self, text: str) -> str:
         """The text, with a title for each name of a method."""
-        return self._names.sub(lambda match: self._titles[match.group()], text)
+        return self._names.sub(lambda match: self._titles[match.group()], self._public(text))

@@ -11,12 +11,12 @@ import pandas as pd
 from da4icl.files import write_json
 from da4icl.hashing import digest
 from da4icl.methods.abilities import caveats_of
-from da4icl.report import protocol
+from da4icl.report import people_page, protocol
 from da4icl.report.contents import page_of
 from da4icl.report.diagnostics import diagnostics
 from da4icl.report.render import formats
 from da4icl.report.render.page import Page, as_html
-from da4icl.report.render.saving import save, style_for
+from da4icl.report.render.saving import as_svg, save, style_for
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results
 from da4icl.report.sections.heard_plots import strongest_words
@@ -61,9 +61,13 @@ def _write_data(results: Results, folder: Path) -> None:
         _write(folder / f"{name}.csv", formats.frame_as_csv(_with_note_column(results, frame)))
 
 
+def _trimmed(results: Results, table: Table) -> Table:
+    """The table with no column that says nothing."""
+    return table.trimmed([] if results.names_corpora else ["Corpus"])
+
+
 def _for_readers(results: Results, table: Table) -> Table:
-    """The table with titles for its methods, and with no column that says nothing."""
-    return table.reworded(results.titled).trimmed([] if results.names_corpora else ["Corpus"])
+    return _trimmed(results, table.reworded(results.titled))
 
 
 def _write_table(results: Results, table: Table, folder: Path) -> None:
@@ -72,7 +76,7 @@ def _write_table(results: Results, table: Table, folder: Path) -> None:
     caveats = caveats_of(*(method for method in results.settings.methods if method.name in words))
     table = replace(table, notes=_with_study_note(results, [*table.notes, *caveats]))
     for_readers = _for_readers(results, table)
-    _write(folder / f"{table.name}.csv", formats.as_csv(table))
+    _write(folder / f"{table.name}.csv", formats.as_csv(table.reworded(results.paths)))
     _write(folder / f"{table.name}.md", formats.as_markdown(for_readers))
     _write(folder / f"{table.name}.tex", formats.as_latex(for_readers))
 
@@ -103,8 +107,15 @@ def _save_figures(page: Page, folder: Path) -> dict[str, bytes]:
     return {plot.name: save(plot, folder, page.note) for plot in filter(None, (exhibit.plot for exhibit in page.shown))}
 
 
+def _people_html(results: Results) -> str:
+    """The confidential page. Its tables and figures get no files, and its methods keep their names from the config."""
+    page = people_page.page_of(results)
+    images = {exhibit.plot.name: as_svg(exhibit.plot) for exhibit in page.shown if exhibit.plot}
+    return as_html(page, images, str, partial(_trimmed, results))
+
+
 def write_results(results: Results, folder: Path) -> None:
-    """Writes the data, the figures, the tables, the page and the texts into the folder."""
+    """Writes the data, the figures, the tables, the pages and the texts into the folder."""
     (folder / "tables").mkdir(parents=True)
     (folder / "figures").mkdir()
     _write_data(results, folder)
@@ -112,6 +123,8 @@ def write_results(results: Results, folder: Path) -> None:
     with matplotlib.rc_context(style):
         page = page_of(results, unprintable)
         images = _save_figures(page, folder / "figures")
+        if results.settings.report.details:
+            _write(folder / "people.html", _people_html(results))
     for table in page.tables:
         _write_table(results, table, folder / "tables")
     _write(folder / "report.html", as_html(page, images, results.titled, partial(_for_readers, results)))

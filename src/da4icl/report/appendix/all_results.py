@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from da4icl.evaluation.metrics import metric_named
+from da4icl.report.design import fitted_here, imported_scores, overlap_note
 from da4icl.report.render.exhibit import Exhibit, Section
 from da4icl.report.render.table import Table, with_spread
 from da4icl.report.results import Results, View
@@ -15,7 +16,7 @@ from da4icl.target import ManyClasses, Quantity, Target, TwoClasses
 
 def section(results: Results) -> Section:
     exhibits = [Exhibit([_table(results, view)], is_folded=results.is_crowded) for view in results.views]
-    if results.target.labels or results.is_crowded:
+    if results.target.labels or results.is_crowded or results.views != results.headline_views:
         return Section("results", "Every method and metric", exhibits)
     return Section("results", "Every method and metric", filed=exhibits)  # a number has only its main metrics
 
@@ -25,7 +26,8 @@ def _table(results: Results, view: View) -> Table:
     table = Table(f"results_{results.file_names[view]}", title, ["Method"])
     _fill(results.target, results, view, table)
     if folds := results.folds_of(view):
-        table.notes.append(f"Pooled over {folds} folds: each was scored by methods that learned from the others.")
+        table.notes.append(f"Pooled over {folds} folds: for each, {fitted_here(results)} learned from the others.")
+    table.notes += [*imported_scores(results), *overlap_note(results, view)]
     for method in results.settings.methods:
         if len(method.parts) > 1:
             table.notes.append(f"{method.name} blends {', '.join(part.name for part in method.parts)}.")

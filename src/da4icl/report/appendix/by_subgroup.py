@@ -1,6 +1,7 @@
 """Subgroups: the lead method within each sex, and within bands of the other covariates."""
 
 from da4icl.evaluation.metrics import chance_levels
+from da4icl.report.privacy import FEWEST, band_titles
 from da4icl.report.render.exhibit import Exhibit, Plot, Section
 from da4icl.report.render.plotting import Block, Point, forest
 from da4icl.report.render.table import BLANK, Table
@@ -31,10 +32,13 @@ def section(results: Results) -> Section:
 def _subgroups(results: Results, view: View) -> Subgroups:
     of_lead = view.rows_in(results.subgroups[results.subgroups["method"] == results.lead])
     subgroups = {}
-    for (covariate, group), rows in of_lead.groupby(["covariate", "group"], sort=False):
-        by_metric = {row.metric: row for row in rows_of(rows, MetricRow)}
-        name = f"{column_title(covariate)}: {group}"
-        subgroups[name] = [by_metric[metric] for metric in results.target.subgroup_metrics]
+    corpus = results.with_truth(view.corpus)
+    for covariate, of_covariate in of_lead[of_lead["n_participants"] >= FEWEST].groupby("covariate", sort=False):
+        titles = band_titles(corpus[covariate].infer_objects(), corpus["group"])
+        for group, rows in of_covariate[of_covariate["group"].isin(titles)].groupby("group", sort=False):
+            by_metric = {row.metric: row for row in rows_of(rows, MetricRow)}
+            name = f"{column_title(covariate)}: {titles[group]}"
+            subgroups[name] = [by_metric[metric] for metric in results.target.subgroup_metrics]
     return subgroups
 
 
@@ -42,8 +46,9 @@ def _table(results: Results, view: View, subgroups: Subgroups) -> Table:
     header = ["Subgroup", "Transcripts", "Participants", *map(heading, results.target.subgroup_metrics)]
     table = Table(f"subgroups_{results.file_names[view]}", f"{results.lead} by subgroup{results.on(view)}", header)
     table.notes.append(
-        f"Small groups can differ widely by chance. A number is cut into thirds. {BLANK} is a figure that needs a "
-        "class which the subgroup lacks. subgroups.csv has every method and metric."
+        f"Small groups can differ widely by chance. Those of fewer than {FEWEST} people are not shown. A number is cut "
+        f"into thirds, each named by its mean. {BLANK} is a figure that needs a class which the subgroup lacks. "
+        "subgroups.csv has every group, method and metric."
     )
     for name, rows in subgroups.items():
         table.add(name, str(rows[0].n), str(rows[0].n_participants), *map(with_interval, rows))

@@ -60,7 +60,12 @@ def _table(results: Results, families: Sequence[Family]) -> Table:
     table.notes.append(f"{metric_named(swept).title} is in percent. {note}" if in_percent(swept) else note)
     for family in families:
         for name, model in family.items():
-            cells = [name, model["name"], _size_in_words(model["parameters"]), model["precision"]]
+            cells = [
+                name,
+                results.paths.of_model(model["name"]),
+                _size_in_words(model["parameters"]),
+                model["precision"],
+            ]
             for view in results.views:
                 row = results.metric(view, name, swept)
                 cells += [
@@ -82,7 +87,7 @@ def _plot(results: Results, families: Sequence[Family]) -> Plot | None:
     ticks = sorted({size for family in families for size in _sizes(family)})
     for view, axes in zip(results.views, all_axes, strict=True):
         for place, family in enumerate(families):
-            label, _, _ = next(iter(family)).partition("[model=")
+            label, _, _ = results.paths(next(iter(family))).partition("[model=")
             swept_curve(results, view, axes, _sizes(family), list(family), place, label)
         majority_line(results, view, axes)
         axes.set_xscale("log")

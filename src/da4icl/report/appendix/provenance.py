@@ -62,12 +62,13 @@ def _settings(results: Results) -> Iterator[_Setting]:
     settings = results.settings
     run = results.run
     in_use = {key for part in settings.parts for key in type(part).model_fields}
-    yield _Setting("Model", run["model"], "Llama-3.1-8B-Instruct")
+    yield _Setting("Model", run["model"] and results.paths.of_model(run["model"]), "Llama-3.1-8B-Instruct")
     yield _Setting("Revision", run["revision"], "not stated")
     yield _Setting("Precision", next((model["precision"] for model in run["models"]), None), "not stated")
     yield _Setting("Device", run["device"], "Quadro RTX 8000")
     for model in run["models"][1:]:
-        yield _Setting("Further model", f"{model['name']} at {model['revision']}, {model['precision']}")
+        name = results.paths.of_model(model["name"])
+        yield _Setting("Further model", f"{name} at {model['revision']}, {model['precision']}")
     yield _Setting("Support corpus", settings.support, "ADReSS train")
     if settings.folds:
         yield _Setting("Folds", settings.folds)
@@ -81,7 +82,7 @@ def _settings(results: Results) -> Iterator[_Setting]:
     if "decode" in in_use:
         decoding = f"{settings.decode}, temperature {settings.temperature:g}"
         yield _Setting("Decoding", decoding, "0.1, top-k 50; read as generate")
-    if settings.calibrate:
+    if settings.calibrate and results.target.labels:
         yield _Setting("Calibration", "a fitted threshold decides, not sampling", "none")
     if "sub_exclude" in in_use:
         reading = "Eq. 5 precomputes them, B.2 excludes main demos; read as self"
@@ -106,12 +107,4 @@ def _run_table(results: Results) -> Table:
             table.add(setting.title, setting.papers, ours)
         else:
             table.add(setting.title, ours)
-    return table
-
-
-def transcripts_table(results: Results) -> Table:
-    """Every transcript's text, which the page holds only if the user asks."""
-    table = Table("transcripts", "Transcripts", ["Corpus", "Id", "Label", "Cleaned text"], left=4)
-    for row in results.transcripts[["corpus", "id", "label", "text"]].fillna(BLANK).itertuples(index=False):
-        table.add(*row)
     return table

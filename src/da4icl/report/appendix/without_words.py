@@ -30,7 +30,7 @@ def _exhibits(results: Results) -> Iterator[Exhibit]:
 
 def _baselines_table(results: Results, view: View, rows: Sequence[ConfoundRow]) -> Table:
     first = rows[0]  # all have one metric and one best method
-    header = ["Baseline", heading(first.metric), "The best method's lead", "As good", "The best method is"]
+    header = ["Baseline", heading(first.metric), "Best method less baseline", "As good", "The best method is"]
     table = Table(
         f"confounds_{results.file_names[view]}", f"Each baseline against the best method{results.on(view)}", header
     )
@@ -40,7 +40,7 @@ def _baselines_table(results: Results, view: View, rows: Sequence[ConfoundRow]) 
             "test corrects for (Bonferroni), and the paired 95% interval does not."
         )
     else:
-        table.notes.append(f"The method is {first.best}, and its lead has a paired 95% interval.")
+        table.notes.append(f"The method is {first.best}, and each difference has a paired 95% interval.")
     table.notes.append("A baseline is as good where it beats chance, and that method is not clearly better.")
     for row in rows:
         table.add(

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from da4icl.evaluation.subgroups import bands
+from da4icl.report.privacy import FEWEST
 from da4icl.report.render.exhibit import Exhibit, Plot, Section
 from da4icl.report.render.plotting import cell_edges, panels, short
 from da4icl.report.render.table import Table
 from da4icl.report.results import Results, View
+from da4icl.report.sections.missed import thirds
 from da4icl.report.wording import column_title, mean_count, number
 from da4icl.settings import UNREADABLE
 from da4icl.target import Classes, Quantity, Target
@@ -30,7 +31,7 @@ class _Panel(NamedTuple):
 def section(results: Results) -> Section:
     methods = results.featured[:MOST_METHODS]
     exhibits = [_exhibit(results.target, results, methods)] if results.views else []
-    return Section("errors", "The errors of each method", exhibits)
+    return Section("errors", "The errors of each method", [exhibit for exhibit in exhibits if exhibit.tables])
 
 
 def _panels_for(results: Results, methods: Sequence[str]) -> list[_Panel]:
@@ -58,7 +59,7 @@ def _confusion(target: Classes, results: Results, methods: Sequence[str]) -> Exh
     figure.set_size_inches(0.7 + side * len(methods), 0.3 + side * len(results.views))
     header = ["Corpus", "Method", "True label", *(f"Said {answer}" for answer in answers), "Right (%)"]
     table = Table("confusion", "Answers by true label", header, left=3)
-    table.notes.append("Transcripts, as a mean over seeds. errors.csv names every method's errors.")
+    table.notes.append("Transcripts, as a mean over any seeds. errors.csv names every method's errors.")
     for (view, method, title), axes in zip(places, all_axes, strict=True):
         counts = results.confusion(view, method)[answers]
         shares = counts.div(counts.sum(axis="columns"), axis="index")
@@ -92,11 +93,14 @@ def _estimates(target: Quantity, results: Results, methods: Sequence[str]) -> Ex
     what = column_title(target.column)
     header = ["Corpus", "Method", f"True {what}", "Transcripts", "Mean error", "MAE"]
     table = Table("estimates", f"Errors by the true {what}", header, left=3)
-    table.notes.append("An error is the estimate less the truth. errors.csv has each transcript's, the largest first.")
+    table.notes.append(
+        f"The true values are cut into thirds, each named by its mean; one of fewer than {FEWEST} people is not shown. "
+        "An error is the estimate less the truth. errors.csv has each transcript's, the largest first."
+    )
     for view, method, _ in _panels_for(results, methods):
         rows = results.labelled(view, method)
-        truth = rows["label"]
-        for band, errors in (rows["predicted"] - truth).groupby(bands(truth, rows["id"]), observed=True):
-            figures = [str(rows["id"][errors.index].nunique()), f"{errors.mean():+z.2f}", f"{errors.abs().mean():.2f}"]
-            table.add(str(view), method, str(band), *figures)
-    return Exhibit([table])
+        for title, ids in thirds(results, view).items():
+            in_third = rows[rows["id"].isin(ids)]
+            errors = in_third["predicted"] - in_third["label"]
+            table.add(str(view), method, title, str(len(ids)), f"{errors.mean():+z.2f}", f"{errors.abs().mean():.2f}")
+    return Exhibit([table] if table.rows else [])

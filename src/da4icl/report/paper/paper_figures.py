@@ -96,7 +96,7 @@ def _figure_7(results: Results) -> Iterator[Plot]:
     for block, axes in zip(blocks, all_axes, strict=True):
         points = _first_two_components(states.vectors[:, block])
         for label, colour, marker in zip(results.settings.label_names, cycle(COLOURS), cycle("o^sDv"), strict=False):
-            x, y = points[labels == label].T
+            x, y = np.array(sorted(points[labels == label].tolist())).reshape(-1, 2).T  # not in the order of the ids
             axes.scatter(x, y, s=14, color=colour, marker=marker, label=legend_label(label))
         axes.set(xticks=[], yticks=[], xlabel="PC 1")
     legend(figure, all_axes)
@@ -110,12 +110,14 @@ def _figure_10(results: Results) -> Iterator[Plot]:
         return
     methods = [results.roles[role] for role in ERROR_ROLES]
     ticks = [short(results.titled(name), 18) for name in methods]
-    figure, all_axes = panels(list(map(results.name_of, results.views)), "Errors in the best two runs", share=False)
+    count = min(2, *(results.method_named(name).seeds for name in methods))
+    runs = "two runs" if count == 2 else "run"
+    figure, all_axes = panels(list(map(results.name_of, results.views)), f"Errors in the best {runs}", share=False)
     for view, axes in zip(results.views, all_axes, strict=True):
-        fn, fp = np.array([results.best_seeds(view, name, 2)[["fn", "fp"]].sum() for name in methods]).T
+        fn, fp = np.array([results.best_seeds(view, name, count)[["fn", "fp"]].sum() for name in methods]).T
         axes.bar(ticks, fn, 0.6, color=COLOURS[0], label="False negatives")
         axes.bar(ticks, fp, 0.6, bottom=fn, color=COLOURS[1], label="False positives")
         axes.set_ylim(0, max(1, 1.05 * (fn + fp).max()))
         axes.locator_params("y", integer=True)
     legend(figure, all_axes, "Runs chosen on the test data")
-    yield Plot("figure_10", "Errors by kind, summed over two runs that were chosen on the test data.", figure)
+    yield Plot("figure_10", f"Errors by kind, in each method's best {runs}, chosen on the test data.", figure)

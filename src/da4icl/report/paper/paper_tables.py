@@ -66,6 +66,7 @@ class _Paper:
     def __init__(self, results: Results) -> None:
         self.results = results
         self.roles = results.roles
+        self.views = sorted(results.views, key=lambda view: (results.evaluated.index(view.corpus), view.subset))
         self.beside_paper = results.settings.report.published
         header = ["Table", "Corpus", "Metric", "Method", "Against", "Difference", "p, t", "p, Wilcoxon"]
         self.tests = Table(SEED_TESTS, "Tests over seeds", header, left=5)
@@ -124,9 +125,9 @@ class _Paper:
         if not all(role in self.roles for role in ERROR_ROLES):
             return
         header = ["Corpus", "Method", "Run", "N", "Errors", "FN", "FP", "Errors %", "FN %", "FP %"]
-        table = self._table(11, "Errors of two runs chosen on the test data", header, [ON_TEST_DATA])
+        table = self._table(11, "Errors of the best runs, chosen on the test data", header, [ON_TEST_DATA])
         table.left = 3
-        for view, role in product(self.results.views, (*ERROR_ROLES, MAJORITY)):
+        for view, role in product(self.views, (*ERROR_ROLES, MAJORITY)):
             name = self.roles.get(role, MAJORITY)
             for run in self.results.best_seeds(view, name, 2).itertuples():
                 seed = BLANK if role == MAJORITY else f"seed {run.seed}"
@@ -158,7 +159,7 @@ class _Paper:
         """The places that earn a †. `rivals` gives, for a column, whom each tested method is tested against."""
         daggers = set()
         # Draws of the folds split the same people again, so with enough of them any difference would earn one.
-        views = [view for view in self.results.views if not self.results.settings.is_redrawn(view.corpus)]
+        views = [view for view in self.views if not self.results.settings.is_redrawn(view.corpus)]
         for view, metric in product(views, metrics):
             for method, rival in rivals(view, metric).items():
                 ours, theirs = (self.results.seeds(view, name)[metric].to_numpy() for name in (method, rival))
@@ -189,7 +190,7 @@ class _Paper:
         value: Value | None = None,
     ) -> Table:
         """A table with methods down, and corpora and metrics across. By default it holds the means over seeds."""
-        columns = list(product(self.results.views, metrics))
+        columns = list(product(self.views, metrics))
         names = {role: self.roles[role] for role in roles if role in self.roles} | {MAJORITY: MAJORITY}
         cells = self._cells(list(names.values()), columns, daggers, value or self._over_seeds)
         if not any(cell.text.endswith("†") for cell in cells.values()):

@@ -1,4 +1,4 @@
-"""`report.html`: one file that needs no network."""
+"""A page as HTML: one file that needs no network."""
 
 import base64
 import math
@@ -24,13 +24,14 @@ PADDING_LETTERS = 3
 class Page:
     """All that the page says. The template knows these by their names."""
 
-    note: str | None  # what every output must say
+    title: str
     contents: str  # what of the participants' data the file holds
+    note: str | None  # what every output must say
     questions: Sequence[Section]
     appendix: Sequence[Section]  # each is folded away
-    footnote: str
-    config: Mapping[str, Any]
-    transcripts: Table | None
+    is_confidential: bool = False
+    footnote: str = ""
+    config: Mapping[str, Any] | None = None
 
     @property
     def shown(self) -> list[Exhibit]:
@@ -44,7 +45,7 @@ class Page:
 
     @property
     def tables(self) -> list[Table]:
-        """The tables that get files of their own: all but the transcripts."""
+        """All its tables, shown or not."""
         return [table for exhibit in (*self.shown, *self.filed) for table in exhibit.tables]
 
 

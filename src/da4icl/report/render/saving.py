@@ -80,20 +80,37 @@ def _add_note(figure: Figure, note: str) -> Bbox:
     return Bbox.from_extents(0, -NOTE_LINE_INCHES * (len(lines) + 0.5), width, height)
 
 
+@contextmanager
+def _laid_out(figure: Figure) -> Iterator[None]:
+    """Lays the figure out once, for all the formats in which it is saved meanwhile."""
+    with warnings.catch_warnings(), _embedding_glyphs_alone():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the report says which
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine(None)
+        yield
+
+
+def _svg(figure: Figure) -> bytes:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()
+
+
+def as_svg(plot: Plot) -> bytes:
+    """A figure that stands on a page, and has no files."""
+    with _laid_out(plot.figure):
+        return _svg(plot.figure)
+
+
 def save(plot: Plot, folder: Path, note: str | None, for_page: bool = True) -> bytes:
     """Saves the figure as PDF and PNG, with the note under it.
 
     With `for_page` it also returns the figure as SVG, without the note, which the page has once.
     """
     figure = plot.figure
-    svg = io.BytesIO()
-    with warnings.catch_warnings(), _embedding_glyphs_alone():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the report says which
-        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-        figure.set_layout_engine(None)  # so that it is laid out once, and not for each format
-        if for_page:
-            figure.savefig(svg, format="svg", metadata={"Date": None})
+    with _laid_out(figure):
+        svg = _svg(figure) if for_page else b""
         area = _add_note(figure, note) if note else None
         figure.savefig(folder / f"{plot.name}.png", dpi=DPI, bbox_inches=area, pil_kwargs=QUICK_PNG)
         figure.savefig(folder / f"{plot.name}.pdf", bbox_inches=area, metadata={"CreationDate": None})
-    return svg.getvalue()
+    return svg

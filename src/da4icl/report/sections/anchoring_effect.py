@@ -68,9 +68,10 @@ def sentence(results: Results) -> str | None:
     if trio is None or not set(trio) <= results.by_method.keys():
         return None
     anchored, plain, control = _margins(results, trio)
-    moved = _size((anchored - plain).abs().mean())
-    by_vectors = _size((anchored - control).abs().mean())
+    moved = (anchored - plain).abs().mean()
+    by_vectors = (anchored - control).abs().mean()
+    verb = "account for" if by_vectors <= moved else "alone moved it by"
     return (
-        f"Anchoring moved a query's margin by {moved} on average ({trio.anchored} against {trio.plain}), "
-        f"and the task vectors account for {by_vectors} (against {trio.control})."
+        f"Anchoring moved a query's margin by {_size(moved)} on average ({trio.anchored} against {trio.plain}), "
+        f"and the task vectors {verb} {_size(by_vectors)} (against {trio.control})."
     )

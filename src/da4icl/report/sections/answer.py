@@ -7,6 +7,7 @@ from itertools import product
 
 from da4icl.evaluation.intervals import people_needed, people_needed_for_error
 from da4icl.evaluation.metrics import chance_levels
+from da4icl.report.design import fitted_here, imported_scores, knows_participant, means_over, overlap_note
 from da4icl.report.glossary import definition, gloss
 from da4icl.report.render.exhibit import Exhibit, Paragraph, Plot, Section
 from da4icl.report.render.plotting import Point, forest
@@ -34,23 +35,40 @@ NO_POINT = Point(math.nan, math.nan, math.nan)
 
 
 def section(results: Results) -> Section:
-    if not results.views:
-        return Section("answer", TITLE, opening=[Paragraph(without_metrics(results), "answer")])
-    opening = [Paragraph(sentence(results, view), "answer") for view in results.views]
+    views = results.headline_views
+    opening = [Paragraph(sentence(results, view), "answer") for view in views]
+    opening += [Paragraph(text, "" if views else "answer") for text in not_counted(results)]
+    tables = {view: _table_of(results, view) for view in results.views}
+    if not views:
+        return Section("answer", TITLE, opening=opening, filed=[Exhibit(list(tables.values()))])
     opening.append(Paragraph(" ".join([definition(results, results.lead), *_design(results)])))
-    remarks = [" ".join(filter(None, _remarks(results, view))) for view in results.views]
+    remarks = [" ".join(filter(None, _remarks(results, view))) for view in views]
     closing = [Paragraph(text) for text in remarks if text]
-    tables = [_table_of(results, view) for view in results.views]
-    shown, filed = (tables, []) if len(tables) == 1 else ([_table_of_all(results)], [Exhibit(tables)])
-    return Section("answer", TITLE, [Exhibit(shown, _plot(results))], opening, closing=closing, filed=filed)
+    shown = tables.pop(views[0]) if len(views) == 1 else _table_of_all(results)
+    exhibits = [Exhibit([shown], _plot(results))]
+    return Section("answer", TITLE, exhibits, opening, closing=closing, filed=[Exhibit(list(tables.values()))])
 
 
 # In words
 
 
-def without_metrics(results: Results) -> str:
-    """The answer of a study whose queries have no truth."""
-    return f"No query has a {results.target.column}, so there are predictions but no metrics."
+def not_counted(results: Results) -> Iterator[str]:
+    """Which queries the headline figures leave out, or why there are no such figures."""
+    if not results.evaluated:
+        yield f"No query has a {results.target.column}, so there are predictions but no metrics."
+    support = results.settings.support
+    for corpus in results.evaluated:
+        overlaps = results.with_truth(corpus)["overlap"]
+        if overlaps.all():
+            yield (
+                f"On {corpus}, there is no result: every labelled transcript shares its text or its participant with "
+                f"{support}, which the methods learned from. Test on other people, or set `folds` to cross-validate."
+            )
+        elif overlaps.any():
+            yield (
+                f"“Disjoint” leaves out {overlaps.sum()} of the {len(overlaps)} transcripts of {corpus}, for sharing a "
+                f"text or a participant with {support}."
+            )
 
 
 def sentence(results: Results, view: View) -> str:
@@ -76,24 +94,28 @@ def _outcome_for_classes(target: Classes, results: Results, view: View) -> str:
     if len(answers) == 1 and answers[0] in target.labels:
         found = f"it called everyone {answers[0]}"
     if has_misplaced_threshold(results, view, lead):
-        ranks = f"still ranks the classes, with an AUROC of {in_words(results.metric(view, lead, 'auroc'))}"
-        return f"{ranks}, but {threshold_fault(results, view)}: {found}"
+        ranks = f"ranks the classes, with an AUROC of {in_words(results.metric(view, lead, 'auroc'))}"
+        return f"{ranks}, but {threshold_fault(results, view, lead)}: {found}"
     distinction = results.words.distinction
     claim = f"tells {distinction} with"
-    if not results.beats_chance(view, lead):
-        claim = f"is not shown to tell {distinction}, with"
     chance = chance_levels(target)["balanced_accuracy"]
+    if balanced.ci_high < chance:
+        claim = f"does worse than chance at telling {distinction}, with"
+    elif not results.beats_chance(view, lead):
+        claim = f"is not shown to tell {distinction}, with"
     return f"{claim} a balanced accuracy of {in_words(balanced)}, where chance is {chance:.0%}: {found}"
 
 
 @_outcome.register
 def _outcome_for_a_number(target: Quantity, results: Results, view: View) -> str:
-    claim = results.words.does if results.beats_chance(view, results.lead) else f"is not shown to {results.words.aim},"
-    outcome = f"{claim} with an RMSE of {in_words(results.metric(view, results.lead, 'rmse'))}"
-    if target.baseline not in results.yardsticks(view):
-        return outcome
-    guessing = results.metric(view, target.baseline, "rmse")
-    return f"{outcome}; always guessing the mean gives {number('rmse', guessing.mean)}"
+    lead = results.lead
+    rmse = results.metric(view, lead, "rmse")
+    guessing = results.guessing(view)
+    claim = results.words.does if results.beats_chance(view, lead) else f"is not shown to {results.words.aim},"
+    if rmse.ci_low > guessing:
+        claim = "does worse than guessing,"
+    outcome = f"{claim} with an RMSE of {in_words(rmse)}"
+    return outcome if math.isnan(guessing) else f"{outcome}; always guessing the mean gives {number('rmse', guessing)}"
 
 
 def _shares_found(target: Classes, results: Results, view: View) -> dict[str, tuple[float, str]]:
@@ -133,11 +155,10 @@ def _remarks(results: Results, view: View) -> Iterator[str]:
     figures = [
         f"a {in_sentence(row.metric)} of {in_words(row, is_first=False)}" for row in rows if not math.isnan(row.mean)
     ]
-    if figures and len(results.views) == 1:
+    if figures and len(results.headline_views) == 1:
         yield f"The method {results.lead} has {listed(figures)}."
     yield verdicts(results, view)
-    if view in results.whole_views:
-        yield _people_needed(results.target, results, view)
+    yield _people_needed(results.target, results, view)
 
 
 @singledispatch
@@ -167,28 +188,32 @@ def _people_needed_for_a_number(target: Quantity, results: Results, view: View) 
 
 def _design(results: Results) -> Iterator[str]:
     """What the methods had learned from."""
-    if results.settings.folds:
+    settings = results.settings
+    fitted = fitted_here(results)
+    if view := results.headline_view(settings.support):
+        is_known = knows_participant(results.with_truth(view.corpus)).all()
+        scored, others = ("person", "people") if is_known else ("transcript", "transcripts")
         yield (
-            f"The figures{results.on(results.settings.support)} are from {results.settings.folds}-fold "
-            "cross-validation: each person was scored by methods that had learned only from other people."
+            f"The figures of {fitted}{results.on(view)} are from {settings.folds}-fold cross-validation: each "
+            f"{scored} was scored after learning only from other {others}."
         )
-        yield from _spread_over_draws(results, View(results.settings.support, "all"))
-    if others := [view.corpus for view in results.whole_views if not results.folds_of(view)]:
-        yield f"For {listed(others)}, the methods learned from {results.settings.support}."
-    if len(results.views) > len(results.whole_views):
-        yield "“Disjoint” leaves out the transcripts whose text or speaker they had learned from."
+        yield from _spread_over_draws(results, view)
+    if corpora := [view.corpus for view in results.headline_views if not results.folds_of(view)]:
+        yield f"For {listed(corpora)}, {fitted} learned from {settings.support}."
+    yield from imported_scores(results)
 
 
 def _spread_over_draws(results: Results, view: View) -> Iterator[str]:
-    if view not in results.views or not results.settings.is_redrawn(view.corpus):
+    if not results.settings.is_redrawn(view.corpus):
         return
+    yield from means_over(results, [view], results.featured, "draws of the folds")
     metric = results.target.main_metrics[0]
     by_draw = results.seeds(view, results.lead)[metric]
     if by_draw.count() > 1:
         unit = "%" if in_percent(metric) else ""
         ends = dict.fromkeys(number(metric, end) + unit for end in (by_draw.min(), by_draw.max()))
         spread = f"ran from {' to '.join(ends)}" if len(ends) > 1 else "was the same in each"
-        yield f"They are means over {len(by_draw)} draws of the folds; the {in_sentence(metric)} {spread}."
+        yield f"The {in_sentence(metric)} of {results.lead} {spread}."
 
 
 def size_of(results: Results, view: View) -> str:
@@ -207,14 +232,14 @@ Columns = Sequence[tuple[View, str]]  # each one's view and metric
 def _columns(results: Results) -> Columns:
     """The main metrics of each view, or where those would be too many, the first one alone."""
     metrics = results.target.main_metrics
-    if len(results.views) * len(metrics) > MOST_COLUMNS:
+    if len(results.headline_views) * len(metrics) > MOST_COLUMNS:
         metrics = metrics[:1]
-    return list(product(results.views, metrics))
+    return list(product(results.headline_views, metrics))
 
 
 def rows_shown(results: Results, most: int = MOST_FEATURED) -> list[str]:
     """The names of the first methods, and of the baselines that any view has."""
-    yardsticks = dict.fromkeys(name for view in results.views for name in results.yardsticks(view))
+    yardsticks = dict.fromkeys(name for view in results.headline_views for name in results.yardsticks(view))
     return [*results.featured[:most], *yardsticks]
 
 
@@ -244,12 +269,13 @@ def _table_of(results: Results, view: View) -> Table:
     metrics = results.target.main_metrics
     title = f"Results{results.on(view)} for {size_of(results, view)}"
     table = Table(f"overview_{results.file_names[view]}", title, ["Method", *map(heading, metrics)])
+    table.notes += overlap_note(results, view)
     return _with_rows(results, table, [(view, metric) for metric in metrics])
 
 
 def _table_of_all(results: Results) -> Table:
     columns = _columns(results)
-    sizes = listed(f"{view} ({size_of(results, view)})" for view in results.views)
+    sizes = listed(f"{view} ({size_of(results, view)})" for view in results.headline_views)
     header = ["Method", *(f"{view}: {heading(metric)}" for view, metric in columns)]
     return _with_rows(results, Table("overview", f"Results on {sizes}", header), columns)
 

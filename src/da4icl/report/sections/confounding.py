@@ -11,7 +11,7 @@ from da4icl.report.results import Results, View
 from da4icl.report.sections.verdicts import better_than
 from da4icl.report.table_rows import AddedRow, ConfoundRow, rows_of
 from da4icl.report.wording import capitalised, column_title, corrected_p, in_sentence, listed, number
-from da4icl.settings.defaults import COVARIATES
+from da4icl.settings.defaults import COVARIATES, LENGTH
 
 
 class Wording(NamedTuple):
@@ -46,7 +46,7 @@ def against_the_best(results: Results, view: View, row: ConfoundRow) -> Wording:
 
 def confounds(results: Results) -> Iterator[Wording]:
     """A warning for each baseline that beats chance, and that the best method does not clearly beat."""
-    for view in results.views:
+    for view in results.headline_views:
         for baseline, rivals in _confounded(results, view):
             yield _confound(results, view, baseline, rivals)
 
@@ -70,8 +70,14 @@ def _covariates_of(results: Results, baseline: str, alone: Sequence[ConfoundRow]
     return [row.covariate for row in alone] if baseline == COVARIATES else []
 
 
+def _input_of(results: Results, baseline: str) -> str:
+    """What a baseline reads, if that is no covariate."""
+    kind = results.method_named(baseline).use if baseline in results.methods else baseline
+    return "the length of the transcript" if kind == LENGTH else f"what {baseline} reads"
+
+
 def _confound(results: Results, view: View, baseline: ConfoundRow, rivals: Sequence[ConfoundRow]) -> Wording:
-    cause = column_title(rivals[0].covariate) if rivals else "the length of the transcript"
+    cause = column_title(rivals[0].covariate) if rivals else _input_of(results, baseline.baseline)
     if len(rivals) > 1:
         subject = "the covariates reach"
         ending = f" Alone, {cause} does best, with {figure_of(rivals[0])}."
@@ -90,7 +96,7 @@ def _confound(results: Results, view: View, baseline: ConfoundRow, rivals: Seque
 def imbalances(results: Results) -> Iterator[Wording]:
     """For each corpus, the characteristics that differ between the classes, but for one that a confound has named."""
     for corpus, rows in results.groups.groupby("corpus", sort=False):
-        view = View(corpus, "all")
+        view = results.headline_view(corpus) or View(corpus, "disjoint")  # the second has no rows
         expected = {rivals[0].covariate for _, rivals in _confounded(results, view) if rivals}
         if "mmse" not in results.settings.covariate_names:  # patients score lower by definition
             expected.add("mmse")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import pandas as pd
@@ -14,7 +15,7 @@ from da4icl.report.render.exhibit import Paragraph, Section
 from da4icl.report.results import Results, View
 from da4icl.report.sections import confounding, heard
 from da4icl.report.sections.thresholds import has_misplaced_threshold, threshold_fault
-from da4icl.report.wording import counted, first_few
+from da4icl.report.wording import counted, first_few, in_sentence, number
 from da4icl.settings import UNREADABLE
 
 MOST_NAMES = 4
@@ -31,8 +32,12 @@ class Doubt(NamedTuple):
 
 def section(results: Results) -> Section:
     points = [doubt.text for doubt in doubts(results)]
-    opening = [] if points else [Paragraph("None of the checks found anything.")]
-    return Section("doubts", "What casts doubt?", opening=opening, points=points)
+    opening = [] if points else [Paragraph("None of the checks found anything that could change the conclusion.")]
+    closing = []
+    if slight := [warning for warning in results.findings.warnings if not gravity_of(warning)]:
+        text = f"Reading the input gave {counted(len(slight), 'minor warning')}. {_where(results)}"
+        closing.append(Paragraph(text, "note"))
+    return Section("doubts", "What casts doubt?", opening=opening, points=points, closing=closing)
 
 
 def doubts(results: Results) -> list[Doubt]:
@@ -43,7 +48,9 @@ def doubts(results: Results) -> list[Doubt]:
     found = [
         *(doubt for doubt in of_input if doubt.gravity > Gravity.UNKNOWN),
         *_no_disjoint_queries(results),
+        *_worse_than_chance(results),
         *_one_sided_answers(results),
+        *_misplaced_thresholds(results),
         *(Doubt(Gravity.INVALID, *warning) for warning in confounding.confounds(results)),
         *(Doubt(Gravity.BIASED, *warning) for warning in confounding.imbalances(results)),
         *_shortcuts(results),
@@ -82,18 +89,39 @@ def _about(results: Results, methods: list[str], text: str, brief: str = "") -> 
 
 def _shortcuts(results: Results) -> Iterator[Doubt]:
     """Each row that does as well from little of the speech. The page has more under another question."""
-    for view in results.whole_views:
+    for view in results.headline_views:
         for name, wording in heard.shortcuts_in(results, view):
             text = f"{heard.SHORTCUTS[name]} alone may do as well as the methods: see “{heard.TITLE}”"
             yield Doubt(Gravity.BIASED, results.said_of(view, text), wording.brief, is_always_told=True)
 
 
 def _no_disjoint_queries(results: Results) -> Iterator[Doubt]:
-    for view in results.whole_views:
-        rows = results.transcripts[results.transcripts["corpus"] == view.corpus]
-        if rows.dropna(subset=results.target.column)["overlap"].all():
-            text = f"{view.corpus}: every labelled query overlaps the support set, so it has no disjoint metrics."
-            yield Doubt(Gravity.INVALID, text, text)
+    """The answer says so too, which is why the summary needs no brief."""
+    for corpus in results.evaluated:
+        if not results.headline_view(corpus):
+            text = f"Every labelled transcript of {corpus} overlaps the support set, so no figure for it is valid."
+            yield Doubt(Gravity.INVALID, text)
+
+
+def _why_worse(results: Results, view: View) -> str:
+    """What to look for where a method does worse than chance."""
+    if results.target.labels:
+        advice = "Check that no labels are swapped, and that any imported scores are for the right class."
+    else:
+        advice = "Check that all true values, and any imported estimates, are on one scale."
+    return f"{advice} In cross-validation, finding no signal can do this too." if results.folds_of(view) else advice
+
+
+def _worse_than_chance(results: Results) -> Iterator[Doubt]:
+    for view in results.headline_views:
+        rows = {name: results.below_chance(view, name) for name in dict.fromkeys([results.lead, *results.methods])}
+        figures = [
+            f"{name} ({in_sentence(row.metric)} {number(row.metric, row.mean)})" for name, row in rows.items() if row
+        ]
+        if figures:
+            fault = f"results are clearly worse than guessing for {first_few(figures, MOST_NAMES)}."
+            text = f"{results.said_of(view, fault)} {_why_worse(results, view)}"
+            yield Doubt(Gravity.INVALID, text, text) if rows[results.lead] else Doubt(Gravity.UNKNOWN, text)
 
 
 def _only_answer(predictions: pd.DataFrame) -> str | None:
@@ -107,8 +135,9 @@ def _only_answer(predictions: pd.DataFrame) -> str | None:
 
 
 def _one_sided_answers(results: Results) -> Iterator[Doubt]:
-    """For each corpus alone: the methods that gave everyone one answer, and those that rank well and answer badly."""
-    for corpus, rows in results.predictions.groupby("corpus", sort=False):
+    """For each corpus, the methods that gave one answer to all who do not overlap the support set."""
+    disjoint = results.transcripts.loc[~results.transcripts["overlap"], ["corpus", "id"]]
+    for corpus, rows in results.predictions.merge(disjoint).groupby("corpus", sort=False):
         methods_by_answer = defaultdict(list)
         for method, predictions in rows.groupby("method", sort=False):
             if answer := _only_answer(predictions):
@@ -116,22 +145,21 @@ def _one_sided_answers(results: Results) -> Iterator[Doubt]:
         for answer, methods in methods_by_answer.items():
             everyone = f"all {counted(rows['id'].nunique(), 'transcript')}"
             text = f"{everyone} got the same answer, {answer}, from {first_few(methods, MOST_NAMES)}."
-            text = results.said_of(corpus, text)
+            text = results.said_of(results.headline_view(corpus) or corpus, text)
             if tied := [method for method in methods if rows["margin"][rows["method"] == method].nunique() == 1]:
                 text += f" Every score of {first_few(tied, MOST_NAMES)} is the same too."
             yield Doubt(Gravity.INVALID if results.lead in methods else Gravity.UNKNOWN, text, text)
-        view = View(corpus, "all")
-        if view in results.views:
-            yield from _misplaced_thresholds(results, view)
 
 
-def _misplaced_thresholds(results: Results, view: View) -> Iterator[Doubt]:
+def _misplaced_thresholds(results: Results) -> Iterator[Doubt]:
     """Of the methods besides the lead, of which the answer itself says so."""
-    methods = [name for name in results.methods if name != results.lead]
-    methods = [name for name in methods if has_misplaced_threshold(results, view, name)]
-    if methods:
-        ranks = f"the scores of {first_few(methods, MOST_NAMES)} still rank the classes beyond chance"
-        yield _about(results, methods, results.said_of(view, f"{ranks}, but {threshold_fault(results, view)}."))
+    methods_by_fault = defaultdict(list)
+    for view, name in product(results.headline_views, results.methods):
+        if name != results.lead and has_misplaced_threshold(results, view, name):
+            methods_by_fault[view, threshold_fault(results, view, name)].append(name)
+    for (view, fault), methods in methods_by_fault.items():
+        ranks = f"the scores of {first_few(methods, MOST_NAMES)} rank the classes beyond chance"
+        yield Doubt(Gravity.UNKNOWN, results.said_of(view, f"{ranks}, but {fault}."))
 
 
 def _odd_answers(results: Results, by_method: pd.DataFrame) -> Iterator[Doubt]:
@@ -167,7 +195,11 @@ def _rounding_noise(results: Results, by_method: pd.DataFrame) -> Iterator[Doubt
         measured = by_method.loc[model["methods"]].dropna(subset="within_noise")
         if noise is None or not measured["within_noise"].any():
             continue
-        setting = f"{model['precision']} with {model['name']}" if len(models) > 1 else model["precision"]
+        setting = (
+            f"{model['precision']} with {results.paths.of_model(model['name'])}"
+            if len(models) > 1
+            else model["precision"]
+        )
         boundary = "their threshold" if results.calibrated else "zero"
         yield Doubt(
             Gravity.UNKNOWN,

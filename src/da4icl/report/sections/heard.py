@@ -26,8 +26,8 @@ EITHER = "That may be the condition, or the way in which people were tested."
 def section(results: Results) -> Section:
     opening = []
     for corpus in results.heard_corpora:
-        view = View(corpus, "all")
-        shortcuts = dict(shortcuts_in(results, view)) if view in results.views else {}
+        view = results.headline_view(corpus)
+        shortcuts = dict(shortcuts_in(results, view)) if view else {}
         sentences = [wording.text for wording in shortcuts.values()]
         if FEW_WORDS not in shortcuts:
             sentences.append(results.said_of(corpus, _on_words(results, corpus)))
@@ -162,11 +162,11 @@ def shortcuts_in(results: Results, view: View) -> Iterator[tuple[str, Wording]]:
 
 def telling_words(results: Results) -> Iterator[str]:
     """The words of each corpus in which five of them beat chance, though the best method is clearly better."""
-    for view in results.whole_views:
+    for view in results.headline_views:
         if FEW_WORDS not in results.yardsticks(view) or FEW_WORDS in dict(shortcuts_in(results, view)):
             continue
         if results.beats_chance(view, FEW_WORDS, results.target.ranking_metric) and _clear_words(results, view.corpus):
-            yield results.said_of(view, _on_words(results, view.corpus))
+            yield results.said_of(view.corpus, _on_words(results, view.corpus))
 
 
 def _causes(results: Results, view: View, baseline: str) -> str:

@@ -6,8 +6,8 @@ from da4icl.report.results import Results
 
 YOURS = (
     "For a paper; it is also in methods.txt. Add what only you know: where, when and how people were recruited, "
-    "diagnosed and transcribed; ethics approval and consent; funding; and whether these settings were fixed before any "
-    "result was seen."
+    "diagnosed and transcribed; ethics approval and consent; funding; what any local model is; and whether these "
+    "settings were fixed before any result was seen."
 )
 
 

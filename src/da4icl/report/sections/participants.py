@@ -1,6 +1,5 @@
 """Who took part? A clinical paper's Table 1: characteristics down and classes across, over participants."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -8,11 +7,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from da4icl.evaluation.groups import one_row_each
-from da4icl.evaluation.subgroups import categories
+from da4icl.report.privacy import FEWEST, common_categories
 from da4icl.report.render.exhibit import Exhibit, Section
 from da4icl.report.render.table import BLANK, Table, p_value
 from da4icl.report.results import Results
-from da4icl.report.sections.people import describing_columns
+from da4icl.report.sections.people import FEW_LEFT_BLANK, describing_columns
 from da4icl.report.wording import capitalised, column_title, listed
 
 
@@ -30,14 +29,12 @@ def section(results: Results) -> Section:
 
 
 def _mean_and_sd(values: pd.Series) -> str:
-    if values.count() < 2:
-        return f"{values.mean():z.1f}" if values.count() else BLANK
-    return f"{values.mean():z.1f} ({values.std():.1f})"
+    return f"{values.mean():z.1f} ({values.std():.1f})" if values.count() >= FEWEST else BLANK
 
 
 def _count_and_share(category: str, values: pd.Series) -> str:
     count = (values == category).sum()
-    return f"{count} ({100 * count / values.count():.0f})" if values.count() else BLANK
+    return f"{count} ({100 * count / values.count():.0f})" if values.count() >= FEWEST else BLANK
 
 
 def _count_missing(values: pd.Series) -> str:
@@ -72,7 +69,7 @@ def _people(results: Results, transcripts: pd.DataFrame) -> pd.DataFrame:
     truth = transcripts[results.target.column]
     people = one_row_each(transcripts.assign(label=truth if truth.notna().any() else "")).infer_objects()
     for name in people[describing_columns(people, results.settings)].select_dtypes(exclude="number"):
-        people[name] = categories(people[name], people["participant"])
+        people[name] = common_categories(people[name], people["participant"])
     return people
 
 
@@ -84,8 +81,9 @@ def _groups(results: Results, people: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def _difference(row: _Row, values: Sequence[pd.Series]) -> str:
     """The first of two groups less the second. More groups have no one difference."""
-    gap = row.gap(*values) if row.gap and len(values) == 2 else math.nan
-    return "" if math.isnan(gap) else f"{gap:+z.1f}"
+    if not row.gap or len(values) != 2 or min(group.count() for group in values) < FEWEST:
+        return ""
+    return f"{row.gap(*values):+z.1f}"
 
 
 def _notes(results: Results, groups: Sequence[str], tests: pd.DataFrame) -> Iterator[str]:
@@ -119,6 +117,8 @@ def _table(results: Results, corpus: str, transcripts: pd.DataFrame) -> Table:
         table.notes.append(f"Transcripts left out: {'; '.join(left_out)}.")
     for name in describing_columns(people, results.settings):
         values = [rows[name] for rows in groups.values()]
+        if any(0 < group.count() < FEWEST for group in values) and FEW_LEFT_BLANK not in table.notes:
+            table.notes.append(FEW_LEFT_BLANK)
         p_values = list(map(p_value, tests.loc[name, ["p", "p_holm"]])) if name in tests.index else ["", ""]
         for row in _rows_for(name, people[name]):
             table.add(row.title, *map(row.describe, values), _difference(row, values), *p_values)

@@ -7,12 +7,13 @@ import pandas as pd
 from da4icl.config.study import Settings
 from da4icl.corpus.words import count_words
 from da4icl.errors import some
-from da4icl.evaluation.subgroups import categories
 from da4icl.report.paper.published import published
+from da4icl.report.privacy import FEWEST, common_categories
 from da4icl.report.render.table import BLANK, Table, with_spread
 from da4icl.report.wording import capitalised
 
 NO_LABEL = "(none)"
+FEW_LEFT_BLANK = f"A cell that would describe fewer than {FEWEST} people is left blank."
 _ALWAYS_SHOWN = ("label", "age", "sex", "mmse")
 
 
@@ -55,8 +56,12 @@ def _summary(values: pd.Series) -> str:
     return f"{spread} (n = {values.count()})" if values.isna().any() else spread
 
 
-def _cells(rows: pd.DataFrame, further: list[str]) -> list[str]:
+def _cells(rows: pd.DataFrame, further: list[str], fewest: int) -> list[str]:
     """What the table says of one class of one corpus."""
+    too_few = [
+        name for name in ("age", "sex", "mmse", *further) if rows["participant"][rows[name].notna()].nunique() < fewest
+    ]
+    rows = rows.assign(**dict.fromkeys(too_few, math.nan))
     return [
         str(len(rows)),
         str(rows["participant"].nunique()),
@@ -79,12 +84,17 @@ def _add_published(table: Table, corpus: str, label: str, role: str) -> None:
     table.add(*cells, *[BLANK] * (len(table.header) - len(cells)), style="published")
 
 
-def people_table(transcripts: pd.DataFrame, settings: Settings) -> Table:
-    """The size, age, sex, MMSE, length and further columns of each class in each corpus."""
+def people_table(transcripts: pd.DataFrame, settings: Settings, fewest: int = FEWEST) -> Table:
+    """The size, age, sex, MMSE, length and further columns of each class in each corpus.
+
+    A cell is blank unless it describes `fewest` people or more.
+    """
     further = further_columns(transcripts, settings)
     header = ["Corpus", "Label", "Transcripts", "Participants", "Age", "Male / female", "MMSE", "Median words"]
     table = Table("table_3", "The cohort", [*header, *map(capitalised, further)], left=2)
     table.notes.append("Mean ± SD over the transcripts that have a value; n counts those, where some have none.")
+    if fewest > 1:
+        table.notes.append(FEW_LEFT_BLANK)
     roles = {}  # by label, for those that have rows in the paper
     if settings.report.published:
         table.title += " (the paper's Table 3)"
@@ -95,14 +105,14 @@ def people_table(transcripts: pd.DataFrame, settings: Settings) -> Table:
             roles = dict(zip(settings.label_names, ("positive", "negative"), strict=True))
 
     transcripts = transcripts.astype({"age": float, "mmse": float})
-    for name in transcripts[further].select_dtypes(exclude="number"):
-        transcripts[name] = categories(transcripts[name], transcripts["participant"])
-    for corpus, everyone in transcripts.groupby("corpus", sort=False):
+    words = list(transcripts[further].select_dtypes(exclude="number"))
+    for corpus, rows in transcripts.groupby("corpus", sort=False):
+        everyone = rows.assign(**{name: common_categories(rows[name], rows["participant"], fewest) for name in words})
         for label in (*settings.label_names, NO_LABEL):
-            rows = everyone[everyone["label"].fillna(NO_LABEL) == label]
-            if rows.empty:
+            in_class = everyone[everyone["label"].fillna(NO_LABEL) == label]
+            if in_class.empty:
                 continue
-            table.add(str(corpus), label, *_cells(rows, further))
+            table.add(str(corpus), label, *_cells(in_class, further, fewest))
             if label in roles:
                 _add_published(table, str(corpus), label, roles[label])
     return table

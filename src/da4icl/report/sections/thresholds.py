@@ -18,8 +18,10 @@ def has_misplaced_threshold(results: Results, view: View, method: str) -> bool:
     return bool(shares_found.max() - shares_found.min() >= LOPSIDED)
 
 
-def threshold_fault(results: Results, view: View) -> str:
-    """What is wrong with such a threshold, as a clause."""
+def threshold_fault(results: Results, view: View, method: str) -> str:
+    """What is wrong with such a method's threshold, as a clause."""
+    if method not in results.calibrated:
+        return "the answers favour one class, with no threshold fitted (`calibrate: true` fits one)"
     if results.folds_of(view):
-        return "the threshold between them is misplaced"
+        return "the fitted threshold between them is misplaced"
     return f"the threshold does not carry over from {results.settings.support}"

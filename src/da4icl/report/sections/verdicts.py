@@ -11,7 +11,7 @@ from da4icl.report.wording import first_few, in_sentence
 MOST_NAMES = 4
 # Each standing, in the order in which they are told. {others} are the methods that are compared against.
 BETTER = "better than {others} beyond chance"
-LESS_BAD = "above {others}, but not itself shown to beat chance"
+LESS_BAD = "ahead of {others}, but not itself shown to beat chance"
 WORSE = "worse than {others} beyond chance"
 UNCLEAR = "not clearly different from {others}"
 

@@ -36,6 +36,7 @@ def _model_record(model: LockedModel, methods: Iterable[Method], lineage: Lineag
     noises = (job.facts["noise"] for job in lineage.jobs("noise") if job.params["setup"]["model"] == asdict(model))
     return {
         "name": model.name,
+        "is_folder": model.is_folder,
         "revision": model.revision,
         "dtype": model.dtype,
         "quantize": model.quantize,
