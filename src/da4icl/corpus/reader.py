@@ -79,7 +79,7 @@ class Reader:
         self.refused: set[str] = set()  # ids already reported, whose labels need no second message
         self.columns: set[str] = set()  # the names of those that were read, in any table
         self._rows: dict[str, list[Row]] = defaultdict(list)  # all that describe a record, by its id
-        self._unmatched: dict[Path, list[str]] = {}  # each table's ids that have neither a label nor a transcript
+        self._unmatched: list[tuple[Table, list[str]]] = []  # a table's ids with neither a label nor a transcript
         self._as_configured = corpus  # without the columns that a layout adds
         named_files = (corpus.path, corpus.label_file, corpus.speaker_file)
         paths = (Path(name).expanduser() for name in named_files if name)
@@ -156,9 +156,9 @@ class Reader:
 
     def refuse(self, id_: str, error: Unreadable) -> None:
         """Notes that the transcript of this id cannot be used."""
-        self.refused.add(id_.casefold())
+        self.refused.add(id_key(id_))
         if name := layouts.named(id_):
-            self.refused.add(name.person.casefold())
+            self.refused.add(id_key(name.person))
         self.findings.unreadable(error, self.corpus.skip_unreadable)
 
     def _ids_with_rows(self, tables: Sequence[Table]) -> set[str]:
@@ -192,7 +192,7 @@ class Reader:
         if is_default_gem:
             other_ids -= self._ids_with_rows(tables)
         if other_ids:
-            self.refused |= {id_.casefold() for id_ in other_ids}
+            self.refused |= set(map(id_key, other_ids))
             self.findings.left_out.append(
                 f"{self.corpus.name}: {len(other_ids)} files of other tasks than `gem`, {gem}."
             )
@@ -270,7 +270,7 @@ class Reader:
         for id_, places in places_by_id.items():
             if len(places) > 1:
                 first, second, *rest = places
-                self.refused.add(id_.casefold())
+                self.refused.add(id_key(id_))
                 others = some([first, *rest], 3)
                 self.findings.errors.append(f"{second}: duplicate id '{id_}', also at {others}. {remedy}")
 
@@ -302,7 +302,8 @@ class Reader:
             self.findings.notes.append(f"{table.path} gave labels.")
             rows = self._labelled_rows(table)
         else:
-            self.findings.notes += [f"{table.path} gave demographics."] if is_used else []
+            if is_used:
+                self.findings.notes.append(f"{table.path} gave demographics.")
             rows = [Row(row.place, row.cells | {"label": ""}) for row in table.rows]
         if is_used or not table.rows:
             self.findings.errors += table.bad_rows
@@ -314,14 +315,14 @@ class Reader:
                 self._check_same_label(record, row)
                 self._rows[record.id].append(row)
                 describe(record, row, "label_file", self.findings)
-            if records or row.id.casefold() in self.refused:
+            if records or id_key(row.id) in self.refused:
                 continue
             if row.get("label"):
                 self._report_no_transcript(row)
             else:
                 unmatched.append(row.id)
         if unmatched:
-            self._unmatched[table.path] = unmatched
+            self._unmatched.append((table, unmatched))
             self.findings.left_out.append(
                 f"{table.path}: {len(unmatched)} rows match no transcript: {some(unmatched)}."
             )
@@ -348,15 +349,16 @@ class Reader:
 
     def _refuse_unmatched(self) -> None:
         """Rows without a transcript, beside transcripts without a row, show that ids are written in two ways."""
-        without_row = [record.id for record in self.records if record.id not in self._rows]
-        if not without_row or self.corpus.skip_unreadable:
-            return
-        for path, ids in self._unmatched.items():
-            self.findings.errors.append(
-                f"{path}: {len(ids)} rows match no transcript ({some(ids, 3)}), and {len(without_row)} transcripts "
-                f"have no row ({some(without_row, 3)}). Write the ids as the files are named, and store them as text. "
-                "If these are different people, remove the rows or set skip_unreadable: true."
-            )
+        for table, ids in self._unmatched:
+            described = {id_ for id_, rows in self._rows.items() for row in rows if table.meanings <= set(row.cells)}
+            without_row = [record.id for record in self.records if record.id not in described]
+            if without_row and not self.corpus.skip_unreadable:
+                self.findings.errors.append(
+                    f"{table.path}: {len(ids)} rows match no transcript ({some(ids, 3)}), and {len(without_row)} "
+                    f"transcripts have no row ({some(without_row, 3)}). Write the ids as the transcripts have them, "
+                    "and store them as text. If these are different people, remove the rows or set skip_unreadable: "
+                    "true."
+                )
 
     def _refuse_unread_repeats(self) -> None:
         """Refuses a corpus without participants if a column that is not read shows that some may have several rows."""

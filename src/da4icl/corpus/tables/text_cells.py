@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from da4icl.corpus.formats.registry import clean_id
+from da4icl.corpus.formats.media import MEDIA
+from da4icl.corpus.formats.registry import TRANSCRIPTS
 from da4icl.corpus.problems import OneOf, Unreadable
-from da4icl.corpus.words import is_character, words_of
+from da4icl.corpus.words import words_of
 
 CODE_WORDS = 4  # the most that a code or a typist's remark has
 LONG_TEXT = 12  # words; a code is told from a short answer only where nine in ten other texts are this long
@@ -28,7 +29,7 @@ _USE_THE_FOLDER = (
 def refuse_file_name(text: str, place: str) -> None:
     """Refuses a text that is the name or the path of a transcript or a recording."""
     is_one_name = " " not in text or "/" in text or "\\" in text
-    if is_one_name and _LIKE_A_FILE.fullmatch(text) and not clean_id(text).endswith(text[-4:]) and text.count(".") < 4:
+    if is_one_name and _LIKE_A_FILE.fullmatch(text) and text.lower().endswith((*TRANSCRIPTS, *MEDIA)):
         raise Unreadable(OneOf(f"{{cases}}: the text is a file name or a path, not speech. {_USE_THE_FOLDER}", place))
 
 
@@ -55,10 +56,7 @@ def _count_fragments(ends: Sequence[str], texts: Sequence[str]) -> int:
     """How many of `ends` stop within a word: their last word occurs elsewhere only as the start of a longer one."""
     vocabulary = {word for text in texts for word in words_of(text.casefold())[:-1]}
     last_words = [word for text in ends for word in words_of(text.casefold())[-1:]]
-    return sum(
-        is_character(last) or (last not in vocabulary and any(word.startswith(last) for word in vocabulary))
-        for last in last_words
-    )
+    return sum(any(word.startswith(last) for word in vocabulary) for last in last_words if last not in vocabulary)
 
 
 def _cut(texts: Sequence[str], size: Callable[[str], int], slack: int) -> list[str]:
@@ -74,9 +72,11 @@ def _cut(texts: Sequence[str], size: Callable[[str], int], slack: int) -> list[s
     just_below = sum(size(text) > 0.8 * width for text in texts) - len(at_width)
     by_chance = (slack + 1) * just_below / (0.2 * width)
     fragments = _count_fragments(open_ended, texts)
-    signs = len(open_ended) + fragments + 2 * (width in USUAL_WIDTHS)
-    is_cut = signs >= 4 and len(open_ended) > 5 * by_chance and (fragments or width in USUAL_WIDTHS)
-    return open_ended if is_cut else []
+    if width in USUAL_WIDTHS:
+        has_signs = fragments >= 1 or len(open_ended) >= 3
+    else:
+        has_signs = fragments >= 1 and len(open_ended) + fragments >= 4
+    return open_ended if has_signs and len(open_ended) > 5 * by_chance else []
 
 
 def not_speech(cells: Mapping[str, str], path: str) -> dict[str, str]:
