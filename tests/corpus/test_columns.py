@@ -87,6 +87,12 @@ def test_numbers_as_clinics_write_them(column, numbers):
     assert (found, findings.warnings) == (list(numbers.values()), [])
 
 
+def test_an_age_that_is_not_one_number_is_refused_and_a_word_is_missing():
+    found, findings = read(["７１．５", "about 80", "refused"], "age")
+    (error,) = findings.errors
+    assert found == [71.5, None, None] and "t.csv:3 ('about 80')" in error
+
+
 def test_a_workbooks_numbers_have_no_notation():
     book = openpyxl.Workbook()
     for row in [("id", "text", "rt"), ("a", "the boy", 1.765), ("b", "a jar", 875)]:

@@ -1,6 +1,7 @@
 """Reads the columns of measurements, each as a whole: age, MMSE, and those that a study adds."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from da4icl.corpus.problems import Findings, OneOf
@@ -18,6 +19,7 @@ _YEARS_AND_MONTHS = re.compile(rf"(\d+)(?:;|{_YEARS},?|y)\s*(?:(\d\d?)\s*(?:m|mo
 
 def _as_number(meaning: str, value: str) -> str:
     """The number in a form such as 90+ or 28/30, or in an age such as 72;06, >89 or 70-74. Any other value stays."""
+    value = unicodedata.normalize("NFKC", value)  # East Asian keyboards write digits and marks in full width
     if form := _OR_MORE.fullmatch(value) or _OUT_OF_30.fullmatch(value):
         return next(filter(None, form.groups()))
     if meaning in ("age", "education") and (form := _YEARS_AND_MONTHS.fullmatch(value)):
@@ -53,6 +55,10 @@ def _missing_codes(meaning: str, numbers: Sequence[float]) -> set[float]:
 def _checked_number(
     meaning: str, number: float | None, cell: Claim, codes: set[float], findings: Findings
 ) -> float | None:
+    if number is None and meaning in HIGHEST and re.search(r"\d", cell.value):
+        kind = f"{meaning} has digits, but is not one number, in {{cases}}. Write the number alone, or empty the cell."
+        findings.errors.append(OneOf(kind, cell.place, f"'{cell.value[:40]}'"))
+        return None
     if number in codes:
         kind = f"{meaning} has a missing-value code, far from its other values, and counts as missing, in {{cases}}."
     elif meaning in HIGHEST:
