@@ -128,7 +128,7 @@ class Workload:
             tokenizer = _word_tokenizer(support + queries)
         else:
             model = ModelLock().pin(ModelSettings(name=options.model, dtype=dtype))
-            card, tokenizer = describe(model, chat_template=True)
+            card, tokenizer = describe(model, chat_template=True, answer_turn="user")
         return cls(support, queries, model, card, tokenizer, str(device), options.seeds, batch_tokens)
 
     def prompter(self) -> Prompter:

@@ -3,11 +3,13 @@
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from studies import ROOT, command
 
 FIRST = "4169d6a"
 SECOND = "1feaae0"
+THIRD = "8dc38a0"
 
 
 def unpack(commit, folder):
@@ -25,3 +27,10 @@ def python(source, release, package, *arguments):
     # Collecting garbage while torch and Transformers are imported would cost seconds.
     source = f"import gc; gc.disable()\n{source}"
     return command(sys.executable, "-c", source, *arguments, env={"PYTHONPATH": path}).stdout
+
+
+def assert_same_scores(ours, theirs):
+    """Two tables of `predict` agree, but for the answers that today's leaves blank with a reason."""
+    ours, theirs = (table.reset_index(drop=True) for table in (ours, theirs))
+    theirs.loc[ours["warning"].str.contains("No answer"), ["predicted", "probability"]] = None
+    pd.testing.assert_frame_equal(ours.drop(columns="warning"), theirs.drop(columns="warning"))

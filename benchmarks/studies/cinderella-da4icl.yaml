@@ -13,7 +13,6 @@ prompt:
     You are a clinician with long experience in dementia care. You will read what a person said, in Brazilian
     Portuguese, when asked to tell the story of Cinderella from a book of pictures. Decide whether the story as told
     points to {negative} or to {positive}. Begin your answer with exactly {negative} or {positive}.
-  answer_turn: assistant
 max_transcript_tokens: 160
 order: far_first
 seeds: 1

@@ -9,14 +9,13 @@ labels:
   - {name: AD, text: "Alzheimer's Disease", aliases: [ADs]}
   - {name: MCI, text: Mild Cognitive Impairment, aliases: [MCIs]}
   - {name: HC, text: HEALTHY CONTROL, aliases: [Control, Controls]}
-covariates: [age, sex, education]
 folds: 5
 redraw_folds: true
-prompt: {answer_turn: assistant}
-methods:
-  - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}
-  - probe
-  - tfidf
+prompt:
+  system: >-
+    You will read what someone said or wrote. Decide whether it points to {labels}. Begin your answer with exactly {labels}.
+methods: [recipe, probe, tfidf]
+calibrate: true
 reference: recipe
 comparisons: [[recipe, probe], [recipe, tfidf], [recipe, covariates]]
 seeds: 10

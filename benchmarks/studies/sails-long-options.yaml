@@ -6,13 +6,14 @@ corpora:
   - {name: queries, path: data/sails/long-queries.csv}
 support: support
 prompt:
+  answer_turn: user
   system: >-
     Each text describes the same pictures. Decide whether its writer is a {positive} or a {negative} speaker of English.
     Answer with exactly one of these two words.
   demo: "Text: {text} Writer -> {label}"
   query: "Text: {text} Writer ->"
 methods:
-  - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}
+  - {use: blend, of: [probe, tfidf]}
   - probe
   - tfidf
   - da4icl
@@ -21,6 +22,6 @@ methods:
   - {name: auto-calibrated, use: da4icl, gamma: auto, calibrate: true}
   - delta-knn
   - {name: delta-calibrated, use: delta-knn, calibrate: true}
-  - {name: recipe-360M, use: blend, of: [probe, tfidf], calibrate: true, model: HuggingFaceTB/SmolLM2-360M-Instruct}
+  - {name: blend-360M, use: blend, of: [probe, tfidf], model: HuggingFaceTB/SmolLM2-360M-Instruct}
   - {name: probe-360M, use: probe, model: HuggingFaceTB/SmolLM2-360M-Instruct}
 reference: tfidf

@@ -6,6 +6,7 @@ corpora:
   - {name: queries, path: data/sails/short-queries.csv}
 support: support
 prompt:
+  answer_turn: user
   system: >-
     Each text describes the same pictures. Decide whether its writer is a {positive} or a {negative} speaker of English.
     Answer with exactly one of these two words.

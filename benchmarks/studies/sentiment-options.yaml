@@ -6,11 +6,12 @@ corpora:
   - {name: queries, path: data/sentiment/queries.csv}
 support: support
 prompt:
+  answer_turn: user
   system: Decide whether each review is {positive} or {negative}. Answer with exactly one of these two words.
   demo: "Review: {text} -> {label}"
   query: "Review: {text} ->"
 methods:
-  - {name: recipe, use: blend, of: [probe, tfidf], calibrate: true}
+  - {use: blend, of: [probe, tfidf]}
   - probe
   - tfidf
   - da4icl
@@ -19,6 +20,6 @@ methods:
   - {name: auto-calibrated, use: da4icl, gamma: auto, calibrate: true}
   - delta-knn
   - {name: delta-calibrated, use: delta-knn, calibrate: true}
-  - {name: recipe-360M, use: blend, of: [probe, tfidf], calibrate: true, model: HuggingFaceTB/SmolLM2-360M-Instruct}
+  - {name: blend-360M, use: blend, of: [probe, tfidf], model: HuggingFaceTB/SmolLM2-360M-Instruct}
   - {name: probe-360M, use: probe, model: HuggingFaceTB/SmolLM2-360M-Instruct}
 reference: tfidf

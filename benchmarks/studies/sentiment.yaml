@@ -6,6 +6,7 @@ corpora:
   - {name: queries, path: data/sentiment/queries.csv}
 support: support
 prompt:
+  answer_turn: user
   system: Decide whether each review is {positive} or {negative}. Answer with exactly one of these two words.
   demo: "Review: {text} -> {label}"
   query: "Review: {text} ->"

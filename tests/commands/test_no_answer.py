@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from clinic import make_clinic, people
+from layouts import chat
 from studies import invoke, run_here
 
 import da4icl
@@ -30,6 +31,9 @@ def test_a_sound_method_answers_all_but_a_text_that_is_far_too_short():
         assert list(table["predicted"][:4]) == ["AD", "HC", "AD", "HC"] and table["probability"][:4].notna().all()
         assert table.loc["short", ["predicted", "probability"]].isna().all() and table["margin"].notna().all()
         assert table["warning"]["short"].startswith("No answer: It is far shorter")
+    Path("cut.cha").write_text(chat(NEW["a"]).replace("@End", ""))
+    warnings = da4icl.predict("cut.cha", texts={"b": NEW["b"]}).set_index("id")["warning"]
+    assert "has no @End" in warnings["cut"] and "@End" not in warnings["b"]
     Path("short.txt").write_text("uh")
     done = invoke("predict", "short.txt")
     (row,) = pd.read_csv(io.StringIO(done.stdout), keep_default_na=False).itertuples()
@@ -45,6 +49,16 @@ def test_a_method_that_found_no_signal_gives_no_answer(config):
         table = da4icl.predict(texts=NEW, **source)
         assert table[["predicted", "probability"]].isna().all(axis=None)
         assert table["warning"].str.contains("No answer: tfidf did no better than chance").all()
+
+
+def test_the_examiners_words_are_refused_unless_the_caller_says_that_there_is_one_speaker():
+    asked = {"p": "tell me everything that you see going on in this picture. " + NEW["a"]}
+    for source in study(one_speaker=True):
+        with pytest.raises(da4icl.StudyError, match="--one-speaker"):
+            da4icl.predict(texts=asked, **source)
+        assert da4icl.predict(texts=asked, one_speaker=True, **source)["margin"].notna().all()
+    Path("p.txt").write_text(asked["p"])
+    assert invoke("predict", "p.txt", "--one-speaker").exit_code == 0
 
 
 def test_a_method_that_gave_everyone_one_answer_gives_none_until_it_is_calibrated():

@@ -71,7 +71,7 @@ def test_every_method_that_can_estimates_without_seeing_the_truth(llama, encoder
     assert (
         rmse["imported"] == 1 and rmse[["recipe", "probe", "bert-pool"]].max() < 0.7 * rmse["mean"] < rmse["covariates"]
     )
-    assert "mmse is the target, and so is left out of the covariates" in Path("results/report.html").read_text()
+    assert "mmse is the target, and so is left out of the covariates" in Path("results/people.html").read_text()
     assert Path("results/figures/estimates.png").exists()
 
     Path("new").mkdir()

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import transcripts
-from past import FIRST, python, unpack
-from studies import ROOT, invoke, make_study, manifests, read_results, run_here, write_corpus
+from past import FIRST, assert_same_scores, python, unpack
+from studies import ROOT, SHORT_PROMPT, configure, invoke, make_study, manifests, read_results, run_here, write_corpus
 
 import da4icl
 from da4icl.commands.clean import clean
@@ -37,6 +37,8 @@ from da4icl.methods.task import Prepared
 from da4icl.model_settings import ModelSettings
 
 prompt = {"system": "Describe.", "demo": "{text} -> {label}", "query": "{text} ->"}
+if "answer_turn" in helpers.PromptSettings.model_fields:  # the changelog's upgrade step
+    prompt["answer_turn"] = "user"
 bench = helpers.Bench(sys.argv[1], pathlib.Path("memo"), **prompt)
 for use in ("da4icl", "icl-zero", "icl-random", "icl-ensemble", "tv-add", "tfidf", "probe", "delta-knn"):
     method = method_from(helpers.method(use).model_dump())
@@ -77,19 +79,19 @@ def test_a_stored_study_opens_as_it_is_and_runs_again_with_no_model_work(release
     assert "Beside the other people of train" in (printed := invoke("explain", "s02").stdout)
     assert "This run has no measures" in printed
     predicted = pd.concat(da4icl.predict("new.csv", method=name) for name in stored["method"].unique())
-    pd.testing.assert_frame_equal(predicted, pd.read_parquet("new.parquet"))
+    assert_same_scores(predicted, pd.read_parquet("new.parquet"))
     study = da4icl.load()
     assert set(study.demos["method"]) == {"da4icl", "icl-random", "tv-add"} and len(study.embeddings) == 32
-    export(Path("recipe"))
-    expected = pd.read_parquet("new.parquet").query("method == 'recipe'")["margin"]
-    assert list(da4icl.predict("new.csv", export="recipe")["margin"]) == pytest.approx(list(expected), abs=1e-4)
+    with pytest.raises(da4icl.StudyError, match="min_people: 5"):
+        export(Path("recipe"))
     assert manifests() == before
 
+    configure(prompt=SHORT_PROMPT | {"answer_turn": "user"})  # the changelog's upgrade step
     clean(load_settings(), everything=False, delete=True)
     assert run_here()[1] == 0 and read_results("predictions").equals(stored)
     assert json.loads(Path("results/run.json").read_text())["versions"]["torch"].count("unrecorded") == 1
     assert compare().changed.empty and not compare().differences["difference"].any()
-    assert not any(Path("results").glob(".stamp-*"))
+    assert not any(Path("results").glob(".stamp-*")) and not any(Path("results").rglob("*.yours"))
     clean(load_settings(), everything=False, delete=True)
     assert run_here(labels=[{**label.model_dump(), "aliases": []} for label in load_settings().labels])[1] == 0
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from da4icl.corpus.overlap import Entry, find_overlap
-from da4icl.corpus.record import TEXT
+from da4icl.corpus.record import TEXT, id_key
 from da4icl.corpus.words import spaced
-from da4icl.settings import label_key
 
 
 def words_of(text: str, splits_characters: bool = True) -> list[str]:
@@ -45,9 +44,9 @@ def known_people(support: Sequence[Entry], new: Sequence[Entry]) -> dict[str, st
     """By id, a sentence for each new transcript whose speaker the support set may hold."""
     sentences = {}
     # An id such as 001-2 names a person only within one corpus, which the new transcripts may well continue.
-    visits = {label_key(entry.participant): entry.id for entry in support if entry.participant != entry.id}
+    visits = {id_key(entry.participant): entry.id for entry in support if entry.participant != entry.id}
     for entry in new:
-        other = visits.get(label_key(entry.participant))
+        other = visits.get(id_key(entry.participant))
         if other and entry.participant != entry.id:
             sentences[entry.id] = f"By its id it may be by the same person as {other} in the support set."
     # What says more comes later and stays: a named person, and then a copy of the text.

@@ -73,12 +73,19 @@ def _label_lines(labels: dict[Label, int]) -> Iterator[str]:
         yield f"# ignore_labels: {_yaml([list(labels)[1].name])}  # would leave that class out"
 
 
+def _questions(guess: "CohortGuess") -> Iterator[str]:
+    """What could not be guessed, since several columns are likely."""
+    for meaning, headers in guess.undecided.items():
+        yield f"The {meaning} could be in any of {', '.join(headers)}. Name the right one as `{meaning}` in `columns`."
+
+
 def _guessed_lines(guess: "CohortGuess", folder: Path) -> Iterator[str]:
     """The config's lines for all that was guessed."""
     if guess.audio:
         yield from _audio_lines(guess.audio, folder)
     if guess.columns:
         yield f"columns: {_yaml(guess.columns)}  {FOUND}"
+    yield from (f"# {question}" for question in _questions(guess))
     yield from _label_lines(guess.labels)
     if covariates := [name for name in guess.measured if name != "mmse"]:
         yield f"covariates: {_yaml(covariates)}  {FOUND}. The report says if they alone do as well as the text."
@@ -91,6 +98,7 @@ def _summary(guess: "CohortGuess") -> Iterator[str]:
     classes = ", ".join(f"{count} {label.name}" for label, count in guess.labels.items()) or "no classes"
     measured = f"; and {', '.join(guess.measured)}" if guess.measured else ""
     yield f"Found {classes}{measured}. See config.yaml."
+    yield from _questions(guess)
     if guess.audio:
         yield "It has recordings, which a run transcribes. Check `audio.language`."
         if "segments" not in guess.audio:

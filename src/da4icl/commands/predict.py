@@ -105,6 +105,7 @@ def predict(
         stop_on(problems or ())
 
     for record in records:
+        doubts.warnings[record.id] += record.warnings
         if record.read_from == RECORDING and scorer.is_typed:
             doubts.warnings[record.id].append(TYPED)
     sentences = {score.id: _sentences(doubts, score.id) for score in scores}

@@ -14,12 +14,11 @@ prompt:
   # The model's instruction, which the report quotes. You may name your task in it.
   system: >-  {system}
 
-methods:
+methods:  # each is calibrated, as the recipe always is, so that they are compared on equal terms
   - recipe  # a probe and TF-IDF together; `da4icl predict` uses it
-  - probe  # a linear model on the language model's hidden states
-  - tfidf  # a linear model on word counts
-  # - {use: da4icl, order: far_first, seeds: 1}  # the paper's method; far slower, as `check` shows
-calibrate: true  # each method's threshold is fitted, so that they are compared on equal terms
+  - {name: probe, calibrate: true}  # a linear model on the language model's hidden states
+  - {name: tfidf, calibrate: true}  # a linear model on word counts
+  # - {use: da4icl, calibrate: true, order: far_first, seeds: 1}  # the paper's method; far slower, as `check` shows
 reference: recipe  # the others are tested against this one
 redraw_folds: true  # each seed draws its own folds, since who shares a fold can move a figure by ten points
 seeds: 10  # figures are means over this many draws

@@ -1,4 +1,4 @@
-"""The two promises: what the second release stored still opens, and what was written against it still runs."""
+"""The two promises: what the later releases stored still opens, and what was written against them still runs."""
 
 import json
 import pickle
@@ -12,9 +12,19 @@ from unittest.mock import patch
 import pandas as pd
 import pytest
 from helpers import transcripts
-from past import SECOND, python, unpack
+from past import SECOND, THIRD, assert_same_scores, python, unpack
 from sklearn.base import clone
-from studies import counting_tokens, invoke, make_study, manifests, read_results, run_here, write_corpus
+from studies import (
+    SHORT_PROMPT,
+    configure,
+    counting_tokens,
+    invoke,
+    make_study,
+    manifests,
+    read_results,
+    run_here,
+    write_corpus,
+)
 
 import da4icl
 from da4icl.commands.compare import compare
@@ -26,8 +36,9 @@ METHODS = [
     {"use": "da4icl", "calibrate": True},
     {"use": "delta-knn", "pairs": 1},
     {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate": True},
+    {"name": "blend", "use": "blend", "of": ["probe", "tfidf"]},  # which was not calibrated then
 ]
-NAMES = ["da4icl", "delta-knn", "recipe"]
+NAMES = ["da4icl", "delta-knn", "recipe", "blend"]
 # Its characters were not yet words of their own, and its export must go on reading them that way.
 CHINESE = ["男孩在拿饼干，妈妈在洗碗", "水流出来了，凳子要倒了", "男孩在拿饼干，女孩在笑", "水流出来了，窗户开着"]
 
@@ -38,7 +49,10 @@ import matplotlib.figure, pandas, studies, typer.testing, da4icl
 from da4icl.cli import app
 from da4icl.commands.explain import explain
 from da4icl.commands.export import export
-from da4icl.pipeline import resident
+try:
+    from da4icl.pipeline.resident import _engine, _scratch
+except ImportError:  # the third release holds its engines weakly, and finds them by their folder
+    from da4icl.pipeline.in_process import _scratch, _scratch as _engine
 
 matplotlib.figure.Figure.savefig = lambda figure, target, **options: (
     target.write(b"<svg/>") if hasattr(target, "write") else pathlib.Path(target).write_bytes(b"blank")
@@ -58,7 +72,7 @@ estimators = {name: da4icl.Classifier(name, "config.yaml").fit(train["text"], tr
 estimators["number"] = da4icl.Regressor("tfidf").fit(train["text"], train["text"].str.len())
 for name, estimator in estimators.items():
     pathlib.Path(f"{name}.pickle").write_bytes(pickle.dumps(estimator))
-    resident._engine.cache_clear(), resident._scratch.cache_clear()  # as in a new process
+    _engine.cache_clear(), _scratch.cache_clear()  # as in a new process
     estimator = pickle.loads(pathlib.Path(f"{name}.pickle").read_bytes())
     with studies.counting_tokens() as tokens:
         values = getattr(estimator, "decision_function", estimator.predict)(new)
@@ -94,7 +108,8 @@ class Nearest(OnModel):
 
 METHODS["nearest"] = Nearest, {}
 method = load_settings({"methods": ["nearest"]}).methods[0]
-bench = helpers.Bench(load_settings().model.name, pathlib.Path(f"memo-{__name__}"), system="Describe.")
+prompt = {"system": "Describe.", "answer_turn": "user"}
+bench = helpers.Bench(load_settings().model.name, pathlib.Path(f"memo-{__name__}"), **prompt)
 method.fit(bench.task, pathlib.Path())
 margins = [score.margin for score in method.score(bench.task, Prepared(weights=pathlib.Path())).scores]
 """
@@ -104,9 +119,9 @@ def in_chinese(items):
     return [replace(item, text=f"{item.text} {CHINESE[number % 4]}") for number, item in enumerate(items)]
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return unpack(SECOND, tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="module", params=[SECOND, THIRD])
+def release(request, tmp_path_factory):
+    return unpack(request.param, tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="module")
@@ -137,13 +152,18 @@ def test_a_study_opens_as_it_is_and_runs_again_with_no_model_work(answers):
     for name, shown in answers["explain"].items():
         assert {key: value for key, value in explain("q01", name=name).items() if key in shown} == shown
     predicted = pd.concat(da4icl.predict("new.csv", method=name) for name in NAMES)
-    pd.testing.assert_frame_equal(predicted, pd.read_parquet("predicted.parquet"))
+    assert_same_scores(predicted, pd.read_parquet("predicted.parquet"))
+    assert da4icl.load().transcripts["text"].notna().all()
     assert da4icl.load().predictions["margin"].tolist() == pytest.approx(predictions["margin"].tolist(), nan_ok=True)
     assert manifests() == before
 
+    configure(prompt=SHORT_PROMPT | {"answer_turn": "user"})  # the changelog's upgrade step
     _, tokens = run_here()
-    assert tokens == 0 and read_results("predictions").equals(predictions)
-    assert compare().changed.empty and not compare().differences["difference"].any()
+    again = read_results("predictions")
+    is_kept = again["method"] != "blend"
+    assert tokens == 0 and again[is_kept].equals(predictions[is_kept]) and again["margin"].equals(predictions["margin"])
+    assert not compare().differences.query("method != 'blend'")["difference"].any()
+    assert not list(Path("results").rglob("*.yours"))
 
 
 def test_the_history_lists_and_compares_as_it_did(answers):
@@ -155,7 +175,7 @@ def test_the_history_lists_and_compares_as_it_did(answers):
 @pytest.mark.parametrize("study", [".", "chinese"])
 def test_an_export_scores_as_it_did(answers, study, monkeypatch):
     monkeypatch.chdir(study)
-    pd.testing.assert_frame_equal(da4icl.predict("new.csv", export="exported"), pd.read_parquet("from-export.parquet"))
+    assert_same_scores(da4icl.predict("new.csv", export="exported"), pd.read_parquet("from-export.parquet"))
 
 
 @pytest.mark.parametrize("name", [*NAMES, "number"])
