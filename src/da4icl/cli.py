@@ -14,6 +14,7 @@ from da4icl.commands.run import ONLY_LOOKING as ONLY_LOOKING
 from da4icl.commands.run import run as run_study
 from da4icl.errors import StudyError
 from da4icl.files import print_any_character
+from da4icl.pipeline.run_state import message_of
 from da4icl.settings import AudioSettings, Reading
 from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.settings.types import complaints
@@ -253,4 +254,4 @@ def main() -> None:
     try:
         app()
     except (StudyError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {message_of(error)}")

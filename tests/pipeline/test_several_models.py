@@ -29,7 +29,7 @@ def test_each_model_gives_what_it_would_in_a_study_of_its_own_and_the_report_com
         (["half"], "bfloat16", False),
         (["da4icl[model=deep]"], "float32", True),
     ]
-    assert read_results("tables/models")["Model"].tolist() == [str(llama), deep, str(llama)]
+    assert read_results("tables/models")["Model"].tolist() == ["local model 1", "local model 2", "local model 1"]
     assert Path("results/figures/scale.png").exists()
     shown = explain("q00", name="da4icl[model=deep]")
     assert shown["model"] == deep and len(shown["gamma"]) == 6
