@@ -10,7 +10,6 @@ from da4icl.commands.init import init_study
 from da4icl.config.loading import load_settings
 from da4icl.corpus.reader import read_corpus
 from da4icl.errors import StudyError
-from da4icl.settings import PromptSettings
 
 TFIDF = ("--config", "methods=[tfidf]", "reference=tfidf")
 HEADERS = {
@@ -73,13 +72,11 @@ def test_other_classes_stay_text_and_get_a_prompt_of_their_own(names):
 
 
 @pytest.mark.parametrize("labels", [("AD", "HC"), ("AD", "MCI", "HC")])
-def test_the_config_shows_the_default_prompt_where_the_user_can_name_their_own_task(labels):
+def test_the_config_shows_a_prompt_that_names_no_picture_for_the_user_to_edit(labels):
     people("support", 9, labels).to_csv("cohort.csv", index=False)
     settings, _ = read("cohort.csv")
-    assert settings.prompt.system == PromptSettings().for_classes(len(labels)).system
-    config = Path("config.yaml").read_text()
-    assert "Name your own task" in config
-    edited = config.replace('"Cookie Theft" picture', "story of Cinderella")
+    assert "{labels}" in settings.prompt.system and "picture" not in settings.prompt.system
+    edited = Path("config.yaml").read_text().replace("You will read", "The task is the story of Cinderella. Read")
     Path("config.yaml").write_text(edited)
     assert "the story of Cinderella" in load_settings().prompt.system
     Path("config.yaml").write_text(edited + "prompt: {system: Mine.}\n")

@@ -119,12 +119,12 @@ def test_a_source_of_labels_that_only_the_first_site_has():
 def test_naming_a_column_that_only_the_support_corpus_has():
     table("b.csv", SITE_A | {"Samples": "b{n}"})
     config = two_sites({"path": "b.csv"}, target="moca", folds=2)
-    table("a.csv", SITE_A | {"Who": "p{n}", "Total": "1{n}"})
-    follow(preview(config).findings.errors[0], config, "Total")
-    (warning,) = (warning for warning in preview(config).findings.warnings if "name no participant" in warning)
-    follow(warning, config, "Who")
+    table("a.csv", SITE_A | {"Who": "p{n}", "Total": "1{n}", "visit": "{n}"})
+    for cause, header in {"target is moca": "Total", "name no participant": "Who"}.items():
+        (error,) = (error for error in preview(config).findings.errors if cause in error)
+        follow(error, config, header)
     after = preview(config)
-    assert after.findings.errors == [] and warning not in after.findings.warnings
+    assert after.findings.errors == []
     assert (after.rows[1]["participant"], after.rows[1]["further"]) == ("p1", '{"moca": 11.0}')
 
 

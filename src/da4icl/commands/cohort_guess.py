@@ -30,7 +30,7 @@ MOST_CLASSES = 10
 LONGEST_LABEL = 40  # characters
 AD, HC = Settings().labels
 MCI = Label(name="MCI", text="Mild Cognitive Impairment")
-# Further spellings of the classes that the default prompt is about.
+# Further spellings of the usual classes.
 KNOWN = {AD: r"ads|alzheimer.*|demented", MCI: r"mcis", HC: r"controls|healthy.*|hcs|nc|normal"}
 POSITIVE = ("1", "yes", "true", "positive", "pos")  # such a class comes first, where there are two
 
@@ -47,17 +47,13 @@ class CohortGuess:
     problems: int = 0
     audio: dict[str, str] | None = None  # where there are recordings without transcripts
 
-    @property
-    def is_about_dementia(self) -> bool:
-        return not self.labels or any(label.text in (AD.text, MCI.text) for label in self.labels)
-
 
 def _as_ids(names: Iterable[str]) -> set[str]:
     return {id_key(clean_id(name)) for name in names}
 
 
 def _usual_class(value: str) -> Label | None:
-    """The class of the default prompt that a value spells, if any."""
+    """The usual class that a value spells, if any."""
     key = label_key(value)
     return next((label for label, more in KNOWN.items() if key in label.spellings or re.fullmatch(more, key)), None)
 
