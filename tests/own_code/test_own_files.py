@@ -78,9 +78,9 @@ def test_the_commands_find_helpers_and_no_file_of_the_study_hides_a_module():
     command("da4icl", "run")
     assert set(read_results("predictions").query("method == 'mine'")["margin"]) == {6}
     write("Snakefile", "import da4icl\ninclude: da4icl.SNAKEFILE\n")
-    assert "Nothing to be done" in command("snakemake", "-n", "--rerun-triggers", "mtime").stdout
+    assert "Nothing to be done" in command("snakemake", "all", "-n", "--rerun-triggers", "mtime").stdout
     write("numbers/a.txt", "2")
-    assert "rule score" in command("snakemake", "-n").stdout
+    assert "rule score" in command("snakemake", "all", "-n", "--rerun-triggers", "mtime").stdout
 
 
 def test_two_files_each_have_their_own_helper_of_one_name():
@@ -168,6 +168,16 @@ class Mine(Method):
     def values(self, task, prepared):
         return [int(Path("model.txt").read_text())] * len(task.queries)
 """
+ON_SELF = """\
+class Mine(Method):
+    _size: int = 0
+
+    def fit(self, task, folder):
+        self._size = len(task.support)
+
+    def values(self, task, prepared):
+        return [self._size] * len(task.queries)
+"""
 IN_PLACE = """\
 class Mine(OnModel):
     uses_embeddings = True
@@ -183,10 +193,11 @@ class Mine(OnModel):
     [
         (REMEMBERS.format("KEPT"), "would leak labels between folds"),
         (IN_A_FILE, "would leak labels between folds"),
+        (ON_SELF, "Save it in a file in `folder`"),
         (IN_PLACE, "Change a copy"),
     ],
 )
-def test_other_ways_from_fold_to_fold_are_refused_before_a_run(llama, source, message):
+def test_other_state_that_would_outlast_a_call_is_refused_before_a_run(llama, source, message):
     write("mine.py", HEAD + source)
     make_study(llama, methods=["mine.py:Mine"])
     shown = invoke("check")

@@ -16,7 +16,7 @@ from da4icl.methods.abilities import Marked
 from da4icl.methods.base import Method
 from da4icl.methods.needs import Needs
 from da4icl.methods.task import Prepared, Task
-from da4icl.own_code.loading import Definition
+from da4icl.own_code.loading import Definition, WrongResult
 from da4icl.settings import ModelSettings
 
 # What a class may write, and is then called as `Method`'s is.
@@ -69,6 +69,11 @@ def _own_copy(task: Task) -> Task:
     return replace(task, support=support, queries=queries)
 
 
+def _state_of(method: Method) -> str:
+    """A method's attributes in a form that can be compared, whatever they hold."""
+    return repr(method.__getstate__())
+
+
 class _OnFreshInstance:
     """A member that runs on a new instance each time, so that nothing kept on `self` reaches another fold."""
 
@@ -82,13 +87,20 @@ class _OnFreshInstance:
         return self._function if method is None else partial(self._call, method)
 
     def _call(self, method: Method, task: Task, *arguments: Any, **options: Any) -> Any:
-        for argument in arguments:  # what `fit` saves is no input of the user's
-            folder = argument.weights if isinstance(argument, Prepared) else argument
-            if isinstance(folder, Path):
-                self._definition.reads.ignore(folder)
+        definition = self._definition
+        given = arguments[0] if arguments else None  # the folder of `fit`, or what was prepared
+        if isinstance(folder := given.weights if isinstance(given, Prepared) else given, Path):
+            definition.reads.ignore(folder)  # what `fit` saves is no input of the user's
         fresh = self._kind.__new__(self._kind)
         fresh.__setstate__(deepcopy(method.__getstate__()))
-        return self._function(fresh, _own_copy(task), *arguments, **options)
+        before = _state_of(fresh)
+        result = self._function(fresh, _own_copy(task), *arguments, **options)
+        if isinstance(given, Path) and not any(given.iterdir()) and _state_of(fresh) != before:
+            raise WrongResult(
+                f"{definition.place('fit')}: `fit` keeps what it learns only on `self`, where `values` will not find "
+                "it. Save it in a file in `folder`, and read that from `prepared.fitted(name)`."
+            )
+        return result
 
 
 def own_class(definition: Definition) -> type[Method]:

@@ -116,13 +116,14 @@ class Reads:
 
 
 def _reader(frame: Any) -> Reads | None:
-    """The user's code for which a frame works. None if it works for us, or for a library that is being imported."""
+    """The user's code for which a frame works. None if it works for us, or to import or look up a library."""
     while frame:
         if "__own_reads__" in frame.f_globals:
             return frame.f_globals["__own_reads__"]
         module = str(frame.f_globals.get("__name__"))
         is_ours = module.startswith("da4icl.") and module != IMPORTER
-        if is_ours or (frame.f_code.co_name == "<module>" and is_installed(frame.f_code.co_filename)):
+        is_import = frame.f_code.co_name == "<module>" and is_installed(frame.f_code.co_filename)
+        if is_ours or is_import or module.startswith("importlib.metadata"):
             return None
         frame = frame.f_back
     return None
