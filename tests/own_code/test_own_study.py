@@ -110,7 +110,7 @@ def test_a_class_gets_redrawn_folds_calibration_blends_and_predict_and_only_thos
         middle = counts[folds.index[folds != folds["s00"]]].mean()
         assert rows["margin"][seed, "s00"] == pytest.approx(counts["s00"] - middle, abs=1e-4)
     assert da4icl.predict(texts={"x": "the a the"}, method="words")["margin"][0] == pytest.approx(3 - counts.mean())
-    assert da4icl.predict(texts={"x": "the a the"}, method="blend")["probability"].notna().all()
+    assert da4icl.predict(texts={"x": "the a the"}, method="blend")["margin"].notna().all()
     assert explain("s00", name="blend", with_influence=True)["parts"][0]["margin"] == pytest.approx(
         rows["margin"][0, "s00"], abs=1e-4
     )

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from da4icl.engine.memo import COMPUTING, Cache, Memo, installed
+from da4icl.engine.memo import COMPUTING, Cache, Memo, installed, memo_name
+from da4icl.engine.memo import VERSION as VERSION
 from da4icl.engine.passes import Floats, Pass, Read
 from da4icl.engine.progress import Progress
 from da4icl.engine.tree import size_of, walk
@@ -21,17 +22,10 @@ from da4icl.hashing import digest
 if TYPE_CHECKING:
     from da4icl.engine.running.runner import Runner
 
-# Names the engine's arithmetic, and so the memo. Give it any new value when a change moves the numbers that are read.
-VERSION = ("928fbde3001fae057c16", "737435aa389acec9ca9e04712bf60c49274716eac2af82fcab18f5a2c04b15ac")
 REUSE_CHECK = b"reuse is exact".ljust(16)  # in the memo key of the verdict
 # Held while a network runs. Its hooks and adapters, torch's random numbers and its choice of attention are all shared
 # between threads.
 NETWORK_LOCK = RLock()
-
-
-def memo_name(identity: object) -> str:
-    """The name of the cache's folder for one model's passes."""
-    return digest([identity, VERSION])
 
 
 def _merge(passes: Iterable[Pass]) -> list[Pass]:

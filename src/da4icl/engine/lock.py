@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter
 
-from da4icl.engine.engine import memo_name
+from da4icl.engine.memo import memo_name
 from da4icl.engine.model_files import check_weights, hub_errors
 from da4icl.errors import StudyError
 from da4icl.files import write_json

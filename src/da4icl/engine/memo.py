@@ -24,9 +24,12 @@ from numpy.typing import NDArray
 
 from da4icl.engine.passes import Floats
 from da4icl.files import replacing
+from da4icl.hashing import digest
 
 log = logging.getLogger(__name__)
 
+# Names the engine's arithmetic, and so the memo. Give it any new value when a change moves the numbers that are read.
+VERSION = ("928fbde3001fae057c16", "737435aa389acec9ca9e04712bf60c49274716eac2af82fcab18f5a2c04b15ac")
 FLUSH_SECONDS = 30
 FLUSH_BYTES = 64 * 2**20
 KEY = np.dtype("V16")
@@ -34,6 +37,11 @@ VALUE_BYTES = 4  # of a float32
 COMPUTING = ("torch", "transformers")  # the packages whose versions are recorded with every value
 
 Versions = set[tuple[str, str]]  # of a package and its version
+
+
+def memo_name(identity: object) -> str:
+    """The name of the cache's folder for one model's passes."""
+    return digest([identity, VERSION])
 
 
 def installed(*packages: str) -> Versions:

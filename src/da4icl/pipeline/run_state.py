@@ -44,10 +44,10 @@ class JobProgress(TypedDict):
     is_done: bool
 
 
-def hand_over_summary(summary: Path) -> None:
+def hand_over_summary(summary: str) -> None:
     """Gives `da4icl run`, if that is watching, the summary of the results that were asked for."""
     if PROGRESS.is_dir():
-        shutil.copy(summary, SUMMARY)
+        SUMMARY.write_text(summary, encoding="utf-8")
 
 
 def close_study() -> None:

@@ -106,7 +106,7 @@ class Study:
                 record_reads(own_files)
                 code_digests.keep(self._package)
                 if PUBLISHED not in self._to_do:  # with nothing to do, Snakemake does not call `on_success`
-                    run_state.hand_over_summary(results_folder.SUMMARY)
+                    run_state.hand_over_summary(results_folder.summary())
         return plan
 
     def _find_work(self, plan: Plan) -> None:
@@ -274,10 +274,10 @@ class Study:
         if not results_folder.is_current(self.plan.report):
             return
         if os.environ.get(run_state.CALLER_PRINTS):
-            run_state.hand_over_summary(results_folder.SUMMARY)
+            run_state.hand_over_summary(results_folder.summary())
         else:
             print_any_character()
-            print(results_folder.SUMMARY.read_text(encoding="utf-8"), end="", flush=True)
+            print(results_folder.summary(), end="", flush=True)
 
     def on_error(self) -> None:
         run_state.close_study()
