@@ -33,14 +33,15 @@ def test_warnings_keep_their_gravity_and_their_forms_when_merged_prefixed_and_st
 
 
 def test_a_run_prints_each_warning_once_whether_or_not_it_validates():
-    make_cohort("no model is needed", methods=["tfidf"], ignore_labels=["other"], covariates=["income"])
+    make_cohort("no model is needed", methods=["tfidf"], ignore_labels=["other"])
     with Path("train.csv").open("a") as table:
         table.write("x,other,the boy\n")
+        table.write(Path("train.csv").read_text().splitlines()[1].replace("s00", "copy") + "\n")
     run_here()
-    assert "income" not in Path("results/summary.txt").read_text()
-    assert command("da4icl", "run").stderr.count("the covariate income") == 1
+    assert "near-copies" not in Path("results/summary.txt").read_text()
+    assert command("da4icl", "run").stderr.count("are near-copies") == 1
 
     shutil.rmtree(plan_of().validate.folder)
     printed = command("da4icl", "run", plan_of().validate.folder / "node.json").stderr
-    assert printed.count("the covariate income") == 1
+    assert printed.count("Warning:") == printed.count("are near-copies") == 1
     assert "Left out: train: 1 labelled 'other'" in printed

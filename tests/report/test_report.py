@@ -204,7 +204,7 @@ def test_a_study_without_query_labels_is_predicted_and_half_precision_reports_it
     # Whether rounding differs on a tiny model depends on the CPU, so the reused path is put slightly off.
     dense = kernels._dense
     monkeypatch.setattr(kernels, "_dense", lambda *arguments: 1.01 * dense(*arguments))
-    make_study(llama)
+    make_study(llama, prompt=SHORT_PROMPT | {"answer_turn": "user"})  # under which some margins lie near 0
     configure(model=yaml.safe_load(Path("config.yaml").read_text())["model"] | {"dtype": "bfloat16"})
     write_corpus("test.csv", [replace(t, label="") for t in transcripts("queries", 4)])
     run_here()

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sounds
+import tiny
 from helpers import sentence
 from matplotlib.text import Text
 from studies import SHORT_PROMPT, configure, run_here
@@ -163,3 +165,15 @@ def test_local_models_and_a_users_own_code(llama, encoder):
     ]
     assert "zqcode.py:Counter" in set(pd.read_csv("results/metrics.csv")["method"])
     assert re.search(r"local model 2</td><td[^>]*>[^<]*zqmodels/zqsecond", Path("results/people.html").read_text())
+
+
+def test_recordings_of_one_speaker_with_a_local_recogniser(tones, recogniser):
+    shutil.copytree(recogniser, "zqwhisper")
+    for number in range(8):
+        words = " ".join(np.random.default_rng(number).choice(tiny.WORDS, 9))
+        sounds.write(f"zqaudio/{['ad', 'cn'][number % 2]}/zq{number}.wav", sounds.said(words))
+    configure(corpora=[{"name": "home", "path": "zqaudio"}], folds=2, methods=["tfidf"], model={"device": "cpu"})
+    run_here(audio={"model": "zqwhisper"}, one_speaker=True, seeds=1)
+    assert shared_files_with(PLANTED) == {}
+    methods = Path("results/methods.txt").read_text()
+    assert "by local model 1" in methods and "assuming that every word transcribed was the participant's" in methods

@@ -14,6 +14,7 @@ from da4icl.evaluation.subgroups import MISSING, OTHER, bands, categories
 from da4icl.methods.base import Method
 from da4icl.own_code.loading import is_reference
 from da4icl.report.run_record import RunRecord
+from da4icl.settings import ModelSettings
 from da4icl.study_folder import in_study
 
 FEWEST = 5  # people whom a figure about age, education, MMSE or the like must describe
@@ -92,7 +93,8 @@ class Paths:
     def _name(self, method: Method) -> str:
         """A method's name, in which a sweep may have put a file or a model's folder."""
         name = method.name
-        if model := getattr(method, "model", None):
+        model = getattr(method, "model", None)
+        if isinstance(model, ModelSettings):
             public = model.model_copy(update={"name": self.of_model(model.name)})
             name = _replaced(name, {f"model={model.short_name}": f"model={public.short_name}"})
         return self.within(method, name)
@@ -103,7 +105,9 @@ class Paths:
 
     def within(self, method: Method, text: str) -> str:
         """A text about one method, without the paths that its settings hold."""
-        own = {text for part in method.parts for text in _texts_in(part.model_dump(mode="json", exclude={"model"}))}
+        own = {text for part in method.parts for text in _texts_in(part.model_dump(mode="json"))}
+        # No description names its language model, whose folder may be called `model`.
+        own -= {part.needs.own_model.name for part in method.parts if part.needs.own_model}
         return _replaced(text, {path: public for path, public in self.stand_ins.items() if path in own})
 
     def __call__(self, text: str) -> str:

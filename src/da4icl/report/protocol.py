@@ -152,7 +152,7 @@ def _methods(results: Results) -> Iterator[str]:
     if more := len(methods) - len(descriptions):
         descriptions.append(f"and {more} more, as in the config")
     yield f"The methods were: {'; '.join(descriptions)}."
-    if any(method.holds_out or part.needs.splits_support for method in methods.values() for part in method.parts):
+    if any(method.has_inner_folds for method in methods.values()):
         yield f"Whatever was chosen or calibrated used {INNER_FOLDS} inner folds of the support set."
     if results.calibrated:
         yield (

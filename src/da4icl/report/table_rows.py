@@ -54,6 +54,7 @@ class ConfoundRow(NamedTuple):
     difference: float
     ci_low: float
     ci_high: float
+    p: float  # NaN where no test is possible
     confound: bool
     standing: str  # of the best method against it: better, unclear or worse
     as_good: bool

@@ -62,7 +62,7 @@ def not_counted(results: Results) -> Iterator[str]:
         if overlaps.all():
             yield (
                 f"On {corpus}, there is no result: every labelled transcript shares its text or its participant with "
-                f"{support}, which the methods learned from. Test on other people, or set `folds` to cross-validate."
+                f"the support corpus, {support}. Test on other people, or set `folds` to cross-validate."
             )
         elif overlaps.any():
             yield (

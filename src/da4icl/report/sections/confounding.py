@@ -37,6 +37,8 @@ def against_the_best(results: Results, view: View, row: ConfoundRow) -> Wording:
     if row.n_methods > 1:
         brief = f"the best of {row.n_methods} methods, {best}, is {standing}"
         text = f"{brief}, in a test that corrects for having picked it"
+    if pd.isna(row.p):
+        text = f"{brief}, though the two cannot be tested on these people"
     # The two metrics can disagree, and a reader has just been told of the other.
     main_metric = results.target.main_metrics[0]
     if row.metric != main_metric and (winners := better_than(results, view, row.baseline)):

@@ -76,8 +76,7 @@ def _about_the_input(results: Results) -> Iterator[Doubt]:
 
 
 def _where(results: Results) -> str:
-    place = "people.html has" if results.settings.report.details else "`da4icl check` prints"
-    return f"{place} every warning in full."
+    return f"{'people.html' if results.settings.report.details else '`da4icl check`'} lists every warning."
 
 
 def _about(results: Results, methods: list[str], text: str, brief: str = "") -> Doubt:
