@@ -34,6 +34,10 @@ class Shape:
     def target(self) -> Target:
         return Classes("ABC"[: len(self.sizes)]) if len(self.sizes) > 1 else Quantity("score")
 
+    def allows(self, design: "Design") -> bool:
+        """Whether a cohort can be scored so: to be cross-validated, each class needs two people."""
+        return not design.folds or min(self.sizes) > 1
+
     def truth(self, random: np.random.Generator, scale: float = 1) -> np.ndarray:
         """Each person's class, as its place among the labels, or their number."""
         sizes = [round(scale * size) for size in self.sizes]
@@ -56,6 +60,8 @@ SHAPES = {
     "20+20+20": Shape((20, 20, 20)),
     "54+54": Shape((54, 54)),
     "number": Shape((60,)),
+    "1+30": Shape((1, 30)),
+    "3+30": Shape((3, 30)),
 }
 
 
@@ -188,15 +194,17 @@ def draw_population(random: np.random.Generator, shape: Shape, signal: float, mo
 
 @cache
 def signal_for(shape: Shape, model: Model, strength: float | None) -> float:
-    """The signal at which the model is this good in five folds."""
+    """The signal at which the model is this good in five folds, or held out if it cannot be cross-validated."""
     if strength is None:
         return 0.0
     metric = "balanced_accuracy" if shape.target.labels else "r"
+    design = Design(5) if shape.allows(Design(5)) else Design()
 
     def excess(signal: float) -> float:
         random = np.random.default_rng(0)
         cohorts = [draw_cohort(random, shape, signal, [model]) for _ in range(40)]
-        fits = [fit(shape, model, cohort, draw_folds(random, cohort, Design(5)), cohort) for cohort in cohorts]
+        pairs = zip(cohorts, cohorts[::-1], strict=True)
+        fits = [fit(shape, model, cohort, draw_folds(random, cohort, design), support) for cohort, support in pairs]
         return np.mean([fitted.answers.by_seed()[metric] for fitted in fits]) - strength
 
     return brentq(excess, 0, 12, xtol=0.02)

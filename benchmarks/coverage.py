@@ -32,10 +32,12 @@ REAL = [("Cinderella", "ADs", "Controls"), ("Cinderella", "ADs", "MCIs", "Contro
 
 def cells(data: Path | None) -> Iterator[tuple[str, Callable[[int], pd.DataFrame]]]:
     """Each cell's name, and the function that measures it on a number of cohorts."""
-    for cell in product(SHAPES, STRENGTHS, DESIGNS, (1, MOST_VISITS)):
-        yield " ".join(map(str, cell)), partial(figures_cell, *cell)
+    for shape, strength, design, visits in product(SHAPES, STRENGTHS, DESIGNS, (1, MOST_VISITS)):
+        if SHAPES[shape].allows(DESIGNS[design]):
+            yield f"{shape} {strength} {design} {visits}", partial(figures_cell, shape, strength, design, visits)
     for shape, design in product(SHAPES, ("held out", "5 folds")):
-        yield f"claims {shape} {design}", partial(claims_cell, shape, design)
+        if SHAPES[shape].allows(DESIGNS[design]):
+            yield f"claims {shape} {design}", partial(claims_cell, shape, design)
     for corpus, *classes in REAL if data else []:
         folders = {name: data / corpus / name for name in classes}
         yield f"shuffled {corpus} {len(classes)}", partial(shuffled_cell, folders)

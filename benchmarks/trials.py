@@ -113,8 +113,8 @@ def _about_covariates(
     (row,) = confounds.confounds(["method"], ["covariates"], {}, task, sample)
     differ = (group_differences(table, COVARIATES, shape.target)["p_holm"] < ALPHA).any()
     known = {(transcript.corpus, transcript.id): transcript for transcript in task.support}
-    (added,) = confounds.added(["method"], COVARIATES, known, task, sample)
-    return row["confound"] or differ, added["adds"]
+    added = confounds.added(["method"], COVARIATES, known, task, sample)  # no row, if a class is too small for folds
+    return row["confound"] or differ, any(row["adds"] for row in added)
 
 
 def _claims(shape: Shape, signal: float, design: Design, random: np.random.Generator) -> Iterator[Outcome]:
