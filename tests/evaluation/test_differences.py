@@ -1,5 +1,7 @@
 """Metrics beyond two classes, paired differences, confounds, subgroups and errors."""
 
+import re
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from studies import ROOT, configure, read_results, run_here
 from da4icl.evaluation.answers import Estimates, ManyClasses, TwoClasses
 from da4icl.evaluation.differences import difference, differences
 from da4icl.evaluation.sample import Sample
-from da4icl.evaluation.significance import holm
+from da4icl.evaluation.significance import holm, mann_whitney
 from da4icl.evaluation.subgroups import bands
 from da4icl.target import against_the_rest
 
@@ -87,6 +89,53 @@ def test_equal_perfect_methods_are_not_certainly_equal_and_each_metric_is_a_fami
     assert (same["p"] == 1).all() and same["ci_high"].tolist() == pytest.approx([0.161] * 3, abs=1e-3)
     assert (better["difference"] == 0.5).all() and (better["ci_low"] > 0).all() and better["p"].iloc[0] == 2 / 2**10
     assert all(own["p_holm"].tolist() == holm(own["p"].tolist()).tolist() for _, own in rows.groupby("metric"))
+
+
+def noise(draw, sizes, leanings):
+    """Two useless methods, each of which favours the first class by so much."""
+    truth = np.repeat(range(len(sizes)), sizes)
+    answers = {}
+    for name, leaning in zip("ab", leanings, strict=True):
+        scores = draw.normal(size=(len(truth), 1, len(sizes)))
+        scores[..., 0] += leaning
+        margins = scores[..., 0]
+        is_binary = len(sizes) == 2
+        answers[name] = (
+            TwoClasses(truth == 0, margins > 0, margins) if is_binary else ManyClasses(truth, scores.argmax(-1), scores)
+        )
+    return sample_of(np.arange(len(truth)), **answers)
+
+
+@pytest.mark.parametrize("sizes", [(2, 30), (3, 30), (2, 15, 15)])
+def test_useless_methods_seldom_differ_where_a_class_is_rare(sizes, monkeypatch):
+    monkeypatch.setattr("da4icl.evaluation.significance.FLIPS", 400)
+    draw = np.random.default_rng(0)
+    samples = [noise(draw, sizes, leanings=(1.6, 0)) for _ in range(150)]
+    for metric in ("auroc", "balanced_accuracy"):
+        gaps = [difference(sample, *sample.methods.values(), metric) for sample in samples]
+        assert np.mean([gap.p < 0.05 or not gap.ci_low <= 0 <= gap.ci_high for gap in gaps]) < 0.07
+
+
+def test_a_class_of_one_person_gives_no_test_and_the_report_is_written(llama):
+    two_classes(llama, methods=["tfidf", "length"], comparisons=[["tfidf", "length"]], seeds=1)
+    queries = people("queries", 30, ("AD", "HC"))
+    queries = queries.drop(queries.index[queries["label"] == "AD"][2:])
+    queries.assign(participant=queries["id"].mask(queries["label"] == "AD", "the one patient")).to_csv("rare.csv")
+    configure(corpora=[{"name": "train", "path": "train.csv"}, {"name": "rare", "path": "rare.csv"}], support="train")
+    run_here()
+    gaps = read_results("differences").query("corpus == 'rare' and subset == 'all'").set_index("metric")
+    tests = gaps[["ci_low", "ci_high", "p", "p_holm"]]
+    assert gaps["difference"].notna().all() and tests.loc["accuracy"].notna().all()
+    assert tests.loc[["balanced_accuracy", "auroc"]].isna().all(axis=None)
+    for name in ("summary.txt", "report.html"):
+        assert not re.search(r"(?<![\w+/])nan(?![\w+/])", Path("results", name).read_text())
+
+
+@pytest.mark.parametrize("rare", [[1], [1, 0, 0], [2, 1, 1]])
+def test_mann_and_whitneys_p_is_exact_for_a_rare_class_with_ties(rare):
+    ranks = stats.rankdata([*rare, 1, *[0] * 14])
+    distances = [abs(np.mean(picked) - ranks.mean()) for picked in combinations(ranks, len(rare))]
+    assert mann_whitney([1, *[0] * 14], rare) == pytest.approx(np.mean(np.array(distances) >= distances[0] - 1e-9))
 
 
 def test_bands_are_thirds_that_keep_equal_values_together_and_quote_no_rare_text():

@@ -113,6 +113,18 @@ def _balanced_people(estimate: Estimate) -> float:
     return estimate.people(np.sum([members / members.sum() for members in estimate.classes], 0))
 
 
+def freedom_over_classes(estimate: Estimate) -> float:
+    """The degrees of freedom of a variance to which each class adds as much as one over its number of people.
+
+    This is Welch and Satterthwaite's formula, which gives little more than a rare class has alone. It takes the
+    classes' sizes and not their own variances, since a few people who agree by chance would then count for nothing.
+    """
+    sizes = [len(np.unique(estimate.person[members])) for members in estimate.classes]
+    if min(sizes) < 2:
+        return 0.0
+    return sum(1 / size for size in sizes) ** 2 / sum(1 / size**2 / (size - 1) for size in sizes)
+
+
 def of_balanced_accuracy(estimate: Estimate, z: float) -> Interval:
     """Wilson's interval, with fewer people where the errors fall on a small class. With equal classes, accuracy's."""
     classes = estimate.classes
@@ -170,11 +182,11 @@ def of_a_loss(estimate: Estimate, z: float) -> Interval:
     return _score_interval(estimate.value, lambda loss: factor * variance_at(loss), z)
 
 
-def as_students(z: float, people: float) -> float:
-    """The t that cuts off as much as z does, since a variance from this many people is itself uncertain."""
+def as_students(z: float, freedom: float) -> float:
+    """The t that cuts off as much as z does, since a variance with these degrees of freedom is itself uncertain."""
     from scipy.special import stdtrit
 
-    return float(-stdtrit(people - 1, NormalDist().cdf(-z)))
+    return float(-stdtrit(freedom, NormalDist().cdf(-z)))
 
 
 def of_an_error(power: int) -> Bounds:
@@ -222,5 +234,5 @@ def of_any_metric(estimate: Estimate, z: float) -> Interval:
     people = estimate.people()
     if people <= 1 or estimate.variance == 0:
         return UNKNOWN
-    reach = as_students(z, people) * math.sqrt(estimate.variance * estimate.inflation(SHARED_TRAINING))
+    reach = as_students(z, people - 1) * math.sqrt(estimate.variance * estimate.inflation(SHARED_TRAINING))
     return estimate.value - reach, estimate.value + reach

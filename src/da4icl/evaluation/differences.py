@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from da4icl.evaluation.bounds import SHARED_TRAINING, SHARED_TRAINING_OF_ANSWERS, UNKNOWN, as_students, wilson_at
+from da4icl.evaluation.bounds import (
+    SHARED_TRAINING,
+    SHARED_TRAINING_OF_ANSWERS,
+    UNKNOWN,
+    as_students,
+    freedom_over_classes,
+    wilson_at,
+)
 from da4icl.evaluation.intervals import Figure, Z
 from da4icl.evaluation.metrics import compared_metrics, metric_named
 from da4icl.evaluation.sample import Measured, Rows, Sample
@@ -15,7 +22,10 @@ from da4icl.evaluation.significance import ALPHA, holm, p_of, seed_tests, sign_f
 
 
 class Difference(NamedTuple):
-    """One method's metric less another's, with a paired 95% interval and a p that is not corrected."""
+    """One method's metric less another's, with a paired 95% interval and a p that is not corrected.
+
+    The interval and the p are NaN where they would rest on one person.
+    """
 
     difference: float
     ci_low: float
@@ -52,13 +62,30 @@ def _inflation(ours: Figure, theirs: Figure) -> float:
     return max(ours.estimate.inflation(factor), theirs.estimate.inflation(factor))
 
 
+def _freedom(figure: Figure) -> float:
+    """The degrees of freedom of the variance of a difference in this figure. With none, there is no test."""
+    if figure.metric.weighs_classes_equally:
+        return freedom_over_classes(figure.estimate)
+    return len(figure.influences) - 1
+
+
+def _room(figure: Figure, z: float) -> float:
+    """Two methods that agree on everyone leave room for as many exceptions as none among this many people would."""
+    estimate = figure.estimate
+    _, room = wilson_at(0, estimate.people(), z)
+    if not figure.metric.weighs_classes_equally:
+        return room
+    sizes = [estimate.people(members) for members in estimate.classes]
+    _, in_rarest_class = wilson_at(0, min(sizes), z)
+    return max(room, in_rarest_class / len(sizes))
+
+
 def _reaches(ours: Figure, theirs: Figure, z: float) -> tuple[float, float]:
     """How far below and above our figure less theirs the truth may lie. It starts from Student's interval."""
-    per_deviation = as_students(z, len(ours.influences)) * math.sqrt(_inflation(ours, theirs))
+    per_deviation = as_students(z, _freedom(ours)) * math.sqrt(_inflation(ours, theirs))
     reach = per_deviation * float(np.linalg.norm(ours.influences - theirs.influences))
     if ours.metric.is_between_0_and_1:
-        # Two methods that agree on everyone leave room for as many exceptions as none among this many people would.
-        _, room = wilson_at(0, ours.estimate.people(), z)
+        room = _room(ours, z)
         reach = max(math.hypot(reach, room / 2), room)
         return reach, reach
     if not reach > 0:
@@ -94,16 +121,26 @@ def _p_of_flips(sample: Sample, ours: Measured, theirs: Measured, metric: str) -
     return p if inflation == 1 else p_of(z_of(p) / math.sqrt(inflation))
 
 
-def difference(sample: Sample, ours: Measured, theirs: Measured, metric: str) -> Difference:
-    """Our metric less theirs.
+def _p_of_difference(sample: Sample, ours: Measured, theirs: Measured, metric: str, gap: float) -> float:
+    """A sum over transcripts is tested by flipping participants' signs, and any other metric by its interval."""
+    figure, their_figure = ours.figures[metric], theirs.figures[metric]
+    if not figure.metric.terms:
+        return _p_of_interval(gap, figure, their_figure)
+    p = _p_of_flips(sample, ours, theirs, metric)
+    if figure.metric.weighs_classes_equally and len({members.sum() for members in figure.estimate.classes}) > 1:
+        # Methods that favour different classes can agree by chance on all of a rare one. The flips then see only the
+        # difference in the other classes, which the rare one would have cancelled.
+        return max(p, _p_of_interval(gap, figure, their_figure))
+    return p
 
-    A sum over transcripts is tested by flipping participants' signs, and any other metric by its interval.
-    """
+
+def difference(sample: Sample, ours: Measured, theirs: Measured, metric: str) -> Difference:
+    """Our metric less theirs."""
     gap = round(ours.means[metric] - theirs.means[metric], 12)
-    if math.isnan(gap):
-        return Difference(math.nan, math.nan, math.nan, math.nan)
     figures = ours.figures[metric], theirs.figures[metric]
-    p = _p_of_flips(sample, ours, theirs, metric) if metric_named(metric).terms else _p_of_interval(gap, *figures)
+    if math.isnan(gap) or not _freedom(figures[0]):
+        return Difference(gap, math.nan, math.nan, math.nan)
+    p = _p_of_difference(sample, ours, theirs, metric, gap)
     below, above = _reaches(*figures, Z)
     least, most = metric_named(metric).range
     low, high = max(gap - below, least - most), min(gap + above, most - least)

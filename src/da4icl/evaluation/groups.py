@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from da4icl.evaluation.sample import Rows
-from da4icl.evaluation.significance import holm
+from da4icl.evaluation.significance import holm, mann_whitney
 from da4icl.evaluation.subgroups import categories
 from da4icl.target import Quantity, Target
 
@@ -32,7 +32,7 @@ def _by_ranks(numbers: pd.Series, groups: pd.Series) -> tuple[str, float]:
 
     samples = [sample for _, sample in numbers.groupby(groups)]
     if len(samples) == 2:
-        return "Mann–Whitney", stats.mannwhitneyu(*samples).pvalue
+        return "Mann–Whitney", mann_whitney(*samples)
     return "Kruskal–Wallis", stats.kruskal(*samples).pvalue
 
 

@@ -42,6 +42,8 @@ class Metric:
     """The formula for the interval of any other metric."""
     is_compared: bool = False
     """Whether differences.csv has it."""
+    weighs_classes_equally: bool = False
+    """If so, a difference in it is only as certain as the rarest class allows."""
     terms: Callable[[Weighted], Reals] | None = None
     """If it rises with a sum over transcripts, that sum's terms. A difference is then tested by flipping signs."""
 
@@ -252,6 +254,7 @@ METRIC_TABLE = (
         chance=lambda target: 1 / len(target.labels),
         interval=bounds.of_balanced_accuracy,
         is_compared=True,
+        weighs_classes_equally=True,
         terms=_right_by_class_size,
     ),
     Metric(
@@ -262,6 +265,7 @@ METRIC_TABLE = (
         chance=lambda target: 0.5,
         interval=bounds.of_an_area,
         is_compared=True,
+        weighs_classes_equally=True,
     ),
     Metric("sensitivity", "Sensitivity", {TwoClasses: recall}, trials=_positives),
     Metric("specificity", "Specificity", {TwoClasses: specificity}, trials=_negatives),

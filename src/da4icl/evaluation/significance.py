@@ -6,7 +6,7 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from da4icl.evaluation.weighted import Reals
 
@@ -14,6 +14,7 @@ ALPHA = 0.05
 FLIPS = 20_000
 AT_ONCE = 200
 EXACT_UP_TO = 14  # participants who differ; 2**14 patterns are fewer than FLIPS
+RARE = 8  # people in a class; up to this many, SciPy's own test is exact where there are no ties
 
 
 def sign_flip(differences: Reals, participants: Sequence[str]) -> float:
@@ -33,6 +34,26 @@ def sign_flip(differences: Reals, participants: Sequence[str]) -> float:
     generator = np.random.default_rng(0)
     batches = (generator.integers(0, 2, (AT_ONCE, people), np.int8) for _ in range(FLIPS // AT_ONCE))
     return (sum(map(count_as_large, batches)) + 1) / (FLIPS + 1)
+
+
+def mann_whitney(first: ArrayLike, second: ArrayLike) -> float:
+    """Two-sided p of Mann and Whitney's test, which is exact for a rare class.
+
+    With ties SciPy takes a normal approximation, in which one unusual person of a rare class is significant.
+    """
+    from scipy import stats
+
+    rare, common = sorted([np.asarray(first), np.asarray(second)], key=len)
+    if len(rare) > min(RARE, len(common) / 2):
+        return float(stats.mannwhitneyu(first, second).pvalue)
+    ranks = (2 * stats.rankdata(np.concatenate([rare, common]))).astype(int)  # doubled, since tied ones can be halves
+    ways = np.zeros((len(rare) + 1, len(rare) * ranks.max() + 1))  # to pick this many people, with this sum of ranks
+    ways[0, 0] = 1
+    for rank in ranks:
+        ways[1:, rank:] += ways[:-1, :-rank].copy()
+    distances = np.abs(np.arange(ways.shape[1]) - len(rare) * (len(ranks) + 1))
+    is_as_far = distances >= distances[ranks[: len(rare)].sum()]
+    return float(ways[-1, is_as_far].sum() / ways[-1].sum())
 
 
 def p_of(z: float) -> float:

@@ -11,7 +11,7 @@ import pandas as pd
 from da4icl.evaluation.answers import Answers, Estimates, TwoClasses
 from da4icl.evaluation.heard.summaries import CONTRAST_COLUMNS, class_cells, class_columns, contrast_cells
 from da4icl.evaluation.sample import Rows, Sample
-from da4icl.evaluation.significance import holm
+from da4icl.evaluation.significance import holm, mann_whitney
 from da4icl.measures.effects import Contrast, NumberContrast, People, Reals, contrasts_of, ranks
 from da4icl.target import Target
 
@@ -29,11 +29,9 @@ class _Test(NamedTuple):
 @singledispatch
 def _test(contrast: Contrast, values: Reals) -> _Test:
     """The test of the members' values: Mann and Whitney's, of which the AUROC is the statistic."""
-    from scipy.stats import mannwhitneyu
-
     scores = ranks(values)[:, None]
-    p = mannwhitneyu(values[contrast.truth], values[~contrast.truth]).pvalue
-    return _Test(TwoClasses(contrast.truth, scores > 0, scores), "auroc", float(p))
+    p = mann_whitney(values[contrast.truth], values[~contrast.truth])
+    return _Test(TwoClasses(contrast.truth, scores > 0, scores), "auroc", p)
 
 
 @_test.register
