@@ -1,9 +1,11 @@
 """The examiner's words are refused wherever text comes in, and a participant's own questions are not."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
+import tiny
 from sounds import said, write
 from studies import configure, invoke, make_cohort, run_here, write_table
 
@@ -15,7 +17,8 @@ SAID = "The boy takes a cookie and the girl laughs at him."
 
 def check(*texts, **settings):
     """What `da4icl check` gives for a small cohort whose first transcripts are these texts."""
-    rows = [(f"p{n}", ["AD", "HC"][n % 2], text) for n, text in enumerate([*texts, *(f"a{n} b{n}" for n in range(8))])]
+    others = [" ".join(random.Random(n).choices(tiny.WORDS, k=12)) for n in range(8)]
+    rows = [(f"p{n}", ["AD", "HC"][n % 2], text) for n, text in enumerate([*texts, *others])]
     write_table("cohort.csv", [("id", "label", "text"), *rows])
     configure(corpora=[{"name": "c", "path": "cohort.csv"}], methods=["tfidf"], folds=2, **settings)
     return invoke("check")
@@ -51,7 +54,7 @@ def test_a_prompt_in_unmarked_text_is_refused_and_never_skipped(prompt):
 )
 def test_the_ways_out_and_a_participants_own_questions_pass(text, settings):
     result = check(text, **settings)
-    assert (result.exit_code, "examiner" in result.output) == (0, False)
+    assert (result.exit_code, "examiner" in result.output) == (0, False), result.output
 
 
 def test_a_numbered_speaker_who_gives_the_prompt_is_refused():
@@ -60,6 +63,15 @@ def test_a_numbered_speaker_who_gives_the_prompt_is_refused():
     Path("c/ad/a.json").write_text(json.dumps({"segments": segments}))
     configure(corpora=[{"name": "c", "path": "c"}], methods=["tfidf"], folds=2, speaker="SPEAKER_01")
     assert "in c/ad/a.json ('tell me everything'). Check `speaker`" in invoke("check").output
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".mp3", ".m4a"])
+def test_a_channel_parts_no_speakers_if_the_other_is_its_copy(suffix, recogniser):
+    write(f"c/ad/copied{suffix}", said("the boy"), said("the boy"))
+    write(f"c/cn/parted{suffix}", said("the boy"), said("1 well"))
+    audio = {"model": recogniser, "channel": "left"}
+    configure(corpora=[{"name": "c", "path": "c"}], methods=["tfidf"], folds=2, audio=audio)
+    assert f"transcribed as the participant's in c/ad/copied{suffix}. Say" in invoke("check").output
 
 
 def test_text_shows_what_a_study_would_refuse(tones, recogniser):

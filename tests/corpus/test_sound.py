@@ -120,7 +120,7 @@ def test_tracks_are_mixed_in_a_players_time_and_count_as_channels(name, codec):
     word = said("boy")
     path = write_video(name, {1: np.append(word, silence(3))}, {3: word}, codec=codec)
     _, channels, warnings = examine(path)
-    assert (channels, "several sound tracks" in warnings[0]) == (2, True)
+    assert (channels, warnings) == (2, [])
     for channel, (first, last) in {None: (1, 3.25), 0: (1, 1.25), 1: (3, 3.25)}.items():
         sound = read_sound(path, channel)
         times = sound.start + np.flatnonzero(np.abs(sound.chosen) > 0.2) / RATE

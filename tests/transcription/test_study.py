@@ -18,6 +18,7 @@ from da4icl.errors import StudyError
 from da4icl.settings import Reading
 from da4icl.transcription import batches
 from da4icl.transcription.standalone import transcribe_records
+from da4icl.transcription.whisper import Words
 
 TEXTS = {f"p{n}": " ".join(random.Random(n).choices(tiny.WORDS, k=9)) for n in range(8)}
 
@@ -120,7 +121,7 @@ def test_a_correction_is_used_and_never_overwritten(study):
     assert "not used: transcribed/c/p0.txt" in plan_of(**renamed).validate.facts["findings"]["warnings"][0]
 
     write("new/q.flac", said("the girl is drying a plate"))
-    scores = da4icl.predict("new", texts={"typed": "the girl is drying a plate"}).set_index("id")
+    scores = da4icl.predict("new", texts={"typed": "the girl is drying a plate"}, one_speaker=True).set_index("id")
     assert scores["margin"]["q"] == scores["margin"]["typed"]
     assert not any(b"drying a plate" in path.read_bytes() for path in Path("artifacts").rglob("*.json"))
     write("c/ad/p0.wav", said("she is on the stool"))
@@ -128,11 +129,14 @@ def test_a_correction_is_used_and_never_overwritten(study):
         run_here()
 
 
-def test_predict_warns_where_only_the_query_is_a_recording(tones, recogniser, llama):
-    make_cohort(llama, 12, methods=["tfidf"], audio={"model": recogniser}, one_speaker=True)
+def test_predict_warns_where_only_the_query_is_a_recording(tones, recogniser, llama, monkeypatch):
+    make_cohort(llama, 12, methods=["tfidf"], audio={"model": recogniser})
     run_here()
     write("q.wav", said("the girl is drying a plate"))
-    warnings = da4icl.predict("q.wav", texts={"typed": "the girl is drying a plate"}).set_index("id")["warning"]
+    monkeypatch.setattr(tones, "words", lambda self, windows, *_: [Words(self.phrases(windows[0]), ["loop"])])
+    scores = da4icl.predict("q.wav", texts={"typed": "the girl is drying a plate"}, one_speaker=True)
+    warnings = scores.set_index("id")["warning"]
+    assert ["fell into a loop" in warnings[id_] for id_ in ("q", "typed")] == [True, False]
     assert ["transcribed by a recogniser" in warnings[id_] for id_ in ("q", "typed")] == [True, False]
 
 

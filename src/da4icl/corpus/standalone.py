@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from da4icl.corpus.audio.annotations import has_speaker_labels
@@ -113,7 +114,10 @@ def read_texts(paths: Sequence[Path], reading: Reading, audio_is_asked: bool = T
 def read_new(
     paths: Sequence[Path], texts: Mapping[str, str], reading: Reading, audio_is_asked: bool = True
 ) -> tuple[list[Record], Findings]:
-    """Transcripts to be scored, from paths and from texts by id. There must be some, each with an id of its own."""
+    """Transcripts to be scored, from paths and from texts by id. There must be some, each with an id of its own.
+
+    Those that are refused are left out, and each of the others has its own `warnings`.
+    """
     reader = _read_paths(paths, reading, audio_is_asked, with_tables=True)
     for id_, text in texts.items():
         reader.row(Row(f"texts[{id_!r}]", {"id": str(id_), "text": text if isinstance(text, str) else ""}))
@@ -125,7 +129,9 @@ def read_new(
             f"{some(paths) or 'predict'}: no transcripts. Give a table with id and text, recordings, or {KINDS}."
         )
     counts = Counter(record.id for record in reader.records)
-    usable = [
-        record for record in reader.records if counts[record.id] == 1 and not reader.findings_by_id[record.id].errors
-    ]
+    usable = []
+    for record in reader.records:
+        own = reader.findings_by_id[record.id]
+        if counts[record.id] == 1 and not own.errors:
+            usable.append(replace(record, warnings=own.warnings))
     return usable, reader.findings.gather()

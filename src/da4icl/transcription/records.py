@@ -1,6 +1,7 @@
 """Gives records the words of their recordings, or of their corrections. It imports no engine."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from da4icl.corpus.audio.corrections import Corrections
 from da4icl.corpus.audio.transcriptions import Transcription, note_languages, with_times, with_words
@@ -52,6 +53,7 @@ def with_transcriptions(
                 record = finish_record(with_words(record, transcription, reading, own), reading)
                 used[record.id] = transcription
             if not own.errors:
+                record = replace(record, warnings=[*record.warnings, *own.warnings])
                 readable.append(with_times(record, transcription) if transcription else record)
         except Unreadable as error:
             own.unreadable(error, reading.skip_unreadable)

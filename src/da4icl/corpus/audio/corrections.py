@@ -17,7 +17,7 @@ from da4icl.corpus.listing import file_checksum, files_under
 from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import CORRECTION, Record
 from da4icl.errors import some
-from da4icl.files import keep_private, replacing
+from da4icl.files import keep_private, private_folder, replacing
 from da4icl.settings import CorpusSettings
 
 TRANSCRIBED = Path("transcribed")
@@ -120,9 +120,9 @@ def write(corpus: str, texts: Mapping[str, str], recordings: Mapping[str, str]) 
         if paths[id_].exists():
             both = [words_digest(paths[id_].read_bytes()), words_digest(data)]
             interim_ledger[id_] = Entry(recording=recordings[id_], written=both)
+    private_folder(TRANSCRIBED)
     write_ledger(folder, interim_ledger)
 
-    (TRANSCRIBED / ".gitignore").write_text("*\n")
     for id_ in unedited:
         path = paths[id_]
         if id_ not in contents:

@@ -14,6 +14,8 @@ from da4icl.corpus.audio.sound import RATE, Decoder, Track, open_decoder
 Samples = NDArray[np.float32]
 Layout = tuple[int, int]  # a track's number, and its count of channels, which can change where files were joined
 
+CODEC_NOISE = 0.001  # the share of the power by which compression can make two copies of a channel differ
+
 
 class Sound(NamedTuple):
     """A recording at `RATE`."""
@@ -48,6 +50,18 @@ def _blocks(decoder: Decoder) -> Iterator[tuple[Track, Samples]]:
         yield from resample(track, frame)
     for track in decoder.tracks.values():
         yield from resample(track, None)
+
+
+def has_one_microphone(path: Path) -> bool:
+    """Whether a recording has one channel, or only copies of one, as many recorders write it."""
+    power = unshared_power = 0.0
+    with open_decoder(path) as (decoder, _):
+        if len(decoder.tracks) > 1:
+            return False
+        for _, block in _blocks(decoder):
+            power += np.square(block).sum()
+            unshared_power += block.var(1).sum()
+    return bool(unshared_power <= CODEC_NOISE * power)
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from da4icl.corpus.audio import sound
+from da4icl.corpus.audio.mixing import has_one_microphone
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.formats.examiner import check_share, refuse_mixed
 from da4icl.corpus.formats.registry import clean_id
@@ -15,19 +16,12 @@ from da4icl.settings import AudioSettings, Reading
 
 MIXED = (
     "The examiner's words would be transcribed as the participant's in {cases}. Say who speaks when with "
-    "`audio.segments` (--segments), or set `audio.channel` if each person has a microphone."
+    "`audio.segments` (--segments), or set `audio.channel` if each person is on a channel of their own."
 )
 
 
 def _seconds_in(spans: Spans) -> float:
     return sum(end - start for start, end in spans)
-
-
-def read_recording(
-    path: Path, audio: AudioSettings, speaker: str | None, times: SpeakerTimes | None, findings: Findings
-) -> Record:
-    """`open_recording` without its refusals of the examiner's words."""
-    return open_recording(path, Reading(audio=audio, speaker=speaker, one_speaker=True), times, findings)
 
 
 def open_recording(path: Path, reading: Reading, times: SpeakerTimes | None, findings: Findings) -> Record:
@@ -43,7 +37,7 @@ def open_recording(path: Path, reading: Reading, times: SpeakerTimes | None, fin
     participant, others = times.spans(path, seconds, reading.speaker, findings) if times else (None, ())
     if participant:
         check_share(_seconds_in(participant), _seconds_in(participant + others), str(path), reading, findings)
-    elif audio.channel is None or channels == 1:
+    elif audio.channel is None or has_one_microphone(path):
         refuse_mixed(MIXED, str(path), reading, findings)
     recording = Recording(path, checksum(path), seconds, audio.channel, participant, others)
     delivery = Delivery(is_recognised=True)
@@ -70,4 +64,4 @@ def note_sources(name: str, records: Sequence[Record], findings: Findings) -> No
             f"{name}: {len(recordings)} transcripts come from recordings and {len(records) - len(recordings)} from "
             "text. If people typed those and that goes with the class, a method can learn it in place of the class."
         )
-        findings.warnings.append(Doubt(warning, Gravity.BIASED))
+        findings.warnings.append(Doubt(warning, Gravity.BIASED, public=warning))

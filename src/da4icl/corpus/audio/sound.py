@@ -173,11 +173,6 @@ def _refuse_unless_whole(decoder: Decoder, contents: mmap) -> None:
 
 
 def _warnings(decoder: Decoder) -> Iterator[str]:
-    if len(decoder.tracks) > 1:
-        yield (
-            "There are several sound tracks in {cases}. They are mixed, unless `audio.channel` chooses one channel: "
-            "it counts through the channels of all tracks, from 0."
-        )
     if len(decoder.tracks) < len(decoder.container.streams.audio):
         yield "A sound track cannot be decoded, and was left out, in {cases}. If it holds speech, export it as WAV."
     if decoder.has_stale_header:
