@@ -120,6 +120,7 @@ def test_the_cache_tells_an_edit_by_its_helper_and_its_data(llama):
         write("helper.py", f"SIZE = {in_helper}")
         write("size.txt", str(in_data))
         assert margin("mine.py:edit") == pytest.approx(margin("add", in_helper * in_data), abs=1e-5)
+    assert Path("cache/.gitignore").read_text().splitlines()[-1] == "*"
 
 
 def test_a_retrieval_follows_a_file_that_compiled_code_reads(llama):

@@ -14,6 +14,7 @@ from da4icl.engine.card import describe
 from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
 from da4icl.engine.memo import Cache
+from da4icl.files import private_folder
 from da4icl.methods.task import FrozenModel, Pretrained, Task
 from da4icl.pipeline.job_settings import JobSettings
 from da4icl.prompt import Prompter
@@ -57,6 +58,8 @@ def with_model(task: Task, setup: JobSettings, memo: Path | None = None) -> Task
     task = replace(task, frozen=None, pretrained=None, cache=Cache(memo))
     if setup.model is None:
         return task
+    if not memo.exists():  # one that exists may hold the user's own files too
+        private_folder(memo)
     if setup.prompt is None:  # an encoder, which its method loads itself
         return replace(task, pretrained=setup.start())
     prompter = prompter_of(setup)

@@ -17,13 +17,13 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from da4icl.errors import StudyError
-from da4icl.files import keep_private, write_json
+from da4icl.files import keep_private, private_folder, write_json
 from da4icl.hashing import checksum, digest, package_checksum
 from da4icl.own_code.loading import OwnFile, changed_input, holding, place_of, record_reads
 from da4icl.pipeline import startup
 from da4icl.pipeline.plan.node import Node
 from da4icl.pipeline.run_state import ERRORS, PROGRESS, JobProgress, message_of
-from da4icl.pipeline.storage.artifacts import FORMAT, RECORD, sealed
+from da4icl.pipeline.storage.artifacts import ARTIFACTS, FORMAT, RECORD, sealed
 from da4icl.pipeline.storage.facts import Facts
 
 # A script's first param is a `Planned`, so this runs before the script or its other params import anything large.
@@ -94,6 +94,7 @@ def recording(node: Node, inputs: Mapping[str, Any]) -> Iterator[Facts]:
     """Gives the job an empty folder and a place for its facts, and writes the record once all went well."""
     started = time.monotonic()
     folder = node.artifact.folder
+    private_folder(ARTIFACTS)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     facts = Facts()
