@@ -214,7 +214,7 @@ def test_with_the_draws_fixed_a_label_changes_nothing_in_its_own_fold(monkeypatc
 
 
 def test_new_transcripts_and_exports_are_scored_as_without_redrawing():
-    make_cohort(NO_MODEL, methods=[{"use": "tfidf", "calibrate": True}])
+    make_cohort(NO_MODEL, methods=[{"use": "tfidf", "calibrate": True, "min_people": 5}])
     texts = {"new": sentence("new")}
     run_here()
     plain = da4icl.predict(texts=texts)

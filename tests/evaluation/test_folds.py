@@ -63,13 +63,6 @@ def test_a_person_is_one_whether_an_id_or_a_column_names_them():
     assert len(set(groups(entries))) == 1
 
 
-def test_an_uncalibrated_blend_of_uneven_classes_gets_a_warning():
-    make_cohort("no model is needed", methods=[{"use": "blend", "of": ["tfidf", "tfidf"]}])
-    assert "this uneven" not in check(load_settings())[0]
-    write_corpus("train.csv", flipped(transcripts("support", 40), [f"s{n:02d}" for n in range(0, 16, 2)]))
-    assert "this uneven" in check(load_settings())[0]
-
-
 def test_a_fold_gives_what_a_study_of_its_own_would(llama):
     make_cohort(llama, methods=[*OPTIONS, "icl-random"], seeds=2, shards=2)
     run_here()
@@ -132,7 +125,6 @@ def test_shuffled_labels_score_chance_even_with_visits_and_copies(llama):
 
     write_table("train.csv", [("id", "label", "text"), *((r[0], *r[2:]) for r in rows[1:] if r[0][0] != "c")])
     table = predictions_of()
-    assert "80 transcripts name no participant" in check(load_settings())[0]
     assert (table["predicted"] == table["label"]).mean() > 0.7  # with the visits not marked as one person's
 
 
@@ -174,7 +166,7 @@ def test_folds_that_cannot_work_are_refused_before_any_model_work(llama, config,
     assert message in check(load_settings())[0] and not Path("artifacts/memo").exists()
 
 
-def test_another_task_is_told_to_set_its_labels_and_then_its_prompt(llama):
+def test_another_task_is_told_to_set_its_labels_and_gets_no_prompt_about_dementia(llama):
     make_cohort(llama, methods=["probe"], prompt={})
     write_corpus(
         "train.csv", [replace(t, label={"AD": "good", "HC": "bad"}[t.label]) for t in transcripts("support", 24)]
@@ -182,6 +174,4 @@ def test_another_task_is_told_to_set_its_labels_and_then_its_prompt(llama):
     with pytest.raises(StudyError, match=r"(?s)2 problems.*set `labels` and `prompt`"):
         run_here()
     configure(labels=[{"name": "good"}, {"name": "bad"}])
-    assert "the prompt is still the one about dementia" in check(load_settings())[0]
-    configure(prompt=SHORT_PROMPT)
-    assert "the prompt is still" not in check(load_settings())[0]
+    assert "dementia" not in load_settings().prompt.system

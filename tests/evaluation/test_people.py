@@ -39,11 +39,9 @@ def test_uneven_folds_are_told_with_their_sizes(llama):
     assert "One person has 81" in report
 
 
-def test_one_participants_number_in_two_corpora_is_a_warning(llama):
+def test_one_participants_number_in_two_corpora_is_refused(llama):
     make_study(llama, methods=["tfidf"])
     write_corpus("train.csv", [replace(t, id=f"{n:03d}-0") for n, t in enumerate(transcripts("support", 12, **LONG))])
     write_corpus("test.csv", [replace(t, id=f"{11 + n:03d}-2") for n, t in enumerate(transcripts("q", 4, **LONG))])
-    assert (
-        "1 queries may be by a participant of the support set: test/011-2 and train/011-0"
-        in (check(load_settings())[0])
-    )
+    report, can_run = check(load_settings())
+    assert not can_run and "train/011-0 and test/011-2 are visits of one person" in report
