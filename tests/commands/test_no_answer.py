@@ -53,12 +53,13 @@ def test_a_method_that_found_no_signal_gives_no_answer(config):
 
 def test_the_examiners_words_are_refused_unless_the_caller_says_that_there_is_one_speaker():
     asked = {"p": "tell me everything that you see going on in this picture. " + NEW["a"]}
-    for source in study(one_speaker=True):
-        with pytest.raises(da4icl.StudyError, match="--one-speaker"):
-            da4icl.predict(texts=asked, **source)
-        assert da4icl.predict(texts=asked, one_speaker=True, **source)["margin"].notna().all()
+    study(one_speaker=True)
+    assert da4icl.predict(texts=asked)["margin"].notna().all()
+    with pytest.raises(da4icl.StudyError, match="--one-speaker"):
+        da4icl.predict(texts=asked, export="out")
+    assert da4icl.predict(texts=asked, export="out", one_speaker=True)["margin"].notna().all()
     Path("p.txt").write_text(asked["p"])
-    assert invoke("predict", "p.txt", "--one-speaker").exit_code == 0
+    assert invoke("predict", "p.txt", "--from", "out", "--one-speaker").exit_code == 0
 
 
 def test_a_method_that_gave_everyone_one_answer_gives_none_until_it_is_calibrated():

@@ -84,7 +84,7 @@ def test_silences_alone_give_a_timing_row_and_old_transcriptions_and_corrections
     run_here()
     write("new.wav", said("the boy 1.5 is 1.5 falling"))
     export(Path("exported"), "measures")
-    for source in ({"method": "measures", "one_speaker": True}, {"export": "exported", "one_speaker": True}):
+    for source in ({"method": "measures"}, {"export": "exported", "one_speaker": True}):
         warnings = da4icl.predict("new.wav", texts={"typed": "the boy is falling"}, **source).set_index("id")["warning"]
         assert "seconds, silence_share" in warnings["typed"] and "gives no" not in warnings["new"]
     auroc = read_results("metrics").query("metric == 'auroc' and subset == 'all'").set_index("method")

@@ -29,7 +29,7 @@ class NewTranscripts(NamedTuple):
     paths: PathLike | Iterable[PathLike]
     texts: Mapping[str, str] | None  # by id
     segments: PathLike | None
-    one_speaker: bool  # the study said that only of its own files
+    one_speaker: bool
 
 
 def _within(home: Path, name: str | None) -> str | None:
@@ -48,8 +48,12 @@ def read_transcripts(
     audio_is_asked = reading.audio is not None
     audio = reading.audio or AudioSettings(language=ANY_LANGUAGE)
     audio = audio.model_copy(update={"segments": str(new.segments) if new.segments else _within(home, audio.segments)})
-    speaker_file = _within(home, reading.speaker_file)
-    reading = reading.model_copy(update={"speaker_file": speaker_file, "audio": audio, "one_speaker": new.one_speaker})
+    changes = {
+        "speaker_file": _within(home, reading.speaker_file),
+        "one_speaker": reading.one_speaker or new.one_speaker,
+        "audio": audio,
+    }
+    reading = reading.model_copy(update=changes)
     findings = Findings()
     read_speakers(reading, findings)
     findings.stop_on_errors()
