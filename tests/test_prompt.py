@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 from da4icl.errors import StudyError
 from da4icl.retrieval import Transcript
 
-PLAIN = {"system": "System.", "demo": "Say {text} -> {label}", "query": "Now {text} ->"}
+PLAIN = {"system": "System.", "demo": "Say {text} -> {label}", "query": "Now {text} ->", "answer_turn": "user"}
 DEMO, QUERY = Transcript("c", "d", "the boy.", "AD"), Transcript("c", "q", "a girl.")
 BODY = "Say the boy. -> Alzheimer's Disease\nNow a girl. ->"
 
@@ -120,7 +120,7 @@ def turns(generation, answered=""):
 )
 def test_the_assistants_turn_opens_after_the_querys_text_with_no_thinking(template, turn, query, asked, answer):
     prompter = prompter_for(
-        tiny.save_model("m", chat_template=template), **PLAIN | {"query": query}, answer_turn="assistant"
+        tiny.save_model("m", chat_template=template), **PLAIN | {"query": query, "answer_turn": "assistant"}
     )
     prompt, start = prompter.build([DEMO], QUERY), "[system]System.|[user]Say the boy. ->"
     assert prompter.decode(prompt.tokens) == f"{start} Alzheimer's Disease\n{asked}|[assistant]{turn}{answer}"
@@ -129,7 +129,7 @@ def test_the_assistants_turn_opens_after_the_querys_text_with_no_thinking(templa
 
 
 def test_the_assistants_turn_is_the_real_templates():
-    prompter = prompter_for(SMALL_MODEL, **PLAIN | {"query": "Now <{text}> ##Answer: ->"}, answer_turn="assistant")
+    prompter = prompter_for(SMALL_MODEL, **PLAIN | {"query": "Now <{text}> ##Answer: ->", "answer_turn": "assistant"})
     messages = {"system": "System.", "user": "Now <a girl.>", "assistant": "##Answer: ->"}
     expected = AutoTokenizer.from_pretrained(SMALL_MODEL).apply_chat_template(
         [{"role": role, "content": text} for role, text in messages.items()], continue_final_message=True
@@ -138,5 +138,5 @@ def test_the_assistants_turn_is_the_real_templates():
 
 
 def test_without_a_chat_template_there_are_no_turns(llama):
-    prompter = prompter_for(llama, chat_template="none", answer_turn="assistant", **PLAIN)
+    prompter = prompter_for(llama, chat_template="none", **PLAIN | {"answer_turn": "assistant"})
     assert prompter.decode(prompter.build([DEMO], QUERY).tokens) == "System.\n" + BODY

@@ -92,7 +92,7 @@ def test_all_problems_come_together_before_the_model_loads(llama):
     write("a/cc/2.cha", chat("fine .", "*PAR no colon ."))
     write("a/cc/3.cha", chat("one ."))
     write("a/cd/3.cha", chat("two ."))
-    write("b.csv", "id,text\nx,a cup\nlong," + "the " * 5000)
+    write("b.csv", "id,text\nx,a cup.\nlong," + "the " * 5000)
     write("l.csv", "id,label\nx,MCI\ny,AD")
     corpora = [{"name": "train", "path": "a"}, {"name": "test", "path": "b.csv", "label_file": "l.csv"}]
     make_study(llama, corpora=corpora, gamma=[1] * 5)

@@ -35,7 +35,7 @@ def test_a_sound_model_passes_with_low_mass_as_a_warning_and_pins_nothing(llama,
     assert report["ok"] and (report["device"], report["precision"]) == ("cpu", dtype)
     assert report["margin_error"] < (1e-4 if dtype == "float32" else 0.5)
     assert report["tokens_per_second"] > 0 and report["peak_memory"] > 1e8
-    assert "answer_turn: assistant" in report["warnings"][0]
+    assert "median label mass is below" in report["warnings"][0]
     assert {path.as_posix() for path in Path().rglob("*.*")} == {
         "config.yaml",
         "train.csv",

@@ -85,7 +85,8 @@ def test_a_blends_influence_is_what_predict_gives_without_the_sentence(llama, ta
     show(told)
     assert "she is drying dishes" in capsys.readouterr().out and len(told["demo_influence"]) == 3 * (target == "label")
     if target == "mmse":  # a changed text would draw other demos
-        whole, *rest = da4icl.predict(texts={str(n): without(n) for n in (None, 0, 1, 2)})["predicted"]
+        table = da4icl.predict(texts={str(n): without(n) for n in (None, 0, 1, 2)})
+        whole, *rest = table["predicted"].fillna(table["margin"])  # which has an estimate that is withheld
         assert [each["influence"] for each in told["sentence_influence"]] == pytest.approx(
             [e - whole for e in rest], abs=1e-3
         )

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from clinic import make_clinic, people
 from layouts import chat
-from studies import invoke, run_here
+from studies import invoke, run_here, write_table
 
 import da4icl
 
@@ -34,10 +34,10 @@ def test_a_sound_method_answers_all_but_a_text_that_is_far_too_short():
     Path("cut.cha").write_text(chat(NEW["a"]).replace("@End", ""))
     warnings = da4icl.predict("cut.cha", texts={"b": NEW["b"]}).set_index("id")["warning"]
     assert "has no @End" in warnings["cut"] and "@End" not in warnings["b"]
-    Path("short.txt").write_text("uh")
-    done = invoke("predict", "short.txt")
-    (row,) = pd.read_csv(io.StringIO(done.stdout), keep_default_na=False).itertuples()
-    assert (done.exit_code, row.predicted, row.probability) == (0, "", "") and row.margin > 0
+    write_table("new.csv", [("id", "text"), ("long", " ".join(NEW.values())), ("short", "no idea")])
+    done = invoke("predict", "new.csv")
+    _, row = pd.read_csv(io.StringIO(done.stdout), keep_default_na=False).itertuples()
+    assert (done.exit_code, row.predicted, row.probability) == (0, "", "") and row.warning.startswith("No answer")
 
 
 @pytest.mark.parametrize("config", [{"calibrate": True}, {"calibrate": False}, {"target": "mmse"}])
@@ -47,7 +47,7 @@ def test_a_method_that_found_no_signal_gives_no_answer(config):
 
     for source in study(shuffled, **config):
         table = da4icl.predict(texts=NEW, **source)
-        assert table[["predicted", "probability"]].isna().all(axis=None)
+        assert table[["predicted", "probability"]].isna().all(axis=None) and table["margin"].notna().all()
         assert table["warning"].str.contains("No answer: tfidf did no better than chance").all()
 
 

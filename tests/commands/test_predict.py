@@ -110,11 +110,11 @@ def test_the_command_prints_csv_and_warns_of_what_lies_outside_the_support_set(s
 
 def test_predict_warns_of_a_known_person_and_of_a_method_at_chance():
     make_study("no model is needed", methods=[{"use": "tfidf", "calibrate": True}], seeds=1)
-    rows = [(f"{n:03d}-0", ["AD", "HC"][n % 2], f"word{n}") for n in range(10)]
+    rows = [(f"{n:03d}-0", ["AD", "HC"][n % 2], f"word{n} said{n}") for n in range(10)]
     write_table("train.csv", [("id", "label", "text"), *rows])
     run_here()
     for name in ("001-3", "099-0", "later"):
-        write(f"new/{name}.txt", f"text{name[:3]}")
+        write(f"new/{name}.txt", f"text{name[:3]} too")
     write("new/people.csv", "id,participant,label\nlater,002,anything")
     warnings = da4icl.predict("new")["warning"]
     assert warnings.str.extract(r"same person as (\S+)")[0].fillna("").tolist() == ["001-0", "", "002-0"]

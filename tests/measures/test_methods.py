@@ -73,7 +73,7 @@ def test_few_words_finds_nothing_in_noise_since_each_fold_chooses_its_own():
 @pytest.mark.parametrize("kind", ["two", "three", "number"])
 def test_measures_is_scored_exported_and_fitted_alike(kind):
     changes = {"two": {"ignore_labels": ["MCI"]}, "three": {}, "number": {"target": "mmse"}}[kind]
-    methods = ["measures", {"use": "blend", "of": ["measures", "tfidf"], "calibrate": True}]
+    methods = ["measures", {"use": "blend", "of": ["measures", {"use": "tfidf", "min_people": 5}]}]
     support, queries = make_clinic("no model is needed", 30, methods=methods, word_lists=LISTS, **changes)
     support.loc[::4, "text"] = support["text"][::4].str.replace(".", " [pause]")  # pauses, and no sentences
     support.to_csv("train.csv", index=False)
@@ -88,7 +88,8 @@ def test_measures_is_scored_exported_and_fitted_alike(kind):
     for name in ("measures", "blend"):
         export(Path(name), name)
         exported = da4icl.predict(texts=new, export=name)
-        assert exported[column].tolist() == pytest.approx(da4icl.predict(texts=new, method=name)[column].tolist())
+        columns = ["predicted", "margin"]
+        pd.testing.assert_frame_equal(exported[columns], da4icl.predict(texts=new, method=name)[columns])
     assert "word lists and content units of the config stand in export.json" in Path("blend/README.md").read_text()
     assert b"curtain*" in Path("measures/export.json").read_bytes()
     assert not any(b"window" in path.read_bytes() for path in Path("measures").iterdir())

@@ -98,7 +98,7 @@ def test_flipping_every_query_label_changes_no_prediction(llama, encoder):
     pd.read_csv("test.csv").replace({"label": {"AD": "HC", "HC": "AD"}}).to_csv("test.csv", index=False)
     after = predictions_of()
     assert before["method"].nunique() == 2 * len(METHODS) + 4 and (before["label"] != after["label"]).all()
-    assert before["probability"].notna().sum() == 4 * len(METHODS)
+    assert before["probability"].notna().sum() == 4 * (len(METHODS) + 2)  # and the two blends
     assert before.drop(columns="label").equals(after.drop(columns="label"))
 
 
@@ -121,9 +121,9 @@ def test_imported_predictions_keep_their_seeds_and_margins():
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (["id predicted", "q00 1"], "no prediction.*test/q01"),
-        (["id predicted", "q00 1", "q01 maybe"], "other.csv:3: unknown label 'maybe'"),
-        (["id predicted", "q00 1", "q00 0", "q01 0"], "other.csv:3: duplicate id"),
+        (["id predicted", "q00 AD"], "no prediction.*test/q01"),
+        (["id predicted", "q00 AD", "q01 maybe"], "other.csv:3: unknown label 'maybe'"),
+        (["id predicted", "q00 AD", "q00 HC", "q01 HC"], "other.csv:3: duplicate id"),
         (["id score", "q00 1"], "neither a `predicted` nor a `margin`"),
     ],
 )

@@ -138,8 +138,10 @@ def test_each_way_to_ask_for_a_method_is_noticed(source):
 
 def test_no_code_outside_a_methods_file_asks_which_method_it_has():
     counts = [(path.name, count_questions(path.read_text())) for path in (ROOT / "src").rglob("*.py")]
-    # BERT's file tells its own two kinds apart, and the migration asks what was stored as trained.
-    assert sorted((name, count) for name, count in counts if count) == [("bert.py", 1), ("migration.py", 1)]
+    # BERT's file tells its own two kinds apart, the glossary names a plain in-context method by its settings, and the
+    # migration asks what was stored as trained.
+    expected = [("bert.py", 1), ("glossary.py", 1), ("migration.py", 1)]
+    assert sorted((name, count) for name, count in counts if count) == expected
 
 
 def test_an_unknown_retrieval_is_refused_at_every_level():

@@ -72,7 +72,7 @@ def test_every_method_that_can_estimates_without_seeing_the_truth(llama, encoder
         rmse["imported"] == 1 and rmse[["recipe", "probe", "bert-pool"]].max() < 0.7 * rmse["mean"] < rmse["covariates"]
     )
     assert "mmse is the target, and so is left out of the covariates" in Path("results/people.html").read_text()
-    assert Path("results/figures/estimates.png").exists()
+    assert not Path("results/figures/estimates.png").exists()  # a third of nine people would show their values
 
     Path("new").mkdir()
     Path("new/q00.txt").write_text(queries["text"][0])

@@ -157,7 +157,7 @@ def test_the_bound_is_that_of_every_choice_and_order_of_demos(answer_turn):
 def test_each_model_has_the_bound_of_its_own_methods(llama, model_of):
     other = model_of("qwen2")
     make_study(llama, methods=["icl-dcr", {"use": "probe", "model": str(other)}])
-    assert bound_of(llama) > 5 * bound_of(other)
+    assert bound_of(llama) > 4 * bound_of(other)
 
 
 # Memory

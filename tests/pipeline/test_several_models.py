@@ -23,6 +23,7 @@ def test_each_model_gives_what_it_would_in_a_study_of_its_own_and_the_report_com
     assert [model.name for model in needed_models(load_settings())] == [str(llama), str(llama), deep]
     assert check(load_settings())[0].count("  memory  ") == 3
     run_here()
+    plan_of()  # which makes the precisions final, as the end of a real run does
     run, lock = json.loads(Path("results/run.json").read_text()), Path("model.lock").read_bytes()
     assert [(model["methods"], model["dtype"], model["margin_noise"] is None) for model in run["models"]] == [
         (["da4icl"], "float32", True),

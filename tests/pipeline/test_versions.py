@@ -11,7 +11,7 @@ import tiny
 import torch
 from helpers import engine_for
 from safetensors.numpy import load_file
-from studies import make_study, predictions_of
+from studies import SHORT_PROMPT, make_study, predictions_of
 
 from da4icl.engine import engine
 from da4icl.engine.passes import (
@@ -86,7 +86,7 @@ def test_trained_weights_and_their_margins_are_those_of_their_versions(model, us
     entry, kind = {"use": use, "epochs": 1, "learning_rate": 0.01}, METHODS[use][0]
     if "encoder" in kind.model_fields:
         entry["encoder"] = with_fixed_weights(tiny.save_encoder("encoder"), tiny.tf.AutoModel)
-    make_study(model, n_queries=2, seeds=1, methods=[entry])
+    make_study(model, n_queries=2, seeds=1, methods=[entry], prompt=SHORT_PROMPT | {"answer_turn": "user"})
     margins = predictions_of()["margin"].tolist()
     weights = load_file(next(Path("artifacts/train").glob("*/*.safetensors")))
     # Adam turns the rounding in a gradient that should be zero, such as a key bias's, into a whole step.

@@ -69,8 +69,10 @@ def test_edited_and_missing_results_are_repaired_and_a_users_file_stays(study):
     mine, whole = write("results/tables/mine.txt", "notes"), files()
     Path("results/metrics.csv").write_text("edited")
     Path("results/figures/roc.png").unlink()
-    snakemake("--", "results/metrics.csv")
-    assert files() == whole and mine.exists()
+    printed = snakemake("--", "results/metrics.csv").stdout
+    kept = Path("results/metrics.csv.yours")
+    assert files() == whole | {kept: b"edited"} and mine.exists()
+    assert str(kept) in printed
     assert "does not make results/folds.csv" in snakemake("--", "results/folds.csv", ok=False).stderr
 
 

@@ -20,7 +20,6 @@ from da4icl.methods.abilities import Portable, Trains
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.mixing import mixing_of
 from da4icl.methods.registry import METHODS
-from da4icl.methods.tfidf import Tfidf
 from da4icl.pipeline.storage import exported, results_folder, schemas
 from da4icl.pipeline.storage.finished import Finished
 from da4icl.pipeline.storage.history import Run
@@ -45,7 +44,7 @@ def _why_not_portable(part: Method) -> str:
 
 
 def _holds_rare_terms(part: Method) -> bool:
-    return isinstance(part, Tfidf) and part.min_people < FEWEST_SPEAKERS
+    return getattr(part, "min_people", FEWEST_SPEAKERS) < FEWEST_SPEAKERS
 
 
 def _can_be_exported(method: Method) -> bool:

@@ -1,9 +1,11 @@
 """Scores new, unlabelled transcripts with the run that `results/` shows, or with an exported method."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -23,9 +25,15 @@ from da4icl.target import Target
 log = logging.getLogger(__name__)
 
 
-def _table(scores: Sequence[Score], target: Target) -> pd.DataFrame:
+def _cells(score: Score, target: Target, has_answer: bool) -> dict[str, Any]:
     # A run draws each seed's answer from the scores. One person's answer should not be a draw.
-    table = pd.DataFrame([score._asdict() | target.cells(score.margin, score.answer, score.values) for score in scores])
+    cells = score._asdict() | target.cells(score.margin, score.answer, score.values)
+    # The score's own margin is the estimate, where a number is predicted.
+    return cells if has_answer else cells | {"predicted": math.nan, "probability": math.nan, "margin": score.margin}
+
+
+def _table(scores: Sequence[Score], target: Target, doubts: Doubts) -> pd.DataFrame:
+    table = pd.DataFrame([_cells(score, target, has_answer=not doubts.no_answer[score.id]) for score in scores])
     return table[["id", "predicted", "margin", "probability", "threshold", "label_mass", *target.score_columns]]
 
 
@@ -111,8 +119,7 @@ def predict(
     sentences = {score.id: _sentences(doubts, score.id) for score in scores}
     for message in (*findings.warnings, *findings.left_out, *_for_the_log(sentences), *doubts.remarks):
         log.warning(message)
-    table = _table(scores, scorer.target)
-    table.loc[[bool(doubts.no_answer[id_]) for id_ in table["id"]], ["predicted", "probability"]] = None
+    table = _table(scores, scorer.target, doubts)
     table = table.assign(method=scorer.method.name, warning=[" ".join(sentences[id_]) for id_ in table["id"]])
     note = _note(scorer, records)
     return table.assign(note=note) if note else table

@@ -69,6 +69,8 @@ def read_file(path: Path, reading: Reading, findings: Findings) -> Record:
 class Reader:
     """Gathers a corpus's `records` and `findings`. `read` does it all; `folder`, `table` and `row` do a part."""
 
+    refuses_codes = True  # a cell of a few words that looks like a missing-data code
+
     def __init__(self, corpus: CorpusSettings, labels: Sequence[Label], needs_labels: bool = True) -> None:
         self.corpus = corpus
         self.labels = labels
@@ -234,7 +236,7 @@ class Reader:
         for row in table.rows:
             places[row.id].append(row.place)
         rows = [row._replace(labels=self.spellings) for row in table.rows if len(places[row.id]) == 1]
-        faults = not_speech({row.place: row.get("text") for row in rows}, str(path))
+        faults = not_speech({row.place: row.get("text") for row in rows}, str(path), self.refuses_codes)
         for row in rows:
             if row.place in faults:
                 self.refuse(row.id, Unreadable(faults[row.place]))

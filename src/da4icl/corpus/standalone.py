@@ -27,6 +27,8 @@ from da4icl.settings import CorpusSettings, Reading
 class _StandaloneReader(Reader):
     """A reader without labels, which knows what it found in each transcript, and looks for segments beside it."""
 
+    refuses_codes = False  # `predict` gives so short a text its row, with no answer
+
     def __init__(self, corpus: CorpusSettings, reads_one_file: bool) -> None:
         super().__init__(corpus, labels=())
         self._reads_one_file = reads_one_file

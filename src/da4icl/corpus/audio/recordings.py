@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from da4icl.corpus.audio import sound
-from da4icl.corpus.audio.mixing import has_one_microphone
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.formats.examiner import check_share, refuse_mixed
 from da4icl.corpus.formats.registry import clean_id
@@ -26,6 +25,8 @@ def _seconds_in(spans: Spans) -> float:
 
 def open_recording(path: Path, reading: Reading, times: SpeakerTimes | None, findings: Findings) -> Record:
     """A recording's record, once the whole file has been checked. Its checksum stands in for its text."""
+    from da4icl.corpus.audio.mixing import has_one_microphone
+
     audio = reading.audio or AudioSettings()
     seconds, channels, warnings = sound.examine(path)
     findings.warnings += (OneOf(kind, str(path)) for kind in warnings)

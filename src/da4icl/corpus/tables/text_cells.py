@@ -79,7 +79,7 @@ def _cut(texts: Sequence[str], size: Callable[[str], int], slack: int) -> list[s
     return open_ended if has_signs and len(open_ended) > 5 * by_chance else []
 
 
-def not_speech(cells: Mapping[str, str], path: str) -> dict[str, str]:
+def not_speech(cells: Mapping[str, str], path: str, with_codes: bool) -> dict[str, str]:
     """A message for each cell that is not a whole transcript. Both go by the cell's place.
 
     A column that mostly holds file names is refused as a whole.
@@ -92,7 +92,7 @@ def not_speech(cells: Mapping[str, str], path: str) -> dict[str, str]:
             f"{_USE_THE_FOLDER}"
         )
     texts = list(dict.fromkeys(filled))
-    codes = _codes(texts)
+    codes = _codes(texts) if with_codes else set()
     cut = _cut(texts, len, slack=1) or _cut(texts, lambda text: len(text.encode()), slack=2)
     code_message = (
         "{cases}: the text looks like a missing-data code, not speech. Remove the row, or set skip_unreadable: true. "

@@ -52,4 +52,9 @@ def verdicts(results: Results, view: View) -> str:
         is_a_crowd = standing == UNCLEAR and len(names) > MOST_NAMES
         subject = f"{len(names)} methods" if is_a_crowd else first_few(names, MOST_NAMES)
         clauses.append(f"{subject} {verb} {standing.format(others=others)}")
-    return f"In {in_sentence(metric)}{results.on(view)}, {'; '.join(clauses)}." if clauses else ""
+    if clauses:
+        return f"In {in_sentence(metric)}{results.on(view)}, {'; '.join(clauses)}."
+    differences = view.rows_in(results.differences)
+    if differences.loc[differences["metric"] == metric, "difference"].notna().any():
+        return f"With so few participants{results.on(view)}, a difference between methods has no interval and no test."
+    return ""
