@@ -45,6 +45,8 @@ def _of_method(results: Results, method: Method) -> str:
         return f"a regression on the states of {results.paths(method.use)}'s prompt"
     if any(index.own_file for index in method.needs.indexes):
         return "a language model shown labelled examples of your own choice"
+    if (people := getattr(method, "min_people", 1)) > 1:
+        return f"TF-IDF of the words that at least {people} people said"
     kind = method.use
     if type(method) is InContext:  # whichever of these it began as, its settings decide what it is
         kind = f"icl-{method.retrieval}" if method.n_pairs else "icl-zero"
@@ -52,7 +54,7 @@ def _of_method(results: Results, method: Method) -> str:
 
 
 def gloss(results: Results, name: str) -> str:
-    """A few words on what a method or an unasked row is."""
+    """A few words on what a method or a baseline is."""
     if name in results.methods:
         return _of_method(results, results.method_named(name))
     return GLOSSES.get(name) or f"only {listed(map(column_title, results.covariates))}"
