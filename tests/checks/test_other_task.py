@@ -110,6 +110,8 @@ def test_check_the_run_predict_and_an_export_notice_a_second_site(caplog):
         assert dog["warning"].str.contains(f"No answer: In this batch, [78] of 8 transcripts may be of {ANOTHER}").all()
         assert dog[["predicted", "probability"]].isna().all(axis=None) and dog["margin"].notna().all()
         assert ANOTHER in da4icl.predict(texts={"one": story("dog", 0)}, **source)["warning"][0]
+        foreign = da4icl.predict(texts={"one": story("dog", 0).replace("any", "wort")}, **source).iloc[0]
+        assert foreign[["predicted", "probability"]].isna().all() and foreign["warning"].startswith("No answer")
         same = da4icl.predict("test.csv", **source)
         assert same["warning"].str.contains(ANOTHER).sum() <= 2 and list(same["predicted"]) == ["AD", "HC"] * 5
 

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import sklearn
 from helpers import sentence
+from layouts import write
 from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 from studies import configure, invoke, make_cohort, make_study, read_results, run_here
 
@@ -36,6 +37,7 @@ def twice(first, second):
         twice("AD{}_baseline", "AD{}_follow-up"),
         twice("P{}_1", "P{}_2"),
         twice("P{}_2021-03-04", "P{}_2022-04-01"),
+        twice("P{}_cookie", "P{}_picnic"),
         twice("P{}a", "P{}b"),
         [*(f"P{n}_v1" for n in range(23)), "P7_v2"],
     ],
@@ -51,7 +53,7 @@ def test_ids_that_show_visits_are_refused(ids):
     "ids",
     [
         twice("AD_{:02}", "HC_{:02}"),
-        twice("{:02}_AD", "{:02}_HC"),
+        [f"{n // 4 * 2 + n % 2}_{['AD', 'HC'][n // 2 % 2]}" for n in range(24)],
         twice("site1_{:02}", "site2_{:02}"),
         twice("site1_T{:02}", "site2_T{:02}"),
         twice("T{:02}", "V{:02}"),
@@ -73,6 +75,44 @@ def test_a_visit_column_needs_participants_who_then_stay_in_one_fold():
     assert checked(ids, visit=visits, participant=[f"p{n // 2}" for n in range(24)]).exit_code == 0
     run_here()
     assert read_results("folds").groupby("participant")["fold"].nunique().tolist() == [1] * 12
+
+
+def test_a_participant_column_that_is_half_filled_is_refused():
+    first_rows = [f"P{n // 2}" if n % 2 == 0 else "" for n in range(24)]
+    assert checked(twice("P{}_v1", "P{}_v2"), participant=first_rows).exit_code == 1
+    assert checked([f"r{n}" for n in range(24)], participant=first_rows, visit=[1, 2] * 12).exit_code == 1
+    only_repeats = ["P1", "P1", *[""] * 22]
+    assert checked([f"r{n}" for n in range(24)], participant=only_repeats, visit=[1, 2, *[1] * 22]).exit_code == 0
+
+
+def test_a_repeated_number_of_any_name_is_refused_and_a_site_is_not():
+    ids = [f"r{n}" for n in range(24)]
+    assert "its column 'MRN' suggests" in checked(ids, MRN=[70_000 + n // 2 for n in range(24)]).stdout
+    assert (
+        checked(
+            ids,
+            site_id=[n % 3 for n in range(24)],
+            rater_id=[n % 5 for n in range(24)],
+            amyloid=[n // 2 for n in range(24)],
+        ).exit_code
+        == 0
+    )
+
+
+def test_a_folder_for_each_person_is_refused_until_a_table_says_who_is_who():
+    make_cohort("no model is needed", methods=["tfidf"])
+    configure(corpora=[{"name": "train", "path": "c"}])
+    table = cohort([f"r{n}" for n in range(24)], participant=[f"P{n // 2}" for n in range(24)])
+    for row in table.itertuples():
+        write(f"c/{row.label}/{row.participant}/{row.id}.txt", row.text)
+    assert "seems to be one person's" in invoke("check").stdout
+    table[["id", "participant"]].to_csv("c/people.csv", index=False)
+    assert invoke("check").exit_code == 0
+
+
+def test_a_site_and_a_number_are_not_taken_for_a_participant_and_a_visit():
+    done = checked(twice("101-{}", "202-{}"))
+    assert done.exit_code == 1 and "visits of 2 participants. Their labels or sexes differ" in done.stdout
 
 
 def test_near_copies_are_no_sign_of_visits():

@@ -34,6 +34,8 @@ def test_a_sound_method_answers_all_but_a_text_that_is_far_too_short():
     Path("cut.cha").write_text(chat(NEW["a"]).replace("@End", ""))
     warnings = da4icl.predict("cut.cha", texts={"b": NEW["b"]}).set_index("id")["warning"]
     assert "has no @End" in warnings["cut"] and "@End" not in warnings["b"]
+    Path("three.txt").write_text(f"INV: Go on.\nPAR: {NEW['a']}\nWIFE: He means the jar.")
+    assert "Turns whose speaker is not known" in da4icl.predict("three.txt")["warning"][0]
     write_table("new.csv", [("id", "text"), ("long", " ".join(NEW.values())), ("short", "no idea")])
     done = invoke("predict", "new.csv")
     _, row = pd.read_csv(io.StringIO(done.stdout), keep_default_na=False).itertuples()

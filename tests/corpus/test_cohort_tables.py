@@ -173,12 +173,35 @@ def test_a_column_of_file_names_is_refused(form):
     assert "holds file names, paths or codes" in problems("t.csv")
 
 
-@pytest.mark.parametrize("cell", ["NASK", "NI", "-99", "999", "Not recorded.", "fehlt", "see audio", "talk/s01.wav"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "NASK",
+        "NI",
+        "-99",
+        "999",
+        "Not recorded.",
+        "fehlt",
+        "see audio",
+        "talk/s01.wav",
+        "n.a.",
+        "Not recorded due to equipment failure",
+        "Participant declined the picture task",
+        r"S:\Memory Clinic\AD group\P001",
+    ],
+)
 def test_a_cell_that_is_no_speech_is_refused_or_skipped(cell):
     rows = cohort()
     rows.loc[0, "text"] = cell
     assert problems(saved(rows)).startswith("t.csv:2")
     assert not problems("t.csv", skip_unreadable=True)
+
+
+def test_an_age_of_0_and_a_sex_of_9_are_missing_and_a_relatives_education_is_not_guessed():
+    saved(cohort(age=[0, *range(70, 81)], sex=[9, *[1, 2] * 5, 1], father_education=range(12)))
+    assert "covariates are missing: age for 1, sex for 1" in check("t.csv")
+    invoke("init", "study", "--cohort", "t.csv")
+    assert "father" not in Path("study/config.yaml").read_text()
 
 
 def test_a_short_answer_is_speech():

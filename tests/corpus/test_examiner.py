@@ -29,6 +29,9 @@ def check(*texts, **settings):
     [
         PROMPT,
         "Okay, just tell me, what's happening here?",
+        "What do you see in the picture?",
+        "Tell me the story of Cinderella.",
+        "Conte a história da Cinderela.",
         "What else do you see?",
         "I'd like you to take a look at this picture.",
         "Cuénteme todo lo que ve.",

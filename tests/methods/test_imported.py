@@ -16,6 +16,8 @@ def test_probabilities_are_cut_at_a_half_and_refused_as_margins(llama):
     write_table("other.csv", [("id", "margin"), *CHANCES.items()])
     report, can_run = check(load_settings())
     assert not can_run and "name the column `probability`" in report
+    write_table("other.csv", [("id", "margin"), *((id_, 100 * chance) for id_, chance in CHANCES.items())])
+    assert "every `margin` lies from 0 to 100" in check(load_settings())[0]
     write_table("other.csv", [("id", "probability"), *CHANCES.items()])
     assert "Warnings" not in check(load_settings())[0]
     assert list(predictions_of()["predicted"]) == ["AD", "HC", "AD", "HC"]

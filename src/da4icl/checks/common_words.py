@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from da4icl.checks.other_task import MOST_WORDS, PERCENTILE, Floats, Marks, SupportWords, idf, is_below
+from da4icl.checks.other_task import MOST_WORDS, PERCENTILE, Floats, Marks, SupportWords, idf
 from da4icl.corpus.words import words_of
 from da4icl.measures.single_words import FEWEST_SPEAKERS
 from da4icl.methods.tfidf import salted_hashes
@@ -58,4 +58,4 @@ class CommonWords(NamedTuple):
             words = set(words_of(text)[:MOST_WORDS])
             has_word = np.isin(self.hashes, salted_hashes(words, self.salt))
             likeness.append(_profile_likeness(has_word, len(words) - int(has_word.sum()), self.speakers, people))
-        return Marks(is_below(np.array(likeness), float(self.usual)), people)
+        return Marks.of(np.array(likeness), float(self.usual), people)

@@ -7,7 +7,7 @@ other people in it. Some transcripts of the same task are marked by construction
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,13 @@ class Marks(NamedTuple):
 
     is_marked: list[bool]
     support_people: int
+    is_foreign: Sequence[bool] = ()  # under half as alike as the percentile, as a text in another language is
+
+    @classmethod
+    def of(cls, likeness: Floats, usual: float, support_people: int) -> Self:
+        """The marks of texts with this likeness, given the percentile of the support set's own."""
+        # Rounding must not decide between equal values.
+        return cls((likeness < usual - 1e-9).tolist(), support_people, (likeness < usual / 2).tolist())
 
     @property
     def _rank(self) -> float:
@@ -99,11 +106,6 @@ def _term_frequencies(texts: Sequence[str], columns: Mapping[str, int]) -> tuple
     return known, unknown
 
 
-def is_below(likeness: Floats, usual: float) -> list[bool]:
-    """Rounding must not decide between equal values."""
-    return [bool(value < usual - 1e-9) for value in likeness]
-
-
 class SupportWords:
     """The words of a support set. A person is a `group`: their visits, and near-copies of those."""
 
@@ -159,7 +161,7 @@ class SupportWords:
     def marks(self, texts: Sequence[str]) -> Marks:
         """Which of these texts lie below the support set's own percentile."""
         usual = float(np.percentile(self.own_likeness(), PERCENTILE))
-        return Marks(is_below(self.likeness(texts), usual), self.people)
+        return Marks.of(self.likeness(texts), usual, self.people)
 
 
 def corpus_warnings(support: Rows, corpora: Mapping[str, Rows]) -> list[str]:

@@ -30,33 +30,40 @@ _VISIT = re.compile(
     """,
     re.VERBOSE,
 )
+_TASK = re.compile(r"(?<=\d)[\W_]+[^\W\d_]+$")  # P01_cookie
 
 
-def _person_in_id(row: Mapping[str, Any]) -> str:
-    """A transcript's id without any visit. What is then left without a digit, such as `AD`, names no person."""
-    id_ = row["id"].casefold()
-    rest = _VISIT.sub(" ", id_, count=1)
-    return " ".join(re.findall(r"[^\W_]+", rest)) if re.search(r"\d", rest) else id_
+def _alike_without(part: re.Pattern[str], rows: Rows) -> list[Rows]:
+    """Each set of transcripts whose ids differ only in this part, and that do not count as one person already.
 
-
-def apparent_visits(rows: Rows) -> list[Rows]:
-    """Among transcripts that name no participant, each set whose ids differ only in a visit, as P01_v1 and P01_v2.
-
-    A cohort has more people than any of them has visits. So site1_01 to site3_20 are not three people.
+    What is left of an id must have a digit, so `AD` is no person. And a cohort has more people than any of them has
+    visits, so site1_01 to site3_20 are not three people.
     """
     by_person = defaultdict(list)
     for row in rows:
-        if not row["named_participant"]:
-            by_person[_person_in_id(row)].append(row)
+        rest = part.sub(" ", row["id"].casefold(), count=1)
+        by_person[" ".join(re.findall(r"[^\W_]+", rest)) if re.search(r"\d", rest) else row["id"]].append(row)
     repeats: list[Rows] = [visits for visits in by_person.values() if len({row["id"] for row in visits}) > 1]
     if sum(map(len, repeats)) >= len(repeats) * len(by_person):
         return []
     return [visits for visits in repeats if len({(row["corpus"], row["group"]) for row in visits}) > 1]
 
 
+def apparent_visits(rows: Rows) -> list[Rows]:
+    """Each set of transcripts that seem by their ids to be one person's, and that do not all name their participant."""
+    if all(row["named_participant"] for row in rows):
+        return []
+    tasks = _alike_without(_TASK, rows)
+    # A last word may as well be the class, as in 01_AD and 01_HC. One person's transcripts share their label.
+    are_tasks = all(len({row["label"] for row in alike}) == 1 and alike[0]["label"] for alike in tasks)
+    repeats = [*_alike_without(_VISIT, rows), *(tasks if are_tasks else [])]
+    return [visits for visits in repeats if not all(row["named_participant"] for row in visits)]
+
+
 def _how_to_name(corpus: CorpusSettings) -> str:
     return (
-        "Give a `participant` column, for a folder in a table of `id` and `participant` within it; or name yours, with "
+        "Fill a `participant` column in every row, for a folder in a table of `id` and `participant` within it; or "
+        "name yours, with "
         f"{further_column_line(corpus, 'participant')}. If all are different people, that column may repeat the ids."
     )
 
@@ -64,10 +71,10 @@ def _how_to_name(corpus: CorpusSettings) -> str:
 def repeats_within(corpus: CorpusSettings, rows: Rows) -> Iterator[str]:
     """An error if some people seem to have several transcripts, and the corpus does not say who is who."""
     unnamed = [row for row in rows if not row["named_participant"] and row["participant"] == row["id"]]
-    visits = sorted({row["visit"] for row in unnamed if row["visit"]})
-    if len(visits) > 1:
+    visits = sorted({row["visit"] for row in rows if row["visit"]})
+    if any(row["visit"] in visits[1:] for row in unnamed):
         evidence = f"transcripts are of the visits {some(visits)}"
-    elif repeats := apparent_visits(unnamed):
+    elif repeats := apparent_visits(rows):
         evidence = f"ids such as {some((row['id'] for row in repeats[0]), 3)} seem to be visits of one person"
     else:
         return

@@ -34,6 +34,7 @@ def _cells(score: Score, target: Target, has_answer: bool) -> dict[str, Any]:
 
 def _table(scores: Sequence[Score], target: Target, doubts: Doubts) -> pd.DataFrame:
     table = pd.DataFrame([_cells(score, target, has_answer=not doubts.no_answer[score.id]) for score in scores])
+    table = table.astype({"predicted": "str" if target.labels else float})  # also where all are blank
     return table[["id", "predicted", "margin", "probability", "threshold", "label_mass", *target.score_columns]]
 
 

@@ -29,6 +29,7 @@ from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import Record, id_key
 from da4icl.corpus.tables.further_columns import read_further
 from da4icl.corpus.tables.headers import (
+    MOST_VISITS,
     Advice,
     advise_correcting,
     advise_naming,
@@ -362,10 +363,22 @@ class Reader:
                     "true."
                 )
 
+    def _refuse_folders_of_people(self) -> None:
+        """Refuses many folders with a few transcripts each, as in AD/P01/first.txt."""
+        sizes = Counter(Path(record.place).parent for record in self.records)
+        mean_size = sizes.total() / (len(sizes) or 1)
+        if 1 < mean_size <= MOST_VISITS and len(sizes) > 2 * MOST_VISITS:
+            folder, size = sizes.most_common(1)[0]
+            self.findings.errors.append(
+                f"{folder}: this folder has {size} transcripts, and seems to be one person's. Say who is who in a "
+                f"table of `id` and `participant` in {self.corpus.path}, so that each person stays in one fold."
+            )
+
     def _refuse_unread_repeats(self) -> None:
         """Refuses a corpus without participants if a column that is not read shows that some may have several rows."""
         if any(record.participant for record in self.records):
             return
+        self._refuse_folders_of_people()
         for path in self._table_files:
             cells = any_table(path, self.corpus.encoding)
             unread = {header: cells[header] for header in cells if column_key(header) not in self.columns}
@@ -417,12 +430,19 @@ def has_recordings(path: Path) -> bool:
 
 
 def _note_visits(corpus: CorpusSettings, records: Sequence[Record], findings: Findings) -> None:
-    visits = Counter(record.participant for record in records if record.participant and not record.named_participant)
-    if len(visits) < visits.total():
-        findings.notes.append(
-            f"{corpus.name}: {visits.total()} ids such as 001-2 were read as visits of {len(visits)} participants. "
-            "If that is wrong, give a `participant` column."
-        )
+    """Says that ids were read as visits; or refuses that, if it makes a few people of many who differ."""
+    numbered = [record for record in records if record.participant and not record.named_participant]
+    people = len({record.participant for record in numbered})
+    if people == len(numbered):
+        return
+    message = (
+        f"{corpus.name}: {len(numbered)} ids such as {numbered[0].id} were read as visits of {people} participants."
+    )
+    descriptions = {(record.participant, record.label, record.sex) for record in numbered}
+    if people**2 < len(numbered) and len(descriptions) > people:
+        findings.errors.append(f"{message} Their labels or sexes differ, so give a `participant` column.")
+    else:
+        findings.notes.append(f"{message} If that is wrong, give a `participant` column.")
 
 
 def _no_transcripts_message(corpus: CorpusSettings) -> str:

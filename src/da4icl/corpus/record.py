@@ -89,4 +89,6 @@ def within_range(meaning: str, number: float | None, value: str, place: str, fin
 def clean_sex(value: str) -> str | None:
     """`male` for M, and `female` for F. Codes such as 0 and 1 differ between corpora, so they stay as they are."""
     value = value.casefold()
+    if re.fullmatch(r"-\d+|[7-9]+", value):  # a code for a missing value
+        return None
     return {"m": "male", "f": "female"}.get(value, value) or None

@@ -36,11 +36,10 @@ class _StandaloneReader(Reader):
 
     @contextmanager
     def _noting(self, own: Findings) -> Iterator[None]:
-        """Copies the errors and warnings that are found meanwhile to `own`."""
-        errors, warnings = len(self.findings.errors), len(self.findings.warnings)
+        """Copies all that is found meanwhile to `own`."""
+        before = {kind: len(messages) for kind, messages in vars(self.findings).items()}
         yield
-        own.errors += self.findings.errors[errors:]
-        own.warnings += self.findings.warnings[warnings:]
+        own.extend(Findings(**{kind: messages[before[kind] :] for kind, messages in vars(self.findings).items()}))
 
     def file(self, path: Path) -> Record:
         with self._noting(self.findings_by_id[clean_id(path.name)]):
@@ -135,5 +134,5 @@ def read_new(
     for record in reader.records:
         own = reader.findings_by_id[record.id]
         if counts[record.id] == 1 and not own.errors:
-            usable.append(replace(record, warnings=own.warnings))
+            usable.append(replace(record, warnings=[*own.warnings, *own.left_out]))
     return usable, reader.findings.gather()

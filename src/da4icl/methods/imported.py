@@ -110,10 +110,12 @@ def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
 
 def _misnamed_columns(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
     """Errors about a table for two classes whose numbers seem to mean something else."""
-    if table.meanings & {"predicted", "margin"} == {"margin"} and all(0 <= score.margin <= 1 for score in scores):
+    lowest, highest = min(score.margin for score in scores), max(score.margin for score in scores)
+    top = 1 if highest <= 1 else 100
+    if table.meanings & {"predicted", "margin"} == {"margin"} and lowest >= 0 and (top == 1 or 50 < highest <= top):
         yield (
-            f"{table.path}: every `margin` lies from 0 to 1, and margins are cut at 0. If they are probabilities, name "
-            "the column `probability`, which is cut at 0.5. If they are margins, add a `predicted` column."
+            f"{table.path}: every `margin` lies from 0 to {top}, and margins are cut at 0. If they are probabilities, "
+            "name the column `probability`, which runs from 0 to 1. If they are margins, add a `predicted` column."
         )
     if {"predicted", "probability"} <= table.meanings and "margin" not in table.meanings:
         negatives = [score.margin for score in scores if score.answer == NEGATIVE]

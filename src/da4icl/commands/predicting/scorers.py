@@ -37,6 +37,7 @@ from da4icl.target import Target
 
 RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
 FLAT = "{} did no better than chance on held-out support transcripts."
+FOREIGN = "It shares so few words with the support set that it must be of another task or language."
 NOT_CHECKED = "It was not checked whether the transcripts are of the task that the method learned from, since {}."
 
 Rows = Sequence[Mapping[str, Any]]
@@ -68,8 +69,10 @@ def _check_task(usual: SupportWords | CommonWords, rows: Rows, doubts: Doubts) -
     if marks.are_of_another_task(people=len({Entry.of(row).person for row in rows})):
         doubts.withhold_all(rows, f"In this batch, {marks.finding}")
         return
-    for row, is_marked in zip(rows, marks.is_marked, strict=True):
-        if is_marked:
+    for row, is_marked, is_foreign in zip(rows, marks.is_marked, marks.is_foreign, strict=True):
+        if is_foreign:
+            doubts.no_answer[row["id"]].append(FOREIGN)
+        elif is_marked:
             doubts.warnings[row["id"]].append(marks.doubt)
 
 

@@ -27,6 +27,8 @@ _PROMPTS = (
     r"i(?: want|'d like| would like) you to (?:tell me|describe|(?:\w+ a )?look at th\w+ picture)",
     r"(?:please|can you|could you) describe (?:this picture|the picture|what|everything)",
     r"i(?:'m| am) going to show you a picture",
+    r"what do you see (?:going on |happening )?in th\w+ picture|tell me (?:the|a|this) story",
+    r"(?:me )?conte(?:-me)? (?:a|uma|essa|esta) hist[oó]ria|cu[eé]nt[ae]me (?:la|una|esta) historia",
     r"(?:d[ií]game|dime|cu[eé]nt[ae]me|descr[ií]b[ae](?:me)?) todo lo que",
     r"(?:me (?:diga|conte|fale)|(?:diga|conte)-me|descreva) tudo (?:o )?que",
     r"(?:dites|racontez|décrivez)-moi tout ce",

@@ -33,7 +33,7 @@ def _as_number(meaning: str, value: str) -> str:
 
 def _missing_codes(meaning: str, numbers: Sequence[float]) -> set[float]:
     """The numbers that look like a code for a missing value, and lie far outside the rest of their column."""
-    suspects = {number for number in numbers if _CODE.fullmatch(f"{number:.12g}")}
+    suspects = {number for number in numbers if _CODE.fullmatch(f"{number:.12g}") or (meaning, number) == ("age", 0)}
     rest = [number for number in numbers if number not in suspects]
     if len(rest) < 3:
         return set()

@@ -29,6 +29,10 @@ LIKELY = {
     "education": r".*educ.*|edu|.*school.*|escolaridade?",
 }
 _VISIT = re.compile(r"(session|wave|timepoint|visit)(id|no|number|code)?|viscode|redcapeventname")
+# A header such as MRN, study_id, StudyID, NHS number or name; but not amyloid.
+_NAMES_SOMEONE = re.compile(r".*(?:[a-z]I[Dd]|(?i:(?<![a-z])(?:id|mrn|number|nr)))|(?i:(?:full|patient)?[ _]?name)")
+MOST_VISITS = 4  # on average; a column with fewer values than that allows is one of sites or raters
+_RELATIVE = re.compile(r"father|mother|parent|spouse|partner|carer|caregiver|informant")
 _WHOLE = re.compile(r"tot|sum|years|yrs")  # in the header that is meant, where several suggest one meaning
 HIGHEST_SUBSCORE = 10  # of the MMSE
 SAME_NAME = 0.8  # how alike two headers are, of which one is probably a slip for the other
@@ -71,7 +75,7 @@ def suggested_headers(meaning: str, table: Cells) -> list[str]:
     """The columns that may have a meaning, by their headers. Of several, only the user can tell which has it."""
     pattern = LIKELY.get(meaning)
     names = [name for name in table if pattern and re.fullmatch(pattern, column_key(name))]
-    names = [name for name in names if _could_hold(meaning, table[name])]
+    names = [name for name in names if _could_hold(meaning, table[name]) and not _RELATIVE.search(column_key(name))]
     return [name for name in names if _WHOLE.search(column_key(name))] or names
 
 
@@ -90,6 +94,10 @@ def repeats_column(table: Cells) -> tuple[str, str] | None:
             return "participant", name
     if any(len(set(values[name])) == len(table[name]) for name in people):
         return None
+    for name in filter(_NAMES_SOMEONE.fullmatch, table):
+        distinct = len(set(values[name]))
+        if max(len(values[name]) / MOST_VISITS, MOST_VISITS) <= distinct <= 0.9 * len(values[name]):
+            return "participant", name
     visits = [name for name in table if _VISIT.fullmatch(column_key(name)) and len(set(values[name])) > 1]
     return ("visit", visits[0]) if visits else None
 
@@ -109,7 +117,7 @@ def _likely_headers(table: Cells, meanings: Sequence[str], expected: Mapping[str
         return has_repeats, not column_key(name).endswith("id")
 
     text = max(table, key=lambda name: sum(map(len, table[name])))
-    may_be_ids = [name for name in table if name != text or "text" not in meanings]
+    may_be_ids = [name for name in table if name != text or not ("text" in meanings or " " in "".join(table[name]))]
     by_looks = {"text": text, "id": min(may_be_ids, key=is_no_id, default=None)}
     return {
         meaning: column_holding(expected.get(meaning, set()), table)

@@ -16,9 +16,15 @@ USUAL_WIDTHS = {80, 100, 200, 244, 250, 255, 256, 500, 512, 1000, 1023, 1024, 20
 _SENTENCE_END = re.compile(r"(?<!\.\.)[.?!。？！][\"'”’)]*$")
 # A name with an extension, or one word with a slash, an underscore or a digit.
 _LIKE_A_FILE = re.compile(r".{0,250}\w\.[a-z][a-z0-9]{1,7}|(?=.*[/\\_0-9])[!-~]+", re.IGNORECASE)
+# A path with no extension, whose folders have up to three words each.
+_PATH = re.compile(r"(?:\w:|~|\.\.?)?[/\\]*(?:[\w.'()-]+(?: [\w.'()-]+){0,2}[/\\]+){2,}[\w-]+")
+# What a typist writes in place of a transcript, with any few words of explanation.
 _REMARK = re.compile(
-    r"\W*(?:(?:transcript|recording|audio|data) )?(?:missing|not (?:recorded|transcribed|available|applicable|done))\W*"
-    r"|\W*no (?:transcript|recording|audio|data)(?: available)?\W*",
+    r"\W*(?:n\W?a\W*|(?:(?:transcript|recording|audio|data|task) )?missing\W*|(?:"
+    r"(?:(?:transcript|recording|audio|data|task) )?not (?:recorded|transcribed|available|applicable|administered|done)"
+    r"|no (?:transcript|recording|audio|data)|unable to (?:complete|perform)"
+    r"|(?:participant|patient|subject|pt) (?:declined|refused|withdrew|(?:was )?unable|did not)"
+    r")(?:\W+\w+){0,6}\W*)",
     re.IGNORECASE,
 )
 _USE_THE_FOLDER = (
@@ -29,7 +35,8 @@ _USE_THE_FOLDER = (
 def refuse_file_name(text: str, place: str) -> None:
     """Refuses a text that is the name or the path of a transcript or a recording."""
     is_one_name = " " not in text or "/" in text or "\\" in text
-    if is_one_name and _LIKE_A_FILE.fullmatch(text) and text.lower().endswith((*TRANSCRIPTS, *MEDIA)):
+    has_extension = is_one_name and _LIKE_A_FILE.fullmatch(text) and text.lower().endswith((*TRANSCRIPTS, *MEDIA))
+    if has_extension or _PATH.fullmatch(text):
         raise Unreadable(OneOf(f"{{cases}}: the text is a file name or a path, not speech. {_USE_THE_FOLDER}", place))
 
 
@@ -42,10 +49,10 @@ def _codes(texts: Sequence[str]) -> set[str]:
 
     def is_code(text: str) -> bool:
         said = words[text]
-        if len(said) > CODE_WORDS or not said:
-            return False
         if are_long and _REMARK.fullmatch(text):
             return True
+        if len(said) > CODE_WORDS or not said:
+            return False
         is_foreign = are_long and 2 * sum(word not in vocabulary for word in said) >= len(said)
         return not _SENTENCE_END.search(text) and (is_foreign or not any(map(str.isalpha, text)))
 
@@ -95,8 +102,7 @@ def not_speech(cells: Mapping[str, str], path: str, with_codes: bool) -> dict[st
     codes = _codes(texts) if with_codes else set()
     cut = _cut(texts, len, slack=1) or _cut(texts, lambda text: len(text.encode()), slack=2)
     code_message = (
-        "{cases}: the text looks like a missing-data code, not speech. Remove the row, or set skip_unreadable: true. "
-        "If the participant said just this, end it with a full stop."
+        "{cases}: the text looks like a missing-data code, not speech. Remove the row, or set skip_unreadable: true."
     )
     cut_message = (
         f"{{cases}}: the text is cut off at {max(map(len, cut), default=0)} characters, as by an export with a fixed "
@@ -105,7 +111,8 @@ def not_speech(cells: Mapping[str, str], path: str, with_codes: bool) -> dict[st
     messages: dict[str, str] = {}
     for place, text in cells.items():
         if text in codes:
-            messages[place] = OneOf(code_message, place, f"'{text[:40]}'")
+            if_said = "" if _REMARK.fullmatch(text) else " If the participant said just this, end it with a full stop."
+            messages[place] = OneOf(code_message + if_said, place, f"'{text[:40]}'")
         elif text in cut:
             messages[place] = OneOf(cut_message, place)
     return messages
