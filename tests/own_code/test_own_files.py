@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import transcripts
 from layouts import write
@@ -155,8 +156,10 @@ class Mine(Method):
 """
 
 
-def test_what_a_method_keeps_on_self_reaches_no_other_fold():
-    write("mine.py", HEAD + REMEMBERS.format("self._kept"))
+@pytest.mark.parametrize("place", ["self._kept", "KEPT", "helper.KEPT"])
+def test_what_a_method_keeps_reaches_no_other_fold(place):
+    write("helper.py", "KEPT = {}")
+    write("mine.py", HEAD + "import helper\n" + REMEMBERS.format(place))
     make_cohort("no model is needed", methods=[{"name": "mine", "use": "mine.py:Mine", "calibrate": True}])
     assert margins() == {0.16}  # 16 support transcripts in each of three folds, and no query among them
 
@@ -164,10 +167,29 @@ def test_what_a_method_keeps_on_self_reaches_no_other_fold():
 IN_A_FILE = """\
 class Mine(Method):
     def fit(self, task, folder):
-        Path("model.txt").write_text(str(len(task.support)))
+        Path("model.txt").write_text(task.support[0].id[1:])
 
     def values(self, task, prepared):
         return [int(Path("model.txt").read_text())] * len(task.queries)
+"""
+CACHED_IN_A_FILE = """\
+class Mine(Method):
+    def values(self, task, prepared):
+        cached = Path("fits", f"{len(task.support)}.txt")
+        if not cached.exists():
+            cached.parent.mkdir(exist_ok=True)
+            cached.write_text(task.support[0].id[1:])
+        return [int(cached.read_text())] * len(task.queries)
+"""
+IN_A_GLOBAL = """\
+SIZES = [0]
+
+class Mine(Method):
+    def fit(self, task, folder):
+        SIZES.append(len(task.support))
+
+    def values(self, task, prepared):
+        return [SIZES[-1]] * len(task.queries)
 """
 ON_SELF = """\
 class Mine(Method):
@@ -192,7 +214,8 @@ class Mine(OnModel):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (REMEMBERS.format("KEPT"), "would leak labels between folds"),
+        (CACHED_IN_A_FILE, "would leak labels between folds"),
+        (IN_A_GLOBAL, "would leak labels between folds"),
         (IN_A_FILE, "would leak labels between folds"),
         (ON_SELF, "Save it in a file in `folder`"),
         (IN_PLACE, "Change a copy"),
@@ -203,3 +226,46 @@ def test_other_state_that_would_outlast_a_call_is_refused_before_a_run(llama, so
     make_study(llama, methods=["mine.py:Mine"])
     shown = invoke("check")
     assert shown.exit_code == 1 and message in shown.stdout and not Path("artifacts").exists()
+    assert not Path("fits").exists() and not Path("model.txt").exists()
+
+
+HONEST = """\
+import enum, time, torch
+import pandas as pd
+
+START = time.time()
+
+class Unit(enum.Enum):
+    ONE = "one"
+    TEN = "ten"
+
+class Mine(OnModel):
+    uses_embeddings = True
+    unit: Unit = Unit.TEN
+
+    def values(self, task, prepared):
+        dump = Path("dump")
+        dump.mkdir(exist_ok=True)
+        (dump / f"{len(list(dump.iterdir()))}.txt").write_text(str(START))
+        seen = float(max(t.embedding.max() for t in task.support))
+        total = torch.as_tensor(task.support[0].embedding)
+        total += 1e6
+        try:
+            from optional import EXTRA
+        except ImportError:
+            EXTRA = 0
+        weight = pd.read_parquet(Path(__file__).parent / "data" / "w.parquet")["w"][0]
+        return [(seen > 1e5) + (10 if self.unit is Unit.TEN else 1) * weight + EXTRA] * len(task.queries)
+"""
+
+
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+def test_an_honest_method_with_its_own_types_outputs_and_inputs(llama):
+    write("mine.py", HEAD + HONEST)
+    Path("data").mkdir()
+    make_cohort(llama, methods=[{"name": "mine", "use": "mine.py:Mine"}])
+    for weight in (1, 2):
+        pd.DataFrame({"w": [weight]}).to_parquet("data/w.parquet")
+        assert margins() == {10 * weight}
+    write("optional.py", "EXTRA = 3")
+    assert margins() == {23}

@@ -1,5 +1,6 @@
 """A user's own functions and classes, handed to an estimator."""
 
+import importlib
 import pickle
 import runpy
 import sys
@@ -74,6 +75,21 @@ def test_a_class_estimates_a_number_and_is_refused_where_memory_and_file_differ(
     Path("mine.py").write_text(MINE.replace("[1]", "[3]"))
     with pytest.raises(StudyError, match="SIZES in memory is not as"):
         clone(fitted).fit(X, np.arange(12))
+
+
+def test_a_helpers_constant_that_differs_in_memory_is_refused_and_a_time_is_not(monkeypatch):
+    Path("weights_of_words.py").write_text("WEIGHT = 1")
+    Path("timed.py").write_text(
+        "import time, weights_of_words\nfrom da4icl.methods import Method\nSTART = time.time()\n"
+        "class Timed(Method):\n    def values(self, task, prepared):\n"
+        "        return [weights_of_words.WEIGHT * bool(START) for _ in task.queries]\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    timed = importlib.import_module("timed")
+    assert list(Classifier({"use": timed.Timed}).fit(X, Y).decision_function(X[:1])) == [-1]
+    timed.weights_of_words.WEIGHT = 7
+    with pytest.raises(StudyError, match="WEIGHT in memory is not as"):
+        Classifier({"use": timed.Timed}).fit(X, Y)
 
 
 def test_a_studys_config_finds_its_own_file_from_another_folder():

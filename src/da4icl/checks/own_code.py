@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
+from uuid import uuid4
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from da4icl.errors import StudyError
 from da4icl.methods.abilities import Anchors, Trains, candidates_of
 from da4icl.methods.base import Method
 from da4icl.methods.fitting import steps
-from da4icl.methods.own import own_class
+from da4icl.methods.own import for_tasks
 from da4icl.methods.prompting.index import own_retrieval
 from da4icl.methods.task import FrozenModel, Prepared, Score, Scored, Task
 from da4icl.own_code.loading import Definition, Failed, WrongResult, is_reference, is_write_to_shared_array, place_of
@@ -26,7 +27,7 @@ from da4icl.prompt import ModelCard, Prompter
 
 QUERIES = 3
 SUPPORT_PER_CLASS = 12
-REPEATS = 8  # so that random answers are not taken for a leak
+REPEATS = 4  # so that random answers are not taken for a leak
 
 
 class _NeedsModel(StudyError):
@@ -85,43 +86,48 @@ def _check_scores(task: Task, method: Method, scored: object) -> None:
         )
 
 
-def _margins(task: Task, method: Method, prepared: Prepared) -> list[float]:
-    return [score.margin for score in method.score(task, prepared).scores]
-
-
-def _always_gives(margins: list[float], task: Task, method: Method, prepared: Prepared) -> bool:
-    return all(_margins(task, method, prepared) == margins for _ in range(REPEATS))
-
-
-def _check_tasks_are_apart(task: Task, method: Method, definition: Definition, first: Prepared, folder: Path) -> None:
-    """Raises if what a class learns from one support set answers for another, as it would from fold to fold."""
-    margins = _margins(task, method, first)
-    other = replace(task, support=task.support[::2])
-    if not other.can_be_fitted:
+def _check_tasks_are_apart(task: Task, method: Method, definition: Definition, folder: Path) -> None:
+    """Raises if a class answers otherwise once it has seen another support set, as it would from fold to fold."""
+    own, other = (replace(task, support=task.support[start::2][: len(task.support) // 2]) for start in (0, 1))
+    if not (own.can_be_fitted and other.can_be_fitted):
         return
-    second = steps.prepare(other, method, steps.fit(other, method, folder / "second"))
-    other_margins = _margins(other, method, second)
-    if other_margins != margins:
-        is_shared = _always_gives(other_margins, task, method, first)
-    else:  # it either ignores the support set or has kept the first, which a second copy of its module has not seen
-        twin = own_class(replace(definition, copy="_twin")).model_construct(**dict(method))
-        prepared = steps.prepare(other, twin, steps.fit(other, twin, folder / "twin"))
-        is_shared = _margins(other, twin, prepared) != margins and _always_gives(margins, other, method, second)
-    if is_shared:
+
+    def fitted(on: Task) -> Prepared:
+        return steps.prepare(on, method, steps.fit(on, method, folder / uuid4().hex))
+
+    def margins(with_other: bool) -> list[float]:
+        definition.reads.remove_created()
+        definition.dedicate_to(uuid4())
+        if with_other:
+            method.score(other, fitted(other))
+        prepared = fitted(own)
+        if with_other:
+            method.score(other, fitted(other))
+        return [score.margin for score in method.score(own, prepared).scores]
+
+    alone, after_other = margins(with_other=False), margins(with_other=True)
+    if alone != after_other and all((margins(False), margins(True)) == (alone, after_other) for _ in range(REPEATS)):
         raise WrongResult(
-            f"{definition.place()}: {definition.name} answers for one support set with what it learned from another, "
-            "which would leak labels between folds. Keep nothing that is learned in a global or class variable, or in "
-            "a file outside the folder that `fit` is given."
+            f"{definition.place()}: what {definition.name} answers for one support set depends on another that it has "
+            "seen, which would leak labels between folds. Keep what is learned only in the folder that `fit` is given."
         )
 
 
 def _take_steps(task: Task, method: Method, folder: Path) -> None:
     """Takes the steps of a run, as far as the user's code has a part in them."""
     task = steps.embedded_for(task, method)
-    prepared = steps.prepare(task, method, steps.fit(task, method, folder / "first"))
-    if method.own_definition:
+    if not method.own_definition:
+        steps.prepare(task, method, steps.fit(task, method, folder))
+        return
+    definition = for_tasks(method.own_definition)
+    definition.reads.created.clear()
+    try:
+        prepared = steps.prepare(task, method, steps.fit(task, method, folder / "first"))
         _check_scores(task, method, method.score(task, prepared))
-        _check_tasks_are_apart(task, method, method.own_definition, prepared, folder)
+        _check_tasks_are_apart(task, method, definition, folder)
+    finally:  # what it made of the trial's numbers must not reach the run
+        definition.reads.remove_created()
+        definition.dedicate_to(uuid4())
 
 
 def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Findings) -> None:

@@ -85,7 +85,8 @@ def has_weights(folder: Path) -> bool:
 def check_weights(folder: Path) -> None:
     """Raises unless a model's folder has whole weights. It loads none."""
     forms = [_parts(folder, name) for name in WEIGHT_FILES]
-    for part in next((parts for parts in forms if any(map(Path.exists, parts))), forms[0]):
+    weights = next((parts for parts in forms if any(map(Path.exists, parts))), forms[0])
+    for part in (*weights, *folder.glob("tokenizer.json")):  # which is large enough to be kept in Git LFS too
         if fault := _fault_of(part):
             raise StudyError(
                 f"Cannot read the weights in {folder}: {part.name} {fault}. Download or save the model again, with "

@@ -17,7 +17,10 @@ from da4icl.methods.base import Method
 from da4icl.methods.needs import Needs
 from da4icl.methods.task import Prepared, Task
 from da4icl.own_code.loading import Definition, WrongResult
+from da4icl.own_code.reads import COMPILED_FORMATS
+from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
+from da4icl.study_folder import in_study
 
 # What a class may write, and is then called as `Method`'s is.
 CALLED = ("fit", "values", "score", "check", "description")
@@ -61,12 +64,39 @@ def _blank(definition: Definition) -> Method:
 
 
 def _own_copy(task: Task) -> Task:
-    """The task with lists and covariates of its own, which a user's code may sort or change."""
-    support, queries = (
-        [replace(transcript, covariates=dict(transcript.covariates)) for transcript in transcripts]
-        for transcripts in (task.support, task.queries)
-    )
-    return replace(task, support=support, queries=queries)
+    """The task with lists, covariates and arrays of its own. Torch writes even to an array that is read-only."""
+
+    def copied(transcript: Transcript) -> Transcript:
+        arrays = {name: deepcopy(getattr(transcript, name)) for name in ("embedding", "states")}
+        return replace(transcript, covariates=dict(transcript.covariates), **arrays)
+
+    return replace(task, support=list(map(copied, task.support)), queries=list(map(copied, task.queries)))
+
+
+def _own_fields(kind: type[Method]) -> set[str]:
+    """The settings that a user's class declares, as against those that it takes from our bases."""
+    bases = [base for base in kind.__mro__ if not base.__module__.startswith("da4icl.")]
+    return {name for base in bases for name in inspect.get_annotations(base) if name in kind.model_fields}
+
+
+def for_tasks(definition: Definition) -> Definition:
+    """The copy of a user's class that is given tasks. Its module is loaded anew for each support set."""
+    return replace(definition, copy="_tasks")
+
+
+def _fresh_instance(method: Method, definition: Definition) -> Method:
+    """The method as an instance of the class that `definition` has now."""
+    written = definition.value
+    members = {"__module__": written.__module__, "__doc__": written.__doc__, "own_definition": definition}
+    kind: Any = type(definition.name, (written,), members)
+    fresh: Method = kind.__new__(kind)
+    fresh.__setstate__(deepcopy(method.__getstate__()))
+    # A setting may be of a type from the user's file, such as an enumeration, which was loaded anew too.
+    for name, value in method.model_dump(mode="json", include=_own_fields(written)).items():
+        vars(fresh)[name] = TypeAdapter(kind.model_fields[name].annotation).validate_python(value)
+        if isinstance(value, str) and value.endswith(COMPILED_FORMATS):
+            definition.reads.note(in_study(value))
+    return fresh
 
 
 def _state_of(method: Method) -> str:
@@ -75,12 +105,12 @@ def _state_of(method: Method) -> str:
 
 
 class _OnFreshInstance:
-    """A member that runs on a new instance each time, so that nothing kept on `self` reaches another fold."""
+    """A member that runs on a new instance each time, so that nothing that it keeps reaches another fold."""
 
-    def __init__(self, definition: Definition, kind: type[Method], member: str) -> None:
-        self._definition = definition
-        self._kind = kind
-        self._function = getattr(kind, member)
+    def __init__(self, definition: Definition, written: type[Method], member: str) -> None:
+        self._definition = for_tasks(definition)
+        self._member = member
+        self._function = getattr(written, member)
 
     def __get__(self, method: Method | None, owner: type) -> Callable[..., Any]:
         """The class shows the function as it was written, which tells whether the user wrote one."""
@@ -88,13 +118,13 @@ class _OnFreshInstance:
 
     def _call(self, method: Method, task: Task, *arguments: Any, **options: Any) -> Any:
         definition = self._definition
+        definition.dedicate_to([(t.corpus, t.id, t.text, t.label, t.value) for t in task.support])
         given = arguments[0] if arguments else None  # the folder of `fit`, or what was prepared
         if isinstance(folder := given.weights if isinstance(given, Prepared) else given, Path):
             definition.reads.ignore(folder)  # what `fit` saves is no input of the user's
-        fresh = self._kind.__new__(self._kind)
-        fresh.__setstate__(deepcopy(method.__getstate__()))
+        fresh = _fresh_instance(method, definition)
         before = _state_of(fresh)
-        result = self._function(fresh, _own_copy(task), *arguments, **options)
+        result = getattr(fresh, self._member)(_own_copy(task), *arguments, **options)
         if isinstance(given, Path) and not any(given.iterdir()) and _state_of(fresh) != before:
             raise WrongResult(
                 f"{definition.place('fit')}: `fit` keeps what it learns only on `self`, where `values` will not find "
@@ -123,17 +153,15 @@ def _derived(definition: Definition, written: Any) -> type[Method]:
 
     members: dict[str, Any] = {"__module__": written.__module__, "__doc__": written.__doc__, "__reduce__": reduce}
     kind = type(definition.name, (written,), members | {"own_definition": definition})
-    outer = type(definition.name, (kind,), members)
     for member in GIVEN_A_TASK:
-        if hasattr(kind, member):
-            setattr(outer, member, _OnFreshInstance(definition, kind, member))
-    return outer
+        if hasattr(written, member):
+            setattr(kind, member, _OnFreshInstance(definition, written, member))
+    return kind
 
 
 def own_defaults(kind: type[Method]) -> dict[str, Any]:
     """The defaults that a user's class declares, as against those that it takes from our bases."""
-    bases = [base for base in kind.__mro__ if not base.__module__.startswith("da4icl.")]
-    declared = {name for base in bases for name in inspect.get_annotations(base)}
+    declared = _own_fields(kind)
     return {
         name: field.get_default(call_default_factory=True)
         for name, field in kind.model_fields.items()

@@ -62,7 +62,12 @@ class Helpers:
         if not level and not isinstance(fromlist, list) and self._is_helper(top):
             module = __import__(f"{self._package}.{name}", globals, locals, fromlist)
             return module if fromlist else sys.modules[f"{self._package}.{top}"]
-        module = __import__(name, globals, locals, fromlist, level)
+        try:
+            module = __import__(name, globals, locals, fromlist, level)
+        except ModuleNotFoundError:  # an optional helper, which counts as soon as it is written
+            for folder in self._folders:
+                self._reads.note(Path(folder, f"{top}.py"))
+            raise
         # No file is opened for a module that was imported earlier.
         for found in (module, *(vars(module).get(member) for member in fromlist or ())):
             if isinstance(found, ModuleType) and (file := vars(found).get("__file__")):

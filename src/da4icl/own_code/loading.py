@@ -4,10 +4,12 @@ A file is read once, and its checksum and its code both come from those bytes, s
 """
 
 import ast
+import gc
 import hashlib
 import inspect
 import re
 import sys
+import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +30,7 @@ from da4icl.own_code.scripts import needed_statements
 from da4icl.study_folder import in_study
 
 _MODULE_PREFIX = "da4icl_own_"
+SLOW_LOAD = 0.5  # seconds; such a module may hold a model, whose earlier copy must not wait for the collector
 READ_ONLY = "A transcript's arrays are read-only, since all folds share them. Change a copy, from `.copy()`."
 
 
@@ -184,7 +187,7 @@ def _in_one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(".")
 
 
-def _run(file: OwnFile, only: str, copy: str) -> ModuleType:
+def _run(file: OwnFile, only: str, copy: str, reads: Reads) -> ModuleType:
     """Runs a file as a module of its own; with `only`, just the statements that this name needs."""
     try:
         tree = ast.parse(file.source, str(file.path))
@@ -198,7 +201,7 @@ def _run(file: OwnFile, only: str, copy: str) -> ModuleType:
     module = ModuleType(_MODULE_PREFIX + digest([file.name, file.source_checksum, only]) + copy)
     vars(module).update(__file__=str(file.path), __package__=file.package, __own_file__=file)
     sys.modules[module.__name__] = module
-    helpers = Helpers(f"{module.__name__}_helpers", [file.path.parent, in_study(".").absolute()], Reads())
+    helpers = Helpers(f"{module.__name__}_helpers", [file.path.parent, in_study(".").absolute()], reads)
     try:
         helpers.run(tree, module)
     except (Exception, SystemExit) as error:
@@ -215,7 +218,7 @@ def _module(file: OwnFile, name: str, copy: str) -> ModuleType:
         if key not in _modules:
             _modules[key] = None
             try:
-                _modules[key] = _run(*key)
+                _modules[key] = _run(*key, Reads())
             except BaseException:
                 del _modules[key]
                 raise
@@ -247,6 +250,20 @@ class Definition:
     def reads(self) -> Reads:
         """What its module has imported and read so far."""
         return _module(self.file, self.name, self.copy).__own_reads__
+
+    def dedicate_to(self, purpose: object) -> None:
+        """Loads its module and that one's helpers anew if they have served another purpose, so no variable is left."""
+        with _loading:
+            module = _module(self.file, self.name, self.copy)
+            if vars(module).setdefault("__own_purpose__", purpose) == purpose:
+                return
+            key = next(key for key, loaded in _modules.items() if loaded is module)
+            started = time.monotonic()
+            _modules[key] = fresh = _run(*key, module.__own_reads__)
+            vars(fresh)["__own_purpose__"] = purpose
+        del module
+        if time.monotonic() - started > SLOW_LOAD:
+            gc.collect()
 
     @property
     def value(self) -> Any:

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from da4icl.errors import StudyError
 from da4icl.own_code.loading import Definition, read
-from da4icl.own_code.scripts import globals_read
+from da4icl.own_code.scripts import attributes_read, globals_read
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,18 @@ def _differences(in_memory: Any, in_file: Any) -> Iterator[str]:
     for live, saved in zip(_functions(in_memory), _functions(in_file), strict=False):
         if live.__code__ != saved.__code__:
             yield live.__name__
-        for name in globals_read(live.__code__):
-            values = live.__globals__.get(name), saved.__globals__.get(name)
-            if all(map(_is_plain, values)) and values[0] != values[1]:
-                yield name
+        names = set(globals_read(live.__code__))
+        spaces = [(live.__globals__, saved.__globals__, names)]
+        # And the attributes that it may read of a helper module, or of its own class.
+        owners = [(live.__globals__.get(name), saved.__globals__.get(name)) for name in names]
+        for owner, saved_owner in (*owners, (in_memory, in_file)):
+            if owner is not saved_owner and all(isinstance(each, ModuleType | type) for each in (owner, saved_owner)):
+                spaces.append((vars(owner), vars(saved_owner), attributes_read(live.__code__)))
+        for live_space, saved_space, used in spaces:
+            for name in used:
+                values = live_space.get(name), saved_space.get(name)
+                if all(map(_is_plain, values)) and values[0] != values[1]:
+                    yield name
 
 
 def reference_to(value: Any) -> str:
@@ -75,9 +83,10 @@ def reference_to(value: Any) -> str:
     if isinstance(value, Address):
         return str(value.load())
     definition = address_of(value).load()
-    # The copy that runs may have changed its own variables, so a difference counts only against one that has not run.
-    if any(_differences(value, definition.value)):
-        for name in _differences(value, replace(definition, copy="_unused").value):
+    if differing := set(_differences(value, definition.value)):
+        # A retrieval may have changed its own variables, and some differ at each load, such as a time.
+        unused, twin = (replace(definition, copy=copy).value for copy in ("_unused", "_twin"))
+        for name in differing.intersection(_differences(value, unused)).difference(_differences(unused, twin)):
             raise StudyError(
                 f"{name} in memory is not as {definition.file.name} has it, and the file is what would run. Reload "
                 "the module, make the change in the file, or make the value a setting of the method."

@@ -13,6 +13,7 @@ import sysconfig
 import time
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.util import source_from_cache
 from pathlib import Path
@@ -29,8 +30,9 @@ MISSING = "missing"
 WRITTEN = "written"  # in place of a checksum: the code's own output is none of its inputs
 # Libraries open these in compiled code, which raises no audit event.
 COMPILED_FORMATS = (".parquet", ".feather", ".arrow", ".h5", ".hdf5", ".safetensors", ".onnx", ".sqlite", ".db", ".bin")
+NAMED_FOLDERS = 2  # the most that are looked for before such a name, as in HERE / "data" / "norms" / "x.parquet"
 
-_EVENTS = frozenset(("open", "os.rename", "os.listdir", "os.scandir", "tempfile.mkdtemp"))
+_EVENTS = frozenset(("open", "os.mkdir", "os.rename", "os.listdir", "os.scandir", "tempfile.mkdtemp"))
 _LIBRARIES: tuple[str | Path, ...] = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
@@ -79,6 +81,7 @@ class Reads:
     def __init__(self) -> None:
         _start_listening()
         self.checksums: dict[Path, str] = {}  # as each file was first read
+        self.created: list[Path] = []  # the files and folders that it made
         self._ignored: set[Path] = set()
         for folder in (*_SYSTEM, *_LIBRARIES, *map(in_study, ("artifacts", "logs", ".snakemake"))):
             self.ignore(folder)
@@ -95,24 +98,36 @@ class Reads:
     def note(self, name: Any, is_written: bool = False) -> None:
         """Notes a file or folder that the code uses."""
         path = _absolute(name)
-        if path.parent.name == "__pycache__":
+        if "__pycache__" in (path.name, path.parent.name):
             if is_written or path.suffix != ".pyc":
                 return
             path = Path(source_from_cache(str(path)))
         if not self._ignored.isdisjoint([path, *path.parents]):
             return
         if is_written:
-            self.checksums[path] = WRITTEN
+            if not os.path.lexists(path):
+                self.created.append(path)
+            self.checksums[path] = self.checksums[path.parent] = WRITTEN  # its folder's listing changes with it
         elif path not in self.checksums:
             self.checksums[path] = _state_of(path)
 
     def note_named(self, tree: ast.AST, folders: list[str]) -> None:
-        """Notes the files of compiled formats whose names stand in some code."""
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith(COMPILED_FORMATS):
-                for path in (Path(folder, node.value) for folder in folders):
-                    if os.path.isfile(path):  # noqa: PTH113 (which takes a text of any length)
-                        self.note(path)
+        """Notes the files of compiled formats whose names stand in some code, also apart from their folders' names."""
+        constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+        texts = {text for text in constants if isinstance(text, str) and text.strip("./")}
+        places = set(map(Path, folders))
+        for _ in range(NAMED_FOLDERS):  # os.path takes a text of any length
+            places |= set(filter(os.path.isdir, (place / text for place in places for text in texts)))
+        names = [text for text in texts if text.endswith(COMPILED_FORMATS)]
+        for path in filter(os.path.isfile, (place / name for place in places for name in names)):
+            self.note(path)
+
+    def remove_created(self) -> None:
+        """Deletes what is in `created`."""
+        while self.created:
+            path = self.created.pop()
+            with suppress(OSError):  # it is gone, or a folder that holds something else
+                path.rmdir() if path.is_dir() else path.unlink()
 
 
 def _reader(frame: Any) -> Reads | None:
@@ -138,8 +153,13 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event == "open":
         reads.note(arguments[0], is_written=bool(arguments[2] & (os.O_CREAT | os.O_TRUNC)))
+    elif event == "os.mkdir":
+        if not os.path.lexists(arguments[0]):
+            reads.note(arguments[0], is_written=True)
     elif event == "os.rename":
         reads.note(arguments[1], is_written=True)
+        if _absolute(arguments[0]) not in reads.created:  # a file that was there before is only moved
+            reads.created[:] = [path for path in reads.created if path != _absolute(arguments[1])]
     elif event == "tempfile.mkdtemp":
         reads.ignore(arguments[0])
     elif "importlib" not in caller.f_code.co_filename:  # which lists every folder on the path

@@ -6,12 +6,21 @@ from collections.abc import Iterator, Sequence
 from types import CodeType
 
 
-def globals_read(code: CodeType) -> Iterator[str]:
-    """The names that some code reads from its module, also within its functions and classes."""
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+def _names_read(code: CodeType, operations: tuple[str, ...]) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname in operations)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from globals_read(constant)
+            yield from _names_read(constant, operations)
+
+
+def globals_read(code: CodeType) -> Iterator[str]:
+    """The names that some code reads from its module, also within its functions and classes."""
+    return _names_read(code, ("LOAD_GLOBAL", "LOAD_NAME"))
+
+
+def attributes_read(code: CodeType) -> set[str]:
+    """The public attributes that some code reads, of any object."""
+    return {name for name in _names_read(code, ("LOAD_ATTR",)) if not name.startswith("_")}
 
 
 def _changed_in_place(statement: ast.stmt) -> Iterator[str]:
