@@ -111,8 +111,9 @@ def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
 def _misnamed_columns(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
     """Errors about a table for two classes whose numbers seem to mean something else."""
     lowest, highest = min(score.margin for score in scores), max(score.margin for score in scores)
-    top = 1 if highest <= 1 else 100
-    if table.meanings & {"predicted", "margin"} == {"margin"} and lowest >= 0 and (top == 1 or 50 < highest <= top):
+    are_percentages = 0 <= lowest < 10 and 80 < highest <= 100
+    if table.meanings & {"predicted", "margin"} == {"margin"} and (are_percentages or 0 <= lowest <= highest <= 1):
+        top = 100 if are_percentages else 1
         yield (
             f"{table.path}: every `margin` lies from 0 to {top}, and margins are cut at 0. If they are probabilities, "
             "name the column `probability`, which runs from 0 to 1. If they are margins, add a `predicted` column."

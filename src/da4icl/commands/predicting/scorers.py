@@ -36,6 +36,7 @@ from da4icl.study_folder import opened
 from da4icl.target import Target
 
 RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
+FOREIGN_WORDS = 20  # fewer may be unlike the support set's by chance
 FLAT = "{} did no better than chance on held-out support transcripts."
 FOREIGN = "It shares so few words with the support set that it must be of another task or language."
 NOT_CHECKED = "It was not checked whether the transcripts are of the task that the method learned from, since {}."
@@ -70,7 +71,7 @@ def _check_task(usual: SupportWords | CommonWords, rows: Rows, doubts: Doubts) -
         doubts.withhold_all(rows, f"In this batch, {marks.finding}")
         return
     for row, is_marked, is_foreign in zip(rows, marks.is_marked, marks.is_foreign, strict=True):
-        if is_foreign:
+        if is_foreign and count_words(row["text"]) >= FOREIGN_WORDS:
             doubts.no_answer[row["id"]].append(FOREIGN)
         elif is_marked:
             doubts.warnings[row["id"]].append(marks.doubt)
