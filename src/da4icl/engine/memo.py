@@ -28,7 +28,7 @@ from da4icl.hashing import digest
 
 log = logging.getLogger(__name__)
 
-# Names the engine's arithmetic, and so the memo. Give it any new value when a change moves the numbers that are read.
+# Names the engine's arithmetic, and so the cache. Give it any new value when a change moves the numbers that are read.
 VERSION = ("928fbde3001fae057c16", "737435aa389acec9ca9e04712bf60c49274716eac2af82fcab18f5a2c04b15ac")
 FLUSH_SECONDS = 30
 FLUSH_BYTES = 64 * 2**20
