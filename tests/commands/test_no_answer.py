@@ -25,7 +25,7 @@ def study(change=lambda table: table, **config):
     return {}, {"export": "out"}
 
 
-def test_a_sound_method_answers_all_but_a_text_that_is_far_too_short():
+def test_a_sound_method_answers_all_but_a_text_that_is_far_too_short(caplog):
     for source in study(calibrate=True):
         table = da4icl.predict(texts=NEW | {"short": "uh"}, **source).set_index("id")
         assert list(table["predicted"][:4]) == ["AD", "HC", "AD", "HC"] and table["probability"][:4].notna().all()
@@ -34,6 +34,7 @@ def test_a_sound_method_answers_all_but_a_text_that_is_far_too_short():
     Path("cut.cha").write_text(chat(NEW["a"]).replace("@End", ""))
     warnings = da4icl.predict("cut.cha", texts={"b": NEW["b"]}).set_index("id")["warning"]
     assert "has no @End" in warnings["cut"] and "@End" not in warnings["b"]
+    assert caplog.text.count("has no @End") == 1
     Path("three.txt").write_text(f"INV: Go on.\nPAR: {NEW['a']}\nWIFE: He means the jar.")
     assert "Turns whose speaker is not known" in da4icl.predict("three.txt")["warning"][0]
     write_table("new.csv", [("id", "text"), ("long", " ".join(NEW.values())), ("short", "no idea")])

@@ -39,7 +39,7 @@ def _table(scores: Sequence[Score], target: Target, doubts: Doubts) -> pd.DataFr
 
 
 def _sentences(doubts: Doubts, id_: str) -> list[str]:
-    """What a transcript's `warning` says: why it has no answer, if so, and then all else."""
+    """Why a transcript has no answer, if so, and then the other warnings about its score."""
     reasons = [f"No answer: {reason}" for reason in doubts.no_answer[id_]]
     return list(dict.fromkeys([*reasons, *doubts.warnings[id_]]))
 
@@ -114,13 +114,13 @@ def predict(
         stop_on(problems or ())
 
     for record in records:
-        doubts.warnings[record.id] += record.warnings
         if record.read_from == RECORDING and scorer.is_typed:
             doubts.warnings[record.id].append(TYPED)
     sentences = {score.id: _sentences(doubts, score.id) for score in scores}
     for message in (*findings.warnings, *findings.left_out, *_for_the_log(sentences), *doubts.remarks):
         log.warning(message)
-    table = _table(scores, scorer.target, doubts)
-    table = table.assign(method=scorer.method.name, warning=[" ".join(sentences[id_]) for id_ in table["id"]])
+    from_reading = {record.id: dict.fromkeys(record.warnings) for record in records}  # logged among the findings
+    warnings = [" ".join([*sentences[score.id], *from_reading[score.id]]) for score in scores]
+    table = _table(scores, scorer.target, doubts).assign(method=scorer.method.name, warning=warnings)
     note = _note(scorer, records)
     return table.assign(note=note) if note else table
