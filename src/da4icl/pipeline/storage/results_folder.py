@@ -137,13 +137,13 @@ def _checksums_by_name() -> dict[str, set[str]]:
     return dict(checksums)
 
 
-def _carry_over_users_files() -> None:
+def _carry_over_users_files(new: _Receipt) -> None:
     """Keeps each file that a user added, and under a name that ends in .yours each one that they edited."""
     written = _checksums_by_name()
     for path in sorted(RESULTS.rglob("*")):
         name = path.relative_to(RESULTS).as_posix()
         is_bookkeeping = name == RECEIPT.name or re.fullmatch(r"\.stamp-\w+", name)
-        ours = {*written.get(name, ()), *([file_checksum(_NEW / name)] if (_NEW / name).is_file() else [])}
+        ours = {*written.get(name, ()), new.files.get(name)}
         if is_bookkeeping or (path.is_file() and file_checksum(path) in ours):
             continue
         if path.is_dir() and (_NEW / name).is_dir():
@@ -175,7 +175,7 @@ def replace_results(report: Artifact) -> None:
         receipt = _Receipt(report.name, {name: file_checksum(_NEW / name) for name in (*names, ".gitignore")})
         write_json(_NEW / RECEIPT.name, receipt._asdict())
         keep_private(_NEW)
-        _carry_over_users_files()
+        _carry_over_users_files(receipt)
         if RESULTS.exists():
             RESULTS.rename(_OLD)
         _NEW.rename(RESULTS)
