@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from da4icl.corpus.formats.decoding import read_text
 from da4icl.corpus.formats.grammar import is_role, speaker_key
-from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.corpus.problems import Unreadable
 
 AUDACITY = ".txt"
 MOST_SPEAKERS = 6
@@ -78,7 +78,7 @@ def audacity_labels(path: Path, encoding: str) -> list[Interval]:
         return []
     intervals = []
     with suppress(Unreadable):  # which is reported if it is read as a transcript
-        for number, line in enumerate(read_text(path, Findings(), encoding=encoding).split("\n"), 1):
+        for number, line in enumerate(read_text(path, encoding=encoding).split("\n"), 1):
             if cells := _LABEL_LINE.fullmatch(line.strip()):
                 start, end = (float(time.replace(",", ".")) for time in cells.group("start", "end"))
                 intervals.append(Interval((cells["label"] or "").strip(), start, end, number))

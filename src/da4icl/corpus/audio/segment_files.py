@@ -101,7 +101,7 @@ def _read_csv(path: Path, encoding: str, wanted: set[str], findings: Findings) -
 def rttm_by_recording(path: Path, encoding: str) -> dict[str, list[Stretch]]:
     """An RTTM file's turns, by the key of the recording that each line names."""
     stretches = defaultdict(list)
-    for line, text in enumerate(read_text(path, Findings(), encoding=encoding).split("\n"), 1):
+    for line, text in enumerate(read_text(path, encoding=encoding).split("\n"), 1):
         if text.split()[:1] != ["SPEAKER"]:
             continue
         turn = _RTTM_TURN.fullmatch(text.strip())

@@ -27,7 +27,7 @@ def _tiers(path: Path, encoding: str) -> list[_Tier]:
     """The tiers of intervals, without their silences."""
     from praatio.utilities.textgrid_io import parseTextgridStr
 
-    text = read_text(path, Findings(), encoding=encoding)
+    text = read_text(path, encoding=encoding)
     tiers = []
     try:
         for tier in parseTextgridStr(text)["tiers"]:

@@ -268,7 +268,7 @@ def _describe(record: Record, person: _IdFields, place: str, findings: Findings)
 
 def read_chat(path: Path, reading: Reading, findings: Findings) -> Record:
     """The participant's speech in a CHAT file, with their age, sex and group."""
-    text = read_text(path, findings, encoding=reading.encoding)
+    text = read_text(path, encoding=reading.encoding)
     chat = ChatFile(path, text)
     if "@Begin" in text and "@End" not in text:
         findings.warnings.append(f"{path} has no @End, and may be cut off.")

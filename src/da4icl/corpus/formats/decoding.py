@@ -7,7 +7,7 @@ from pathlib import Path
 
 from da4icl.corpus.formats.cleaning import TERMINAL_COLOURS
 from da4icl.corpus.formats.foreign import ZIP, refuse_foreign_file, refuse_foreign_text
-from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.corpus.problems import Unreadable
 
 TRANSCRIPT_BYTES = 5_000_000
 TABLE_BYTES = 200_000_000
@@ -66,7 +66,7 @@ def _encoding_of(data: bytes, setting: str) -> str:
     return setting if setting != "auto" and encoding not in UNICODE else encoding or "utf-8"
 
 
-def read_text(path: Path, findings: Findings, limit: int = TRANSCRIPT_BYTES, encoding: str = "auto") -> str:
+def read_text(path: Path, limit: int = TRANSCRIPT_BYTES, encoding: str = "auto") -> str:
     """A file's text, with \\n for every kind of line end. `encoding` is for a file that is not Unicode."""
     data = read_bytes(path, limit)
     refuse_foreign_file(path, data)
@@ -86,8 +86,8 @@ def read_text(path: Path, findings: Findings, limit: int = TRANSCRIPT_BYTES, enc
     return text.lstrip("\ufeff").removesuffix("\x1a")  # the byte order mark, and DOS's mark for the end
 
 
-def transcript_text(path: Path, encoding: str, findings: Findings) -> str:
+def transcript_text(path: Path, encoding: str) -> str:
     """A transcript file's text, unless that shows it to be in a format that is refused."""
-    text = read_text(path, findings, encoding=encoding)
+    text = read_text(path, encoding=encoding)
     refuse_foreign_text(text, str(path))
     return text

@@ -32,7 +32,7 @@ def lines_by_contents(text: str, path: Path, findings: Findings) -> list[Line]:
 
 def read_text_file(path: Path, encoding: str, findings: Findings) -> list[Line]:
     """The lines of a .txt file."""
-    return lines_by_contents(transcript_text(path, encoding, findings), path, findings)
+    return lines_by_contents(transcript_text(path, encoding), path, findings)
 
 
 def speech_in_text(text: str, place: str, reading: Reading, findings: Findings) -> Speech:

@@ -126,7 +126,7 @@ def segment_header(text: str) -> SegmentHeader | None:
 def is_other_csv(path: Path, encoding: str) -> bool:
     """Whether this is a CSV file that is not one transcript, which would have a row for each segment."""
     try:
-        return path.suffix.lower() == ".csv" and not segment_header(read_text(path, Findings(), encoding=encoding))
+        return path.suffix.lower() == ".csv" and not segment_header(read_text(path, encoding=encoding))
     except Unreadable:
         return True
 
@@ -162,9 +162,9 @@ def table_lines(text: str, path: Path) -> list[Line]:
 
 def read_json(path: Path, encoding: str, findings: Findings) -> list[Line]:
     """The lines of a .json file."""
-    return json_lines(transcript_text(path, encoding, findings), path)
+    return json_lines(transcript_text(path, encoding), path)
 
 
 def read_segment_table(path: Path, encoding: str, findings: Findings) -> list[Line]:
     """The lines of a .csv or .tsv file."""
-    return table_lines(transcript_text(path, encoding, findings), path)
+    return table_lines(transcript_text(path, encoding), path)

@@ -134,4 +134,4 @@ def subtitle_lines(text: str, path: Path, findings: Findings) -> Iterator[Line]:
 
 def read_subtitles(path: Path, encoding: str, findings: Findings) -> list[Line]:
     """The lines of an .srt or .vtt file."""
-    return list(subtitle_lines(transcript_text(path, encoding, findings), path, findings))
+    return list(subtitle_lines(transcript_text(path, encoding), path, findings))

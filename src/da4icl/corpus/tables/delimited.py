@@ -36,7 +36,7 @@ def _without_padding(text: str, delimiter: str) -> str:
 def read_delimited(path: Path, is_header: IsHeader, findings: Findings, encoding: str) -> Rows:
     """The rows, split at the delimiter that gives the widest header. Without a header, only the first few."""
     csv.field_size_limit(TABLE_BYTES)
-    text = read_text(path, findings, TABLE_BYTES, encoding)
+    text = read_text(path, TABLE_BYTES, encoding)
     refuse_praat_table(text, str(path))
     first_lines = "\n".join(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
 

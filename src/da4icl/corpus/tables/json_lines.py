@@ -19,7 +19,7 @@ def read_json_lines(path: Path, is_header: IsHeader, findings: Findings, encodin
     """The rows, under a header of all the keys that any has."""
     objects: dict[int, dict[str, Any]] = {}  # by line
     problems = []
-    for number, line in enumerate(read_text(path, findings, TABLE_BYTES, encoding).split("\n"), 1):
+    for number, line in enumerate(read_text(path, TABLE_BYTES, encoding).split("\n"), 1):
         try:
             if line.strip():
                 objects[number] = _parse_object(line)
