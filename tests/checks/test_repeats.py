@@ -136,6 +136,24 @@ def test_a_later_visit_in_the_test_corpus_is_refused_unless_the_corpora_number_a
     assert invoke("check").exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("at_second_site", "exit_code"),
+    [
+        ({"sex": "F", "age": 72}, 1),
+        ({"sex": ["M", *"F" * 11], "age": [70, 7, *[70] * 10]}, 1),  # two typing errors
+        ({}, 1),
+        ({"sex": "M", "age": 70}, 0),
+        ({"sex": "F", "age": 85}, 0),
+    ],
+)
+def test_ids_that_differ_in_a_last_word_are_one_person_unless_sex_or_age_says_otherwise(at_second_site, exit_code):
+    make_study("no model is needed", methods=["tfidf"])
+    cohort([f"{n}_Cinderella" for n in range(12)], sex="F", age=70).to_csv("train.csv", index=False)
+    cohort([f"{n}_Dog" for n in range(12)], **at_second_site).to_csv("test.csv", index=False)
+    done = invoke("check")
+    assert (done.exit_code, "are visits of one person" in done.stdout) == (exit_code, bool(exit_code))
+
+
 def test_the_ids_can_stand_for_the_participants():
     checked(twice("P{}a", "P{}b"))
     configure(columns={"participant": "id"})

@@ -15,6 +15,7 @@ Rows = Sequence[Mapping[str, Any]]  # of transcripts.parquet
 # Folds are uneven when the largest is over twice the smallest, and has at least five transcripts more.
 UNEVEN_RATIO = 2
 UNEVEN_GAP = 5
+MOST_YEARS_APART = 10  # between one person's transcripts
 
 # The part of an id that names a visit.
 _VISIT = re.compile(
@@ -49,14 +50,29 @@ def _alike_without(part: re.Pattern[str], rows: Rows) -> list[Rows]:
     return [visits for visits in repeats if len({(row["corpus"], row["group"]) for row in visits}) > 1]
 
 
+def _fit_one_person(rows: Rows) -> bool:
+    """Whether the sexes and ages that are known could be those of one person."""
+    sexes = {row["sex"] for row in rows if row["sex"]}
+    ages = [row["age"] for row in rows if row["age"] is not None]
+    return len(sexes) <= 1 and max(ages, default=0) - min(ages, default=0) <= MOST_YEARS_APART
+
+
+def _apparent_tasks(rows: Rows) -> list[Rows]:
+    """Each set of transcripts that seem to be one person's tasks, as P01_cookie and P01_picnic do.
+
+    The last word may as well be a class, as in 01_AD and 01_HC, or a study that numbers its own people. So every set
+    must share its label, and at least half of the sets must agree in sex and age, which allows for typing errors.
+    """
+    tasks = _alike_without(_TASK, rows)
+    share_labels = all(len({row["label"] for row in alike}) == 1 and alike[0]["label"] for alike in tasks)
+    return tasks if share_labels and sum(map(_fit_one_person, tasks)) >= len(tasks) / 2 else []
+
+
 def apparent_visits(rows: Rows) -> list[Rows]:
     """Each set of transcripts that seem by their ids to be one person's, and that do not all name their participant."""
     if all(row["named_participant"] for row in rows):
         return []
-    tasks = _alike_without(_TASK, rows)
-    # A last word may as well be the class, as in 01_AD and 01_HC. One person's transcripts share their label.
-    are_tasks = all(len({row["label"] for row in alike}) == 1 and alike[0]["label"] for alike in tasks)
-    repeats = [*_alike_without(_VISIT, rows), *(tasks if are_tasks else [])]
+    repeats = [*_alike_without(_VISIT, rows), *_apparent_tasks(rows)]
     return [visits for visits in repeats if not all(row["named_participant"] for row in visits)]
 
 
