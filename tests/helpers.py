@@ -14,7 +14,6 @@ from da4icl.engine.card import describe
 from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
-from da4icl.methods import in_context
 from da4icl.methods.prompting.embedding import embed, mean_norms
 from da4icl.methods.prompting.index import build_index
 from da4icl.methods.prompting.vectors import extract_vectors
@@ -77,8 +76,8 @@ class Bench:
         return Prepared(main, sub, extract_vectors(self.task, sub, self.mu))
 
 
-def margins(bench, settings, module=in_context):
-    return [score.margin for score in module.score(bench.task, settings, bench.prepare(settings)).scores]
+def margins(bench, settings):
+    return [score.margin for score in settings.score(bench.task, bench.prepare(settings)).scores]
 
 
 def paper_margins(bench, name):

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import Any
 
-from da4icl import compat
-
 __version__ = "0.3.0"
 
 # Imported on first use, since every job imports this file.
@@ -26,6 +24,3 @@ def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module 'da4icl' has no attribute '{name}'")
     return getattr(import_module(_PUBLIC[name]), name)
-
-
-compat.install()

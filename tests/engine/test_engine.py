@@ -24,7 +24,6 @@ from da4icl.engine.running import runner
 from da4icl.engine.running.runner import Runner
 from da4icl.engine.tree import walk
 from da4icl.errors import StudyError
-from da4icl.methods import in_context
 from da4icl.methods.prompting.questions import read_answer
 
 
@@ -152,7 +151,7 @@ def test_in_half_precision_phi_is_that_of_a_plain_pass_and_logits_are_float32(ll
     bench = Bench(llama, tmp_path, dtype=torch.bfloat16)
     model = tiny.tf.AutoModelForCausalLM.from_pretrained(llama, dtype=torch.bfloat16)
     tokens_before = bench.engine.tokens
-    scores = in_context.score(bench.task, method("icl-zero"), bench.prepare(method("icl-zero"))).scores
+    scores = method("icl-zero").score(bench.task, bench.prepare(method("icl-zero"))).scores
     assert bench.engine.tokens == tokens_before
     for query, score in zip(bench.task.queries, scores, strict=True):
         ids = torch.tensor([bench.prompter.build([], query).tokens.tolist()])

@@ -35,7 +35,7 @@ from studies import (
 from da4icl.engine.lock import ModelLock
 from da4icl.engine.memo import Cache
 from da4icl.errors import StudyError
-from da4icl.methods import delta_knn, probe
+from da4icl.methods import probe
 from da4icl.methods.blend import Blend, Part
 from da4icl.methods.finetuned import training
 from da4icl.methods.fitting import folds, linear, tuning
@@ -101,11 +101,11 @@ def test_delta_knn_is_brute_force_and_runs_each_demo_once(llama, monkeypatch):
 
     monkeypatch.setattr(deltas, "AT_ONCE", 30)
     before = bench.engine.tokens
-    delta_knn.train(task, settings, Path())
+    settings.fit(task, Path())
     alone = sum(prompter.size([], t) - len(prompter.head) + len(prompter.shared) for t in task.support)
     demos = sum(prompter.size([t], t) - prompter.size([], t) + len(prompter.head) for t in task.support)
     assert bench.engine.tokens - before <= 9 * alone + demos
-    assert margins(delta_knn.score(task, settings, HERE).scores) == pytest.approx(expected, abs=1e-4)
+    assert margins(settings.score(task, HERE).scores) == pytest.approx(expected, abs=1e-4)
 
 
 class Margin(ClassifierMixin, BaseEstimator):

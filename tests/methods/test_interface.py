@@ -1,7 +1,6 @@
 """What a method gets for writing a few lines, and that methods scored together score as they do alone."""
 
 import ast
-from importlib import import_module
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,7 +11,6 @@ from helpers import Bench, method, transcripts
 from studies import ROOT, SHORT_PROMPT, make_cohort, read_results, run_here
 
 import da4icl
-from da4icl import compat
 from da4icl.commands.check import check
 from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
@@ -168,15 +166,6 @@ def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fe
     assert [s[:3] for s in alone] == [s[:3] for s in together] and len(alone) == 5 * (5 * 2 + 2)
     assert [s.margin for s in alone] == pytest.approx([s.margin for s in together], abs=1e-4)
     assert tokens[1] < 0.8 * tokens[0]
-
-
-@pytest.mark.parametrize(
-    "name",
-    "anchored baselines bert delta_knn ensemble imported in_context lora probe spz task_vector tfidf".split(),
-)
-def test_each_released_methods_module_has_the_promised_functions(name):
-    module = import_module(f"da4icl.methods.{name}")
-    assert (module.score, module.train) == (compat.score, compat.train)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from helpers import LABELS, SMALL_MODEL, Bench, margins, method, paper_margins
 from reference import Reference
 from transformers import AutoTokenizer
 
-from da4icl.methods import ensemble, in_context, task_vector
+from da4icl.methods import in_context, task_vector
 from da4icl.methods.task import NO_ANSWER, demos_for
 
 TOLERANCE = 1e-4  # ten times tighter than the promise, since anchoring moves some tiny models little
@@ -76,7 +76,7 @@ def test_anchored_variants(bench, ref, options):
     prepared, task, prompter = bench.prepare(settings), bench.task, bench.prompter
     queries = {query.id: query for query in task.queries}
     mu = ref.mu([prompter.build([], t).tokens for t in task.support], len(prompter.head))
-    for score in in_context.score(task, settings, prepared).scores:
+    for score in settings.score(task, prepared).scores:
         query = queries[score.id]
         demos = task.transcripts(demos_for(prepared.main, query, score.seed))
         sources = in_context.Questions(task, settings, prepared).sources(query, score.seed)
@@ -100,7 +100,7 @@ def test_anchored_variants(bench, ref, options):
 def test_plain_icl(bench, ref, use, pairs):
     settings = method(use, pairs=pairs)
     prepared, task = bench.prepare(settings), bench.task
-    score = in_context.score(task, settings, prepared).scores[-1]
+    score = settings.score(task, prepared).scores[-1]
     demos = task.transcripts(demos_for(prepared.main, task.queries[-1], score.seed)) if pairs else []
     assert [demo.label for demo in demos] == ["AD", "HC"] * pairs
     logits = ref.run(bench.prompter.build(demos, task.queries[-1]).tokens)[0]
@@ -114,7 +114,7 @@ def test_plain_icl(bench, ref, use, pairs):
 def test_task_vector_baselines(bench, ref, use, layer, block, retrieval):
     settings = method(use, layer=layer, retrieval=retrieval)
     prepared, task, prompter = bench.prepare(settings), bench.task, bench.prompter
-    score = task_vector.score(task, settings, prepared).scores[-1]
+    score = settings.score(task, prepared).scores[-1]
     *demos, pseudo = task.transcripts(demos_for(prepared.main, task.queries[-1], score.seed))
     assert len(demos) == 8 and pseudo not in demos
     v, s = ref.vector(prompter.build(demos, pseudo).tokens)[block], {"tv-add": 0.5, "tv-replace": 1}[use]
@@ -129,7 +129,7 @@ def test_task_vector_baselines(bench, ref, use, layer, block, retrieval):
 
 def test_layer_auto_scores_with_the_layer_that_it_reports(bench):
     settings = method("tv-add", layer="auto", pairs=1)
-    scored = task_vector.score(bench.task, settings, bench.prepare(settings))
+    scored = settings.score(bench.task, bench.prepare(settings))
     fixed = margins(bench, method("tv-add", layer=scored.facts["layer"], pairs=1), task_vector)
     assert [score.margin for score in scored.scores] == fixed
 
@@ -138,7 +138,7 @@ def test_layer_auto_scores_with_the_layer_that_it_reports(bench):
 def test_ensemble_is_the_vote_of_its_members(bench, ref, retrieval):
     settings = method("icl-ensemble", retrieval=retrieval, temperature=0, seeds=1)
     prepared, task = bench.prepare(settings), bench.task
-    for query, score in zip(task.queries, ensemble.score(task, settings, prepared).scores, strict=True):
+    for query, score in zip(task.queries, settings.score(task, prepared).scores, strict=True):
         sets = [demos_for(prepared.main, query, 0, member) for member in range(5)]
         assert len(set(sets)) > 1
         assert (len({frozenset(demos) for demos in sets}) == 1) == (retrieval == "dcr")
@@ -149,7 +149,7 @@ def test_ensemble_is_the_vote_of_its_members(bench, ref, retrieval):
 
 def test_generate_keeps_the_margin_and_counts_noise_as_unreadable(bench):
     settings = method("da4icl", decode="generate", seeds=1)
-    scores = in_context.score(bench.task, settings, bench.prepare(settings)).scores
+    scores = settings.score(bench.task, bench.prepare(settings)).scores
     assert [score.margin for score in scores] == pytest.approx(margins(bench, method("da4icl")), abs=TOLERANCE)
     assert {score.answer for score in scores} == {NO_ANSWER}
 
@@ -159,7 +159,7 @@ def test_generate_reads_the_label_that_the_real_model_writes(tmp_path):
     bench = Bench(SMALL_MODEL, tmp_path, support=6, queries=2, lengths={"shortest": 2, "longest": 4}, **short)
     settings = method("icl-semantic", pairs=3, decode="generate", temperature=0, seeds=1)
     prepared, model = bench.prepare(settings), Reference(SMALL_MODEL).model
-    scores = in_context.score(bench.task, settings, prepared).scores
+    scores = settings.score(bench.task, prepared).scores
     for query, score in zip(bench.task.queries, scores, strict=True):
         tokens = bench.prompter.build(bench.task.transcripts(demos_for(prepared.main, query, 0)), query).tokens
         output = model.generate(torch.tensor([tokens.tolist()]), max_new_tokens=6, do_sample=False)[0, len(tokens) :]
