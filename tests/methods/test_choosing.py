@@ -182,7 +182,7 @@ def test_a_blend_standardises_each_part_for_each_shared_seed():
 def test_with_inner_folds_fixed_a_held_out_label_changes_no_score_of_its_fold(bench, encoder, monkeypatch, entry):
     monkeypatch.setattr(folds, "fold_numbers", lambda support, *_: [n // 2 % 5 for n in range(len(support))])
     settings, task = method(seeds=1, **entry), bench.task
-    if settings.is_trained:
+    if settings.use in ("bert", "lora", "spz"):
         task = replace(task, pretrained=Pretrained(ModelLock().pin(ModelSettings(name=str(encoder))), "cpu", 1))
     before, after = (
         np.array([margins(trial.held_out) for trial in tuning.trials(each, [settings])[0]])

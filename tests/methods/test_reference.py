@@ -130,7 +130,7 @@ def test_task_vector_baselines(bench, ref, use, layer, block, retrieval):
 def test_layer_auto_scores_with_the_layer_that_it_reports(bench):
     settings = method("tv-add", layer="auto", pairs=1)
     scored = settings.score(bench.task, bench.prepare(settings))
-    fixed = margins(bench, method("tv-add", layer=scored.facts["layer"], pairs=1), task_vector)
+    fixed = margins(bench, method("tv-add", layer=scored.facts["layer"], pairs=1))
     assert [score.margin for score in scored.scores] == fixed
 
 
