@@ -12,7 +12,7 @@ from studies import ROOT
 
 from da4icl.corpus.formats.chat import ChatFile, read_chat
 from da4icl.corpus.formats.chat_tier import MalformedTier, clean_tier
-from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.findings import Findings, Unreadable
 from da4icl.settings import Reading
 
 CASES = [

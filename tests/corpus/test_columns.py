@@ -8,7 +8,7 @@ from test_tools import corpus
 
 from da4icl import StudyError
 from da4icl.config.loading import parse_settings
-from da4icl.corpus.problems import Findings
+from da4icl.findings import Findings
 from da4icl.methods.imported import Imported, read_predictions
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
@@ -36,7 +36,7 @@ def read(cells, column="rt"):
 )
 def test_the_whole_column_settles_what_a_mark_means(cells, numbers):
     found, findings = read(cells)
-    assert (found, findings.errors, findings.warnings) == (numbers, [], [])
+    assert (found, findings.errors, findings.warnings) == (numbers, (), ())
 
 
 @pytest.mark.parametrize("cell", ["1,765", "1.765"])
@@ -46,7 +46,7 @@ def test_a_column_that_nothing_settles_is_refused(cell):
     numbers, findings = read(["2", cell])
     assert numbers == [2, 1.765] and bool(findings.errors) == ("," in cell)
     numbers, findings = read(["12", cell], "education")
-    assert (numbers, findings.warnings) == ([12, 1.765], [])
+    assert (numbers, findings.warnings) == ([12, 1.765], ())
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_code_is_missing_only_far_outside_the_rest_of_its_column(column, real,
 )
 def test_numbers_as_clinics_write_them(column, numbers):
     found, findings = read(numbers, column)
-    assert (found, findings.warnings) == (list(numbers.values()), [])
+    assert (found, findings.warnings) == (list(numbers.values()), ())
 
 
 def test_an_age_that_is_not_one_number_is_refused_and_a_word_is_missing():
@@ -99,7 +99,7 @@ def test_a_workbooks_numbers_have_no_notation():
         book.active.append(row)
     book.save("t.xlsx")
     records, findings = corpus("t.xlsx", columns={"rt": None})
-    assert ([record.further["rt"] for record in records.values()], findings.errors) == ([1.765, 875], [])
+    assert ([record.further["rt"] for record in records.values()], findings.errors) == ([1.765, 875], ())
 
 
 def test_imported_estimates_are_a_column_too():

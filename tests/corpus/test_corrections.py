@@ -9,8 +9,8 @@ import pytest
 from layouts import write
 
 from da4icl.corpus.audio import corrections
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
+from da4icl.findings import Findings
 from da4icl.hashing import digest
 from da4icl.settings import CorpusSettings
 

@@ -46,7 +46,7 @@ def rows_after_one_hint(config, header="..."):
     before = preview(config)
     follow(before.findings.errors[0], config, header)
     after = preview(config)
-    assert after.findings.errors == []
+    assert after.findings.errors == ()
     assert [row for row in after.rows if row["corpus"] == "a"] == [row for row in before.rows if row["corpus"] == "a"]
     return [row for row in after.rows if row["corpus"] == "b"]
 
@@ -90,7 +90,7 @@ def test_two_tables_of_one_corpus_that_name_the_id_differently_are_told_to_renam
     (error,) = preview(config).findings.errors
     assert error.endswith("Rename its column 'Sample' to `id`.") and not HINT.search(error)
     table("labels.csv", {"id": "b{n}", "Group": "{label}", "MEEM": "2{n}"})
-    assert preview(config).findings.errors == []
+    assert preview(config).findings.errors == ()
 
 
 def test_new_transcripts_are_told_to_rename_since_the_config_must_go_on_suiting_the_study(tmp_path):
@@ -124,7 +124,7 @@ def test_naming_a_column_that_only_the_support_corpus_has():
         (error,) = (error for error in preview(config).findings.errors if cause in error)
         follow(error, config, header)
     after = preview(config)
-    assert after.findings.errors == []
+    assert after.findings.errors == ()
     assert (after.rows[1]["participant"], after.rows[1]["further"]) == ("p1", '{"moca": 11.0}')
 
 
@@ -136,7 +136,7 @@ def test_a_target_that_turns_out_to_hold_classes():
     assert "remove `target`, list them in `labels`" in error
     follow(error, config)
     after = preview(config | {"target": "label", "labels": [{"name": "early"}, {"name": "late"}]})
-    assert after.findings.errors == [] and after.rows[1]["label"] == "late"
+    assert after.findings.errors == () and after.rows[1]["label"] == "late"
 
 
 def test_a_covariate_with_a_reserved_name():
@@ -151,7 +151,7 @@ def test_a_covariate_with_a_reserved_name():
 def test_a_corpus_own_columns_still_replace_the_studys():
     table("b.csv", {"Sample": "b{n}", "label": "{label}", "Group": "site 2", "text": "{text}"})
     found = preview(two_sites({"path": "b.csv", "columns": {"id": "Sample"}}))
-    assert found.findings.errors == [] and found.rows[-1]["label"] == "HC"
+    assert found.findings.errors == () and found.rows[-1]["label"] == "HC"
 
 
 @pytest.mark.skipif(not (SHARED_DATA / "dnlt-bp").is_dir(), reason="DNLT-BP is not here")

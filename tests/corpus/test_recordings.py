@@ -14,10 +14,10 @@ from da4icl.config.loading import load_settings, parse_settings
 from da4icl.corpus.audio.mixing import samples
 from da4icl.corpus.audio.sound import RATE, measure
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.standalone import read_new, read_texts
 from da4icl.errors import StudyError
+from da4icl.findings import Findings, Unreadable
 from da4icl.settings import Reading
 
 SOUND = said("the boy is on the stool and the water is spilling on the floor")
@@ -317,7 +317,7 @@ def test_a_table_of_whole_file_names_still_gets_every_task():
         Path(f"c/p__{task}.txt").write_text("the boy")
     write_table("labels.csv", [("id", "label"), ("p__CTD", "AD"), ("p__PFT", "AD")])
     records, findings = read(corpus={"label_file": "labels.csv"})
-    assert ([record.id for record in records], findings.errors) == (["p__CTD", "p__PFT"], [])
+    assert ([record.id for record in records], findings.errors) == (["p__CTD", "p__PFT"], ())
 
 
 def test_init_writes_no_audio_where_every_recording_has_a_transcript():

@@ -10,7 +10,7 @@ from sounds import said, silence, write, write_video
 from da4icl.corpus.audio.mixing import read_sound, samples
 from da4icl.corpus.audio.sound import RATE, examine, measure
 from da4icl.corpus.formats.media import FORMATS, MEDIA
-from da4icl.corpus.problems import Unreadable
+from da4icl.findings import Unreadable
 
 SOUND = said("the boy is on the stool and the water is spilling on the floor")
 SECONDS = len(SOUND) / RATE

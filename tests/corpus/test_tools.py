@@ -101,7 +101,7 @@ def workbook(name, rows, *merged):
 def test_only_the_participants_words_are_read(name, saved):
     content, speaker = FILES[name]
     found, findings = texts(name, SAVED[saved](content), speaker=speaker)
-    assert (found, findings.errors, findings.warnings) == ([SAID], [], [])
+    assert (found, findings.errors, findings.warnings) == ([SAID], (), ())
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_a_speaker_setting_that_picks_nothing_or_little_is_refused_and_a_file_ca
 def test_an_old_encoding_is_detected_or_set(encoding, speech):
     for setting in ("auto", encoding):
         found, findings = texts("a.txt", speech.encode(encoding), encoding=setting)
-        assert (found, findings.warnings) == ([speech], [])
+        assert (found, findings.warnings) == ([speech], ())
 
 
 @pytest.mark.skipif(not (SHARED_DATA / "dnlt-bp").is_dir(), reason="DNLT-BP is not here")

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from da4icl.evaluation.retired import by_seed, from_counts
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -10,7 +11,6 @@ from sklearn import metrics as sk
 
 from da4icl.evaluation.intervals import Intervals, wilson
 from da4icl.evaluation.metrics import USUAL_METRICS
-from da4icl.evaluation.retired import by_seed, from_counts
 from da4icl.evaluation.significance import holm, seed_tests, sign_flip
 from da4icl.evaluation.study import evaluate
 from da4icl.evaluation.weighted import Outcomes, auroc

@@ -8,7 +8,7 @@ from helpers import Bench, method, transcripts
 from reference import Reference
 from studies import make_study, run_here
 
-from da4icl.corpus.problems import Findings
+from da4icl.findings import Findings
 from da4icl.hashing import uniform
 from da4icl.methods.abilities import caveats_of, paper_role
 from da4icl.methods.fitting.folds import inner_tasks

@@ -9,7 +9,7 @@ from helpers import LABELS, SMALL_MODEL, Bench, margins, method, paper_margins
 from reference import Reference
 from transformers import AutoTokenizer
 
-from da4icl.methods import in_context, task_vector
+from da4icl.methods import in_context
 from da4icl.methods.task import NO_ANSWER, demos_for
 
 TOLERANCE = 1e-4  # ten times tighter than the promise, since anchoring moves some tiny models little

@@ -118,7 +118,7 @@ def test_a_correction_is_used_and_never_overwritten(study):
     renamed = {"corpora": [{"name": "d", "path": "c"}]}
     assert "not used: transcribed/c/p0.txt" in check(load_settings(renamed))[0]
     run_here("statistics", **renamed)
-    assert "not used: transcribed/c/p0.txt" in plan_of(**renamed).validate.facts["findings"]["warnings"][0]
+    assert "not used: transcribed/c/p0.txt" in plan_of(**renamed).validate.facts["findings"][0]["text"]
 
     write("new/q.flac", said("the girl is drying a plate"))
     scores = da4icl.predict("new", texts={"typed": "the girl is drying a plate"}, one_speaker=True).set_index("id")
@@ -161,7 +161,7 @@ def test_two_speakers_come_apart_and_listening_is_no_pause(tones, recogniser):
     turns = [(0, 0.7, "B"), (1.25, 0.7, "A"), (2.5, 1.7, "B")]
     Path("any.rttm").write_text("".join(f"SPEAKER x 1 {a} {b} <NA> <NA> {who} <NA> <NA>\n" for a, b, who in turns))
     parted, findings = heard("two.wav", recogniser, "B", segments="any.rttm")
-    assert (parted, findings.warnings) == (["the boy is ... falling"], [])
+    assert (parted, findings.warnings) == (["the boy is ... falling"], ())
 
 
 def test_another_language_is_refused_also_where_the_transcription_is_stored(study):

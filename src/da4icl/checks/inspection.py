@@ -14,10 +14,10 @@ from da4icl.checks.sizes import CardSizes, ModelSizes, Sizes
 from da4icl.config.study import Settings
 from da4icl.corpus.measurements import measurements
 from da4icl.corpus.overlap import Entry, Overlap, find_overlap
-from da4icl.corpus.problems import Findings, Unreadable, with_prefix
 from da4icl.corpus.transcription_style import filler_warnings
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.splitting import Splitting, assign_folds
+from da4icl.findings import Findings, Severity, Unreadable
 from da4icl.methods.abilities import ChecksModel
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.folds import holding_out, inner_tasks
@@ -71,15 +71,14 @@ def _note_unlabelled(settings: Settings, corpora: Corpora, findings: Findings) -
             fate = "are predicted, and left out of the metrics"
         else:
             fate = "cannot be fitted" if quantity else "cannot be demos"
-        findings.left_out.append(
-            f"{name}: {len(ids)} transcripts have no {quantity or 'label'} and {fate}: {some(ids)}."
-        )
+        findings.leave_out(f"{name}: {len(ids)} transcripts have no {quantity or 'label'} and {fate}: {some(ids)}.")
 
 
 def _check_transcription(corpora: Corpora, findings: Findings) -> None:
     """Compares how the corpora were transcribed, without the recordings that still wait for their words."""
     texts = {name: [row["text"] for row in rows if not row.get("waits")] for name, rows in corpora.items()}
-    findings.warnings += filler_warnings(texts)
+    for warning in filler_warnings(texts):
+        findings.warn(warning, severity=Severity.BIASED, public=warning)
 
 
 def _size(rows: Rows) -> int:
@@ -93,7 +92,7 @@ def _check_people(
     overlap = find_overlap(list(map(Entry.of, labelled)), list(map(Entry.of, queries)))
     overlapping = {(pair.corpus, pair.id) for pair in overlap}
     for name, count in Counter(corpus for corpus, _ in overlapping).items():
-        findings.notes.append(
+        findings.note(
             f"{name}: {count} of {_size(corpora[name])} queries overlap the support set, by text or by participant. "
             "The headline figures leave these out."
         )
@@ -101,11 +100,11 @@ def _check_people(
         corpus = settings.corpus_named(name)
         is_support = name == settings.support
         if settings.folds or queries:  # an estimator has neither, and its caller splits the people
-            findings.errors += people.repeats_within(corpus, rows)
+            findings.error(*people.repeats_within(corpus, rows))
         if not is_support:
-            findings.errors += people.repeats_across(corpus, labelled, rows, overlap)
+            findings.error(*people.repeats_across(corpus, labelled, rows, overlap))
         if settings.folds or not is_support:
-            findings.warnings += people.near_copies(name, rows, is_support)
+            findings.warn(*people.near_copies(name, rows, is_support))
     return overlap
 
 
@@ -121,7 +120,7 @@ def _fold_tasks(
         try:
             fold_of = drawn.get(draw) or assign_folds(corpus, task.labels, splitting)
         except Unreadable as error:
-            findings.errors += error.messages
+            findings.error(*error.messages)
             return []
         numbers = [fold_of[transcript.id] for transcript in task.support]
         by_draw.append([holding_out(task, numbers, fold) for fold in range(settings.folds)])
@@ -132,10 +131,10 @@ def _check_support(settings: Settings, task: Task, draws: Sequence[Sequence[Task
     """Checks that the support set is enough for every method: whole, in each outer fold, and in inner folds."""
     requirements.check_support(task, draws, settings.methods, settings.support, findings)
     folds = draws[0] if draws else []  # whoever makes them uneven does so in every draw
-    findings.warnings += people.uneven_folds(settings.support, folds, "folds")
+    findings.warn(*people.uneven_folds(settings.support, folds, "folds"))
     if not folds and any(method.has_inner_folds for method in settings.methods):
         with suppress(StudyError):  # which `check_support` has reported
-            findings.warnings += people.uneven_folds(settings.support, inner_tasks(task), "inner folds")
+            findings.warn(*people.uneven_folds(settings.support, inner_tasks(task), "inner folds"))
 
 
 def _parts_on(method: Method, model_key: str) -> list[Method]:
@@ -155,10 +154,7 @@ def _check_model(task: Task, methods: Sequence[Method], model_key: str, prompter
 def _check_models(task: Task, methods: Sequence[Method], models: Mapping[str, Model], findings: Findings) -> None:
     for key, model in models.items():
         of_model = _check_model(task, methods, key, model.prompter)
-        if len(models) > 1:
-            for messages in (of_model.errors, of_model.warnings):
-                messages[:] = [with_prefix(f"With {model.name}: ", message) for message in messages]
-        findings.extend(of_model)
+        findings.extend(of_model, prefix=f"With {model.name}: " if len(models) > 1 else "")
 
 
 def _model_sizes(task: Task, prompter: Prompter, parts: Sequence[Method]) -> ModelSizes:
@@ -214,7 +210,8 @@ def inspect_study(
     if not has_failed:
         _note_unlabelled(settings, corpora, findings)
     _check_transcription(corpora, findings)
-    findings.warnings += other_task.corpus_warnings(labelled_rows, _by_corpus(query_rows))
+    for warning in other_task.corpus_warnings(labelled_rows, _by_corpus(query_rows)):
+        findings.warn(warning, severity=Severity.INVALID, public=warning)
     overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
     if not has_failed:
         _check_support(settings, task, _fold_tasks(settings, task, support, drawn or {}, findings), findings)
@@ -225,8 +222,7 @@ def inspect_study(
     for method in settings.methods:
         requirements.check_files(whole_task, method, prompters, findings)
     _check_models(whole_task, settings.methods, models, findings)
-    for messages in vars(findings).values():
-        messages[:] = dict.fromkeys(messages)
+    findings.merge()
 
     sizes = Sizes(
         corpora={name: _size(corpus) for name, corpus in corpora.items()},

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from da4icl.config.study import Settings
 from da4icl.corpus.hints import columns_line, further_column_line, named_columns
 from da4icl.corpus.measurements import Measurements
-from da4icl.corpus.problems import Doubt, Findings, Gravity
 from da4icl.errors import some
+from da4icl.findings import Findings, Severity
 from da4icl.settings import CorpusSettings
 from da4icl.settings.columns import USUAL
 from da4icl.settings.defaults import COVARIATES
@@ -23,13 +23,13 @@ def check_target(settings: Settings, corpora: Corpora, findings: Findings) -> No
         entry = settings.corpus_named(corpus)
         values = _values(rows, name)
         if any(isinstance(value, str) for value in values):
-            findings.errors.append(
+            findings.error(
                 f"{corpus}: target is {name}, and most of its values are not numbers. Choose a numeric column. For "
                 f"classes, remove `target`, list them in `labels`, and set {_as_labels(entry, name)}."
             )
         elif corpus == settings.support and len(values) < 2:
             fault = "is the same for everyone" if values else "no transcript has"
-            findings.errors.append(
+            findings.error(
                 f"{corpus}: target is {name}, which {fault}. "
                 f"If your column has another name, give it with {further_column_line(entry, name)}."
             )
@@ -47,14 +47,14 @@ def check_covariates(settings: Settings, corpora: Corpora, findings: Findings) -
     """Each covariate should be there, and be coded alike, in every corpus."""
     names = [name for name in settings.covariate_names if name != settings.quantity]
     if settings.quantity in settings.covariate_names:
-        findings.notes.append(f"{settings.quantity} is the target, and so is left out of the covariates.")
+        findings.note(f"{settings.quantity} is the target, and so is left out of the covariates.")
     for corpus, rows in corpora.items():
         _check_gaps(corpus, rows, names, findings)
     for name in names:
         _check_coding(name, corpora, settings.support, findings)
         if name not in USUAL and corpora and not any(_values(rows, name) for rows in corpora.values()):
             line = further_column_line(settings.corpus_named(settings.support), name)
-            findings.errors.append(
+            findings.error(
                 f"covariates: no transcript has {name}. Remove it; or if your column has another name, give it "
                 f"with {line}."
             )
@@ -64,7 +64,7 @@ def check_covariates(settings: Settings, corpora: Corpora, findings: Findings) -
     names_a_method = any(method.name == COVARIATES for method in settings.methods)
     has_covariates = any(_values(support, name) for name in names)
     if support and is_compared and not names_a_method and not has_covariates:
-        findings.errors.append(
+        findings.error(
             f"comparisons: {settings.support} has none of the covariates, so there is no such row. List the headers "
             "of its columns in `covariates`, or remove that pair."
         )
@@ -80,11 +80,11 @@ def _check_gaps(corpus: str, rows: Sequence[Measurements], names: Sequence[str],
     for name in names:
         missing = sum(name not in row for row in rows)
         if missing == len(rows):
-            findings.notes.append(f"{corpus}: no transcript has the covariate {name}, so it is left out there.")
+            findings.note(f"{corpus}: no transcript has the covariate {name}, so it is left out there.")
         elif missing:
             gaps.append(f"{name} for {missing}")
     if gaps:
-        findings.notes.append(
+        findings.note(
             f"{corpus}: of {len(rows)} transcripts, covariates are missing: {some(gaps, 20)}. They take the "
             "support set's median or commonest value."
         )
@@ -95,7 +95,7 @@ def _check_coding(name: str, corpora: Corpora, support: str, findings: Findings)
     values = {corpus: _values(rows, name) for corpus, rows in corpora.items()}
     kinds = {type(value) for of_corpus in values.values() for value in of_corpus}
     if len(kinds) > 1:
-        findings.errors.append(
+        findings.error(
             f"The covariate {name} holds numbers in one corpus and words in another. Code it alike, or remove it."
         )
     elif kinds == {str} and values.get(support):
@@ -105,4 +105,4 @@ def _check_coding(name: str, corpora: Corpora, support: str, findings: Findings)
                     f"{corpus}: {name} is coded otherwise than in {support}, so the covariates' row cannot "
                     "use it there. Code it alike."
                 )
-                findings.warnings.append(Doubt(warning, Gravity.UNKNOWN, public=warning))
+                findings.warn(warning, severity=Severity.UNKNOWN, public=warning)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from da4icl.corpus.problems import Doubt, Gravity
 from da4icl.corpus.words import words_of
 
 NEIGHBOURS = 3
@@ -180,5 +179,5 @@ def corpus_warnings(support: Rows, corpora: Mapping[str, Rows]) -> list[str]:
                 f"{name}: {marks.finding} What a method learned, and above all its threshold, may not hold for them. "
                 "If the task differs, give them a study of their own."
             )
-            warnings.append(Doubt(warning, Gravity.INVALID, public=warning))
+            warnings.append(warning)
     return warnings

@@ -10,12 +10,12 @@ from uuid import uuid4
 
 import numpy as np
 
-from da4icl.corpus.problems import Findings
 from da4icl.engine import passes
 from da4icl.engine.edits import own_edit
 from da4icl.engine.engine import Engine
 from da4icl.engine.passes import Floats, Pass, Read
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.methods.abilities import Anchors, Trains, candidates_of
 from da4icl.methods.base import Method
 from da4icl.methods.fitting import steps
@@ -147,7 +147,7 @@ def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Find
             if isinstance(cause, NameError) or is_write_to_shared_array(cause):
                 raise
             # Without the exception's words, which may quote a transcript.
-            findings.notes.append(
+            findings.note(
                 f"{place_of(cause) or part.name}: {type(cause).__name__} in a trial on a few transcripts, without the "
                 "language model. If the run meets it too, it stops there."
             )

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from da4icl.checks.own_code import check_own_code
-from da4icl.corpus.problems import Findings
 from da4icl.errors import StudyError, some
+from da4icl.findings import Findings
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.folds import inner_tasks
 from da4icl.methods.task import Task
@@ -52,7 +52,7 @@ def check_support(
         for part in method.parts:
             splits = int(method.holds_out) + int(part.needs.splits_support)
             if problem := next(_too_few_in_any(whole, draws[: method.seeds], part, splits), None):
-                findings.errors.append(f"{corpus}: {problem}")
+                findings.error(f"{corpus}: {problem}")
 
 
 def check_files(task: Task, method: Method, prompters: Mapping[str, Prompter], findings: Findings) -> None:
@@ -66,7 +66,7 @@ def check_files(task: Task, method: Method, prompters: Mapping[str, Prompter], f
             prompter = prompters.get(part.needs.model_key) if part.needs.language_model else None
             check_own_code(task, part, prompter, findings)
         except StudyError as error:
-            findings.errors.append(str(error))
+            findings.error(str(error))
 
 
 def check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:
@@ -76,7 +76,7 @@ def check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:
     cut = [transcript for transcript in everyone if limit and prompter.length(transcript.text) > limit]
     if cut:
         names = some(f"{transcript.corpus}/{transcript.id}" for transcript in cut)
-        findings.warnings.append(f"{len(cut)} of {len(everyone)} transcripts are cut to {limit} tokens: {names}.")
+        findings.warn(f"{len(cut)} of {len(everyone)} transcripts are cut to {limit} tokens: {names}.")
     for transcript in everyone:
         if problem := prompter.misfit([], transcript):
-            findings.errors.append(problem)
+            findings.error(problem)

@@ -11,9 +11,9 @@ from da4icl.config.study import Settings
 from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.measurements import with_further_columns
 from da4icl.corpus.overlap import Overlap
-from da4icl.corpus.problems import Findings, gravity_of
 from da4icl.corpus.transcription_style import fillers_per_100_words
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.pipeline.preview import Preview
 from da4icl.report.render.formats import as_text
 from da4icl.report.sections.people import people_table
@@ -83,7 +83,7 @@ def _messages(findings: Findings) -> Iterator[str]:
     by_heading = {
         "Notes": findings.notes,
         "Left out": findings.left_out,
-        "Warnings": sorted(findings.warnings, key=gravity_of, reverse=True),
+        "Warnings": [warning.text for warning in findings.ranked_warnings()],
         "Problems that stop a run": findings.errors,
     }
     for heading, messages in by_heading.items():

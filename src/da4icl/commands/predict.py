@@ -11,10 +11,10 @@ import pandas as pd
 
 from da4icl.commands.predicting.new_transcripts import TYPED, NewTranscripts, PathLike, read_transcripts
 from da4icl.commands.predicting.scorers import Doubts, FromExport, FromStudy, Scorer
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import RECORDING, Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.errors import StudyError, some
+from da4icl.findings import stop_on
 from da4icl.methods.abilities import caveats_of
 from da4icl.methods.task import Score
 from da4icl.pipeline.in_process import ONE_AT_A_TIME
@@ -94,17 +94,17 @@ def predict(
     folder = Path(export or study).expanduser()
     scorer: Scorer = FromExport(folder, method, model) if export else FromStudy(folder, method)
 
-    def stop_on(messages: Iterable[str]) -> None:
+    def stop_on_errors(messages: Iterable[str]) -> None:
         try:
-            Findings(errors=list(messages)).stop_on_errors()
+            stop_on(messages)
         except StudyError as error:
             raise StudyError(f"{error}\n{scorer.settings_come_from}") from None
 
-    refuse = stop_on if problems is None else problems.extend
+    refuse = stop_on_errors if problems is None else problems.extend
     new = NewTranscripts(paths, texts, segments, one_speaker)
     records, findings = read_transcripts(new, scorer.reading, scorer.home, scorer.recogniser, scorer.where)
     if not records:
-        stop_on(findings.errors)
+        stop_on_errors(findings.errors)
     refuse(findings.errors)
     rows = transcript_rows(scorer.new_corpus, records, grouped=False)
     doubts = Doubts()

@@ -20,7 +20,7 @@ def print_texts(files: Sequence[Path], reading: Reading) -> None:
     for record in records:
         print(record.text)
     if any(record.synthetic for record in records):
-        findings.notes.append(f"Text that comes from the bundled example is {MODEL_WRITTEN}.")
+        findings.note(f"Text that comes from the bundled example is {MODEL_WRITTEN}.")
     for message in (*dict.fromkeys(findings.notes), *findings.warnings, *findings.left_out):
         print(message, file=sys.stderr)
     findings.stop_on_errors()

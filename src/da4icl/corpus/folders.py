@@ -7,18 +7,18 @@ from pathlib import Path
 
 from da4icl.corpus.audio.annotations import has_speaker_labels
 from da4icl.corpus.audio.segment_files import SEGMENTS
-from da4icl.corpus.formats.foreign import name_foreign_files
+from da4icl.corpus.formats.foreign import ForeignFiles, name_foreign_files
 from da4icl.corpus.formats.media import MEDIA
 from da4icl.corpus.formats.recogniser_output import is_other_csv
 from da4icl.corpus.formats.registry import CHAT, PLAIN, clean_id
 from da4icl.corpus.listing import files_under
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.record import Claim
 from da4icl.corpus.tables.cells import BadTable
 from da4icl.corpus.tables.headers import any_table, column_holding
 from da4icl.corpus.tables.reading import NoHeader, Table, column_names, read_table
 from da4icl.corpus.tables.registry import TABLES
 from da4icl.errors import some
+from da4icl.findings import Findings, Severity, Unreadable
 from da4icl.settings import CorpusSettings, label_key
 
 PITT_TASKS = {"cookie", "fluency", "recall", "sentence"}
@@ -39,7 +39,7 @@ def _report_recordings(root: Path, recordings: Sequence[Path], files: Sequence[P
         message += (
             f" {len(alone)} have no transcript: {some(alone)}. To transcribe them, set `audio: {{language: en}}`."
         )
-    findings.left_out.append(message)
+    findings.leave_out(message)
 
 
 def _files_to_sort(root: Path, paths: Sequence[Path], corpus: CorpusSettings, findings: Findings) -> list[Path]:
@@ -52,11 +52,11 @@ def _files_to_sort(root: Path, paths: Sequence[Path], corpus: CorpusSettings, fi
     for path in paths:
         printable = str(path).encode(errors="replace").decode()
         if path.is_dir():
-            findings.errors.append(f"{path}: this folder cannot be listed. Check its permissions.")
+            findings.error(f"{path}: this folder cannot be listed. Check its permissions.")
         elif _is_recording(path) and not corpus.audio:
             recordings.append(path)
         elif printable != str(path):
-            findings.errors.append(f"{printable}: the name is not UTF-8. Rename it, or unpack its archive as UTF-8.")
+            findings.error(f"{printable}: the name is not UTF-8. Rename it, or unpack its archive as UTF-8.")
         elif named_tables and path.resolve() in named_tables:
             continue
         elif any(folder.casefold() in other_tasks for folder in path.relative_to(root).parent.parts):
@@ -65,7 +65,7 @@ def _files_to_sort(root: Path, paths: Sequence[Path], corpus: CorpusSettings, fi
             files.append(path)
     if of_other_tasks:
         places = some(sorted({str(path.parent) for path in of_other_tasks}), 6)
-        findings.left_out.append(f"{corpus.name}: {len(of_other_tasks)} files of other tasks, in {places}.")
+        findings.leave_out(f"{corpus.name}: {len(of_other_tasks)} files of other tasks, in {places}.")
     if recordings:
         _report_recordings(root, recordings, files, findings)
     return files
@@ -95,7 +95,7 @@ def _as_table(path: Path, corpus: CorpusSettings, ids: Set[str], findings: Findi
         return None
     except Unreadable as error:
         if path.suffix.lower() not in PLAIN or isinstance(error, BadTable):
-            findings.errors.append(f"{error} If the study does not need this table, move it out of the folder.")
+            findings.error(f"{error} If the study does not need this table, move it out of the folder.")
             return Table(path, set(), set(), [], [])  # so that it is not also tried as a transcript
         return None
     if table.meanings <= {"id", "text"}:
@@ -122,12 +122,12 @@ def _report_unused(
 ) -> None:
     """Files in a format that is refused are an error if nothing else is read, since they must be the transcripts."""
     names = some(path.relative_to(root) for path in unused)
-    findings.left_out.append(f"{root}: not read as transcripts ({', '.join(formats)}) or tables: {names}.")
+    findings.leave_out(f"{root}: not read as transcripts ({', '.join(formats)}) or tables: {names}.")
     foreign = name_foreign_files(root, (path for path in unused if not _ABOUT.match(path.name)))
     if has_transcripts:
-        findings.left_out += foreign
+        findings.leave_out(*foreign)
     else:
-        findings.errors += foreign
+        findings.items += (ForeignFiles(Severity.ERROR, message) for message in foreign)
 
 
 def sort_files(root: Path, corpus: CorpusSettings, findings: Findings) -> tuple[list[Path], list[Table]]:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from da4icl.corpus import layouts
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record, id_key
 from da4icl.errors import some
+from da4icl.findings import Findings
 
 
 class RecordIndex:
@@ -42,6 +42,6 @@ def join_participants(name: str, records: Sequence[Record], findings: Findings) 
         if record.participant:
             record.participant = max(sorted(spellings[id_key(record.participant)]), key=len)
     if joined := [" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1]:
-        findings.notes.append(
+        findings.note(
             f"{name}: participants who differ only in case, spacing or leading zeros are one person: {some(joined)}."
         )

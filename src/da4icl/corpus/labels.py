@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from da4icl.corpus.hints import ignoring_line, in_entry, labels_line
-from da4icl.corpus.problems import Excluded, Findings
 from da4icl.corpus.record import Record
 from da4icl.errors import some
+from da4icl.findings import Findings
 from da4icl.settings import CorpusSettings, Label, label_key
 
 # How messages name each source of a label. The first that claims one must name a class.
@@ -33,7 +33,7 @@ def _sources(records: Sequence[Record], corpus: CorpusSettings, findings: Findin
     if corpus.label_from == "auto":
         return list(SOURCES)
     if records and not any(corpus.label_from in record.claims for record in records):
-        findings.errors.append(
+        findings.error(
             f"{corpus.path}: label_from is {corpus.label_from}, which labels no transcript here. "
             f"Set {in_entry(corpus, 'label_from: auto')}."
         )
@@ -47,7 +47,7 @@ def _warn_of_unknown_folders(
     folders = sorted({Path(record.place).parent.parts for record in unlabelled})
     names = next((level for level in map(set, zip(*folders, strict=False)) if len(level) > 1), None)
     if names and labels:
-        findings.warnings.append(
+        findings.warn(
             f"{corpus.name}: the folders {some(sorted(names), 8)} match no label. If they are classes, add them to the "
             f"`aliases` of {' or '.join(label.name for label in labels)}, or to `ignore_labels`."
         )
@@ -78,7 +78,7 @@ def _report_unknown(
             sentences.append("To leave them out, add it to `ignore_labels`.")
         if not any_is_known:
             sentences.append("For other classes than these, set `labels` and `prompt`.")
-        findings.errors.append(" ".join(sentences))
+        findings.error(" ".join(sentences))
 
 
 def _report_dispute(
@@ -93,11 +93,11 @@ def _report_dispute(
         f"'{dispute.other_value}', for {len(ids)} of the transcripts: {some(ids)}."
     )
     if not names_a_class or corpus.label_from != "auto":
-        findings.notes.append(f"{message} The first was used.")
+        findings.note(f"{message} The first was used.")
         return
     choices = [f"label_from: {source}" for source in (dispute.source, dispute.other_source) if source != "column"]
     lines = in_entry(corpus, "` or `".join(choices))
-    findings.errors.append(f"{message} Correct the one that is wrong, or choose the source with {lines}.")
+    findings.error(f"{message} Correct the one that is wrong, or choose the source with {lines}.")
 
 
 def assign_labels(
@@ -137,10 +137,10 @@ def assign_labels(
         _report_unknown(unknown_places, corpus, labels, any_is_known, findings)
     elif unknown_places:
         count = sum(map(len, unknown_places.values()))
-        findings.notes.append(f"{corpus.name}: {count} transcripts have a label that `labels` lacks. They stay in.")
+        findings.note(f"{corpus.name}: {count} transcripts have a label that `labels` lacks. They stay in.")
     for value, ids in ignored_ids.items():
         message = f"{corpus.name}: {len(ids)} labelled '{value}', by ignore_labels: {some(ids)}."
-        findings.left_out.append(Excluded(message, f"labelled '{value}' (ignore_labels)", len(ids)))
+        findings.exclude(message, f"labelled '{value}' (ignore_labels)", len(ids))
     for dispute, ids in disputed_ids.items():
         _report_dispute(dispute, ids, corpus, label_key(dispute.other_value) in names, findings)
     if needed:

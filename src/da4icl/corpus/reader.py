@@ -25,7 +25,6 @@ from da4icl.corpus.hints import columns_line, named_columns
 from da4icl.corpus.ids import RecordIndex, join_participants
 from da4icl.corpus.labels import assign_labels
 from da4icl.corpus.listing import files_under
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import Record, id_key
 from da4icl.corpus.tables.further_columns import read_further
 from da4icl.corpus.tables.headers import (
@@ -41,6 +40,7 @@ from da4icl.corpus.tables.reading import Row, Table, check_agreement, column_nam
 from da4icl.corpus.tables.speaker_file import read_speakers
 from da4icl.corpus.tables.text_cells import not_speech, refuse_file_name
 from da4icl.errors import StudyError, some
+from da4icl.findings import Case, Findings, Severity, Unreadable
 from da4icl.settings import CorpusSettings, Label, Reading, label_key
 from da4icl.settings.columns import column_key
 
@@ -91,7 +91,9 @@ class Reader:
     @property
     def has_refusals(self) -> bool:
         """Whether there is an error, other than that a folder has only files in formats that are not read."""
-        return any(not isinstance(error, ForeignFiles) for error in self.findings.errors)
+        return any(
+            item.severity == Severity.ERROR and not isinstance(item, ForeignFiles) for item in self.findings.items
+        )
 
     @property
     def _named_labels(self) -> set[str]:
@@ -117,9 +119,7 @@ class Reader:
         """The settings for one transcript: the corpus's, with its speaker from `speaker_file`."""
         speaker = self._speakers.get(id_key(id_))
         if self._speakers and not speaker:
-            self.findings.notes.append(
-                OneOf("`speaker_file` has no speaker for {cases}, so the usual one was taken.", id_)
-            )
+            self.findings.note(Case("`speaker_file` has no speaker for {cases}, so the usual one was taken.", id_))
         return self.corpus.model_copy(update={"speaker": speaker}) if speaker else self.corpus
 
     def file(self, path: Path) -> Record:
@@ -144,7 +144,7 @@ class Reader:
         try:
             return SpeakerTimes(Path(segments).expanduser(), self.corpus.encoding) if segments else None
         except Unreadable as error:  # it concerns every recording, so `skip_unreadable` does not cover it
-            self.findings.errors += error.messages
+            self.findings.error(*error.messages)
             return None
 
     def times_for(self, recording: Path) -> SpeakerTimes | None:
@@ -153,7 +153,7 @@ class Reader:
             return self.times
         speaker = self.reading(clean_id(recording.name)).speaker
         if labels := speaker_labels_beside(recording, self.corpus.encoding, speaker):
-            self.findings.notes.append(OneOf("Audacity's labels were used as segments: {cases}.", str(labels)))
+            self.findings.note(Case("Audacity's labels were used as segments: {cases}.", str(labels)))
             return SpeakerTimes(labels, self.corpus.encoding)
         return self.times
 
@@ -182,9 +182,7 @@ class Reader:
             tasks = ", ".join(layout.tasks)
             if gem and not is_default_gem:
                 raise Unreadable(f"{self.corpus.name}: it has no task '{gem}'. Set `gem` to one of {tasks}, or to ''.")
-            self.findings.notes.append(
-                f"{self.corpus.name}: every task or picture is read. `gem` chooses one of {tasks}."
-            )
+            self.findings.note(f"{self.corpus.name}: every task or picture is read. `gem` chooses one of {tasks}.")
             return paths
         other_ids = set()
         for path in paths:
@@ -196,9 +194,7 @@ class Reader:
             other_ids -= self._ids_with_rows(tables)
         if other_ids:
             self.refused |= set(map(id_key, other_ids))
-            self.findings.left_out.append(
-                f"{self.corpus.name}: {len(other_ids)} files of other tasks than `gem`, {gem}."
-            )
+            self.findings.leave_out(f"{self.corpus.name}: {len(other_ids)} files of other tasks than `gem`, {gem}.")
         return [path for path in paths if clean_id(path.name) not in other_ids]
 
     def folder(self, root: Path) -> list[Table]:
@@ -215,7 +211,7 @@ class Reader:
         paths, passed = without_transcribed(paths, claims)
         if passed:
             names = some(path.relative_to(root) for path in passed)
-            self.findings.notes.append(f"{root}: a transcript was used in place of {len(passed)} recordings: {names}.")
+            self.findings.note(f"{root}: a transcript was used in place of {len(passed)} recordings: {names}.")
         for path in paths:
             try:
                 record = self.file(path)
@@ -275,7 +271,7 @@ class Reader:
                 first, second, *rest = places
                 self.refused.add(id_key(id_))
                 others = some([first, *rest], 3)
-                self.findings.errors.append(f"{second}: duplicate id '{id_}', also at {others}. {remedy}")
+                self.findings.error(f"{second}: duplicate id '{id_}', also at {others}. {remedy}")
 
     def join(self, tables: Sequence[Table], label_file: Table | None) -> None:
         """Adds what tables say. If the config's label file has labels, those in the folder give no labels."""
@@ -302,14 +298,14 @@ class Reader:
         index = RecordIndex(self.records, [row.id for row in table.rows])
         is_used = is_named or any(index.find(row.id) for row in table.rows)
         if is_used and may_label and "label" in table.meanings:
-            self.findings.notes.append(f"{table.path} gave labels.")
+            self.findings.note(f"{table.path} gave labels.")
             rows = self._labelled_rows(table)
         else:
             if is_used:
-                self.findings.notes.append(f"{table.path} gave demographics.")
+                self.findings.note(f"{table.path} gave demographics.")
             rows = [Row(row.place, row.cells | {"label": ""}) for row in table.rows]
         if is_used or not table.rows:
-            self.findings.errors += table.bad_rows
+            self.findings.error(*table.bad_rows)
             self.columns |= table.columns
         unmatched = []
         for row in rows:
@@ -326,9 +322,7 @@ class Reader:
                 unmatched.append(row.id)
         if unmatched:
             self._unmatched.append((table, unmatched))
-            self.findings.left_out.append(
-                f"{table.path}: {len(unmatched)} rows match no transcript: {some(unmatched)}."
-            )
+            self.findings.leave_out(f"{table.path}: {len(unmatched)} rows match no transcript: {some(unmatched)}.")
 
     def _check_same_label(self, record: Record, row: Row) -> None:
         """Two rows for one transcript may spell its label differently, but must mean the same."""
@@ -337,7 +331,7 @@ class Reader:
             return
         spellings = {label_key(row.get("label")), label_key(earlier.value)}
         if len(spellings) > 1 and not any(spellings <= label.spellings for label in self.labels):
-            self.findings.errors.append(
+            self.findings.error(
                 f"{row.place}: duplicate id '{row.id}', labelled otherwise at {earlier.place}. Remove one of the rows."
             )
 
@@ -356,7 +350,7 @@ class Reader:
             described = {id_ for id_, rows in self._rows.items() for row in rows if table.meanings <= set(row.cells)}
             without_row = [record.id for record in self.records if record.id not in described]
             if without_row and not self.corpus.skip_unreadable:
-                self.findings.errors.append(
+                self.findings.error(
                     f"{table.path}: {len(ids)} rows match no transcript ({some(ids, 3)}), and {len(without_row)} "
                     f"transcripts have no row ({some(without_row, 3)}). Write the ids as the transcripts have them, "
                     "and store them as text. If these are different people, remove the rows or set skip_unreadable: "
@@ -369,7 +363,7 @@ class Reader:
         mean_size = sizes.total() / (len(sizes) or 1)
         if 1 < mean_size <= MOST_VISITS and len(sizes) > 2 * MOST_VISITS:
             folder, size = sizes.most_common(1)[0]
-            self.findings.errors.append(
+            self.findings.error(
                 f"{folder}: this folder has {size} transcripts, and seems to be one person's. Say who is who in a "
                 f"table of `id` and `participant` in {self.corpus.path}, so that each person stays in one fold."
             )
@@ -386,7 +380,7 @@ class Reader:
                 meaning, header = found
                 named = named_columns(self._as_configured)
                 line = columns_line(self.corpus, named | {"participant": header if meaning == "participant" else None})
-                self.findings.errors.append(
+                self.findings.error(
                     f"{path}: its column '{header}' suggests that some people have several transcripts, which must "
                     f"stay in one fold. Name the column that says who is who, with {line}. If each transcript is by "
                     "a different person, name the column of ids there."
@@ -421,7 +415,7 @@ class Reader:
         if absent and self.columns:
             headers = " or ".join(f"'{named[meaning]}'" for meaning in absent)
             advice = advise_correcting(corpus, self._table_files, absent)
-            self.findings.errors.append(f"{root}: no table has the column {headers}. {advice}")
+            self.findings.error(f"{root}: no table has the column {headers}. {advice}")
 
 
 def has_recordings(path: Path) -> bool:
@@ -440,9 +434,9 @@ def _note_visits(corpus: CorpusSettings, records: Sequence[Record], findings: Fi
     )
     descriptions = {(record.participant, record.label, record.sex) for record in numbered}
     if people**2 < len(numbered) and len(descriptions) > people:
-        findings.errors.append(f"{message} Their labels or sexes differ, so give a `participant` column.")
+        findings.error(f"{message} Their labels or sexes differ, so give a `participant` column.")
     else:
-        findings.notes.append(f"{message} If that is wrong, give a `participant` column.")
+        findings.note(f"{message} If that is wrong, give a `participant` column.")
 
 
 def _no_transcripts_message(corpus: CorpusSettings) -> str:
@@ -463,12 +457,12 @@ def read_corpus(
     try:
         reader.read()
     except Unreadable as error:
-        reader.findings.errors += error.messages
+        reader.findings.error(*error.messages)
     records = assign_labels(reader.records, corpus, labels, reader.findings, needs_labels)
     read_further(records, reader.findings)
     join_participants(corpus.name, records, reader.findings)
     note_sources(corpus.name, records, reader.findings)
     _note_visits(corpus, records, reader.findings)
     if not records and not reader.has_refusals:
-        reader.findings.errors.append(_no_transcripts_message(corpus))
-    return sorted(records, key=lambda record: record.id), reader.findings.gather()
+        reader.findings.error(_no_transcripts_message(corpus))
+    return sorted(records, key=lambda record: record.id), reader.findings.merge()

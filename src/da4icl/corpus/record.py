@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.problems import Findings, OneOf
 from da4icl.delivery import Delivery
 from da4icl.delivery import Spans as Spans
+from da4icl.findings import Case, Findings
 from da4icl.settings import label_key
 
 HIGHEST = {"age": 120, "mmse": 30, "education": 40}  # the greatest value that each can have
@@ -82,7 +82,7 @@ def within_range(meaning: str, number: float | None, value: str, place: str, fin
     if number is not None and 0 <= number <= HIGHEST[meaning]:
         return number
     kind = f"{meaning} is not a number from 0 to {HIGHEST[meaning]}, and counts as missing, in {{cases}}."
-    findings.warnings.append(OneOf(kind, place, f"'{value[:40]}'"))
+    findings.warn(Case(kind, place, f"'{value[:40]}'"))
     return None
 
 

@@ -13,7 +13,6 @@ from da4icl.corpus.folders import sort_files
 from da4icl.corpus.formats.media import MEDIA
 from da4icl.corpus.formats.recogniser_output import is_other_csv
 from da4icl.corpus.formats.registry import KINDS, TRANSCRIPTS, clean_id
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.reader import Reader
 from da4icl.corpus.record import Record
 from da4icl.corpus.tables.further_columns import read_further
@@ -21,6 +20,7 @@ from da4icl.corpus.tables.headers import Advice, advise_renaming
 from da4icl.corpus.tables.reading import Row, column_names, read_table
 from da4icl.corpus.tables.registry import TABLES
 from da4icl.errors import some
+from da4icl.findings import Findings, Severity, Unreadable
 from da4icl.settings import CorpusSettings, Reading
 
 
@@ -37,9 +37,9 @@ class _StandaloneReader(Reader):
     @contextmanager
     def _noting(self, own: Findings) -> Iterator[None]:
         """Copies all that is found meanwhile to `own`."""
-        before = {kind: len(messages) for kind, messages in vars(self.findings).items()}
+        before = len(self.findings.items)
         yield
-        own.extend(Findings(**{kind: messages[before[kind] :] for kind, messages in vars(self.findings).items()}))
+        own.items += self.findings.items[before:]
 
     def file(self, path: Path) -> Record:
         with self._noting(self.findings_by_id[clean_id(path.name)]):
@@ -102,14 +102,14 @@ def _read_paths(paths: Sequence[Path], reading: Reading, audio_is_asked: bool, w
             else:
                 reader.table(path)
         except Unreadable as error:
-            reader.findings.errors += error.messages
+            reader.findings.error(*error.messages)
     return reader
 
 
 def read_texts(paths: Sequence[Path], reading: Reading, audio_is_asked: bool = True) -> tuple[list[Record], Findings]:
     """Transcripts from files, folders and tables, in the order given and without regard to labels."""
     reader = _read_paths(paths, reading, audio_is_asked, with_tables=False)
-    return reader.records, reader.findings.gather()
+    return reader.records, reader.findings.merge()
 
 
 def read_new(
@@ -125,8 +125,10 @@ def read_new(
     reader.check_ids()
     read_further(reader.records, reader.findings)
     if not reader.records and not reader.has_refusals:
-        reader.findings.errors += reader.findings.left_out
-        reader.findings.errors.append(
+        reader.findings.error(
+            *(item.case or item.text for item in reader.findings.items if item.severity == Severity.LEFT_OUT)
+        )
+        reader.findings.error(
             f"{some(paths) or 'predict'}: no transcripts. Give a table with id and text, recordings, or {KINDS}."
         )
     counts = Counter(record.id for record in reader.records)
@@ -135,4 +137,4 @@ def read_new(
         own = reader.findings_by_id[record.id]
         if counts[record.id] == 1 and not own.errors:
             usable.append(replace(record, warnings=[*own.warnings, *own.left_out]))
-    return usable, reader.findings.gather()
+    return usable, reader.findings.merge()

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from da4icl.corpus.problems import Doubt, Gravity
 from da4icl.corpus.words import count_words, spaced
 
 FILLER = re.compile(r"\b(?:u+h+|u+m+|er|erm|eh|hm+|mm+)\b")
@@ -28,4 +27,4 @@ def filler_warnings(corpora: Mapping[str, Sequence[str]]) -> list[str]:
         f"Filler rates differ widely: {rates[high]:.1f} per 100 words in {high}, {rates[low]:.1f} in {low}. "
         "Speech recognisers tend to lose fillers; transcribe all corpora in one way if you can."
     )
-    return [Doubt(warning, Gravity.BIASED, public=warning)]
+    return [warning]

@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from da4icl.checks.inspection import Model, inspect_study
 from da4icl.checks.people import apparent_visits
 from da4icl.config.study import Settings
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.engine.engine import Engine
@@ -24,6 +23,7 @@ from da4icl.errors import some
 from da4icl.estimators import inputs
 from da4icl.estimators.inputs import BadInput
 from da4icl.estimators.own_code import with_addresses
+from da4icl.findings import Findings
 from da4icl.methods.abilities import caveats_of
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.fitted import Fitted, Predictions, final_scores, fit_part, predict

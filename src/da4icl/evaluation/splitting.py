@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.tables.reading import read_table
 from da4icl.errors import StudyError, some
+from da4icl.findings import Findings, Unreadable
 from da4icl.hashing import uniform
 from da4icl.methods.fitting.folds import fold_numbers
 from da4icl.retrieval import Transcript
@@ -27,7 +27,7 @@ def _read_fold_file(path: Path, ids: set[str]) -> tuple[dict[str, str], list[str
     table = read_table(path, {"id": ("id",), "fold": ("fold",)}, Findings())
     if "fold" not in table.meanings:
         raise Unreadable(f"{path}: no column 'fold'. Give it the columns `id` and `fold`.")
-    problems = table.bad_rows
+    problems = [str(message) for message in table.bad_rows]
     fold_of: dict[str, str] = {}
     for row in table.rows:
         if row.id not in ids:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike, NDArray
 
-from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Pass
+from da4icl.findings import Findings
 from da4icl.methods.base import Method
 from da4icl.methods.task import Prepared, Score, Task
 from da4icl.prompt import Prompter

@@ -7,9 +7,9 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from da4icl.anchoring import gamma_by_block
-from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Change, Edit
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.hashing import digest, uniform
 from da4icl.methods.abilities import shown
 from da4icl.methods.in_context import InContext, Questions, VectorSource
@@ -193,13 +193,11 @@ class Anchored(InContext, Anchoring):
         depth = prompter.card.blocks
         bands = max(len(candidate.bands) for candidate in self.candidates)
         if bands > depth:
-            findings.errors.append(f"{self.name}: gamma has {bands} values for {depth} blocks. Give fewer.")
+            findings.error(f"{self.name}: gamma has {bands} values for {depth} blocks. Give fewer.")
         elif not named_blocks(self.blocks, depth) <= set(range(depth)):
-            findings.errors.append(
-                f"{self.name}: blocks is {self.blocks}, and the model has 0-{depth - 1}. Name those."
-            )
+            findings.error(f"{self.name}: blocks is {self.blocks}, and the model has 0-{depth - 1}. Name those.")
         elif self.may_edit and not any(any(candidate.strengths(depth)) for candidate in self.candidates):
-            findings.errors.append(f"{self.name}: gamma is 0 in all of blocks {self.blocks}. Change one of the two.")
+            findings.error(f"{self.name}: gamma is 0 in all of blocks {self.blocks}. Change one of the two.")
 
     # In words
 

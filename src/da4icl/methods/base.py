@@ -11,8 +11,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from da4icl.corpus.problems import Findings
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.hashing import digest
 from da4icl.methods.needs import Needs
 from da4icl.methods.task import Prepared, Scored, Task

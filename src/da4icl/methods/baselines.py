@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from da4icl.corpus.measurements import as_category
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.words import count_words
+from da4icl.findings import Findings
 from da4icl.measures.single_words import FEWEST_SPEAKERS, strongest_words, word_rates
 from da4icl.measures.timing import TIME_MEASURES
 from da4icl.methods.base import Method
@@ -125,7 +125,7 @@ class Covariates(Baseline):
 
     def check(self, task: Task, held_out: bool, findings: Findings) -> None:
         if task.support and not shared_covariates(self.covariates, task.support):
-            findings.errors.append(
+            findings.error(
                 f"{self.name}: the support set has none of the covariates ({', '.join(self.covariates)}). "
                 "List the headers of its columns in `covariates`, or remove this method."
             )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from da4icl.corpus.problems import Findings
+from da4icl.findings import Findings
 from da4icl.methods.in_context import InContext, by_length
 from da4icl.methods.needs import Needs, Work
 from da4icl.methods.prompting.deltas import deltas
@@ -48,7 +48,7 @@ class DeltaKnn(InContext):
         if len(task.support) > 1:
             *_, demo, longest = by_length(prompter, task.support)
             if problem := prompter.misfit([demo], longest):
-                findings.errors.append(problem)
+                findings.error(problem)
 
     def paper_role(self, defaults: Anchoring) -> str:
         return self.use

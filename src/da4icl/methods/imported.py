@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Claim
 from da4icl.corpus.tables.notation import column_numbers
 from da4icl.errors import StudyError, repeated, some, suggest
+from da4icl.findings import Findings
 from da4icl.methods.base import Method
 from da4icl.methods.needs import Needs
 from da4icl.methods.task import ANY_SEED, NEGATIVE, NO_ANSWER, Prepared, Score, Scored, Task
@@ -130,14 +130,13 @@ def _misnamed_columns(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
 def read_predictions(method: "Imported", task: Task, findings: Findings) -> list[Score]:
     """The table's scores. Every query needs a row for each of its seeds, which are numbered from 0 in their order."""
     table = _in_one_notation(_method_rows(method, task, findings), task, findings)
-    errors = findings.errors
-    errors += table.bad_rows
+    findings.error(*map(str, table.bad_rows))
     if problem := _lacking(table.meanings, task.target):
-        errors.append(f"{table.path}: {problem}")
+        findings.error(f"{table.path}: {problem}")
         return []
     seeds = sorted({row.get("seed") for row in table.rows}, key=lambda seed: (len(seed), seed))
     if len(seeds) > method.seeds:
-        errors.append(f"{table.path}: it has {len(seeds)} seeds. Set `seeds: {len(seeds)}` on this method.")
+        findings.error(f"{table.path}: it has {len(seeds)} seeds. Set `seeds: {len(seeds)}` on this method.")
     corpora_of = defaultdict(list)
     for query in task.queries:
         corpora_of[query.id].append(query.corpus)
@@ -158,7 +157,7 @@ def read_predictions(method: "Imported", task: Task, findings: Findings) -> list
             seed = seeds.index(row.get("seed")) if len(seeds) > 1 else ANY_SEED
             scores[key] = Score(corpora[0], row.id, seed, **_verdict(row, table.meanings, task)._asdict())
         except ValueError as error:
-            errors.append(f"{row.place}: {error}")
+            findings.error(f"{row.place}: {error}")
 
     missing = [
         f"{query.corpus}/{query.id}"
@@ -166,9 +165,9 @@ def read_predictions(method: "Imported", task: Task, findings: Findings) -> list
         if any((query.corpus, query.id, seed) not in scores for seed in seeds or [""])
     ]
     if missing:
-        errors.append(f"{table.path}: no prediction, or not one for each seed, for {some(missing)}. Add them.")
+        findings.error(f"{table.path}: no prediction, or not one for each seed, for {some(missing)}. Add them.")
     if unused:
-        findings.left_out.append(f"{table.path}: {unused} rows for ids that are not queries of this study.")
+        findings.leave_out(f"{table.path}: {unused} rows for ids that are not queries of this study.")
     return list(scores.values())
 
 
@@ -197,9 +196,9 @@ class Imported(Method):
         wanted = task.everyone if held_out else task.queries
         scores = read_predictions(self, replace(task, queries=wanted), findings)
         if scores and task.target.is_binary:
-            findings.errors += _misnamed_columns(_method_rows(self, task, Findings()), scores)
+            findings.error(*_misnamed_columns(_method_rows(self, task, Findings()), scores))
         if held_out and (len(scores) < len(wanted) or any(math.isnan(score.margin) for score in scores)):
-            findings.errors.append(
+            findings.error(
                 f"{self.path}: to be calibrated or blended, it needs a `margin` or scores for each query and an "
                 "out-of-fold one for each support transcript. Add them, or import it as it is."
             )

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 from numpy.typing import NDArray
 
-from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Change, Edit, Pass
 from da4icl.engine.progress import between, shares
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.methods.abilities import Omissions, candidates_of
 from da4icl.methods.base import OnModel
 from da4icl.methods.fitting.readout import Readout, fit_readouts
@@ -295,11 +295,9 @@ class InContext(OnModel, Prompting):
         shortest = [demo for members in classes for demo in members[: self.n_pairs]]
         longest = [demo for members in classes for demo in members[::-1][: self.n_pairs]]
         if problem := prompter.misfit(shortest, last, generate=needs.generates):
-            findings.errors.append(f"Even with the shortest demos: {problem}")
+            findings.error(f"Even with the shortest demos: {problem}")
         elif problem := prompter.misfit(longest, last, generate=needs.generates):
-            findings.warnings.append(
-                f"If retrieval picks the longest demos, the run will stop after the index. {problem}"
-            )
+            findings.warn(f"If retrieval picks the longest demos, the run will stop after the index. {problem}")
 
     # Explaining
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from da4icl.corpus.problems import Doubt, Findings, Gravity
 from da4icl.errors import some
+from da4icl.findings import Findings, Severity
 from da4icl.measures.measure import Measure
 from da4icl.measures.table import Conventions, measured, measures_of
 from da4icl.measures.vocabulary import Vocabulary
@@ -129,4 +129,4 @@ class Measures(Method, Vocabulary):
                     f"{corpus}: no transcript gives {some(names, 8)}, which {self.name} learned from the support set. "
                     "Its scores there may be too high or too low. Record and transcribe both corpora in one way."
                 )
-                findings.warnings.append(Doubt(message, Gravity.BIASED, public=message))
+                findings.warn(message, severity=Severity.BIASED, public=message)

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import Floats
+from da4icl.findings import Findings
 from da4icl.methods.abilities import Arrays
 from da4icl.methods.base import OnModel
 from da4icl.methods.fitting.folds import affordable_inner_tasks, inner_tasks

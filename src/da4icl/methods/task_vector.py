@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from da4icl.corpus.problems import Findings
 from da4icl.engine.passes import BlockStates, Change, Edit, Pass
+from da4icl.findings import Findings
 from da4icl.methods.abilities import Omissions
 from da4icl.methods.fitting.folds import inner_tasks
 from da4icl.methods.fitting.influence import with_other_texts
@@ -121,17 +121,17 @@ class TaskVector(InContext):
         if self.layer not in ("last", prompter.card.blocks - 1):
             return
         if prompter.shared:
-            findings.notes.append(
+            findings.note(
                 "The label texts begin with the same token, so the margin is read after the arrow, where a task vector "
                 "at the last block has no effect. Give the tv- methods an earlier layer, or change labels[].text."
             )
         elif self.strength == 1 and self.main_index.serves_every_query:
-            findings.notes.append(
+            findings.note(
                 "tv-replace at the last block overwrites the only state that the margin reads. With random demos and "
                 "`draw: seed`, its margin is one number for all the queries of a seed."
             )
         elif self.strength == 1:
-            findings.notes.append(
+            findings.note(
                 "tv-replace at the last block overwrites the only state that the margin reads. It sees the query only "
                 "through the choice of demos, as in the paper."
             )

@@ -5,12 +5,12 @@ from typing import Any
 from da4icl.checks.inspection import Model, inspect_study
 from da4icl.config.study import Settings
 from da4icl.corpus.audio.corrections import Corrections
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.rows import transcript_rows
 from da4icl.engine.loading import check_can_be_fetched
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.pipeline.in_process import prompter_of
 from da4icl.pipeline.job_settings import JobSettings
 from da4icl.pipeline.plan.fingerprints import take_fingerprints
@@ -40,9 +40,9 @@ class Preview:
             planning_errors.append(str(error))
         for corpus in settings.corpora:
             self._read(corpus)
-        self.findings.errors += planning_errors
+        self.findings.error(*planning_errors)
         if self.plan:
-            self.findings.warnings += self.plan.fingerprints.unused_corrections
+            self.findings.warn(*self.plan.fingerprints.unused_corrections)
         self.inspection = inspect_study(settings, self.rows, self.models, self.findings)
         self.inspection.sizes["audio_seconds"] = self.audio_seconds
 

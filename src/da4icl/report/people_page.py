@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from da4icl.corpus.problems import gravity_of
 from da4icl.evaluation.subgroups import categories
 from da4icl.methods.abilities import caveats_of
 from da4icl.report.render.exhibit import Exhibit, Paragraph, Plot, Section
@@ -138,7 +137,7 @@ def _estimates_plot(results: Results) -> Plot:
 def _findings(results: Results) -> Section:
     findings = results.findings
     by_heading = {
-        "Warning": sorted(findings.warnings, key=gravity_of, reverse=True),
+        "Warning": [warning.text for warning in findings.ranked_warnings()],
         "Left out": findings.left_out,
         "Note": findings.notes,
     }

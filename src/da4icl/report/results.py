@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from da4icl.config.study import Settings
-from da4icl.corpus.problems import Findings
 from da4icl.evaluation.metrics import chance_levels
+from da4icl.findings import Findings
 from da4icl.measures.measure import Measure
 from da4icl.measures.table import measures_of
 from da4icl.methods.base import Method

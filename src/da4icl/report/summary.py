@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from da4icl.corpus.problems import Gravity, gravity_of
+from da4icl.findings import Severity
 from da4icl.report.glossary import gloss
 from da4icl.report.render.formats import TEXT_WIDTH, as_text
 from da4icl.report.render.table import Table
@@ -49,7 +49,7 @@ def _remarks(results: Results) -> Iterator[str]:
     ending = ""
     if further := len(every) - len(briefs):
         ending = f", with {counted(further, 'further doubt' if briefs else 'doubt')}"
-    if any(gravity_of(warning) == Gravity.INVALID for warning in results.findings.warnings):
+    if any(finding.severity == Severity.INVALID for finding in results.findings.items):
         ending += ". A warning about the input may void a figure above"
     yield f"The report is results/report.html{ending}."
     if results.note:

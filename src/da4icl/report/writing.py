@@ -130,4 +130,4 @@ def write_results(results: Results, folder: Path) -> None:
     _write(folder / "report.html", as_html(page, images, results.titled, partial(_for_readers, results)))
     _write(folder / "summary.txt", summary(results))
     _write(folder / "methods.txt", " ".join(_with_study_note(results, [protocol.paragraph(results)])) + "\n")
-    write_json(folder / "run.json", {**results.run, "note": results.note, "findings": vars(results.findings)})
+    write_json(folder / "run.json", {**results.run, "note": results.note, "findings": results.findings.by_kind()})

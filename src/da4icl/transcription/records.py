@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from da4icl.corpus.audio.corrections import Corrections
 from da4icl.corpus.audio.transcriptions import Transcription, note_languages, with_times, with_words
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.reader import finish_record
 from da4icl.corpus.record import Record
 from da4icl.errors import some
+from da4icl.findings import Case, Findings, Unreadable
 from da4icl.settings import AudioSettings, Reading
 from da4icl.transcription.request import Request
 
@@ -47,7 +47,7 @@ def with_transcriptions(
         try:
             if corrections and record.recording and record.id in unused_corrections:
                 path = unused_corrections.pop(record.id)
-                own.notes.append(OneOf(f"{name}: your correction was used in {{cases}}.", str(path)))
+                own.note(Case(f"{name}: your correction was used in {{cases}}.", str(path)))
                 record = finish_record(corrections.applied(record, own), reading)
             elif transcription:
                 record = finish_record(with_words(record, transcription, reading, own), reading)
@@ -60,7 +60,7 @@ def with_transcriptions(
         findings.extend(own)
     if unused_corrections:
         paths = some(unused_corrections.values())
-        findings.warnings.append(f"{name}: not used, since no recording of that id is read: {paths}.")
+        findings.warn(f"{name}: not used, since no recording of that id is read: {paths}.")
     note_languages(name, used, findings)
-    findings.gather()
+    findings.merge()
     return readable

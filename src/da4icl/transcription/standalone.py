@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
 from da4icl.engine.lock import LockedModel, ModelLock
+from da4icl.findings import Findings
 from da4icl.settings import AudioSettings, ModelSettings, Reading
 from da4icl.transcription.recogniser import Recogniser, check_recogniser
 from da4icl.transcription.records import requests_of, with_transcriptions

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
 from da4icl.corpus.standalone import read_new
 from da4icl.corpus.tables.speaker_file import read_speakers
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.pipeline.in_process import ONE_AT_A_TIME
 from da4icl.settings import AudioSettings, ModelSettings, Reading
 from da4icl.settings.audio import ANY_LANGUAGE

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from da4icl.corpus.formats.decoding import read_text
 from da4icl.corpus.formats.grammar import is_role, speaker_key
-from da4icl.corpus.problems import Unreadable
+from da4icl.findings import Unreadable
 
 AUDACITY = ".txt"
 MOST_SPEAKERS = 6

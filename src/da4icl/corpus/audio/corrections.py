@@ -14,10 +14,10 @@ from da4icl.corpus.audio.ledger import Entry, read_ledger, words_digest, write_l
 from da4icl.corpus.formats.cleaning import PAUSE
 from da4icl.corpus.formats.registry import clean_id, read_plain
 from da4icl.corpus.listing import file_checksum, files_under
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import CORRECTION, Record
 from da4icl.errors import some
 from da4icl.files import keep_private, private_folder, replacing
+from da4icl.findings import Case, Findings, Unreadable
 from da4icl.settings import CorpusSettings
 
 TRANSCRIBED = Path("transcribed")
@@ -94,7 +94,7 @@ class Corrections:
                 "it is still right, move it beside the recording."
             )
         if entry and words_digest(path.read_bytes()) in entry.doubted:
-            findings.warnings.append(OneOf(DOUBTED, str(path)))
+            findings.warn(Case(DOUBTED, str(path)))
         corrected = read_plain(path, self._corpus.model_copy(update={"speaker": None}), findings)
         # Three dots mark a pause, wherever the corrector has put them.
         text = re.sub(r"\s*\.\.\.(?!\.)", f" {PAUSE} " if self._corpus.pauses else " ", corrected.text)

@@ -7,9 +7,9 @@ from da4icl.corpus.audio import sound
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
 from da4icl.corpus.formats.examiner import check_share, refuse_mixed
 from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import RECORDING, Record, Recording
 from da4icl.delivery import Delivery, Spans
+from da4icl.findings import Case, Findings, Severity, Unreadable
 from da4icl.hashing import checksum
 from da4icl.settings import AudioSettings, Reading
 
@@ -29,7 +29,7 @@ def open_recording(path: Path, reading: Reading, times: SpeakerTimes | None, fin
 
     audio = reading.audio or AudioSettings()
     seconds, channels, warnings = sound.examine(path)
-    findings.warnings += (OneOf(kind, str(path)) for kind in warnings)
+    findings.warn(*(Case(kind, str(path)) for kind in warnings))
     if audio.channel is not None and audio.channel >= channels:
         count = f"{channels} channels" if channels > 1 else f"{channels} channel"
         raise Unreadable(
@@ -59,10 +59,10 @@ def note_sources(name: str, records: Sequence[Record], findings: Findings) -> No
     if not recordings:
         return
     total = hours(sum(recording.seconds for recording in recordings))
-    findings.notes.append(f"{name}: {len(recordings)} transcripts come from recordings, {total} of audio.")
+    findings.note(f"{name}: {len(recordings)} transcripts come from recordings, {total} of audio.")
     if len(recordings) < len(records):
         warning = (
             f"{name}: {len(recordings)} transcripts come from recordings and {len(records) - len(recordings)} from "
             "text. If people typed those and that goes with the class, a method can learn it in place of the class."
         )
-        findings.warnings.append(Doubt(warning, Gravity.BIASED, public=warning))
+        findings.warn(warning, severity=Severity.BIASED, public=warning)

@@ -16,8 +16,8 @@ from da4icl.corpus.formats.decoding import read_text
 from da4icl.corpus.formats.grammar import at
 from da4icl.corpus.formats.recogniser_output import is_other_csv
 from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.tables.registry import read_cells
+from da4icl.findings import Findings, Unreadable
 
 RTTM = ".rttm"
 MILLISECOND = 1e-3

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from da4icl.corpus.audio.stated_lengths import lacks_bytes, mp3_frames, wav_surplus
 from da4icl.corpus.formats.media import FORMATS
-from da4icl.corpus.problems import Unreadable
+from da4icl.findings import Unreadable
 
 RATE = 16_000
 MOST_HOURS = 2

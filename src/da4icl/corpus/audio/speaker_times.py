@@ -9,9 +9,9 @@ from da4icl.corpus.audio.segment_files import READERS, RTTM, SEGMENTS, Stretch, 
 from da4icl.corpus.audio.spans import merged
 from da4icl.corpus.formats.grammar import participant_keys, speaker_key
 from da4icl.corpus.listing import files_under
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.record import Spans
 from da4icl.errors import some
+from da4icl.findings import Findings, Unreadable
 
 LATE = 2  # seconds by which a segment may run past the end of its recording
 

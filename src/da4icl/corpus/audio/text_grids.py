@@ -9,8 +9,8 @@ from da4icl.corpus.audio.annotations import Interval, is_remark, speakers_turns,
 from da4icl.corpus.audio.spans import length, merged, outside
 from da4icl.corpus.formats.decoding import read_text
 from da4icl.corpus.formats.grammar import is_role, speaker_key
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import Spans
+from da4icl.findings import Case, Findings, Unreadable
 
 
 class _Tier(NamedTuple):
@@ -72,7 +72,7 @@ def _check_twins(path: Path, tiers: Sequence[_Tier], wanted: set[str], findings:
         )
     if twins:
         kind = "Several tiers have the participant's name in {cases}. All count as speech; rename any that is not."
-        findings.warnings.append(OneOf(kind, str(path)))
+        findings.warn(Case(kind, str(path)))
 
 
 def text_grid_turns(path: Path, encoding: str, wanted: set[str], findings: Findings) -> list[Interval]:

@@ -10,10 +10,10 @@ from pydantic import BaseModel
 from da4icl.corpus.formats.cleaning import PAUSE, normalise
 from da4icl.corpus.formats.examiner import check_prompts
 from da4icl.corpus.formats.markup import without_events
-from da4icl.corpus.problems import Doubt, Findings, Gravity, OneOf, Unreadable
 from da4icl.corpus.record import Record
 from da4icl.delivery import Spans, pauses_in
 from da4icl.errors import some
+from da4icl.findings import Case, Findings, Severity, Unreadable
 from da4icl.settings import Reading
 
 OTHER_LANGUAGE = "language"  # Whisper is sure of another language than the one that is set
@@ -66,7 +66,7 @@ def with_words(record: Record, heard: Transcription, reading: Reading, findings:
             f"{record.place}: no speech was found in it. Check audio.channel and audio.segments; or put a transcript "
             "beside it, remove it, or set skip_unreadable: true."
         )
-    findings.warnings += (OneOf(DOUBTS[doubt], record.place) for doubt in heard.doubts)
+    findings.warn(*(Case(DOUBTS[doubt], record.place) for doubt in heard.doubts))
     # The participant's microphone may have picked up the examiner.
     check_prompts(text, record.place, reading, findings, is_marked=bool(record.recording and record.recording.spans))
     return replace(record, text=text)
@@ -93,4 +93,4 @@ def note_languages(name: str, heard: Mapping[str, Transcription], findings: Find
             counts.append(f"{len(ids)} in {language} ({some(ids, 3)})")
         warning = f"{name}: the recordings are in several languages: {'; '.join(counts)}."
         public = f"{name}: the recordings are in several languages: {', '.join(sorted(ids_by_language))}."
-        findings.warnings.append(Doubt(warning, Gravity.BIASED, public))
+        findings.warn(warning, severity=Severity.BIASED, public=public)

@@ -10,10 +10,10 @@ from da4icl.corpus.formats.chat_tier import MOST_ADDED, MalformedTier, clean_tie
 from da4icl.corpus.formats.decoding import read_text
 from da4icl.corpus.formats.examiner import check_prompts, check_share
 from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import MODEL_WRITTEN, Claim, Record, clean_sex, number_or_none, within_range
 from da4icl.corpus.words import words_of
 from da4icl.delivery import Delivery
+from da4icl.findings import Case, Findings, Unreadable
 from da4icl.settings import Reading
 
 _MAIN_TIER = re.compile(r"\*(?P<speaker>[^\s:]+) ?:(?P<tier>.*)", re.DOTALL)  # *PAR: the boy .
@@ -189,7 +189,7 @@ def _utterances_in(chat: ChatFile, gem: str, findings: Findings) -> list[Utteran
     """The utterances of one gem; or all of them, if no gem is chosen or the file has none."""
     if inner_gems := sorted(inner for outer, inner in chat.nested if outer == gem and inner != gem):
         kind = "A gem that begins inside the chosen one was kept as part of it, in {cases}. Start another task with @G."
-        findings.warnings.append(OneOf(kind, str(chat.path), ", ".join(inner_gems)))
+        findings.warn(Case(kind, str(chat.path), ", ".join(inner_gems)))
     if not gem or not chat.gems:
         return chat.utterances
     if gem not in chat.gems:
@@ -271,7 +271,7 @@ def read_chat(path: Path, reading: Reading, findings: Findings) -> Record:
     text = read_text(path, encoding=reading.encoding)
     chat = ChatFile(path, text)
     if "@Begin" in text and "@End" not in text:
-        findings.warnings.append(f"{path} has no @End, and may be cut off.")
+        findings.warn(f"{path} has no @End, and may be cut off.")
     speaker = chat.speaker(reading.speaker)
     gem = _gem_key(reading.gem)
     utterances = _utterances_in(chat, gem, findings)

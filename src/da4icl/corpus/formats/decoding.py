@@ -7,7 +7,7 @@ from pathlib import Path
 
 from da4icl.corpus.formats.cleaning import TERMINAL_COLOURS
 from da4icl.corpus.formats.foreign import ZIP, refuse_foreign_file, refuse_foreign_text
-from da4icl.corpus.problems import Unreadable
+from da4icl.findings import Unreadable
 
 TRANSCRIPT_BYTES = 5_000_000
 TABLE_BYTES = 200_000_000

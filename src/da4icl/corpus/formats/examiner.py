@@ -8,7 +8,7 @@ import re
 
 from da4icl.corpus.formats.cleaning import PAUSE, drop_phrases
 from da4icl.corpus.formats.grammar import speaker_key
-from da4icl.corpus.problems import Findings, OneOf
+from da4icl.findings import Case, Findings
 from da4icl.settings import Reading
 
 SMALL_SHARE = 1 / 3
@@ -56,7 +56,7 @@ def check_prompts(text: str, place: str, reading: Reading, findings: Findings, i
             f"The examiner's words would be scored as the participant's in {{cases}}. {way_out}, or list the "
             f"examiner's sentences in `drop_phrases`. {IF_ALONE}"
         )
-        findings.errors.append(OneOf(kind, place, f"'{prompt[0]}'"))
+        findings.error(Case(kind, place, f"'{prompt[0]}'"))
 
 
 def check_share(own: float, total: float, place: str, reading: Reading, findings: Findings) -> None:
@@ -70,10 +70,10 @@ def check_share(own: float, total: float, place: str, reading: Reading, findings
             "The chosen `speaker` has under a third of the speech in {cases}, and may be the examiner: recognisers "
             "number the speakers anew in each file. Name each file's participant in a `speaker_file`."
         )
-        findings.errors.append(OneOf(kind, place, f"{own / total:.0%}"))
+        findings.error(Case(kind, place, f"{own / total:.0%}"))
 
 
 def refuse_mixed(problem: str, place: str, reading: Reading, findings: Findings) -> None:
     """Refuses a file whose speakers are not told apart. `problem` has {cases} for the files, and the way out."""
     if not reading.one_speaker:
-        findings.errors.append(OneOf(f"{problem} {IF_ALONE}", place))
+        findings.error(Case(f"{problem} {IF_ALONE}", place))

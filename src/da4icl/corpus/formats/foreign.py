@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from da4icl.corpus.problems import Unreadable
 from da4icl.errors import some
+from da4icl.findings import Finding, Unreadable
 
 _AS_TEXT = "Save it as .docx, or as plain text."
 _AS_CSV = "Export it as CSV."
@@ -45,11 +45,11 @@ _SALT_SPEAKERS = re.compile(r"\$ ?[^\W\d][\w ]*(?:,[\w ]*)*")  # $ Child, Examin
 _SALT_LINE = re.compile(r"[A-Z] |[+=;:-]")  # a speaker's initial, or the mark of a header, a comment or a time
 
 
-class ForeignFiles(str):
+class ForeignFiles(Finding):
     """A message that names files in one of `FORMATS`."""
 
 
-def name_foreign_files(root: Path, paths: Iterable[Path]) -> list[ForeignFiles]:
+def name_foreign_files(root: Path, paths: Iterable[Path]) -> list[str]:
     """A message for each of `FORMATS` among these files of a folder."""
     names_by_format = defaultdict(list)
     for path in paths:
@@ -58,7 +58,7 @@ def name_foreign_files(root: Path, paths: Iterable[Path]) -> list[ForeignFiles]:
     messages = []
     for description, names in names_by_format.items():
         subject = names[0] if len(names) == 1 else f"each of {some(names)}"
-        messages.append(ForeignFiles(f"{root}: {subject} is {description}"))
+        messages.append(f"{root}: {subject} is {description}")
     return messages
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from da4icl.corpus.problems import Unreadable
+from da4icl.findings import Unreadable
 
 
 class Line(NamedTuple):

@@ -10,7 +10,7 @@ from da4icl.corpus.formats.markup import without_tags
 from da4icl.corpus.formats.recogniser_output import segment_header, table_lines
 from da4icl.corpus.formats.subtitles import TIMING, subtitle_lines
 from da4icl.corpus.formats.turns import Speech, lines_of, participant_speech
-from da4icl.corpus.problems import Findings
+from da4icl.findings import Findings
 from da4icl.settings import Reading
 
 # WebVTT's header, or the number and times of SubRip's first cue.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from da4icl.corpus.formats.decoding import read_text, transcript_text
 from da4icl.corpus.formats.grammar import UNATTRIBUTED, Line
-from da4icl.corpus.problems import Findings, Unreadable
+from da4icl.findings import Findings, Unreadable
 
 # Keys and columns, in lower case and without underscores, the most telling first.
 TEXT = ("text", "transcript", "display", "sentence", "content", "punctuatedword", "word")

@@ -16,8 +16,8 @@ from da4icl.corpus.formats import plain, recogniser_output, subtitles, word_file
 from da4icl.corpus.formats.grammar import Line
 from da4icl.corpus.formats.media import MEDIA
 from da4icl.corpus.formats.turns import participant_speech
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import Record
+from da4icl.findings import Findings
 from da4icl.settings import Reading
 
 # From a file's path and the setting `encoding` to everyone's lines. It raises `Unreadable` for a file that is bad.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from da4icl.corpus.formats.decoding import transcript_text
 from da4icl.corpus.formats.grammar import Line
 from da4icl.corpus.formats.markup import STYLE, without_tags
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.findings import Case, Findings, Unreadable
 
 TIMING = re.compile(r"^ *(?:\d+:)?\d+:\d+[.,]\d+ *--> *[\d:.,]+", re.MULTILINE)  # 00:01,000 --> 00:02,500
 _VOICE = re.compile(r"<v(?:\.[\w.-]+)?\s+([^<>]+)>")  # <v Dr Lee>
@@ -123,7 +123,7 @@ def subtitle_lines(text: str, path: Path, findings: Findings) -> Iterator[Line]:
     cues = _cues(text, path)
     without_repeats = _without_rolling(list(_without_highlights(cues)))
     if without_repeats != cues:
-        findings.notes.append(OneOf("Rolling or highlighted captions were read once in {cases}.", str(path)))
+        findings.note(Case("Rolling or highlighted captions were read once in {cases}.", str(path)))
     for number, lines in without_repeats:
         before_voices, *voices_and_words = _VOICE.split("\n".join(lines))
         for offset, line in enumerate(without_tags(before_voices).strip().split("\n")):

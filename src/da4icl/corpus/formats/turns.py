@@ -8,9 +8,9 @@ from da4icl.corpus.formats import examiner, markup
 from da4icl.corpus.formats.chat_tier import MalformedTier, clean_tier, marks_in_tiers
 from da4icl.corpus.formats.cleaning import normalise
 from da4icl.corpus.formats.grammar import UNATTRIBUTED, Line, Turn, at, is_role, participant_keys, turns_of
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.words import count_words
 from da4icl.delivery import Delivery
+from da4icl.findings import Case, Findings, Unreadable
 from da4icl.settings import Reading
 
 _CHAT_HEADER_OR_TIER = re.compile(r"@Begin|@Participants:|%[a-z]{3,4}:")
@@ -46,7 +46,7 @@ def participants(turns: Sequence[Turn], place: str, speaker: str | None, finding
     # These could also be the participant's own words, so that dropping them is never silent.
     if doubtful := [key for key in speaking - wanted if key == UNATTRIBUTED or not is_role(key)]:
         kind = "Turns whose speaker is not known, or has no usual role, in {cases}. `da4icl text` shows the rest."
-        findings.left_out.append(OneOf(kind, place, ", ".join(sorted(doubtful))))
+        findings.leave_out(Case(kind, place, ", ".join(sorted(doubtful))))
     return [turn for turn in turns if turn.speaker in wanted]
 
 
@@ -68,7 +68,7 @@ def _words_of(turn: Turn, place: str) -> str:
 
 def _clean_as_chat(utterances: Sequence[str], place: str, pauses: bool, findings: Findings) -> str:
     file = re.sub(r":[0-9]+$", "", place)
-    findings.notes.append(f"{file}: text with CHAT codes was cleaned as CHAT.")
+    findings.note(f"{file}: text with CHAT codes was cleaned as CHAT.")
     try:
         return clean_tier(" ".join(utterances), pauses)
     except MalformedTier as error:
@@ -78,7 +78,7 @@ def _clean_as_chat(utterances: Sequence[str], place: str, pauses: bool, findings
 def _clean_as_prose(utterances: list[str], place: str, findings: Findings) -> str:
     without_events = list(map(markup.without_events, utterances))
     if without_events != utterances:
-        findings.notes.append(OneOf("Remarks such as [laughs] were dropped in {cases}.", place))
+        findings.note(Case("Remarks such as [laughs] were dropped in {cases}.", place))
     return normalise(" ".join(without_events))
 
 

@@ -10,7 +10,7 @@ from da4icl.corpus.formats.decoding import TABLE_BYTES, TRANSCRIPT_BYTES, check_
 from da4icl.corpus.formats.foreign import refuse_foreign_file, refuse_foreign_text
 from da4icl.corpus.formats.grammar import Line
 from da4icl.corpus.formats.plain import lines_by_contents
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
+from da4icl.findings import Case, Findings, Unreadable
 
 _HEADING = re.compile(r"Title|Subtitle|Heading \d")
 # python-docx's own `text` would lose tracked insertions, and what was typed into a form's fields.
@@ -36,12 +36,12 @@ def _row_text(row: Any) -> str:
 def _lines(document: Any, path: Path, findings: Findings) -> Iterator[str]:
     headings = {style.style_id for style in document.styles if _HEADING.fullmatch(style.name or "")}
     if document.element.body.xpath(".//w:txbxContent//w:t"):
-        findings.warnings.append(OneOf("Text boxes were not read in {cases}. Move any speech out of them.", str(path)))
+        findings.warn(Case("Text boxes were not read in {cases}. Move any speech out of them.", str(path)))
     for block in document.element.body.xpath(_BLOCKS):
         if block.tag.endswith("}tr"):
             yield _row_text(block)
         elif block.style in headings and _paragraph_text(block).strip():  # which may name the diagnosis
-            findings.left_out.append(OneOf("Titles and headings were not read as speech in {cases}.", str(path)))
+            findings.leave_out(Case("Titles and headings were not read as speech in {cases}.", str(path)))
         else:
             yield _paragraph_text(block)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from da4icl.corpus.problems import Unreadable
+from da4icl.findings import Unreadable
 
 Rows = list[tuple[int, list[str]]]  # each row's cells, after the number of its line
 IsHeader = Callable[[list[str]], bool]  # whether a row's cells are the header that is looked for

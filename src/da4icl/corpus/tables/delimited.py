@@ -8,8 +8,8 @@ from pathlib import Path
 
 from da4icl.corpus.formats.decoding import TABLE_BYTES, read_text
 from da4icl.corpus.formats.foreign import refuse_praat_table
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.tables.cells import HEADER_WITHIN, BadTable, IsHeader, Rows
+from da4icl.findings import Findings
 
 DELIMITERS = ",;\t|"
 

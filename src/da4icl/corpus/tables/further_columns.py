@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from da4icl.corpus.problems import Findings, OneOf
 from da4icl.corpus.record import HIGHEST, OWN_FIELDS, Claim, Record, within_range
 from da4icl.corpus.tables.notation import column_numbers
+from da4icl.findings import Case, Findings
 
 OLD_AGE = 50  # where anyone is this old, 88 and 99 are ages
 # How statistics packages and clinical databases write a missing value: 9, 88, 97, 999, 888.8, -4, -99 and the like.
@@ -57,7 +57,7 @@ def _checked_number(
 ) -> float | None:
     if number is None and meaning in HIGHEST and re.search(r"\d", cell.value):
         kind = f"{meaning} has digits, but is not one number, in {{cases}}. Write the number alone, or empty the cell."
-        findings.errors.append(OneOf(kind, cell.place, f"'{cell.value[:40]}'"))
+        findings.error(Case(kind, cell.place, f"'{cell.value[:40]}'"))
         return None
     if number in codes:
         kind = f"{meaning} has a missing-value code, far from its other values, and counts as missing, in {{cases}}."
@@ -67,7 +67,7 @@ def _checked_number(
         kind = f"{meaning} is not a number, and counts as missing, in {{cases}}."
     else:
         return number
-    findings.warnings.append(OneOf(kind, cell.place, f"'{cell.value[:40]}'"))
+    findings.warn(Case(kind, cell.place, f"'{cell.value[:40]}'"))
     return None
 
 

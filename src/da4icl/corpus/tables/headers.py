@@ -8,11 +8,11 @@ from pathlib import Path
 
 from da4icl.corpus.formats.registry import clean_id
 from da4icl.corpus.hints import Headers, columns_line, named_columns
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import HIGHEST, id_key, number_or_none
 from da4icl.corpus.tables.cells import HEADER_WITHIN, HIDDEN, STRUCK_OUT, Rows
 from da4icl.corpus.tables.registry import read_cells
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.settings import CorpusSettings
 from da4icl.settings.columns import USUAL, column_key
 

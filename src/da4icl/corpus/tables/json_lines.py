@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from da4icl.corpus.formats.decoding import TABLE_BYTES, Size, read_text
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.tables.cells import IsHeader, Rows, as_text
+from da4icl.findings import Findings, Unreadable
 
 
 def _parse_object(line: str) -> dict[str, Any]:

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.record import HIGHEST, Claim
 from da4icl.corpus.tables.registry import WITHOUT_QUOTES
+from da4icl.findings import Findings
 
 # A place in a format that stores numbers as numbers, which reach us with a decimal point.
 _TYPED_TABLE = re.compile(rf"(?:{'|'.join(map(re.escape, WITHOUT_QUOTES))}):\d+$", re.IGNORECASE)
@@ -43,7 +43,7 @@ def _refuse_ambiguous(column: str, cell: Claim, whole_numbers: Sequence[float], 
     if abs(thousands) > HIGHEST.get(column, math.inf):
         return
     if "," in cell.value or any(abs(number) >= _NEAR_A_THOUSAND for number in whole_numbers):
-        findings.errors.append(
+        findings.error(
             f"{cell.place}: in the column {column}, '{cell.value}' could be {thousands:g} or {decimal:g}. "
             f"Write thousands without a separator, or give a decimal a fourth place, as in {cell.value}0."
         )

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from da4icl.corpus.formats.decoding import TABLE_BYTES, Size, read_bytes
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.tables.cells import IsHeader, Rows, as_text
+from da4icl.findings import Findings, Unreadable
 
 MOST_ROWS_AT_ONCE = 1024
 

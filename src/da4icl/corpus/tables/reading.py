@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.problems import Findings, OneOf, Unreadable
 from da4icl.corpus.record import Claim, Record, clean_sex, id_key
 from da4icl.corpus.tables.cells import HEADER_WITHIN, UNUSABLE, BadTable, Rows
 from da4icl.corpus.tables.headers import Advice, advise_renaming, cells_by_header, from_widest_row
 from da4icl.corpus.tables.registry import WITHOUT_QUOTES, read_cells
 from da4icl.errors import some
+from da4icl.findings import Case, Findings, Unreadable
 from da4icl.settings import Columns, label_key
 from da4icl.settings.columns import column_key
 
@@ -57,7 +57,7 @@ class Table(NamedTuple):
     meanings: set[str]
     columns: set[str]  # the keys of the columns that have them
     rows: list[Row]
-    bad_rows: list[str]  # a message each
+    bad_rows: list[str | Case]  # a message each
 
 
 class NoHeader(Unreadable):
@@ -180,7 +180,7 @@ def read_table(
     for line, cells in _without_further_headers(body, header, columns["id"]):
         row = Row(f"{path}:{line}", {meaning: _cell_at(cells, column) for meaning, column in columns.items()})
         if unusable := next((cell for cell in row.cells.values() if cell in UNUSABLE), None):
-            table.bad_rows.append(OneOf(f"{{cases}}: {UNUSABLE[unusable]}", row.place))
+            table.bad_rows.append(Case(f"{{cases}}: {UNUSABLE[unusable]}", row.place))
         elif has_quotes and any(map(_ROW_WITHIN_CELL.search, cells)):
             table.bad_rows.append(f"{row.place}: a quotation mark joins several rows into one cell. Remove it.")
         elif any(cells[width:]):
@@ -226,7 +226,7 @@ def check_agreement(rows: Sequence[Row], findings: Findings) -> None:
                 if value != earlier_value:
                     disputed[earlier.place].append(meaning)
         for place, meanings in disputed.items():
-            findings.errors.append(
+            findings.error(
                 f"{row.place}: duplicate id '{row.id}', whose rows disagree on {' and '.join(meanings)}; the other "
                 f"is at {place}. Keep only the row of the transcript's visit, or correct one."
             )

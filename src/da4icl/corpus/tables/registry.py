@@ -7,12 +7,12 @@ Planning a run imports every reader, so a reader imports its library inside its 
 from collections.abc import Callable
 from pathlib import Path
 
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.tables.cells import IsHeader, Rows
 from da4icl.corpus.tables.delimited import read_delimited
 from da4icl.corpus.tables.json_lines import read_json_lines
 from da4icl.corpus.tables.parquet import read_parquet
 from da4icl.corpus.tables.workbooks import read_workbook
+from da4icl.findings import Findings, Unreadable
 
 # It takes the arguments of `read_cells`, and raises `Unreadable` for a file that is bad.
 RowReader = Callable[[Path, IsHeader, Findings, str], Rows]

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.record import id_key
 from da4icl.corpus.tables.reading import column_names, read_table
+from da4icl.findings import Findings, Unreadable
 from da4icl.settings import Reading
 
 
@@ -20,14 +20,14 @@ def read_speakers(reading: Reading, findings: Findings) -> dict[str, str]:
     try:
         table = read_table(path, names, findings, encoding=reading.encoding)
     except Unreadable as error:
-        findings.errors += error.messages
+        findings.error(*error.messages)
         return {}
-    findings.errors += table.bad_rows
+    findings.error(*table.bad_rows)
     if "speaker" not in table.meanings:
-        findings.errors.append(f"{path}: no column 'speaker'. Give it the columns `id` and `speaker`.")
+        findings.error(f"{path}: no column 'speaker'. Give it the columns `id` and `speaker`.")
     speakers: dict[str, str] = {}
     for row in table.rows:
         speaker = row.get("speaker")
         if speaker and speakers.setdefault(id_key(row.id), speaker) != speaker:
-            findings.errors.append(f"{row.place}: '{row.id}' has two speakers. Remove one row.")
+            findings.error(f"{row.place}: '{row.id}' has two speakers. Remove one row.")
     return speakers

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from da4icl.corpus.formats.media import MEDIA
 from da4icl.corpus.formats.registry import TRANSCRIPTS
-from da4icl.corpus.problems import OneOf, Unreadable
 from da4icl.corpus.words import words_of
+from da4icl.findings import Case, Unreadable
 
 CODE_WORDS = 4  # the most that a code or a typist's remark has
 LONG_TEXT = 12  # words; a code is told from a short answer only where nine in ten other texts are this long
@@ -37,7 +37,7 @@ def refuse_file_name(text: str, place: str) -> None:
     is_one_name = " " not in text or "/" in text or "\\" in text
     has_extension = is_one_name and _LIKE_A_FILE.fullmatch(text) and text.lower().endswith((*TRANSCRIPTS, *MEDIA))
     if has_extension or _PATH.fullmatch(text):
-        raise Unreadable(OneOf(f"{{cases}}: the text is a file name or a path, not speech. {_USE_THE_FOLDER}", place))
+        raise Unreadable(Case(f"{{cases}}: the text is a file name or a path, not speech. {_USE_THE_FOLDER}", place))
 
 
 def _codes(texts: Sequence[str]) -> set[str]:
@@ -86,7 +86,7 @@ def _cut(texts: Sequence[str], size: Callable[[str], int], slack: int) -> list[s
     return open_ended if has_signs and len(open_ended) > 5 * by_chance else []
 
 
-def not_speech(cells: Mapping[str, str], path: str, with_codes: bool) -> dict[str, str]:
+def not_speech(cells: Mapping[str, str], path: str, with_codes: bool) -> dict[str, str | Case]:
     """A message for each cell that is not a whole transcript. Both go by the cell's place.
 
     A column that mostly holds file names is refused as a whole.
@@ -108,11 +108,11 @@ def not_speech(cells: Mapping[str, str], path: str, with_codes: bool) -> dict[st
         f"{{cases}}: the text is cut off at {max(map(len, cut), default=0)} characters, as by an export with a fixed "
         "width. Export the whole texts again. If they are meant to stop there, end each with a full stop."
     )
-    messages: dict[str, str] = {}
+    messages: dict[str, str | Case] = {}
     for place, text in cells.items():
         if text in codes:
             if_said = "" if _REMARK.fullmatch(text) else " If the participant said just this, end it with a full stop."
-            messages[place] = OneOf(code_message + if_said, place, f"'{text[:40]}'")
+            messages[place] = Case(code_message + if_said, place, f"'{text[:40]}'")
         elif text in cut:
-            messages[place] = OneOf(cut_message, place)
+            messages[place] = Case(cut_message, place)
     return messages

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from da4icl.corpus.formats.decoding import TABLE_BYTES, Size, check_zip_size, read_bytes
-from da4icl.corpus.problems import Findings, Unreadable
 from da4icl.corpus.tables.cells import HEADER_WITHIN, HIDDEN, STRUCK_OUT, UNCOMPUTED, IsHeader, Rows, as_text
+from da4icl.findings import Findings, Unreadable
 
 # openpyxl's streaming reader does not show merged cells, hidden rows or formulas without values, so they are found
 # in a sheet's XML.

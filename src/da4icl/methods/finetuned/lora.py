@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from da4icl.corpus.problems import Findings
 from da4icl.engine.loading import load_model
 from da4icl.engine.quantizing import import_bitsandbytes
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.methods.base import OnModel
 from da4icl.methods.finetuned.base import Learner, Trained
 from da4icl.methods.task import Task
@@ -183,7 +183,7 @@ class Lora(OnModel, Trained):
 
     def check(self, task: Task, held_out: bool, findings: Findings) -> None:
         if not find_spec("peft"):
-            findings.errors.append(f"{self.name} needs peft, the extra `lora`. Install it with `pip install peft`.")
+            findings.error(f"{self.name} needs peft, the extra `lora`. Install it with `pip install peft`.")
 
 
 class LoraGenerative(Lora):

@@ -1,6 +1,6 @@
 """A method's setting `layer`, as a block of the model."""
 
-from da4icl.corpus.problems import Findings
+from da4icl.findings import Findings
 
 
 def block_of(layer: int | str, blocks: int) -> int:
@@ -11,4 +11,4 @@ def block_of(layer: int | str, blocks: int) -> int:
 def check_layer(method: str, layer: int | str, blocks: int, findings: Findings) -> None:
     """Reports a `layer` that a model with this many blocks does not have."""
     if isinstance(layer, int) and layer >= blocks:
-        findings.errors.append(f"{method}: layer {layer} is too deep. The last block is {blocks - 1}.")
+        findings.error(f"{method}: layer {layer} is too deep. The last block is {blocks - 1}.")

@@ -3,7 +3,6 @@
 from typing import Any, TypedDict
 
 from da4icl.checks.sizes import Sizes
-from da4icl.corpus.problems import StoredFindings
 
 MethodFacts = dict[str, Any]  # what a method tells of one task, in words of its own: `Scored.facts`
 
@@ -16,8 +15,10 @@ class Tuning(TypedDict):
     curve: list[dict[str, Any]]  # each candidate's settings and metrics
 
 
-class Facts(StoredFindings, total=False):
+class Facts(TypedDict, total=False):
     """The facts of any stage. Each has only some: `preprocess` and `validate` have the findings."""
+
+    findings: list[dict[str, Any]]
 
     # Every job
     seconds: float

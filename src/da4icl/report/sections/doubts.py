@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from da4icl.corpus.problems import Gravity, gravity_of, public_form
+from da4icl.findings import Severity
 from da4icl.methods.abilities import caveats_of
 from da4icl.prompt import LOW_MASS, low_mass_warning
 from da4icl.report.diagnostics import diagnostics
@@ -24,7 +24,7 @@ MOST_NAMES = 4
 class Doubt(NamedTuple):
     """A reason not to believe the answer."""
 
-    gravity: Gravity
+    gravity: Severity
     text: str
     brief: str = ""  # for the summary, which only counts those that have none
     is_always_told: bool = False  # the summary always has it, however many graver ones there are
@@ -34,7 +34,7 @@ def section(results: Results) -> Section:
     points = [doubt.text for doubt in doubts(results)]
     opening = [] if points else [Paragraph("None of the checks found anything that could change the conclusion.")]
     closing = []
-    if slight := [warning for warning in results.findings.warnings if not gravity_of(warning)]:
+    if slight := [finding for finding in results.findings.items if finding.severity == Severity.SLIGHT]:
         text = f"Reading the input gave {counted(len(slight), 'minor warning')}. {_where(results)}"
         closing.append(Paragraph(text, "note"))
     return Section("doubts", "What casts doubt?", opening=opening, points=points, closing=closing)
@@ -46,33 +46,33 @@ def doubts(results: Results) -> list[Doubt]:
     of_input = list(_about_the_input(results))
     caveats = caveats_of(*results.settings.methods)
     found = [
-        *(doubt for doubt in of_input if doubt.gravity > Gravity.UNKNOWN),
+        *(doubt for doubt in of_input if doubt.gravity > Severity.UNKNOWN),
         *_no_disjoint_queries(results),
         *_worse_than_chance(results),
         *_one_sided_answers(results),
         *_misplaced_thresholds(results),
-        *(Doubt(Gravity.INVALID, *warning) for warning in confounding.confounds(results)),
-        *(Doubt(Gravity.BIASED, *warning) for warning in confounding.imbalances(results)),
+        *(Doubt(Severity.INVALID, *warning) for warning in confounding.confounds(results)),
+        *(Doubt(Severity.BIASED, *warning) for warning in confounding.imbalances(results)),
         *_shortcuts(results),
         *_flat_calibrations(results),
         *_odd_answers(results, by_method),
         *_rounding_noise(results, by_method),
-        *(doubt for doubt in of_input if doubt.gravity <= Gravity.UNKNOWN),
-        *(Doubt(Gravity.SLIGHT, caveat, caveat, is_always_told=True) for caveat in caveats),
+        *(doubt for doubt in of_input if doubt.gravity <= Severity.UNKNOWN),
+        *(Doubt(Severity.SLIGHT, caveat, caveat, is_always_told=True) for caveat in caveats),
     ]
     return sorted(found, key=lambda doubt: doubt.gravity, reverse=True)
 
 
 def _about_the_input(results: Results) -> Iterator[Doubt]:
     """The warnings that could change the conclusion. Those without a public form are only counted."""
-    warnings = list(filter(gravity_of, results.findings.warnings))
-    for text, gravity in {public_form(warning): gravity_of(warning) for warning in warnings}.items():
+    warnings = [warning for warning in results.findings.ranked_warnings() if warning.severity > Severity.SLIGHT]
+    for text, gravity in {warning.public: warning.severity for warning in warnings}.items():
         if text:
             yield Doubt(gravity, results.as_shown(text))
-    if private := [warning for warning in warnings if not public_form(warning)]:
+    if private := [warning for warning in warnings if not warning.public]:
         count = counted(len(private), "warning")
         text = f"{count} about the input could change the conclusion, and may name people or files. {_where(results)}"
-        yield Doubt(max(map(gravity_of, private)), text)
+        yield Doubt(max(warning.severity for warning in private), text)
 
 
 def _where(results: Results) -> str:
@@ -82,8 +82,8 @@ def _where(results: Results) -> str:
 def _about(results: Results, methods: list[str], text: str, brief: str = "") -> Doubt:
     """A doubt about some methods. It is graver, and stands in the summary, if the lead is among them."""
     if results.lead in methods:
-        return Doubt(Gravity.BIASED, text, brief or text)
-    return Doubt(Gravity.UNKNOWN, text)
+        return Doubt(Severity.BIASED, text, brief or text)
+    return Doubt(Severity.UNKNOWN, text)
 
 
 def _shortcuts(results: Results) -> Iterator[Doubt]:
@@ -91,7 +91,7 @@ def _shortcuts(results: Results) -> Iterator[Doubt]:
     for view in results.headline_views:
         for name, wording in heard.shortcuts_in(results, view):
             text = f"{heard.SHORTCUTS[name]} alone may do as well as the methods: see “{heard.TITLE}”"
-            yield Doubt(Gravity.BIASED, results.said_of(view, text), wording.brief, is_always_told=True)
+            yield Doubt(Severity.BIASED, results.said_of(view, text), wording.brief, is_always_told=True)
 
 
 def _no_disjoint_queries(results: Results) -> Iterator[Doubt]:
@@ -99,7 +99,7 @@ def _no_disjoint_queries(results: Results) -> Iterator[Doubt]:
     for corpus in results.evaluated:
         if not results.headline_view(corpus):
             text = f"Every labelled transcript of {corpus} overlaps the support set, so no figure for it is valid."
-            yield Doubt(Gravity.INVALID, text)
+            yield Doubt(Severity.INVALID, text)
 
 
 def _why_worse(results: Results, view: View) -> str:
@@ -120,7 +120,7 @@ def _worse_than_chance(results: Results) -> Iterator[Doubt]:
         if figures:
             fault = f"results are clearly worse than guessing for {first_few(figures, MOST_NAMES)}."
             text = f"{results.said_of(view, fault)} {_why_worse(results, view)}"
-            yield Doubt(Gravity.INVALID, text, text) if rows[results.lead] else Doubt(Gravity.UNKNOWN, text)
+            yield Doubt(Severity.INVALID, text, text) if rows[results.lead] else Doubt(Severity.UNKNOWN, text)
 
 
 def _only_answer(predictions: pd.DataFrame) -> str | None:
@@ -147,7 +147,7 @@ def _one_sided_answers(results: Results) -> Iterator[Doubt]:
             text = results.said_of(results.headline_view(corpus) or corpus, text)
             if tied := [method for method in methods if rows["margin"][rows["method"] == method].nunique() == 1]:
                 text += f" Every score of {first_few(tied, MOST_NAMES)} is the same too."
-            yield Doubt(Gravity.INVALID if results.lead in methods else Gravity.UNKNOWN, text, text)
+            yield Doubt(Severity.INVALID if results.lead in methods else Severity.UNKNOWN, text, text)
 
 
 def _misplaced_thresholds(results: Results) -> Iterator[Doubt]:
@@ -158,7 +158,7 @@ def _misplaced_thresholds(results: Results) -> Iterator[Doubt]:
             methods_by_fault[view, threshold_fault(results, view, name)].append(name)
     for (view, fault), methods in methods_by_fault.items():
         ranks = f"the scores of {first_few(methods, MOST_NAMES)} rank the classes beyond chance"
-        yield Doubt(Gravity.UNKNOWN, results.said_of(view, f"{ranks}, but {fault}."))
+        yield Doubt(Severity.UNKNOWN, results.said_of(view, f"{ranks}, but {fault}."))
 
 
 def _odd_answers(results: Results, by_method: pd.DataFrame) -> Iterator[Doubt]:
@@ -201,7 +201,7 @@ def _rounding_noise(results: Results, by_method: pd.DataFrame) -> Iterator[Doubt
         )
         boundary = "their threshold" if results.calibrated else "zero"
         yield Doubt(
-            Gravity.UNKNOWN,
+            Severity.UNKNOWN,
             f"In {setting}, computing a prompt in another way moved its margin by up to {noise:.3f}. "
             f"{measured['within_noise'].sum():,.0f} of {measured['answers'].sum():,} margins are that "
             f"close to {boundary}.",

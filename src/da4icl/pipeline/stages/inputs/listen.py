@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
+from da4icl.findings import Findings
 from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.artifacts import StrPath
 from da4icl.pipeline.storage.facts import Facts

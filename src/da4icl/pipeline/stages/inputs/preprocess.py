@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from da4icl.corpus.audio import corrections
 from da4icl.corpus.contents import input_checksums
-from da4icl.corpus.problems import Findings
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.record import Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.errors import StudyError
+from da4icl.findings import Findings
 from da4icl.hashing import digest
 from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.artifacts import StrPath
@@ -49,6 +49,6 @@ def preprocess(
         "corpus": corpus.name,
         "checksums": checksums | corrections.checksums(corpus),
         "recordings": {record.id: record.recording.checksum for record in records if record.recording},
-        **findings.stored(with_quotes=True),
+        "findings": findings.to_json(with_quotes=True),
         "excluded": findings.excluded(),
     }

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from da4icl.corpus.measurements import measurements
-from da4icl.corpus.problems import Unreadable
 from da4icl.evaluation.splitting import Splitting, assign_folds
+from da4icl.findings import Unreadable
 from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.artifacts import StrPath
 from da4icl.retrieval import Transcript

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from da4icl.checks.inspection import Model, inspect_study
 from da4icl.config.study import Settings
-from da4icl.corpus.problems import Findings, gravity_of
+from da4icl.findings import Findings
 from da4icl.pipeline.job_settings import JobSettings
 from da4icl.pipeline.storage import schemas
 from da4icl.pipeline.storage.artifacts import Artifact, StrPath, among
@@ -26,9 +26,10 @@ def validate(
     overlap_file: StrPath,
 ) -> Facts:
     """Raises with all errors, or else writes the overlap. `described_models` goes by `Needs.model_key`."""
-    findings = Findings(warnings=list(planning_warnings))
+    findings = Findings()
+    findings.warn(*planning_warnings)
     for corpus in corpora:
-        findings.extend(Findings.restored(Artifact.holding(corpus).facts))
+        findings.extend(Findings.from_json(Artifact.holding(corpus).facts["findings"]))
     models = {}
     for key, (job_settings, description) in described_models.items():
         task = JobInputs(job_settings, among(cards, [description]), among(tokenizers, [description])).task()
@@ -37,8 +38,8 @@ def validate(
     inspection = inspect_study(settings, rows, models, findings, schemas.read_folds(folds))
     for message in findings.left_out:
         log.warning(message, extra={"heading": "Left out"})
-    for message in sorted(findings.warnings, key=gravity_of, reverse=True):
-        log.warning(message)
+    for warning in findings.ranked_warnings():
+        log.warning(warning.text)
     findings.stop_on_errors()
     schemas.write_rows(overlap_file, (pair._asdict() for pair in inspection.overlap), schemas.OVERLAP)
-    return {**findings.stored(with_quotes=False), "sizes": inspection.sizes}
+    return {"findings": findings.to_json(with_quotes=False), "sizes": inspection.sizes}

@@ -10,9 +10,9 @@ import pandas as pd
 
 from da4icl.config.recorded import own_records
 from da4icl.config.study import Settings
-from da4icl.corpus.problems import Findings
 from da4icl.engine.lock import LockedModel
 from da4icl.evaluation.layers import layer_table
+from da4icl.findings import Findings
 from da4icl.methods.base import Method
 from da4icl.pipeline.pins import Pins
 from da4icl.pipeline.storage.artifacts import FORMAT, Artifact, StrPath, checked
@@ -105,7 +105,7 @@ def report(
     results = Results(
         settings=settings,
         run=_run_record(settings, pins, lineage),
-        findings=Findings.restored(Artifact.holding(overlap).facts),
+        findings=Findings.from_json(Artifact.holding(overlap).facts["findings"]),
         overlap=pd.read_parquet(checked(overlap)),
         costs={method.name: lineage.cost(method) for method in methods},
         method_facts={method.name: lineage.score_facts(method) for method in methods},

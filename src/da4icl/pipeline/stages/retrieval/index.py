@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from da4icl.corpus.problems import Findings
+from da4icl.findings import stop_on
 from da4icl.methods.base import Method
 from da4icl.methods.fitting.steps import learned_by
 from da4icl.methods.prompting.index import Index, build_index
@@ -45,5 +45,5 @@ def index(
         fitted = Prepared(weights=inputs.weights(learner, fold) if learner else None)
         chosen[draw] = build_index(task, settings, main.get(draw), learned_by(learner, fitted))
         if task.frozen:
-            Findings(errors=_misfits(task, settings, chosen[draw])).stop_on_errors(most=10)
+            stop_on(_misfits(task, settings, chosen[draw]), most=10)
     method_files.write_index(demos_file, settings.role, chosen)
