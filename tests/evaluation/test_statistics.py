@@ -3,23 +3,31 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from da4icl.evaluation.retired import by_seed, from_counts
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as sk
 
-from da4icl.evaluation.intervals import Intervals, wilson
+from da4icl.evaluation.answers import TwoClasses
+from da4icl.evaluation.intervals import wilson
 from da4icl.evaluation.metrics import USUAL_METRICS
+from da4icl.evaluation.sample import Sample
 from da4icl.evaluation.significance import holm, seed_tests, sign_flip
 from da4icl.evaluation.study import evaluate
-from da4icl.evaluation.weighted import Outcomes, auroc
+from da4icl.evaluation.weighted import auroc
+
+
+def from_counts(tp, fp, fn, tn):
+    """The metrics of one answer of each kind, weighted by its count."""
+    truth, said = np.array([True, False, True, False]), np.array([[True], [True], [False], [False]])
+    values = TwoClasses(truth, said, said * 1.0).weighted(np.array([[tp, fp, fn, tn]], float))
+    return {name: value.item() for name, value in values.items()}
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(-2, 2), st.integers(1, 3)), max_size=30))
 def test_metrics_agree_with_scikit_learn(rows):
     truth, said, margins, weights = map(np.array, zip(*rows, (True, False, 0, 1), (False, False, 1, 2), strict=True))
-    ours = by_seed(Outcomes(truth, said[:, None], margins[:, None].astype(float)))
+    ours = TwoClasses(truth, said[:, None], margins[:, None].astype(float)).by_seed()
     assert {name: ours[name][0] for name in USUAL_METRICS} == pytest.approx(
         {
             "accuracy": sk.accuracy_score(truth, said),
@@ -42,8 +50,8 @@ def test_metrics_agree_with_scikit_learn(rows):
     [(24, 24, 2, 3, [89.58, 88.00, 91.67, 89.80]), (306, 243, 72, 36, [80.33, 86.67, 76.47, 81.25])],
 )
 def test_the_errors_of_table_11_give_table_8(positives, negatives, fn, fp, row):
-    values = from_counts(*np.array([[positives - fn], [fp], [fn], [negatives - fp]], float))
-    assert [round(100 * values[name][0], 2) for name in ("accuracy", "precision", "recall", "f1")] == row
+    values = from_counts(positives - fn, fp, fn, negatives - fp)
+    assert [round(100 * values[name], 2) for name in ("accuracy", "precision", "recall", "f1")] == row
 
 
 @pytest.mark.parametrize(("right", "n"), [(0, 5), (43, 48), (12, 12)])
@@ -60,19 +68,18 @@ def cohort(random, people):
 def classify(random, person, truth):
     margins = np.where(truth, 1.0, -1.0) + 1.2 * random.normal(size=person[-1] + 1)[person]
     margins = (margins + 0.6 * random.normal(size=len(person)))[:, None]
-    return Outcomes(truth, margins > 0, margins)
+    return TwoClasses(truth, margins > 0, margins)
 
 
 def test_intervals_cover_the_truth_with_repeated_visits():
     random, covered = np.random.default_rng(0), []
     hit, spread = stats.norm.cdf(1 / math.hypot(1.2, 0.6)), math.hypot(1.2, 0.6)
-    cells = np.array([[0.55 * hit], [0.45 * (1 - hit)], [0.55 * (1 - hit)], [0.45 * hit]])
-    true = {name: value[0] for name, value in from_counts(*cells).items()} | {"auroc": stats.norm.cdf(2**0.5 / spread)}
+    cells = 0.55 * hit, 0.45 * (1 - hit), 0.55 * (1 - hit), 0.45 * hit
+    true = from_counts(*cells) | {"auroc": stats.norm.cdf(2**0.5 / spread)}
     for _ in range(400):
         person, truth = cohort(random, 60)
-        outcomes = classify(random, person, truth)
-        means = {name: values[0] for name, values in by_seed(outcomes).items()}
-        intervals = Intervals(person).of(outcomes, means)
+        sample = Sample(pd.DataFrame({"participant": person.astype(str)}), {"m": classify(random, person, truth)})
+        intervals = sample.methods["m"].intervals
         covered.append([intervals[name][0] <= true[name] <= intervals[name][1] for name in USUAL_METRICS])
     coverage = dict(zip(USUAL_METRICS, np.mean(covered, axis=0).tolist(), strict=True))
     print(coverage)
