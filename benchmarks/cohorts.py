@@ -14,9 +14,9 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from da4icl.evaluation.answers import Answers, Estimates, ManyClasses, TwoClasses
+from da4icl.evaluation.metrics import Answers, metric_values, metrics_by_seed
 from da4icl.evaluation.sample import Sample
-from da4icl.target import Classes, Quantity, Target, against_the_rest
+from da4icl.target import Classes, ManyClasses, Quantity, Target, TwoClasses, against_the_rest
 
 POPULATION = 6000
 OF_THE_PERSON = 0.7  # the share of a feature's noise that a person's visits have in common
@@ -69,7 +69,7 @@ class Design(NamedTuple):
     """How a cohort is scored. With no folds, the models are fitted to another cohort of its size."""
 
     folds: int = 0
-    draws: int = 1
+    repeats: int = 1
 
 
 DESIGNS = {
@@ -77,7 +77,7 @@ DESIGNS = {
     "2 folds": Design(2),
     "5 folds": Design(5),
     "10 folds": Design(10),
-    "5 folds, redrawn": Design(5, draws=5),
+    "5 folds, redrawn": Design(5, repeats=5),
 }
 
 
@@ -125,12 +125,12 @@ def draw_cohort(
 
 
 def draw_folds(random: np.random.Generator, cohort: Cohort, design: Design) -> np.ndarray | None:
-    """Each transcript's fold in each draw, (transcripts, draws). People are dealt out in the order of their truth."""
+    """Each transcript's fold in each repeat, (transcripts, repeats). People are dealt out in order of their truth."""
     if not design.folds:
         return None
     _, first_visits = np.unique(cohort.person, return_index=True)
     strata = np.floor(cohort.truth[first_visits])
-    places = [np.lexsort((random.random(len(strata)), strata)).argsort() for _ in range(design.draws)]
+    places = [np.lexsort((random.random(len(strata)), strata)).argsort() for _ in range(design.repeats)]
     return np.transpose(places)[cohort.person] % design.folds
 
 
@@ -143,15 +143,15 @@ def _fit(shape: Shape, model: Model, rows: np.ndarray, truth: np.ndarray) -> np.
 
 
 def _answers(shape: Shape, truth: np.ndarray, outputs: np.ndarray, folds: np.ndarray | None) -> Answers:
-    """The product's form of a model's outputs, which are (transcripts, draws, outputs)."""
+    """The product's form of a model's outputs, which are (transcripts, repeats, outputs)."""
     if folds is not None and folds.shape[1] == 1:
         folds = folds[:, 0]
     if len(shape.sizes) == 1:
-        return Estimates(truth, outputs[..., 0], outputs[..., 0], folds=folds)
+        return Answers(Quantity, truth, outputs[..., 0], outputs[..., 0], folds=folds)
     if len(shape.sizes) == 2:
         margins = outputs[..., 0] - outputs[..., 1]
-        return TwoClasses(truth == 0, margins > 0, margins, expit(3 * margins), folds)
-    return ManyClasses(truth, outputs.argmax(-1), against_the_rest(outputs), folds=folds)
+        return Answers(TwoClasses, truth == 0, margins > 0, margins, expit(3 * margins), folds)
+    return Answers(ManyClasses, truth, outputs.argmax(-1), against_the_rest(outputs), folds=folds)
 
 
 class Fitted(NamedTuple):
@@ -169,11 +169,11 @@ def fit(shape: Shape, model: Model, cohort: Cohort, folds: np.ndarray | None, su
         return Fitted(_answers(shape, cohort.truth, (rows @ weights)[:, None], None), [weights])
     outputs = np.empty((*folds.shape, len(shape.sizes)))
     every_fit = []
-    for draw, numbers in enumerate(folds.T):
+    for repeat, numbers in enumerate(folds.T):
         for fold in np.unique(numbers):
             is_out = numbers == fold
             every_fit.append(_fit(shape, model, rows[~is_out], cohort.truth[~is_out]))
-            outputs[is_out, draw] = rows[is_out] @ every_fit[-1]
+            outputs[is_out, repeat] = rows[is_out] @ every_fit[-1]
     return Fitted(_answers(shape, cohort.truth, outputs, folds), every_fit)
 
 
@@ -184,7 +184,7 @@ def true_scores(shape: Shape, model: Model, fitted: Fitted, population: Cohort) 
     for turn, weights in enumerate(fitted.weights):
         outputs[turn :: len(fitted.weights), 0] = rows[turn :: len(fitted.weights)] @ weights
     answers = _answers(shape, population.truth, outputs, None)
-    scores = {name: values.item() for name, values in answers.by_seed().items()}
+    scores = {name: values.item() for name, values in metric_values(answers).items()}
     return scores | {"auroc_within_folds": scores.get("auroc", np.nan)}
 
 
@@ -205,6 +205,6 @@ def signal_for(shape: Shape, model: Model, strength: float | None) -> float:
         cohorts = [draw_cohort(random, shape, signal, [model]) for _ in range(40)]
         pairs = zip(cohorts, cohorts[::-1], strict=True)
         fits = [fit(shape, model, cohort, draw_folds(random, cohort, design), support) for cohort, support in pairs]
-        return np.mean([fitted.answers.by_seed()[metric] for fitted in fits]) - strength
+        return np.mean([metrics_by_seed(fitted.answers)[metric] for fitted in fits]) - strength
 
     return brentq(excess, 0, 12, xtol=0.02)

@@ -22,7 +22,7 @@ from outcomes import COVERAGE, FALSE_CLAIMS, POWER, WIDTH
 from scipy.stats import binom
 from trials import claims_cell, figures_cell, shuffled_cell
 
-from da4icl.evaluation import significance
+from da4icl.evaluation import differences
 
 MOST_ERRORS = 0.08  # of intervals that miss, and of false claims
 MOST_VISITS = 3
@@ -80,7 +80,7 @@ def summary(rates: pd.DataFrame) -> Iterator[str]:
 
 
 def main() -> None:
-    significance.FLIPS = FLIPS
+    differences.FLIPS = FLIPS
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cohorts", type=int, default=200, help="in each cell")
     parser.add_argument("--only", default="", help="a regular expression for the names of the cells to take")

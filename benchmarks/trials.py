@@ -12,13 +12,10 @@ import pandas as pd
 from cohorts import DESIGNS, SHAPES, STRENGTHS, Cohort, Design, Model, Shape
 from outcomes import FALSE_CLAIMS, POWER, Outcome, of_interval, rates
 
-from da4icl.evaluation import confounds
-from da4icl.evaluation.answers import answers_of
-from da4icl.evaluation.differences import difference
-from da4icl.evaluation.groups import group_differences
-from da4icl.evaluation.metrics import chance_levels, compared_metrics
-from da4icl.evaluation.sample import Sample
-from da4icl.evaluation.significance import ALPHA
+from da4icl.evaluation.covariates import added, beats_chance, confounds, group_differences, predictions_of
+from da4icl.evaluation.differences import ALPHA, difference
+from da4icl.evaluation.metrics import chance_levels, metrics_of
+from da4icl.evaluation.sample import Sample, answers_of
 from da4icl.methods.baselines import Length
 from da4icl.methods.fitting.folds import inner_tasks
 from da4icl.methods.task import Task
@@ -56,19 +53,20 @@ def _figures(
     claim = POWER if signal else FALSE_CLAIMS
 
     for name in ("wide", "narrow"):
-        for metric, interval in sample.methods[name].intervals.items():
-            yield from of_interval(f"metric, {name}", metric, *interval, truths[name][metric])
-        is_claimed = confounds.beats_chance(sample.methods[name], target)
+        for metric, estimate in sample.estimates[name].items():
+            yield from of_interval(f"metric, {name}", metric, *estimate.interval(), truths[name][metric])
+        is_claimed = beats_chance(sample.estimates[name], target)
         yield Outcome(f"beats chance, {name}", target.ranking_metric, claim, is_claimed)
 
     in_a_third = (random.random(cohort.person.max() + 1) < 1 / 3)[cohort.person]
     third = cohort._replace(person=cohort.person[in_a_third]).sample({"wide": answers["wide"].among(in_a_third)})
     for metric in dict.fromkeys([*target.subgroup_metrics, *target.main_metrics]):
-        yield from of_interval("subgroup", metric, *third.methods["wide"].intervals[metric], truths["wide"][metric])
+        yield from of_interval("subgroup", metric, *third.estimates["wide"][metric].interval(), truths["wide"][metric])
 
     subjects = {"narrow": "difference", "changed": "compare", "useless": "large difference"}
-    for other, metric in product([name for name in subjects if name in answers], compared_metrics(type(target))):
-        found = difference(sample, sample.methods["wide"], sample.methods[other], metric)
+    compared = [metric.name for metric in metrics_of(type(target)) if metric.is_compared]
+    for other, metric in product([name for name in subjects if name in answers], compared):
+        found = difference(sample.estimates["wide"][metric], sample.estimates[other][metric])
         true_gap = truths["wide"][metric] - truths[other][metric]
         yield from of_interval(subjects[other], metric, found.ci_low, found.ci_high, true_gap)
         # In a metric with no level of chance, even two useless models differ, as by the class that they favour.
@@ -110,11 +108,11 @@ def _about_covariates(
     folds = cohorts.draw_folds(random, cohort, design)
     baseline = cohorts.fit(shape, MODELS["narrow"], cohort, folds, support).answers
     sample = Sample(table, {"method": answers, "covariates": baseline})
-    (row,) = confounds.confounds(["method"], ["covariates"], {}, task, sample)
+    (row,) = confounds(sample, ["method"], ["covariates"], {}, shape.target)
     differ = (group_differences(table, COVARIATES, shape.target)["p_holm"] < ALPHA).any()
     known = {(transcript.corpus, transcript.id): transcript for transcript in task.support}
-    added = confounds.added(["method"], COVARIATES, known, task, sample)  # no row, if a class is too small for folds
-    return row["confound"] or differ, any(row["adds"] for row in added)
+    gains = added(sample, ["method"], COVARIATES, known, task)  # no row, if a class is too small for folds
+    return row["confound"] or differ, any(row["adds"] for row in gains)
 
 
 def _claims(shape: Shape, signal: float, design: Design, random: np.random.Generator) -> Iterator[Outcome]:
@@ -130,9 +128,8 @@ def _claims(shape: Shape, signal: float, design: Design, random: np.random.Gener
     cohort, _, answers = fitted(USELESS, USELESS["useless 1"])
     baseline, *contenders = USELESS
     sample = cohort.sample(answers)
-    task = Task(target.labels, [], [], quantity=None if target.labels else target.column)
-    (row,) = confounds.confounds(contenders, [baseline], {}, task, sample)
-    is_claimed = confounds.beats_chance(sample.methods[row["best"]], target, picked_from=len(contenders))
+    (row,) = confounds(sample, contenders, [baseline], {}, target)
+    is_claimed = beats_chance(sample.estimates[row["best"]], target, picked_from=len(contenders))
     yield Outcome("the best of 20 beats chance", metric, FALSE_CLAIMS, is_claimed)
     yield Outcome("the best of 20 beats a baseline", metric, FALSE_CLAIMS, row["standing"] == "better")
 
@@ -165,16 +162,15 @@ def _shuffled(task: Task, random: np.random.Generator) -> Iterator[Outcome]:
     ids = [transcript.id for transcript in support]
     queries = pd.DataFrame({"id": ids, "participant": ids, "label": labels, "fold": map(fold_of.get, ids)})
     methods = [Tfidf(name="tfidf", use="tfidf"), Length(name="length", use="length")]
-    predictions = {method.name: confounds.predictions_of(method, folds) for method in methods}
+    predictions = {method.name: predictions_of(method, folds) for method in methods}
     sample = Sample(queries, {name: answers_of(rows, queries, task.target) for name, rows in predictions.items()})
     for metric, chance in chance_levels(task.target).items():
-        for name, measured in sample.methods.items():
-            low, high = measured.intervals[metric]
+        for name, estimates in sample.estimates.items():
+            low, high = estimates[metric].interval()
             yield from of_interval(f"metric, {name}", metric, low, high, chance)
             yield Outcome(f"beats chance, {name}", metric, FALSE_CLAIMS, low > chance)
-        yield Outcome(
-            "difference", metric, FALSE_CLAIMS, difference(sample, *sample.methods.values(), metric).p < ALPHA
-        )
+        found = difference(sample.estimates["tfidf"][metric], sample.estimates["length"][metric])
+        yield Outcome("difference", metric, FALSE_CLAIMS, found.p < ALPHA)
 
 
 def shuffled_cell(folders: dict[str, Path], count: int) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from studies import ROOT
 
-from da4icl.evaluation import bounds, differences
+from da4icl.evaluation import differences, intervals
 
 
 @pytest.fixture
@@ -31,6 +31,6 @@ def test_at_chance_they_hold_only_because_they_allow_for_the_folds(trials, monke
     cells = [("20+20", "chance", "10 folds", 1)]
     rates = mean_rates(trials, cells, 80)
     assert (rates["coverage"] >= 0.92).all() and (rates["false claims"] <= 0.08).all(), rates
-    for module in (bounds, differences):
+    for module in (intervals, differences):
         monkeypatch.setattr(module, "SHARED_TRAINING", 1)
     assert mean_rates(trials, cells, 80)["coverage", "auroc"] < 0.92

@@ -16,12 +16,11 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 from studies import ROOT, configure, read_results, run_here
 
-from da4icl.evaluation.answers import Estimates, ManyClasses, TwoClasses
-from da4icl.evaluation.differences import difference, differences
+from da4icl.evaluation.covariates import bands
+from da4icl.evaluation.differences import difference, differences, holm, mann_whitney
+from da4icl.evaluation.metrics import Answers, metric_values, metrics_by_seed
 from da4icl.evaluation.sample import Sample
-from da4icl.evaluation.significance import holm, mann_whitney
-from da4icl.evaluation.subgroups import bands
-from da4icl.target import against_the_rest
+from da4icl.target import ManyClasses, Quantity, TwoClasses, against_the_rest
 
 
 @given(st.integers(0, 10_000), st.integers(3, 5))
@@ -29,7 +28,9 @@ def test_metrics_of_many_classes_agree_with_scikit_learn(seed, size):
     draw = np.random.default_rng(seed)
     truth, said = np.append(range(size), draw.integers(0, size, 20)), draw.integers(-1, size, 20 + size)
     scores, weights = draw.normal(size=(20 + size, size)), draw.integers(1, 4, 20 + size).astype(float)
-    ours = ManyClasses(truth, said[:, None], against_the_rest(scores)[:, None]).weighted(weights[None])
+    ours = metric_values(
+        Answers(ManyClasses, truth, said[:, None], against_the_rest(scores)[:, None], weightings=weights[None])
+    )
     among = {"labels": range(size), "average": "macro", "sample_weight": weights}
     assert {name: value.item() for name, value in ours.items()} == pytest.approx(
         {
@@ -39,7 +40,7 @@ def test_metrics_of_many_classes_agree_with_scikit_learn(seed, size):
             "auroc": sk.roc_auc_score(truth, softmax(scores, 1), multi_class="ovr", sample_weight=weights),
         }
     )
-    two = TwoClasses(truth == 0, (said == 0)[:, None], scores[:, :1]).by_seed()
+    two = metrics_by_seed(Answers(TwoClasses, truth == 0, (said == 0)[:, None], scores[:, :1]))
     assert two["macro_f1"].item() == pytest.approx(sk.f1_score(truth == 0, said == 0, average="macro"))
 
 
@@ -54,7 +55,7 @@ def test_metrics_of_estimates_agree_with_scikit_learn(seed):
         "mae": sk.mean_absolute_error,
         "r": lambda *two: stats.pearsonr(*two)[0],
     }
-    ours = Estimates(truth, said, said).weighted(weights[None].astype(float))
+    ours = metric_values(Answers(Quantity, truth, said, said, weightings=weights[None].astype(float)))
     for name, measure in measures.items():
         assert ours[name].item() == pytest.approx(np.mean([measure(*two) for two in repeated]))
 
@@ -70,21 +71,23 @@ def test_paired_intervals_and_tests_hold_their_level_with_repeated_visits():
         value = draw.normal(size=40)[person]
         # Two equally good methods, each with an error of its own for each person.
         scores = [(value + draw.normal(size=40)[person] + 0.3 * draw.normal(size=len(person)))[:, None] for _ in "ab"]
-        classes = {name: TwoClasses(value > 0.4, own > 0.4, own) for name, own in zip("ab", scores, strict=True)}
-        numbers = {name: Estimates(value, own, own) for name, own in zip("cd", scores, strict=True)}
+        classes = {
+            name: Answers(TwoClasses, value > 0.4, own > 0.4, own) for name, own in zip("ab", scores, strict=True)
+        }
+        numbers = {name: Answers(Quantity, value, own, own) for name, own in zip("cd", scores, strict=True)}
         sample = sample_of(person, **classes, **numbers)
         for metric, own in missed.items():
-            found = difference(
-                sample, *(sample.methods[n] for n in ("cd" if metric in ("rmse", "r") else "ab")), metric
-            )
+            found = difference(*(sample.estimates[n][metric] for n in ("cd" if metric in ("rmse", "r") else "ab")))
             own.append((not found.ci_low <= 0 <= found.ci_high, found.p < 0.05))
     assert all(0 < rate < 0.1 for own in missed.values() for rate in np.mean(own, 0))
 
 
 def test_equal_perfect_methods_are_not_certainly_equal_and_each_metric_is_a_family():
     truth = np.arange(20) < 10
-    right, coin = (TwoClasses(truth, own[:, None], own[:, None] * 1.0) for own in (truth, np.arange(20) % 2 == 0))
-    rows = pd.DataFrame(differences([("a", "b"), ("a", "c")], sample_of(np.arange(20), a=right, b=right, c=coin)))
+    right, coin = (
+        Answers(TwoClasses, truth, own[:, None], own[:, None] * 1.0) for own in (truth, np.arange(20) % 2 == 0)
+    )
+    rows = pd.DataFrame(differences(sample_of(np.arange(20), a=right, b=right, c=coin), [("a", "b"), ("a", "c")]))
     same, better = (rows[rows["reference"] == name] for name in "bc")
     assert (same["p"] == 1).all() and same["ci_high"].tolist() == pytest.approx([0.161] * 3, abs=1e-3)
     assert (better["difference"] == 0.5).all() and (better["ci_low"] > 0).all() and better["p"].iloc[0] == 2 / 2**10
@@ -101,18 +104,20 @@ def noise(draw, sizes, leanings):
         margins = scores[..., 0]
         is_binary = len(sizes) == 2
         answers[name] = (
-            TwoClasses(truth == 0, margins > 0, margins) if is_binary else ManyClasses(truth, scores.argmax(-1), scores)
+            Answers(TwoClasses, truth == 0, margins > 0, margins)
+            if is_binary
+            else Answers(ManyClasses, truth, scores.argmax(-1), scores)
         )
     return sample_of(np.arange(len(truth)), **answers)
 
 
 @pytest.mark.parametrize("sizes", [(2, 30), (3, 30), (2, 15, 15)])
 def test_useless_methods_seldom_differ_where_a_class_is_rare(sizes, monkeypatch):
-    monkeypatch.setattr("da4icl.evaluation.significance.FLIPS", 400)
+    monkeypatch.setattr("da4icl.evaluation.differences.FLIPS", 400)
     draw = np.random.default_rng(0)
     samples = [noise(draw, sizes, leanings=(1.6, 0)) for _ in range(150)]
     for metric in ("auroc", "balanced_accuracy"):
-        gaps = [difference(sample, *sample.methods.values(), metric) for sample in samples]
+        gaps = [difference(sample.estimates["a"][metric], sample.estimates["b"][metric]) for sample in samples]
         assert np.mean([gap.p < 0.05 for gap in gaps]) < 0.07
         # The benchmark's limit is 8% of misses, and a rate from 150 trials is itself uncertain by 4 points.
         assert np.mean([not gap.ci_low <= 0 <= gap.ci_high for gap in gaps]) < 0.12

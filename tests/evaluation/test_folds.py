@@ -29,7 +29,7 @@ from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings
 from da4icl.corpus.overlap import Entry, groups
 from da4icl.errors import StudyError
-from da4icl.evaluation.splitting import Splitting, assign_folds
+from da4icl.evaluation.design import Splitting, assign_folds
 from da4icl.retrieval import Transcript
 
 OPTIONS = [

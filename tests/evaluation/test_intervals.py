@@ -10,14 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from da4icl.evaluation import confounds, intervals
-from da4icl.evaluation.answers import Estimates, ManyClasses, TwoClasses, answers_of
+from da4icl.evaluation import intervals
+from da4icl.evaluation.covariates import confounds, group_differences
 from da4icl.evaluation.differences import Difference, difference, standing
-from da4icl.evaluation.groups import group_differences
-from da4icl.evaluation.intervals import people_needed, people_needed_for_error, wilson
-from da4icl.evaluation.sample import Sample
-from da4icl.methods.task import Task
-from da4icl.target import Classes, Quantity
+from da4icl.evaluation.intervals import estimates_of, people_needed, people_needed_for_error, wilson
+from da4icl.evaluation.metrics import Answers, metrics_by_seed
+from da4icl.evaluation.sample import Sample, answers_of
+from da4icl.target import Classes, ManyClasses, Quantity, TwoClasses
 
 TWO = Classes(("AD", "HC"))
 
@@ -27,13 +26,17 @@ def sample_of(person=None, **answers):
     return Sample(pd.DataFrame({"participant": (np.arange(size) if person is None else person).astype(str)}), answers)
 
 
-def measured(answers, person=None):
-    return sample_of(person, only=answers).methods["only"]
+def estimates(answers, person=None):
+    return estimates_of(answers, np.arange(len(answers.truth)) if person is None else person)
+
+
+def intervals_of(answers, person=None):
+    return {name: estimate.interval() for name, estimate in estimates(answers, person).items()}
 
 
 def of_margins(truth, margins, folds=0):
     numbers = np.arange(len(truth)) % folds if folds else None
-    return TwoClasses(truth, margins[:, None] > 0, margins[:, None], folds=numbers)
+    return Answers(TwoClasses, truth, margins[:, None] > 0, margins[:, None], folds=numbers)
 
 
 def with_errors(positives, negatives, missed=0, false_alarms=0, folds=0):
@@ -47,13 +50,13 @@ def with_errors(positives, negatives, missed=0, false_alarms=0, folds=0):
 @pytest.mark.parametrize("wrong", [5, 30, 100])
 def test_a_brier_score_of_certain_answers_starts_where_wilsons_interval_does(wrong):
     answers = with_errors(100, 100, missed=wrong)
-    certain = replace(answers, probabilities=answers.said.astype(float))
-    low, _ = measured(certain).intervals["brier"]
+    certain = replace(answers, probabilities=answers.predicted.astype(float))
+    low, _ = intervals_of(certain)["brier"]
     assert low == pytest.approx(stats.binomtest(wrong, 200).proportion_ci(method="wilson").low, rel=0.005)
 
 
 def test_39_of_40_in_five_folds_is_about_83_to_100():
-    assert measured(with_errors(20, 20, missed=1, folds=5)).intervals["balanced_accuracy"] == pytest.approx(
+    assert intervals_of(with_errors(20, 20, missed=1, folds=5))["balanced_accuracy"] == pytest.approx(
         (0.83, 1), abs=0.01
     )
 
@@ -61,7 +64,7 @@ def test_39_of_40_in_five_folds_is_about_83_to_100():
 @pytest.mark.parametrize("folds", [0, 5])
 @pytest.mark.parametrize(("missed", "false_alarms"), [(2, 0), (1, 1), (0, 0), (20, 0), (9, 12)])
 def test_with_equal_classes_accuracy_and_balanced_accuracy_have_one_interval(missed, false_alarms, folds):
-    found = measured(with_errors(20, 20, missed, false_alarms, folds)).intervals
+    found = intervals_of(with_errors(20, 20, missed, false_alarms, folds))
     assert found["balanced_accuracy"] == pytest.approx(found["accuracy"])
     if not folds:
         expected = stats.binomtest(40 - missed - false_alarms, 40).proportion_ci(method="wilson")
@@ -70,11 +73,9 @@ def test_with_equal_classes_accuracy_and_balanced_accuracy_have_one_interval(mis
 
 def test_a_small_class_decides_how_sure_balanced_accuracy_is():
     def width(answers):
-        return np.ptp(measured(answers).intervals["balanced_accuracy"])
+        return np.ptp(intervals_of(answers)["balanced_accuracy"])
 
-    assert measured(with_errors(12, 82)).intervals["balanced_accuracy"] == pytest.approx(
-        wilson(1, 4 / (1 / 12 + 1 / 82))
-    )
+    assert intervals_of(with_errors(12, 82))["balanced_accuracy"] == pytest.approx(wilson(1, 4 / (1 / 12 + 1 / 82)))
     assert width(with_errors(12, 82, missed=6)) > width(with_errors(12, 82, missed=3, false_alarms=20))
 
 
@@ -83,11 +84,11 @@ def test_the_jackknife_gives_the_variance_of_delong():
     margins = np.random.default_rng(0).normal(truth, np.where(truth, 3, 1))
     wins = margins[truth][:, None] > margins[~truth]
     expected = wins.mean(1).var(ddof=1) / 100 + wins.mean(0).var(ddof=1) / 200
-    assert measured(of_margins(truth, margins)).figures["auroc"].estimate.variance == pytest.approx(expected, rel=0.01)
+    assert estimates(of_margins(truth, margins))["auroc"].variance == pytest.approx(expected, rel=0.01)
 
 
 def test_a_perfect_auroc_has_the_bound_of_newcombe():
-    low, high = measured(with_errors(20, 20)).intervals["auroc"]
+    low, high = intervals_of(with_errors(20, 20))["auroc"]
     variance = low * (1 - low) * (1 + 19 * (1 - low) / (2 - low) + 19 * low / (1 + low)) / 400
     assert high == 1 and (1 - low) / math.sqrt(variance) == pytest.approx(stats.norm.ppf(0.975))
 
@@ -96,7 +97,7 @@ def test_r_has_at_least_the_interval_of_fisher():
     truth = np.linspace(0, 1, 50)
     estimates = (truth + np.random.default_rng(0).uniform(-0.5, 0.5, 50))[:, None]
     expected = stats.pearsonr(truth, estimates[:, 0]).confidence_interval()
-    assert measured(Estimates(truth, estimates, estimates)).intervals["r"] == pytest.approx(tuple(expected))
+    assert intervals_of(Answers(Quantity, truth, estimates, estimates))["r"] == pytest.approx(tuple(expected))
 
 
 def test_visits_that_all_say_the_same_count_once_and_others_more():
@@ -104,18 +105,18 @@ def test_visits_that_all_say_the_same_count_once_and_others_more():
     person = np.tile(np.arange(40), 3)
     thrice = of_margins(np.tile(once.truth, 3), np.tile(once.scores[:, 0], 3))
     for metric in ("balanced_accuracy", "sensitivity", "f1", "auroc"):
-        assert measured(thrice, person).intervals[metric] == pytest.approx(measured(once).intervals[metric])
+        assert intervals_of(thrice, person)[metric] == pytest.approx(intervals_of(once)[metric])
     others_missed = [np.roll(once.scores[:, 0].reshape(2, 20), 7 * visit, 1).ravel() for visit in range(3)]
-    unlike = measured(of_margins(thrice.truth, np.concatenate(others_missed)), person)
-    assert np.ptp(unlike.intervals["accuracy"]) < 0.7 * np.ptp(measured(once).intervals["accuracy"])
+    unlike = intervals_of(of_margins(thrice.truth, np.concatenate(others_missed)), person)
+    assert np.ptp(unlike["accuracy"]) < 0.7 * np.ptp(intervals_of(once)["accuracy"])
 
 
 def test_many_people_are_left_out_in_groups_to_the_same_effect(monkeypatch):
     truth = np.arange(900) % 3 == 0
     answers = of_margins(truth, np.random.default_rng(0).normal(truth, 1))
-    one_by_one = measured(answers).figures["auroc"].estimate.variance
+    one_by_one = estimates(answers)["auroc"].variance
     monkeypatch.setattr(intervals, "MOST_LEFT_OUT", 300)
-    assert measured(answers).figures["auroc"].estimate.variance == pytest.approx(one_by_one, rel=0.25)
+    assert estimates(answers)["auroc"].variance == pytest.approx(one_by_one, rel=0.25)
 
 
 @given(st.integers(0, 10_000), st.integers(1, 12), st.sampled_from([1, 2, 3]), st.sampled_from([0, 1, 100]))
@@ -128,32 +129,29 @@ def test_however_few_the_people_an_interval_holds_its_figure_and_folds_only_wide
         truth = np.random.default_rng(seed + 2).integers(0, max(classes, 2), size)
         scores = noise + signal * np.eye(3)[truth][:, None]
         if classes == 3:
-            return ManyClasses(truth, scores.argmax(2), scores, folds=folds)
+            return Answers(ManyClasses, truth, scores.argmax(2), scores, folds=folds)
         margins = scores[..., 0] - scores[..., 1]
         if classes == 2:
-            return TwoClasses(truth == 0, margins > 0, margins, stats.norm.cdf(margins), folds)
-        return Estimates(truth * 1.0, margins, margins, folds=folds)
+            return Answers(TwoClasses, truth == 0, margins > 0, margins, stats.norm.cdf(margins), folds)
+        return Answers(Quantity, truth * 1.0, margins, margins, folds=folds)
 
-    sample = sample_of(person, held_out=answers(None), folds=answers(person % 2))
-    held_out, in_folds = sample.methods.values()
-    for metric, (low, high) in held_out.intervals.items():
+    in_folds = estimates(answers(person % 2), person)
+    for metric, held_out in estimates(answers(None), person).items():
+        low, high = held_out.interval()
         if not math.isnan(low):
-            wider_low, wider_high = in_folds.intervals[metric]
+            wider_low, wider_high = in_folds[metric].interval()
             assert math.isfinite(wider_high)
-            assert wider_low - 1e-9 <= low <= held_out.means[metric] + 1e-9
-            assert held_out.means[metric] - 1e-9 <= high <= wider_high + 1e-9
-    for metric in held_out.answers.compared:
-        assert not difference(sample, held_out, in_folds, metric).p < 1
+            assert wider_low - 1e-9 <= low <= held_out.value + 1e-9
+            assert held_out.value - 1e-9 <= high <= wider_high + 1e-9
+        if held_out.metric.is_compared:
+            assert not difference(held_out, in_folds[metric]).p < 1
 
 
 @given(st.integers(0, 10_000), st.sampled_from([0, 5]))
 def test_a_difference_in_auroc_is_beyond_chance_just_where_its_interval_misses_0(seed, folds):
     truth = np.arange(40) < 20
     draw = np.random.default_rng(seed)
-    sample = sample_of(
-        **{name: of_margins(truth, draw.normal(gap * truth), folds) for name, gap in [("a", 2), ("b", 0)]}
-    )
-    found = difference(sample, *sample.methods.values(), "auroc")
+    found = difference(*(estimates(of_margins(truth, draw.normal(gap * truth), folds))["auroc"] for gap in (2, 0)))
     assert (found.p < 0.05) == (found.ci_low > 0 or found.ci_high < 0)
 
 
@@ -161,11 +159,11 @@ def test_each_seed_is_taken_in_its_own_folds():
     queries = pd.DataFrame({"id": list("abcd"), "label": ["AD", "HC", "AD", "HC"], "fold": [0, 0, 1, 1]})
     one_seed = queries.assign(method="m", predicted="AD", margin=[2.0, 1.0, 4.0, 3.0])
     rows = pd.concat([one_seed.assign(seed=0), one_seed.assign(seed=1, fold=[0, 1, 1, 0])])
-    assert answers_of(rows, queries, TWO).by_seed()["auroc_within_folds"].tolist() == [1, 0.5]
+    assert metrics_by_seed(answers_of(rows, queries, TWO))["auroc_within_folds"].tolist() == [1, 0.5]
     assert answers_of(rows.assign(fold=None), queries, TWO).folds is None
 
 
-def test_a_clearly_worse_method_is_worse_and_the_best_of_many_must_lead_by_more():
+def test_a_clearly_worse_method_is_worse_and_the_best_of_many_must_be_ahead_by_more():
     gain = Difference(0.2, 0.02, 0.38, p=0.03)
     assert [standing("auroc", gain), standing("auroc", gain, picked_from=2)] == ["better", "unclear"]
     assert [standing("rmse", gain), standing("auroc", Difference(-0.2, -0.38, -0.02, 0.03))] == ["worse", "worse"]
@@ -177,17 +175,16 @@ def test_a_clearly_worse_method_is_worse_and_the_best_of_many_must_lead_by_more(
 def test_a_row_of_the_speech_itself_can_be_as_good_but_is_no_confound():
     good = with_errors(20, 20, missed=2)
     sample = sample_of(method=good, weak=with_errors(20, 20, 10, 10), **dict.fromkeys(["length", "timing"], good))
-    task = Task(TWO.labels, [], [])
-    rows = confounds.confounds(["weak", "method"], ["length", "timing"], {}, task, sample)
+    rows = confounds(sample, ["weak", "method"], ["length", "timing"], {}, TWO)
     shown = [[row[key] for key in ("best", "n_methods", "standing", "as_good", "confound")] for row in rows]
     assert shown == [["method", 2, "unclear", True, True], ["method", 2, "unclear", True, False]]
-    assert confounds.confounds(["weak"], ["length"], {}, task, sample)[0]["standing"] == "worse"
+    assert confounds(sample, ["weak"], ["length"], {}, TWO)[0]["standing"] == "worse"
 
 
 @pytest.mark.parametrize("folds", [0, 5])
 def test_as_many_people_as_are_said_to_be_needed_give_that_interval(folds):
     def interval(times):
-        return measured(with_errors(4 * times, 12 * times, times, 3 * times, folds)).intervals["balanced_accuracy"]
+        return intervals_of(with_errors(4 * times, 12 * times, times, 3 * times, folds))["balanced_accuracy"]
 
     for half_width in (0.10, 0.05):
         times = people_needed(0.75, interval(2), 32, half_width) / 16

@@ -6,17 +6,17 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from clinic import make_clinic, people
 from scipy import stats
 from sklearn.metrics import matthews_corrcoef
-from studies import read_results, run_here
 
 from da4icl.evaluation import intervals, metrics
-from da4icl.evaluation.metrics import Metric
+from da4icl.evaluation.design import Analysis
+from da4icl.evaluation.differences import p_of, z_of
+from da4icl.evaluation.metrics import Metric, ratio
 from da4icl.evaluation.sample import samples
-from da4icl.evaluation.significance import p_of, z_of
-from da4icl.evaluation.study import evaluation_of
-from da4icl.evaluation.weighted import ratio
+from da4icl.evaluation.tables import study_tables
+from da4icl.methods.task import Task
+from da4icl.retrieval import Transcript
 from da4icl.target import Classes, ManyClasses, Quantity, TwoClasses
 
 
@@ -29,25 +29,31 @@ def matthews(answers):
     return ratio(tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)))
 
 
-def test_a_new_metric_is_one_function_and_one_row(llama, monkeypatch):
+def test_a_new_metric_is_one_function_and_one_row(monkeypatch):
     add_row(monkeypatch, Metric("mcc", "Matthews' correlation", {TwoClasses: matthews}, scale=1, range=(-1, 1)))
-    coin = {"use": "imported", "name": "coin", "path": "coin.csv"}
-    make_clinic(llama, 3, 0, labels=[{"name": "AD"}, {"name": "HC"}], methods=[coin], covariates=[])
-    cohort = people("support", 40, ("AD", "HC"))
-    cohort.to_csv("train.csv", index=False)
-    margins = np.random.default_rng(0).normal((cohort["label"] == "AD") - 0.5, 1)
-    cohort[["id"]].assign(margin=margins).to_csv("coin.csv", index=False)
-    run_here()
+    cohort = pd.DataFrame({"corpus": "c", "id": [f"p{n:02d}" for n in range(40)], "label": ["AD", "HC"] * 20})
+    cohort = cohort.assign(participant=cohort["id"], group=cohort["id"], fold=None, overlap=False)
+    cohort["sex"] = ["male"] * 18 + ["female"] * 22
+    is_ad = cohort["label"] == "AD"
+    margins = np.random.default_rng(0).normal(is_ad - 0.5, 1)
+    answers = cohort[["corpus", "id"]].assign(method="coin", seed=0, margin=margins)
+    answers["predicted"] = np.where(margins > 0, "AD", "HC")
+    known = [Transcript("c", row.id, "", row.label) for row in cohort.itertuples()]
+    analysis = Analysis(methods=("coin",), reference="coin")
+    tables = study_tables(answers, cohort, known, [Task(("AD", "HC"), [], known)], analysis)
 
-    expected = matthews_corrcoef(cohort["label"] == "AD", margins > 0)
+    expected = matthews_corrcoef(is_ad, margins > 0)
     of_coin = "method == 'coin' and subset == 'all'"
-    row = read_results("metrics").query(f"{of_coin} and metric == 'mcc'").iloc[0]
+    row = tables["metrics"].query(f"{of_coin} and metric == 'mcc'").iloc[0]
     assert row["mean"] == pytest.approx(expected) and -1 < row["ci_low"] < expected < row["ci_high"] < 1
-    assert read_results("runs").query(of_coin)["mcc"].item() == pytest.approx(expected)
-    by_sex = read_results("subgroups").query(f"{of_coin} and metric == 'mcc'").set_index("group")
-    men = cohort["sex"] == "M"
-    assert by_sex["mean"]["male"] == pytest.approx(matthews_corrcoef(cohort["label"][men] == "AD", margins[men] > 0))
+    assert tables["runs"].query(of_coin)["mcc"].item() == pytest.approx(expected)
+    by_sex = tables["subgroups"].query(f"{of_coin} and metric == 'mcc'").set_index("group")
+    assert by_sex["mean"]["male"] == pytest.approx(matthews_corrcoef(is_ad[:18], margins[:18] > 0))
     assert (by_sex["ci_low"] < by_sex["mean"]).all() and (by_sex["mean"] < by_sex["ci_high"]).all()
+
+
+def test_each_interval_is_for_a_metric_of_the_table():
+    assert set(intervals.INTERVALS) <= {metric.name for metric in metrics.METRIC_TABLE}
 
 
 def test_a_new_kind_of_target_has_the_metrics_of_its_base_and_its_own(monkeypatch):
@@ -55,14 +61,14 @@ def test_a_new_kind_of_target_has_the_metrics_of_its_base_and_its_own(monkeypatc
         pass
 
     def steps_off(answers):
-        return answers.shares @ np.abs(answers.errors)
+        return answers.mean(np.abs(answers.errors))
 
     add_row(monkeypatch, Metric("steps", "Steps off", {Ordinal: steps_off}, scale=1, range=(0, np.inf)))
     target = Ordinal(("AD", "MCI", "HC"))
     queries = pd.DataFrame({"corpus": "c", "id": list("abc"), "participant": list("abc"), "label": target.labels})
     predictions = queries.assign(method="m", seed=0, predicted="AD", **dict.fromkeys(target.score_columns, 0.0))
-    every = list(samples(predictions, queries.assign(overlap=False), target))
-    means = evaluation_of(every, target, []).metrics.query("method == 'm' and subset == 'all'")
+    ((_, sample),) = samples(predictions, queries.assign(overlap=False), target)
+    means = pd.DataFrame(sample.metrics()).query("method == 'm'")
     assert means["metric"].tolist() == ["accuracy", "balanced_accuracy", "macro_f1", "auroc", "steps"]
     assert means["mean"].iloc[-1] == 1
     assert "steps" not in [metric.name for metric in metrics.metrics_of(ManyClasses)]
@@ -72,7 +78,7 @@ def test_a_new_kind_of_target_has_the_metrics_of_its_base_and_its_own(monkeypatc
 def test_a_target_names_only_metrics_that_it_has(target):
     names = {metric.name for metric in metrics.metrics_of(type(target))}
     assert {target.swept_metric, *target.deciding_metrics, *target.subgroup_metrics} <= names
-    assert set(target.main_metrics) <= set(metrics.compared_metrics(type(target)))
+    assert set(target.main_metrics) <= {name for name in names if metrics.metric_named(name).is_compared}
     assert target.ranking_metric in metrics.chance_levels(target)
 
 
@@ -84,7 +90,7 @@ def test_the_distributions_are_those_of_scipy_stats():
 def test_planning_and_the_report_import_nothing_heavy_that_they_can_do_without():
     program = """
 import sys
-import da4icl.evaluation.analysis, da4icl.evaluation.splitting
+import da4icl.evaluation.design
 assert not {"pandas", "scipy", "sklearn"} & set(sys.modules)
 import da4icl.report.writing
 assert not {"scipy", "sklearn"} & set(sys.modules)

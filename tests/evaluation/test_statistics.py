@@ -8,26 +8,26 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as sk
 
-from da4icl.evaluation.answers import TwoClasses
-from da4icl.evaluation.intervals import wilson
-from da4icl.evaluation.metrics import USUAL_METRICS
-from da4icl.evaluation.sample import Sample
-from da4icl.evaluation.significance import holm, seed_tests, sign_flip
-from da4icl.evaluation.study import evaluate
-from da4icl.evaluation.weighted import auroc
+from da4icl.evaluation.differences import holm, seed_tests, sign_flip
+from da4icl.evaluation.intervals import estimates_of, wilson
+from da4icl.evaluation.metrics import Answers, auroc, metric_values, metrics_by_seed
+from da4icl.evaluation.sample import samples
+from da4icl.target import Classes, TwoClasses
+
+USUAL_METRICS = ("accuracy", "precision", "recall", "f1", "balanced_accuracy", "auroc", "sensitivity", "specificity")
 
 
 def from_counts(tp, fp, fn, tn):
     """The metrics of one answer of each kind, weighted by its count."""
     truth, said = np.array([True, False, True, False]), np.array([[True], [True], [False], [False]])
-    values = TwoClasses(truth, said, said * 1.0).weighted(np.array([[tp, fp, fn, tn]], float))
+    values = metric_values(Answers(TwoClasses, truth, said, said * 1.0, weightings=np.array([[tp, fp, fn, tn]], float)))
     return {name: value.item() for name, value in values.items()}
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(-2, 2), st.integers(1, 3)), max_size=30))
 def test_metrics_agree_with_scikit_learn(rows):
     truth, said, margins, weights = map(np.array, zip(*rows, (True, False, 0, 1), (False, False, 1, 2), strict=True))
-    ours = TwoClasses(truth, said[:, None], margins[:, None].astype(float)).by_seed()
+    ours = metrics_by_seed(Answers(TwoClasses, truth, said[:, None], margins[:, None].astype(float)))
     assert {name: ours[name][0] for name in USUAL_METRICS} == pytest.approx(
         {
             "accuracy": sk.accuracy_score(truth, said),
@@ -42,7 +42,8 @@ def test_metrics_agree_with_scikit_learn(rows):
     )
     seeds = np.stack([margins, margins, margins**2], axis=1)
     expected = np.mean([sk.roc_auc_score(truth, column, sample_weight=weights) for column in seeds.T])
-    assert auroc(truth, seeds, weights[None].astype(float))[0] == pytest.approx(expected)
+    weighted = Answers(TwoClasses, truth, seeds > 0, seeds, weightings=weights[None].astype(float))
+    assert auroc(weighted)[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def cohort(random, people):
 def classify(random, person, truth):
     margins = np.where(truth, 1.0, -1.0) + 1.2 * random.normal(size=person[-1] + 1)[person]
     margins = (margins + 0.6 * random.normal(size=len(person)))[:, None]
-    return TwoClasses(truth, margins > 0, margins)
+    return Answers(TwoClasses, truth, margins > 0, margins)
 
 
 def test_intervals_cover_the_truth_with_repeated_visits():
@@ -78,11 +79,10 @@ def test_intervals_cover_the_truth_with_repeated_visits():
     true = from_counts(*cells) | {"auroc": stats.norm.cdf(2**0.5 / spread)}
     for _ in range(400):
         person, truth = cohort(random, 60)
-        sample = Sample(pd.DataFrame({"participant": person.astype(str)}), {"m": classify(random, person, truth)})
-        intervals = sample.methods["m"].intervals
+        estimates = estimates_of(classify(random, person, truth), person)
+        intervals = {name: estimates[name].interval() for name in USUAL_METRICS}
         covered.append([intervals[name][0] <= true[name] <= intervals[name][1] for name in USUAL_METRICS])
     coverage = dict(zip(USUAL_METRICS, np.mean(covered, axis=0).tolist(), strict=True))
-    print(coverage)
     assert all(0.92 <= share <= 0.99 for share in coverage.values()), coverage
 
 
@@ -90,10 +90,9 @@ def test_the_sign_flip_test_keeps_its_level_where_mcnemar_does_not():
     random, ours, mcnemar = np.random.default_rng(0), [], []
     for _ in range(600):
         person, truth = cohort(random, 60)
-        first, second = (classify(random, person, truth).said[:, 0] == truth for _ in range(2))
+        first, second = (classify(random, person, truth).predicted[:, 0] == truth for _ in range(2))
         ours.append(sign_flip(first.astype(float) - second, person) < 0.05)
         mcnemar.append(stats.binomtest(int((first & ~second).sum()), int((first != second).sum())).pvalue < 0.05)
-    print(np.mean(ours), np.mean(mcnemar))
     assert 0.025 <= np.mean(ours) <= 0.07 < np.mean(mcnemar)
 
 
@@ -101,7 +100,7 @@ def test_the_sign_flip_test_keeps_its_level_where_mcnemar_does_not():
 def test_with_one_visit_each_the_sign_flip_test_is_the_sign_test(wins, losses):
     differences = np.array([1.0] * wins + [-1.0] * losses + [0.0] * 5)
     expected = stats.binomtest(wins, wins + losses).pvalue
-    assert sign_flip(differences, range(len(differences))) == pytest.approx(expected, rel=0.15)
+    assert sign_flip(differences, np.arange(len(differences))) == pytest.approx(expected, rel=0.15)
 
 
 def test_holm():
@@ -124,7 +123,10 @@ def test_a_study_leaves_out_the_unlabelled_and_counts_unreadable_answers_as_wron
     ).assign(overlap=[True, False, False, False, False])
     said = pd.DataFrame({"corpus": "c", "id": list("abcde"), "method": "m", "seed": 0, "margin": 1.0})
     said["predicted"] = ["AD", "AD", "unreadable", "unreadable", "AD"]
-    table = evaluate(said, people, ("AD", "HC"), "m").metrics.set_index(["subset", "method", "metric"])
+    by_subset = {
+        name: pd.DataFrame(sample.metrics()) for (name,), sample in samples(said, people, Classes(("AD", "HC")))
+    }
+    table = pd.concat({name: rows.set_index(["method", "metric"]) for name, rows in by_subset.items()})
     assert table.loc[("all", "m", "accuracy"), ["mean", "n"]].tolist() == [0.5, 4]
     assert table.loc[("disjoint", "m", "accuracy"), ["mean", "n"]].tolist() == pytest.approx([1 / 3, 3])
     assert table.loc[("all", "m", "specificity"), "mean"] == 0

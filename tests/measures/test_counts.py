@@ -12,8 +12,8 @@ from da4icl.config.loading import parse_settings
 from da4icl.corpus.rows import transcript_rows
 from da4icl.corpus.standalone import read_new
 from da4icl.errors import StudyError
-from da4icl.measures.table import Conventions, measured, measures_of
-from da4icl.measures.vocabulary import Vocabulary
+from da4icl.measures.speech import Conventions, measured
+from da4icl.measures.word_lists import Vocabulary, measures_of
 from da4icl.methods.fitting.rows import as_transcript
 from da4icl.settings import Reading
 

@@ -10,11 +10,9 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from da4icl.evaluation.heard.tables import heard_tables
-from da4icl.evaluation.heard.word_effects import word_effects
-from da4icl.measures.effects import people_of
-from da4icl.measures.single_words import strongest_words
-from da4icl.measures.vocabulary import Vocabulary
+from da4icl.evaluation.effects import effect_tables, word_effects
+from da4icl.measures.effects import people_of, strongest_words
+from da4icl.measures.word_lists import Vocabulary
 from da4icl.retrieval import Transcript
 from da4icl.target import Classes, Quantity
 
@@ -36,7 +34,7 @@ def cohort(size, labels=("AD", "HC"), seed=0, corpus="c"):
 
 
 def tables(people, target=TWO, predictions=NO_PREDICTIONS):
-    return heard_tables(people, people, predictions, target, Vocabulary())
+    return effect_tables(people, people, predictions, target, Vocabulary())
 
 
 def lengths(people):
@@ -94,12 +92,20 @@ def test_a_words_p_is_that_of_the_largest_effect_over_all_permutations():
     assert min(exact) < 0.5 and words["p_corrected"].tolist() == pytest.approx(exact, abs=0.025)
 
 
-def test_words_taken_in_batches_give_the_same_table(monkeypatch):
-    people = cohort(20)
-    whole, strongest = tables(people)["word_effects"], strongest_words(people, TWO, 5)
-    monkeypatch.setattr("da4icl.measures.single_words.RATES_AT_ONCE", 3 * 20)
-    pd.testing.assert_frame_equal(tables(people)["word_effects"], whole)
-    assert strongest_words(people, TWO, 5) == strongest == list(whole["word"][:5])
+@pytest.mark.parametrize("target", [TWO, Quantity("mmse")])
+def test_the_strongest_words_are_those_of_brute_force(target):
+    people = [replace(person, text=f"{person.text} all") for person in cohort(20)]
+    truth = target.truth(people)
+
+    def distance(word):
+        if target.labels:
+            return abs(roc_auc_score(truth, rates(people, word)) - 0.5)
+        return abs(stats.spearmanr(truth, rates(people, word)).statistic)
+
+    expected = sorted([*WORDS, "here", "all"], key=lambda word: (-round(distance(word), 10), word))
+    assert strongest_words(people, target, 27) == expected == list(tables(people, target)["word_effects"]["word"])
+    assert strongest_words(people[:4], target, 5) == []
+    assert strongest_words([replace(person, text="...") for person in people], target, 5) == []
 
 
 def test_visits_count_as_one_participant():
@@ -120,7 +126,7 @@ def test_each_corpus_stands_alone_and_one_without_labels_has_only_its_measures()
     unlabelled = [replace(person, label=None) for person in cohort(6, corpus="e")]
     one_class = cohort(8, ["HC"], corpus="f")
     known = [*first, *second, *one_class]
-    made = heard_tables([*known, *unlabelled], known, NO_PREDICTIONS, TWO, Vocabulary())
+    made = effect_tables([*known, *unlabelled], known, NO_PREDICTIONS, TWO, Vocabulary())
     assert made["measures"].groupby("corpus")["label"].count().to_dict() == {"c": 20, "d": 12, "e": 0, "f": 8}
     for name in ("measure_effects", "word_effects"):
         alone = pd.concat([tables(first)[name], tables(second)[name]], ignore_index=True)

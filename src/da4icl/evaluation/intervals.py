@@ -1,30 +1,313 @@
-"""95% intervals over participants, for the mean over seeds. `bounds` has the formula for each kind of metric."""
+"""Each metric's estimate with its interval, over participants and for the mean over seeds.
+
+All intervals follow one rule. Start from the variance that such a metric has with this many people, which is never 0,
+even where every answer is right. Raise it to the jackknife's where that is larger. Then allow for cross-validation.
+docs/statistics.md has the reasons, and benchmarks/coverage.py measures the result.
+"""
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from da4icl.evaluation.answers import Answers, Metrics, TwoClasses
-from da4icl.evaluation.bounds import UNKNOWN, Estimate, Interval, wilson_at
-from da4icl.evaluation.metrics import USUAL_METRICS, Metric, metric_named
-from da4icl.evaluation.weighted import Outcomes, Reals
+from da4icl.evaluation.metrics import Answers, Flags, Metric, Reals, metric_named, metric_values, metrics_by_seed
+from da4icl.target import Quantity
 
+Interval = tuple[float, float]  # its low and its high end
+UNKNOWN = (math.nan, math.nan)
 Z = 1.959963984540054  # the normal distribution's 97.5th percentile
+
+# Under cross-validation each person is scored by a model that learned from most of the others, and they by one that
+# learned from that person. A chance likeness of two people so counts twice, which can double a metric's variance.
+SHARED_TRAINING = 2.0
+# An answer keeps only the sign of its score, and with it 2/π of that covariance.
+SHARED_TRAINING_OF_ANSWERS = 1 + 2 / math.pi
+# Much of an error is the truth's own spread, which no training moves. This factor is from simulation.
+SHARED_TRAINING_OF_ERRORS = 1.5
+
 MOST_LEFT_OUT = 1000  # more people than this are left out in this many groups, so that the cost stays linear
 # Weightings are taken in batches: of about this many weights, but of no fewer weightings than this.
 WEIGHTS_AT_ONCE = 100_000
-AT_ONCE = 100
+WEIGHTINGS_AT_ONCE = 100
 SHARED_MISSES = 8  # visits taken to be missed together with another of their person's, before any is seen
 MOST_NEEDED = 10**7
-RESAMPLES = 2000
 
 
-def wilson(share: float, n: float) -> Interval:
-    """Wilson's 95% interval for a share of `n` trials."""
-    return wilson_at(share, n, Z)
+@dataclass(frozen=True)
+class Estimate:
+    """One metric of one method, with all that its interval rests on."""
+
+    metric: Metric
+    by_seed: Reals
+    influences: Reals  # how far the value moves without each person, scaled so that the squares add up to its variance
+    answers: Answers
+    person: NDArray[np.int_]  # each transcript's
+    likeness: float  # of a person's visits, from 0 if each is as good as a new person to 1 if they all say the same
+
+    @cached_property
+    def value(self) -> float:
+        """The mean over seeds."""
+        return round(float(self.by_seed.mean()), 12)
+
+    @cached_property
+    def variance(self) -> float:
+        """The jackknife's variance, over participants. It is 0 where no one's absence changes the value."""
+        return float(self.influences @ self.influences)
+
+    def interval(self, z: float = Z) -> Interval:
+        """The interval that reaches this many standard errors to each side."""
+        if math.isnan(self.value):
+            return UNKNOWN
+        low, high = INTERVALS.get(self.metric.name, _of_any_metric)(self, z)
+        least, most = self.metric.range
+        return max(low, least), min(high, most)
+
+    def inflation(self, factor: float) -> float:
+        """The factor if the answers were cross-validated, or else 1."""
+        return 1.0 if self.answers.folds is None else factor
+
+    def people(self, weights: NDArray[Any] | None = None) -> float:
+        """How many people with one transcript each a mean with these weights is worth (Kish's effective size)."""
+        weights = np.ones(len(self.person)) if weights is None else weights.astype(float)
+        by_person = np.bincount(self.person, weights)
+        squares = self.likeness * (by_person @ by_person) + (1 - self.likeness) * (weights @ weights)
+        return float(weights.sum() ** 2 / (squares or 1))
+
+    @property
+    def classes(self) -> list[Flags]:
+        """For each class, the transcripts that are of it."""
+        return [self.answers.truth == label for label in np.unique(self.answers.truth)]
+
+
+# The jackknife
+
+
+def _influences(values: Reals) -> Reals:
+    """The jackknife's deviations. A value that needs the very person who was left out tells nothing."""
+    is_known = ~np.isnan(values)
+    if not is_known.any():
+        return np.zeros(len(values))
+    deviations = np.where(is_known, values - values[is_known].mean(), 0).round(12)
+    return deviations * math.sqrt(1 - 1 / len(values))
+
+
+def _likeness(answers: Answers, person: NDArray[np.int_]) -> float:
+    """The correlation of the misses between a person's visits. With few misses to go by, it stays near 1."""
+    if issubclass(answers.kind, Quantity):
+        errors = answers.predicted.mean(1) - answers.truth
+        misses = errors / (errors.std() or 1)
+    else:
+        misses = 1 - answers.is_right.mean(1)
+    misses -= misses.mean()
+    visits = np.bincount(person)
+    squares = np.bincount(person, misses**2)
+    products = np.square(np.bincount(person, misses)) - squares  # of each visit with each other one
+    return max(float(products.sum() + SHARED_MISSES) / float(squares @ (visits - 1) + SHARED_MISSES), 0.0)
+
+
+def estimates_of(answers: Answers, participants: ArrayLike) -> dict[str, Estimate]:
+    """Each metric that the answers have, by name. The jackknife leaves out each participant's transcripts in turn."""
+    people, person = np.unique(participants, return_inverse=True)
+    groups = np.arange(min(len(people), MOST_LEFT_OUT))
+    at_once = max(WEIGHTINGS_AT_ONCE, WEIGHTS_AT_ONCE // len(person))
+    batches = []
+    for first in range(0, len(groups), at_once):
+        is_kept = person % len(groups) != groups[first : first + at_once, None]
+        with np.errstate(invalid="ignore", divide="ignore"):  # without its only person, a sample has no metric
+            batches.append(metric_values(replace(answers, weightings=is_kept.astype(float))))
+    likeness = _likeness(answers, person)
+    estimates = {}
+    for name, by_seed in metrics_by_seed(answers).items():
+        influences = _influences(np.concatenate([batch[name] for batch in batches]))
+        estimates[name] = Estimate(metric_named(name), by_seed, influences, answers, person, likeness)
+    return estimates
+
+
+# The interval of each kind of metric
+
+
+def _score_interval(value: float, variance_at: Callable[[float], float], z: float) -> Interval:
+    """The true values between 0 and 1 from which the estimate lies within z of their own standard errors."""
+    from scipy.optimize import brentq
+
+    def excess(truth: float) -> float:
+        return (truth - value) ** 2 - z**2 * variance_at(truth)
+
+    def bound(near: float, far: float) -> float:
+        if not 0 < near < 1 or excess(far) <= 0:
+            return far
+        return value if excess(near) >= 0 else float(brentq(excess, near, far))
+
+    return bound(value - 1e-9, 0.0), bound(value + 1e-9, 1.0)
+
+
+def wilson(share: float, n: float, z: float = Z) -> Interval:
+    """Wilson's interval for a share of `n` trials."""
+    if n == 0:
+        return 0.0, 1.0
+    centre = share + z**2 / (2 * n)
+    spread = z * math.sqrt(max(share * (1 - share), 0) / n + z**2 / (4 * n**2))
+    shrinkage = 1 + z**2 / n
+    return max((centre - spread) / shrinkage, 0.0), min((centre + spread) / shrinkage, 1.0)
+
+
+def _as_a_share(estimate: Estimate, people: float, variance: float, z: float) -> Interval:
+    """Wilson's interval for this many people, or for as few as would give this variance."""
+    if variance > 0:
+        people = min(people, estimate.value * (1 - estimate.value) / variance)
+    return wilson(estimate.value, people / estimate.inflation(SHARED_TRAINING_OF_ANSWERS), z)
+
+
+def _of_a_share(estimate: Estimate, z: float, of_class: bool | None = None) -> Interval:
+    """Wilson's interval for a share of all transcripts, or of the positive or the negative ones."""
+    among = None if of_class is None else estimate.answers.truth == of_class
+    return _as_a_share(estimate, estimate.people(among), 0.0, z)
+
+
+def _of_precision(estimate: Estimate, z: float) -> Interval:
+    """Wilson's interval for a share of the positive answers."""
+    return _as_a_share(estimate, estimate.people() * float(estimate.answers.predicted.mean()), 0.0, z)
+
+
+def _balanced_people(estimate: Estimate) -> float:
+    """How many people a mean over classes is worth. With one transcript each, it is K² / Σ(1/nₖ)."""
+    return estimate.people(np.sum([members / members.sum() for members in estimate.classes], 0))
+
+
+def _of_balanced_accuracy(estimate: Estimate, z: float) -> Interval:
+    """Wilson's interval, with fewer people where the errors fall on a small class. With equal classes, accuracy's."""
+    classes = estimate.classes
+    variance = 0.0
+    for members in classes:
+        recall = estimate.answers.is_right[members].mean()
+        variance += recall * (1 - recall) / estimate.people(members) / len(classes) ** 2
+    return _as_a_share(estimate, _balanced_people(estimate), variance, z)
+
+
+def _of_macro_f1(estimate: Estimate, z: float) -> Interval:
+    """As for balanced accuracy, with the jackknife's variance."""
+    return _as_a_share(estimate, _balanced_people(estimate), estimate.variance, z)
+
+
+def _of_f1(estimate: Estimate, z: float) -> Interval:
+    """F1 is 2J / (1 + J), where J is a plain share: of those who are positive or are called so, those who are both."""
+    either = (estimate.answers.predicted | estimate.answers.truth[:, None]).mean(1)
+    people = either.sum() * estimate.people(either > 0) / (either > 0).sum()
+    share = estimate.value / (2 - estimate.value)
+    low, high = wilson(share, people / estimate.inflation(SHARED_TRAINING_OF_ANSWERS), z)
+    return 2 * low / (1 + low), 2 * high / (1 + high)
+
+
+def _of_auroc(estimate: Estimate, z: float) -> Interval:
+    """Newcombe's score interval for an AUROC (Statistics in Medicine 25, 2006), on Hanley and McNeil's variance."""
+    sizes = [(estimate.people(members), estimate.people(~members)) for members in estimate.classes]
+    # The mean over K classes, each against the rest, rests on K − 1 free scores.
+    weight = 1 / (len(sizes) * (len(sizes) - 1))
+
+    def usual_variance(area: float) -> float:
+        shape = (1 - area) / (2 - area) + area / (1 + area)
+        return weight * area * (1 - area) * sum((1 + ((m + n) / 2 - 1) * shape) / (m * n) for m, n in sizes)
+
+    excess = max(1.0, estimate.variance / (usual_variance(estimate.value) or math.inf))
+
+    def variance_at(area: float) -> float:
+        # Chance likenesses steer a model that has no signal, and count for ever less beside a strong one.
+        shared_training = 1 + (SHARED_TRAINING - 1) * 4 * area * (1 - area)
+        return usual_variance(area) * excess * estimate.inflation(shared_training)
+
+    return _score_interval(estimate.value, variance_at, z)
+
+
+def _of_brier(estimate: Estimate, z: float) -> Interval:
+    """For a mean loss between 0 and 1. Each end allows for a few people, none yet seen, whose loss is that extreme."""
+    people = estimate.people()
+
+    def variance_at(loss: float) -> float:
+        if loss < estimate.value:
+            return estimate.variance * loss / estimate.value + (estimate.value - loss) * loss / people
+        return estimate.variance + (loss - estimate.value) * (1 - loss) / people
+
+    factor = estimate.inflation(SHARED_TRAINING)
+    return _score_interval(estimate.value, lambda loss: factor * variance_at(loss), z)
+
+
+def as_students(z: float, freedom: float) -> float:
+    """The t that cuts off as much as z does, since a variance with these degrees of freedom is itself uncertain."""
+    from scipy.special import stdtrit
+
+    return float(-stdtrit(freedom, NormalDist().cdf(-z)))
+
+
+def _of_an_error(estimate: Estimate, z: float, power: int) -> Interval:
+    """The chi-square interval for the root of the mean of this power of the errors: 1 for MAE, 2 for RMSE.
+
+    A skewed score has rare large errors, which a small cohort is apt to lack. So the upper end is taken as if there
+    were one more as large as the largest, as in Fay and Feuer's interval (Statistics in Medicine 16, 1997).
+    """
+    from scipy.special import chdtri
+
+    def end(mean: float, variance: float, tail: float) -> float:
+        freedom = 2 * mean**2 / variance / estimate.inflation(SHARED_TRAINING_OF_ERRORS)
+        return float(mean * chdtri(freedom, tail) / freedom) ** (1 / power)
+
+    people = estimate.people()
+    if people <= 1 or estimate.value == 0:
+        return UNKNOWN
+    mean = estimate.value**power
+    usual_spread = {1: math.pi / 2 - 1, 2: 2.0}[power]  # the variance of a normal error's power, over its squared mean
+    variance = max(usual_spread / people, estimate.variance * (power / estimate.value) ** 2) * mean**2
+    largest = (np.abs(estimate.answers.errors) ** power).mean(1).max() / people
+    tail = NormalDist().cdf(-z)
+    return end(mean, variance, 1 - tail), end(mean + largest, variance + largest**2, tail)
+
+
+def _of_a_correlation(estimate: Estimate, z: float) -> Interval:
+    """Fisher's interval, which is symmetric in the inverse hyperbolic tangent of r."""
+    people = estimate.people()
+    if people <= 3:
+        return -1.0, 1.0
+    r = min(max(estimate.value, -1 + 1e-9), 1 - 1e-9)
+    variance = max(1 / (people - 3), estimate.variance / (1 - r**2) ** 2) * estimate.inflation(SHARED_TRAINING)
+    reach = z * math.sqrt(variance)
+    low, high = math.tanh(math.atanh(r) - reach), math.tanh(math.atanh(r) + reach)
+    return min(low, estimate.value), max(high, estimate.value)
+
+
+def _of_any_metric(estimate: Estimate, z: float) -> Interval:
+    """Student's interval on the jackknife's variance. Where that is 0, which proves no certainty, there is none."""
+    people = estimate.people()
+    if people <= 1 or estimate.variance == 0:
+        return UNKNOWN
+    reach = as_students(z, people - 1) * math.sqrt(estimate.variance * estimate.inflation(SHARED_TRAINING))
+    return estimate.value - reach, estimate.value + reach
+
+
+# By the metric's name. One that is not here gets `_of_any_metric`.
+INTERVALS: dict[str, Callable[[Estimate, float], Interval]] = {
+    "accuracy": _of_a_share,
+    "precision": _of_precision,
+    "recall": partial(_of_a_share, of_class=True),
+    "sensitivity": partial(_of_a_share, of_class=True),
+    "specificity": partial(_of_a_share, of_class=False),
+    "f1": _of_f1,
+    "balanced_accuracy": _of_balanced_accuracy,
+    "macro_f1": _of_macro_f1,
+    "auroc": _of_auroc,
+    "auroc_within_folds": _of_auroc,
+    "brier": _of_brier,
+    "rmse": partial(_of_an_error, power=2),
+    "mae": partial(_of_an_error, power=1),
+    "r": _of_a_correlation,
+}
+
+
+# How many people a narrower interval would take
 
 
 def people_needed(share: float, interval: Interval, people: int, half_width: float) -> int:
@@ -46,111 +329,3 @@ def people_needed_for_error(interval: Interval, people: int, part: float) -> int
     """About how many people like these would narrow an RMSE's interval to ± this part of its value."""
     low, high = interval
     return math.ceil(people * (math.log(high / low) / 2 / part) ** 2)
-
-
-class Figure(NamedTuple):
-    """One metric of one method, which can give its interval at any level."""
-
-    metric: Metric
-    estimate: Estimate
-    influences: Reals  # how far the value moves without each person, scaled so that the squares add up to its variance
-
-    def interval(self, z: float = Z) -> Interval:
-        """The interval that reaches this many standard errors to each side."""
-        if math.isnan(self.estimate.value):
-            return UNKNOWN
-        low, high = self.metric.bounds(self.estimate, z)
-        least, most = self.metric.range
-        return max(low, least), min(high, most)
-
-
-def _influences(values: Reals) -> Reals:
-    """The jackknife's deviations. A value that needs the very person who was left out tells nothing."""
-    is_known = ~np.isnan(values)
-    if not is_known.any():
-        return np.zeros(len(values))
-    deviations = np.where(is_known, values - values[is_known].mean(), 0).round(12)
-    return deviations * math.sqrt(1 - 1 / len(values))
-
-
-class Intervals:
-    """The jackknife, which leaves out each participant in turn. `participants` has each transcript's."""
-
-    def __init__(self, participants: Sequence[str]) -> None:
-        people, self._person = np.unique(participants, return_inverse=True)
-        self.people = len(people)
-        self._at_once = max(AT_ONCE, WEIGHTS_AT_ONCE // len(participants))
-
-    def _without_each(self) -> Iterator[Reals]:
-        """Batches of weights, (people left out, transcripts)."""
-        groups = np.arange(min(self.people, MOST_LEFT_OUT))
-        for first in range(0, len(groups), self._at_once):
-            is_kept = self._person % len(groups) != groups[first : first + self._at_once, None]
-            yield is_kept.astype(float)
-
-    def _likeness(self, misses: Reals) -> float:
-        """The correlation of the misses between a person's visits. With few misses to go by, it stays near 1."""
-        misses = misses - misses.mean()
-        visits = np.bincount(self._person)
-        squares = np.bincount(self._person, misses**2)
-        products = np.square(np.bincount(self._person, misses)) - squares  # of each visit with each other one
-        return max(float(products.sum() + SHARED_MISSES) / float(squares @ (visits - 1) + SHARED_MISSES), 0.0)
-
-    def figures(self, answers: Answers, means: Mapping[str, float]) -> dict[str, Figure]:
-        """By name, each metric that the answers have and that has a mean."""
-        with np.errstate(invalid="ignore", divide="ignore"):  # without its only person, a sample has no metric
-            left_out = _joined([answers.weighted(weights) for weights in self._without_each()])
-        unweighted = answers.unweighted()
-        likeness = self._likeness(answers.misses)
-        figures = {}
-        for name, values in left_out.items():
-            if name in means:
-                influences = _influences(values)
-                estimate = Estimate(means[name], float(influences @ influences), unweighted, self._person, likeness)
-                figures[name] = Figure(metric_named(name), estimate, influences)
-        return figures
-
-    # Only programs written against earlier releases use the rest, most of which is a bootstrap.
-
-    def resampled(self, metrics: Callable[[Reals], Metrics]) -> Metrics:
-        """Each metric in each resample. `metrics` takes the transcripts' weights, (resamples, transcripts)."""
-        generator = np.random.default_rng(0)
-        chances = np.full(self.people, 1 / self.people)
-        batches = []
-        for first in range(0, RESAMPLES, self._at_once):
-            times_drawn = generator.multinomial(self.people, chances, min(self._at_once, RESAMPLES - first))
-            batches.append(metrics(times_drawn[:, self._person].astype(float)))
-        return _joined(batches)
-
-    def percentiles(self, values: Reals, people: int | None = None) -> Interval | None:
-        """The interval of resampled values that rest on this many people, or on everyone. None if they all agree."""
-        from scipy.special import ndtr, stdtrit
-
-        if people is None:
-            people = self.people
-        values = values[~np.isnan(values)]
-        if people < 2 or not len(values) or np.ptp(values) < 1e-12:
-            return None
-        tail = ndtr(stdtrit(people - 1, 0.025) * math.sqrt(people / (people - 1)))
-        low, high = np.quantile(values, [tail, 1 - tail])
-        return float(low), float(high)
-
-    def of_answers(self, answers: Answers, means: Mapping[str, float], resampled: Metrics) -> dict[str, Interval]:
-        """The interval of each metric that has both a mean and resamples."""
-        return {name: figure.interval() for name, figure in self.figures(answers, means).items() if name in resampled}
-
-    def of_weighted(self, metric: Callable[[Reals], Reals], mean: float) -> Interval:
-        """The interval of any metric between 0 and 1, given as a function of the transcripts' weights."""
-        if math.isnan(mean):
-            return UNKNOWN
-        resampled = self.resampled(lambda weights: {"metric": metric(weights)})
-        return self.percentiles(resampled["metric"]) or wilson(mean, self.people)
-
-    def of(self, outcomes: Outcomes, means: dict[str, float]) -> dict[str, Interval]:
-        """The interval of each of the usual metrics of two classes."""
-        figures = self.figures(TwoClasses(*outcomes), {name: means[name] for name in USUAL_METRICS})
-        return {name: figure.interval() for name, figure in figures.items()}
-
-
-def _joined(batches: Sequence[Metrics]) -> Metrics:
-    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

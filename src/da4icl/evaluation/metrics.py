@@ -1,23 +1,111 @@
 """Every metric: its formula, and its row of `METRIC_TABLE`.
 
-To add one, write a function of `Weighted` and add a row. It then stands, with its interval, in metrics.csv and
+A formula takes all seeds and many weightings of the transcripts at once. Leaving a person out is a weighting, so a
+whole jackknife is one matrix product.
+
+To add a metric, write a function of `Answers` and add a row. It then stands, with its interval, in metrics.csv and
 subgroups.csv, and for each seed in runs.csv.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from da4icl.evaluation import bounds
-from da4icl.evaluation.bounds import Bounds, Trials
-from da4icl.evaluation.weighted import Counts, Reals, Weighted, auroc, auroc_within, ratio
 from da4icl.target import Classes, ManyClasses, Quantity, Target, TwoClasses
 
-# Gives (resamples, seeds), or their mean over seeds. NaN is a value that is not defined, as where a class is absent.
+Reals = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+
+class Counts(NamedTuple):
+    """The true and false positives, and the false and true negatives. Each is (weightings, seeds)."""
+
+    tp: Reals
+    fp: Reals
+    fn: Reals
+    tn: Reals
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One method's answers beside the truth. `kind` is that of the target, and decides what the arrays hold.
+
+    - Two classes: `truth` and `predicted` are true for the positive class, and `scores` are margins.
+    - Many classes: they index the labels, with -1 for no answer. `scores` are each class's log-odds against the rest.
+    - A number: `predicted` and `scores` are both the estimates. The scores are NaN for a method that has no r.
+    """
+
+    kind: type[Target]
+    truth: NDArray[Any]  # (transcripts,)
+    predicted: NDArray[Any]  # (transcripts, seeds)
+    scores: Reals  # (transcripts, seeds), or for many classes (transcripts, seeds, classes)
+    probabilities: Reals | None = None  # (transcripts, seeds)
+    folds: NDArray[np.int_] | None = None  # (transcripts,), or in repeated cross-validation (transcripts, seeds)
+    weightings: Reals | None = None  # (weightings, transcripts); by default each transcript counts once
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether each seed was cross-validated in folds of its own."""
+        return self.folds is not None and self.folds.ndim == 2
+
+    @cached_property
+    def weights(self) -> Reals:
+        return np.ones((1, len(self.truth))) if self.weightings is None else self.weightings
+
+    def mean(self, values: Reals) -> Reals:
+        """For each weighting, the mean over transcripts of (transcripts, any)."""
+        return self.weights @ values / self.weights.sum(1, keepdims=True)
+
+    @cached_property
+    def is_right(self) -> Flags:
+        """Of classes: whether each answer is right, (transcripts, seeds)."""
+        return self.predicted == self.truth[:, None]
+
+    @cached_property
+    def errors(self) -> Reals:
+        """Of a number: the estimate less the truth, (transcripts, seeds)."""
+        return self.predicted - self.truth[:, None]
+
+    @cached_property
+    def counts(self) -> Counts:
+        """Of two classes: the weighted confusion matrix."""
+        truth = self.truth[:, None]
+        tp = self.weights @ (truth & self.predicted)
+        fp = self.weights @ (~truth & self.predicted)
+        return Counts(tp, fp, fn=self.weights @ truth - tp, tn=self.weights @ ~truth - fp)
+
+    @cached_property
+    def one_against_rest(self) -> list[Self]:
+        """For each class, the answers with that class as the positive one of two."""
+        if issubclass(self.kind, TwoClasses):
+            splits = [(self.truth, self.predicted, self.scores), (~self.truth, ~self.predicted, -self.scores)]
+        else:
+            splits = [(self.truth == k, self.predicted == k, self.scores[..., k]) for k in range(self.scores.shape[2])]
+        return [type(self)(TwoClasses, *split, folds=self.folds, weightings=self.weights) for split in splits]
+
+    def of_seed(self, seed: int) -> Self:
+        """The answers of this seed alone."""
+        names = ["predicted", "scores", "probabilities", *(["folds"] if self.has_repeats else [])]
+        return self._sliced(np.s_[:, [seed]], names)
+
+    def among(self, rows: Flags) -> Self:
+        """The answers for these transcripts alone."""
+        return self._sliced(rows, ["truth", "predicted", "scores", "probabilities", "folds"])
+
+    def _sliced(self, index: Any, names: list[str]) -> Self:
+        arrays = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: array[index] for name, array in arrays.items() if array is not None})
+
+
+# Gives (weightings, seeds), or their mean over seeds. NaN is a value that is not defined, as where a class is absent.
 # None says that these answers lack the metric altogether.
-Formula = Callable[[Weighted], Reals | None]
+Formula = Callable[[Answers], Reals | None]
 
 
 @dataclass(frozen=True)
@@ -36,15 +124,11 @@ class Metric:
     range: tuple[float, float] = (0.0, 1.0)
     chance: Callable[[Target], float] | None = None
     """What guessing scores, where that does not depend on who the queries are."""
-    trials: Callable[[Weighted], Trials] | None = None
-    """A plain share has these, and with them Wilson's interval."""
-    interval: Bounds = bounds.of_any_metric
-    """The formula for the interval of any other metric."""
     is_compared: bool = False
     """Whether differences.csv has it."""
     weighs_classes_equally: bool = False
     """If so, a difference in it is only as certain as the rarest class allows."""
-    terms: Callable[[Weighted], Reals] | None = None
+    terms: Callable[[Answers], Reals] | None = None
     """If it rises with a sum over transcripts, that sum's terms. A difference is then tested by flipping signs."""
 
     @property
@@ -52,109 +136,104 @@ class Metric:
         """The title with its unit."""
         return f"{self.title} (%)" if self.scale == 100 else self.title
 
-    @property
-    def bounds(self) -> Bounds:
-        """The formula for its interval."""
-        return bounds.of_a_share(self.trials) if self.trials else self.interval
-
-    @property
-    def is_between_0_and_1(self) -> bool:
-        return self.range == (0.0, 1.0)
-
     def formula_for(self, kind: type[Target]) -> Formula | None:
         """The formula for this kind of target, or for the nearest kind that it derives from."""
         return next((self.formulas[base] for base in kind.__mro__ if base in self.formulas), None)
 
-    def value(self, kind: type[Target], answers: Weighted) -> Reals | None:
-        """For each resample, the mean over seeds. None if the target or the answers lack the metric."""
-        formula = self.formula_for(kind)
-        values = formula(answers) if formula else None
-        return None if values is None else _mean_over_seeds(values)
+
+def ratio(part: Reals, whole: Reals) -> Reals:
+    """The part over the whole, or NaN where there is no whole."""
+    return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)
 
 
 def _mean_over_seeds(values: Reals) -> Reals:
     return values.mean(1) if values.ndim == 2 else values
 
 
-# Of two classes
+# Of classes
 
 
-def accuracy(answers: Weighted) -> Reals:
+def accuracy(answers: Answers) -> Reals:
     """The share of the answers that is right."""
-    tp, fp, fn, tn = answers.counts
-    return ratio(tp + tn, tp + fp + fn + tn)
+    return answers.mean(answers.is_right.mean(1, keepdims=True))
 
 
-def precision(answers: Weighted) -> Reals:
+def precision(answers: Answers) -> Reals:
     """The share of the positive answers that is right. Never answering positive has precision 0."""
     tp, fp, fn, _ = answers.counts
     return np.where(tp + fn > 0, np.nan_to_num(ratio(tp, tp + fp)), np.nan)
 
 
-def recall(answers: Weighted) -> Reals:
+def recall(answers: Answers) -> Reals:
     """The share of the positive transcripts that is answered positive."""
     tp, _, fn, _ = answers.counts
     return ratio(tp, tp + fn)
 
 
-def specificity(answers: Weighted) -> Reals:
+def specificity(answers: Answers) -> Reals:
     """The share of the negative transcripts that is answered negative."""
     _, fp, _, tn = answers.counts
     return ratio(tn, tn + fp)
 
 
-def balanced_accuracy(answers: Weighted) -> Reals:
-    """The mean of the two classes' recall."""
-    return (recall(answers) + specificity(answers)) / 2
-
-
-def f1(answers: Weighted) -> Reals:
+def f1(answers: Answers) -> Reals:
     """The harmonic mean of precision and recall."""
     tp, fp, fn, _ = answers.counts
     return np.where(tp + fn > 0, ratio(2 * tp, 2 * tp + fp + fn), np.nan)
 
 
-def macro_f1(answers: Weighted) -> Reals:
-    """The mean of the two classes' F1."""
-    tp, fp, fn, tn = answers.counts
-    has_both_classes = (tp + fn > 0) & (tn + fp > 0)
-    return np.where(has_both_classes, ratio(tp, 2 * tp + fp + fn) + ratio(tn, 2 * tn + fp + fn), np.nan)
+def auroc(answers: Answers) -> Reals:
+    """For each weighting, the mean over seeds of the chance that a positive outranks a negative; ties count half."""
+    truth, margins, weights = answers.truth, answers.scores, answers.weights
+    by_transcript = np.ascontiguousarray(weights.T)  # rows are quick to pick and to add
+    positive_weights = by_transcript[truth]
+    negatives = np.flatnonzero(~truth)
+    lowest = np.zeros((len(negatives) + 1, len(weights)))  # the weight of the lowest n negatives
+    wins = np.zeros(len(weights))
+    distinct_seeds = Counter(column.tobytes() for column in margins.T.astype(float))  # most methods' seeds agree
+    for column, times in distinct_seeds.items():
+        scores = np.frombuffer(column)
+        order = negatives[np.argsort(scores[negatives])]
+        np.cumsum(by_transcript[order], 0, out=lowest[1:])
+        beaten = lowest[np.searchsorted(scores[order], scores[truth], "left")]
+        beaten_or_tied = lowest[np.searchsorted(scores[order], scores[truth], "right")]
+        wins += times * np.einsum("pw,pw->w", positive_weights, beaten + beaten_or_tied) / (2 * margins.shape[1])
+    pairs = positive_weights.sum(0) * by_transcript[negatives].sum(0)
+    return ratio(np.where(np.isnan(margins).any(), np.nan, wins), pairs)
 
 
-def area(answers: Weighted) -> Reals:
-    """The area under the ROC curve."""
-    return auroc(answers.truth, answers.scores, answers.weights)
-
-
-def area_within_folds(answers: Weighted) -> Reals | None:
-    """The area under the ROC curve over pairs from one fold, for answers that were cross-validated."""
-    if answers.folds is None:
+def auroc_within_folds(answers: Answers) -> Reals | None:
+    """The AUROC over pairs from one fold, which no difference between the folds' scales can move."""
+    truth, margins, weights, folds = answers.truth, answers.scores, answers.weights, answers.folds
+    if folds is None:
         return None
-    return auroc_within(answers.folds, answers.truth, answers.scores, answers.weights)
+    if answers.has_repeats:
+        repeats = [replace(answers.of_seed(seed), folds=folds[:, seed]) for seed in range(folds.shape[1])]
+        return np.transpose(np.array(list(map(auroc_within_folds, repeats))))
+    # Each fold is ranked wholly above the one before, and the pairs that are won by that alone are taken off again.
+    ranks = np.unique(margins, return_inverse=True)[1].reshape(margins.shape)
+    stacked = np.where(np.isnan(margins), np.nan, ranks + folds[:, None] * margins.size)
+    is_in_fold = folds[:, None] == np.unique(folds)
+    positives = weights @ (is_in_fold & truth[:, None])  # (weightings, folds)
+    negatives = weights @ (is_in_fold & ~truth[:, None])
+    all_wins = auroc(replace(answers, scores=stacked)) * positives.sum(1) * negatives.sum(1)
+    wins_across_folds = (positives * (negatives.cumsum(1) - negatives)).sum(1)
+    return ratio(all_wins - wins_across_folds, (positives * negatives).sum(1)).clip(0, 1)
 
 
-def brier(answers: Weighted) -> Reals | None:
+def brier(answers: Answers) -> Reals | None:
     """The mean squared error of the probability, for answers that have one."""
     if answers.probabilities is None:
         return None
-    squared_errors = np.square(answers.probabilities - answers.truth[:, None]).mean(1)
-    return answers.weights @ squared_errors / answers.weights.sum(1)
-
-
-# Of many classes
-
-
-def share_right(answers: Weighted) -> Reals:
-    """Accuracy, for any number of classes."""
-    return ratio(answers.weights @ answers.right, answers.weights.sum(1))
+    return answers.mean(np.square(answers.probabilities - answers.truth[:, None]))
 
 
 def mean_over_classes(of_two_classes: Formula) -> Formula:
     """The formula that takes each class against the rest. Its mean is NaN where a class is absent."""
 
-    def formula(answers: Weighted) -> Reals | None:
+    def formula(answers: Answers) -> Reals | None:
         by_class = []
-        for one_class in answers.each_class:
+        for one_class in answers.one_against_rest:
             values = of_two_classes(one_class)
             if values is None:
                 return None
@@ -167,92 +246,64 @@ def mean_over_classes(of_two_classes: Formula) -> Formula:
 # Of a number
 
 
-def rmse(answers: Weighted) -> Reals:
+def rmse(answers: Answers) -> Reals:
     """The root of the mean squared error."""
-    return np.sqrt(answers.shares @ answers.errors**2)
+    return np.sqrt(answers.mean(answers.errors**2))
 
 
-def mae(answers: Weighted) -> Reals:
+def mae(answers: Answers) -> Reals:
     """The mean absolute error."""
-    return answers.shares @ np.abs(answers.errors).mean(1)
+    return answers.mean(np.abs(answers.errors))
 
 
-def correlation(answers: Weighted) -> Reals:
+def correlation(answers: Answers) -> Reals:
     """Pearson's r of estimate and truth. It is NaN where either is constant, but for rounding."""
-    shares = answers.shares
     estimates = answers.scores - answers.scores.mean(0)
     truth = (answers.truth - answers.truth.mean())[:, None]
     rounding = 1e-12 * np.square(answers.truth).mean()
 
     def variance(values: Reals) -> Reals:
-        spread = shares @ np.square(values) - np.square(shares @ values)
+        spread = answers.mean(np.square(values)) - np.square(answers.mean(values))
         return np.where(spread > rounding, spread, 0)
 
-    covariance = shares @ (estimates * truth) - (shares @ estimates) * (shares @ truth)
+    covariance = answers.mean(estimates * truth) - answers.mean(estimates) * answers.mean(truth)
     return ratio(covariance, np.sqrt(variance(estimates) * variance(truth))).clip(-1, 1)
-
-
-# The trials of the plain shares
-
-
-def _transcripts(answers: Weighted) -> Trials:
-    return Trials(np.ones(len(answers.truth), bool), len(answers.truth))
-
-
-def _positives(answers: Weighted) -> Trials:
-    return Trials(answers.truth, float(answers.truth.sum()))
-
-
-def _negatives(answers: Weighted) -> Trials:
-    return Trials(~answers.truth, float((~answers.truth).sum()))
-
-
-def _positive_answers(answers: Weighted) -> Trials:
-    return Trials(np.ones_like(answers.truth), float(answers.said.sum(0).mean()))
 
 
 # The terms of the sums over transcripts
 
 
-def _right(answers: Weighted) -> Reals:
-    return answers.right
+def _right(answers: Answers) -> Reals:
+    return answers.is_right.mean(1)
 
 
-def _right_by_class_size(answers: Weighted) -> Reals:
+def _right_by_class_size(answers: Answers) -> Reals:
     _, classes, sizes = np.unique(answers.truth, return_inverse=True, return_counts=True)
-    return answers.right * len(answers.truth) / sizes[classes]
+    return _right(answers) * len(answers.truth) / sizes[classes]
 
 
-def _errors_in_sds(answers: Weighted) -> Reals:
+def _errors_in_sds(answers: Answers) -> Reals:
     return np.abs(answers.errors) / (answers.truth.std() or 1)
 
 
-def _squared_errors(answers: Weighted) -> Reals:
+def _squared_errors(answers: Answers) -> Reals:
     return np.square(_errors_in_sds(answers)).mean(1)
 
 
-def _absolute_errors(answers: Weighted) -> Reals:
+def _absolute_errors(answers: Answers) -> Reals:
     return _errors_in_sds(answers).mean(1)
 
 
 METRIC_TABLE = (
-    Metric(
-        "accuracy",
-        "Accuracy",
-        {TwoClasses: accuracy, ManyClasses: share_right},
-        trials=_transcripts,
-        is_compared=True,
-        terms=_right,
-    ),
-    Metric("precision", "Precision", {TwoClasses: precision}, trials=_positive_answers),
-    Metric("recall", "Recall", {TwoClasses: recall}, trials=_positives),
-    Metric("f1", "F1", {TwoClasses: f1}, interval=bounds.of_f1),
+    Metric("accuracy", "Accuracy", {Classes: accuracy}, is_compared=True, terms=_right),
+    Metric("precision", "Precision", {TwoClasses: precision}),
+    Metric("recall", "Recall", {TwoClasses: recall}),
+    Metric("f1", "F1", {TwoClasses: f1}),
     Metric(
         "balanced_accuracy",
         "Balanced accuracy",
-        {TwoClasses: balanced_accuracy, ManyClasses: mean_over_classes(recall)},
+        {Classes: mean_over_classes(recall)},
         chance=lambda target: 1 / len(target.labels),
-        interval=bounds.of_balanced_accuracy,
         is_compared=True,
         weighs_classes_equally=True,
         terms=_right_by_class_size,
@@ -260,26 +311,22 @@ METRIC_TABLE = (
     Metric(
         "auroc",
         "AUROC",
-        {TwoClasses: area, ManyClasses: mean_over_classes(area)},
+        {TwoClasses: auroc, ManyClasses: mean_over_classes(auroc)},
         scale=1,
         chance=lambda target: 0.5,
-        interval=bounds.of_an_area,
         is_compared=True,
         weighs_classes_equally=True,
     ),
-    Metric("sensitivity", "Sensitivity", {TwoClasses: recall}, trials=_positives),
-    Metric("specificity", "Specificity", {TwoClasses: specificity}, trials=_negatives),
-    Metric(
-        "macro_f1", "Macro-F1", {TwoClasses: macro_f1, ManyClasses: mean_over_classes(f1)}, interval=bounds.of_macro_f1
-    ),
+    Metric("sensitivity", "Sensitivity", {TwoClasses: recall}),
+    Metric("specificity", "Specificity", {TwoClasses: specificity}),
+    Metric("macro_f1", "Macro-F1", {Classes: mean_over_classes(f1)}),
     Metric(
         "auroc_within_folds",
         "AUROC within folds",
-        {TwoClasses: area_within_folds, ManyClasses: mean_over_classes(area_within_folds)},
+        {TwoClasses: auroc_within_folds, ManyClasses: mean_over_classes(auroc_within_folds)},
         scale=1,
-        interval=bounds.of_an_area,
     ),
-    Metric("brier", "Brier score", {TwoClasses: brier}, scale=1, less_is_better=True, interval=bounds.of_a_loss),
+    Metric("brier", "Brier score", {TwoClasses: brier}, scale=1, less_is_better=True),
     Metric(
         "rmse",
         "RMSE",
@@ -287,7 +334,6 @@ METRIC_TABLE = (
         scale=1,
         less_is_better=True,
         range=(0.0, math.inf),
-        interval=bounds.of_an_error(power=2),
         is_compared=True,
         terms=_squared_errors,
     ),
@@ -298,28 +344,11 @@ METRIC_TABLE = (
         scale=1,
         less_is_better=True,
         range=(0.0, math.inf),
-        interval=bounds.of_an_error(power=1),
         is_compared=True,
         terms=_absolute_errors,
     ),
-    Metric(
-        "r",
-        "r",
-        {Quantity: correlation},
-        scale=1,
-        range=(-1.0, 1.0),
-        chance=lambda target: 0,
-        interval=bounds.of_a_correlation,
-        is_compared=True,
-    ),
+    Metric("r", "r", {Quantity: correlation}, scale=1, range=(-1.0, 1.0), chance=lambda target: 0, is_compared=True),
 )
-
-# The result files follow the table's order, but for these, which come first. A new metric need not be named here.
-USUAL_METRICS = ("accuracy", "precision", "recall", "f1", "balanced_accuracy", "auroc", "sensitivity", "specificity")
-_FIRST_ROWS: dict[type, tuple[str, ...]] = {ManyClasses: ("accuracy", "balanced_accuracy", "macro_f1")}
-_FIRST_COLUMNS_OF_RUNS: dict[type, tuple[str, ...]] = {
-    Classes: (*USUAL_METRICS, *Counts._fields, "brier", "auroc_within_folds", "macro_f1")
-}
 
 
 def metric_named(name: str) -> Metric:
@@ -327,29 +356,29 @@ def metric_named(name: str) -> Metric:
     return {metric.name: metric for metric in METRIC_TABLE}[name]
 
 
-def _names(kind: type[Target], first: Mapping[type, tuple[str, ...]]) -> list[str]:
-    """The names that come first for this kind of target, and then those of its other metrics."""
-    names = [name for base in kind.__mro__ for name in first.get(base, ())]
-    names += [metric.name for metric in METRIC_TABLE if metric.formula_for(kind)]
-    return list(dict.fromkeys(names))
-
-
 def metrics_of(kind: type[Target]) -> list[Metric]:
     """The metrics of a kind of target, in the order of the result files."""
-    by_name = {metric.name: metric for metric in METRIC_TABLE}
-    return [by_name[name] for name in _names(kind, _FIRST_ROWS)]
-
-
-def compared_metrics(kind: type[Target]) -> tuple[str, ...]:
-    """The names of the metrics in which two methods are compared."""
-    return tuple(metric.name for metric in metrics_of(kind) if metric.is_compared)
-
-
-def columns_of_runs(kind: type[Target]) -> list[str]:
-    """The columns of runs.csv that hold a seed's figures."""
-    return _names(kind, _FIRST_COLUMNS_OF_RUNS)
+    first = ("accuracy", "balanced_accuracy", "macro_f1") if issubclass(kind, ManyClasses) else ()
+    metrics = [metric for metric in METRIC_TABLE if metric.formula_for(kind)]
+    return sorted(metrics, key=lambda metric: metric.name not in first)
 
 
 def chance_levels(target: Target) -> dict[str, float]:
     """What guessing scores, by the name of each of the target's metrics for which that is known."""
     return {metric.name: metric.chance(target) for metric in metrics_of(type(target)) if metric.chance}
+
+
+def metric_values(answers: Answers) -> dict[str, Reals]:
+    """Each metric that the answers have, by name: for each weighting, its mean over seeds."""
+    by_name = {}
+    for metric in metrics_of(answers.kind):
+        formula = metric.formula_for(answers.kind)
+        if formula and (values := formula(answers)) is not None:
+            by_name[metric.name] = _mean_over_seeds(values)
+    return by_name
+
+
+def metrics_by_seed(answers: Answers) -> dict[str, Reals]:
+    """Each metric that the answers have, by name: its value for each seed."""
+    runs = [metric_values(answers.of_seed(seed)) for seed in range(answers.predicted.shape[1])]
+    return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}

@@ -1,37 +1,71 @@
-"""A set of labelled queries with every method's answers, from which all statistics are taken."""
+"""From a table of predictions to samples: labelled queries with every method's answers and metrics."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from da4icl.evaluation.answers import Answers, Metrics, answers_of
-from da4icl.evaluation.bounds import Interval
-from da4icl.evaluation.intervals import Figure, Intervals
-from da4icl.evaluation.weighted import Flags, Reals
+from da4icl.evaluation.intervals import estimates_of
+from da4icl.evaluation.metrics import Answers, Flags, Reals
 from da4icl.settings import MAJORITY, label_key
-from da4icl.target import Target
+from da4icl.target import Quantity, Target, TwoClasses, against_the_rest
 
 Rows = list[dict[str, Any]]  # of a table, each by column
-FIGURES = ["metric", "mean", "sd", "ci_low", "ci_high", "n", "n_participants", "n_seeds"]
+KEYS = ["corpus", "id"]  # of a transcript
+METRIC_COLUMNS = ["method", "metric", "mean", "sd", "ci_low", "ci_high", "n", "n_participants", "n_seeds"]
 
 
-class Measured(NamedTuple):
-    """One method's answers with their metrics, each by its name."""
+def _folds(table: pd.DataFrame, queries: pd.DataFrame) -> NDArray[np.int_] | None:
+    """The folds that the predictions name, or else the queries. Only where seeds differ has each a column."""
+    source = table if "fold" in table else queries
+    if "fold" not in source or source["fold"].isna().any():
+        return None
+    folds: NDArray[np.int_] = source["fold"].to_numpy(int).reshape(len(queries), -1)
+    return folds if np.ptp(folds, axis=1).any() else folds[:, 0]
 
-    answers: Answers
-    by_seed: Metrics
-    means: dict[str, float]
-    figures: dict[str, Figure]
-    intervals: dict[str, Interval]
 
-    @property
-    def resampled(self) -> Metrics:
-        """Each metric in each resample of a bootstrap. Only programs written against earlier releases use this."""
-        people = next(iter(self.figures.values())).estimate.person
-        return Intervals(people.tolist()).resampled(self.answers.weighted)
+def _is_flat_in_each_fold(estimates: Reals, folds: NDArray[np.int_]) -> bool:
+    by_fold = [estimates[folds == fold] for fold in np.unique(folds)]
+    return len(by_fold) < len(estimates) and not any(map(np.ptp, by_fold))
+
+
+def answers_of(rows: pd.DataFrame, queries: pd.DataFrame, target: Target) -> Answers:
+    """The answers in one method's rows of a table of predictions, in the order of the queries."""
+    seeds = np.unique(rows["seed"])
+    table = rows.set_index(["id", "seed"]).reindex(pd.MultiIndex.from_product([queries["id"], seeds]))
+    if table["predicted"].isna().any():
+        raise ValueError(f"{rows['method'].iloc[0]} has seeds that only some queries have")
+    shape = len(queries), len(seeds)
+    folds = _folds(table, queries)
+    kind = type(target)
+
+    def numbers(columns: str | list[str]) -> Reals:
+        values = table[columns].to_numpy(float)
+        return np.asarray(values.reshape(*shape, *values.shape[1:]))
+
+    if isinstance(target, Quantity):
+        estimates = numbers("predicted")
+        # Estimates that differ only from fold to fold would correlate with the truth by an accident of the split.
+        folds_by_seed = np.broadcast_to(0 if folds is None else folds.reshape(len(queries), -1), shape)
+        is_flat = all(map(_is_flat_in_each_fold, estimates.T, folds_by_seed.T))
+        scores = estimates * (math.nan if is_flat else 1)
+        return Answers(kind, queries["label"].to_numpy(float), estimates, scores, folds=folds)
+
+    labels = pd.Index(target.labels)
+    truth = labels.get_indexer(queries["label"])
+    predicted = labels.get_indexer(table["predicted"]).reshape(shape)  # -1 for an unreadable answer
+    if isinstance(target, TwoClasses):
+        is_positive = truth == 0
+        predicted = np.where(predicted < 0, ~is_positive[:, None], predicted == 0)  # an unreadable answer is wrong
+        is_calibrated = "probability" in table and table["probability"].notna().any()
+        probabilities = numbers("probability") if is_calibrated else None
+        return Answers(kind, is_positive, predicted, numbers("margin"), probabilities, folds)
+    with np.errstate(invalid="ignore"):  # imported answers may come without scores
+        log_odds = against_the_rest(numbers(target.score_columns)).round(12)
+    return Answers(kind, truth, predicted, log_odds, folds=folds)
 
 
 class Sample:
@@ -39,55 +73,49 @@ class Sample:
 
     def __init__(self, queries: pd.DataFrame, answers: dict[str, Answers]) -> None:
         self.queries = queries
+        self.answers = answers
         self.people = _people(queries)
-        self.intervals = Intervals(self.people)
-        self.sizes = {"n": len(queries), "n_participants": self.intervals.people}
-        self.methods = {name: self.measure(answers[name]) for name in answers}
+        self.sizes = {"n": len(queries), "n_participants": len(set(self.people))}
+        self.estimates = {method: estimates_of(answers[method], self.people) for method in answers}  # then by metric
 
     @property
     def corpus(self) -> str:
         """The name of the queries' corpus."""
         return str(self.queries["corpus"].iloc[0])
 
-    def measure(self, answers: Answers) -> Measured:
-        """The metrics of any answers for these queries."""
-        by_seed = answers.by_seed()
-        means = {name: round(float(values.mean()), 12) for name, values in by_seed.items()}
-        figures = self.intervals.figures(answers, means)
-        return Measured(answers, by_seed, means, figures, {name: figure.interval() for name, figure in figures.items()})
-
     def among(self, rows: Flags) -> "Sample":
         """The sample of these queries alone."""
-        answers = {name: measured.answers.among(rows) for name, measured in self.methods.items()}
-        return Sample(self.queries[rows], answers)
+        return Sample(self.queries[rows], {method: answers.among(rows) for method, answers in self.answers.items()})
 
     def metrics(self) -> Rows:
         """A row for each method and metric."""
         rows: Rows = []
-        for method, measured in self.methods.items():
-            for metric, (low, high) in measured.intervals.items():
-                by_seed = measured.by_seed[metric]
+        for method, estimates in self.estimates.items():
+            for metric, estimate in estimates.items():
+                low, high = estimate.interval()
                 rows.append(
                     {
                         "method": method,
                         "metric": metric,
-                        "mean": measured.means[metric],
-                        "sd": _sd_over_seeds(method, by_seed),
+                        "mean": estimate.value,
+                        "sd": _sd_over_seeds(method, estimate.by_seed),
                         "ci_low": round(low, 12),
                         "ci_high": round(high, 12),
-                        "n_seeds": len(by_seed),
+                        "n_seeds": len(estimate.by_seed),
                         **self.sizes,
                     }
                 )
         return rows
 
     def runs(self) -> Rows:
-        """A row for each method and seed."""
+        """A row for each method and seed, which for two classes has the confusion matrix too."""
         rows: Rows = []
-        for method, measured in self.methods.items():
-            columns = measured.by_seed | measured.answers.cells()
-            for seed, figures in enumerate(zip(*columns.values(), strict=True)):
-                rows.append({"method": method, "seed": seed} | dict(zip(columns, figures, strict=True)))
+        for method, answers in self.answers.items():
+            columns = {metric: estimate.by_seed for metric, estimate in self.estimates[method].items()}
+            if issubclass(answers.kind, TwoClasses):
+                columns |= {name: counts.ravel() for name, counts in answers.counts._asdict().items()}
+            for seed, values in enumerate(zip(*columns.values(), strict=True)):
+                rows.append({"method": method, "seed": seed} | dict(zip(columns, values, strict=True)))
         return rows
 
 
@@ -127,13 +155,8 @@ def _sample_of(predictions: pd.DataFrame, queries: pd.DataFrame, target: Target)
     return Sample(queries, answers)
 
 
-Samples = list[tuple[str, list[str], Sample]]  # with its corpus, and the subsets that it stands for
-
-
-def samples(
-    predictions: pd.DataFrame, transcripts: pd.DataFrame, target: Target
-) -> Iterator[tuple[str, list[str], Sample]]:
-    """For each corpus: all its labelled queries, and the disjoint ones. Mostly one sample stands for both."""
+def samples(predictions: pd.DataFrame, transcripts: pd.DataFrame, target: Target) -> Iterator[tuple[list[str], Sample]]:
+    """Each corpus's subsets `all` and `disjoint`, with their sample. Mostly one sample stands for both."""
     for corpus, rows in predictions.groupby("corpus", sort=False):
         labelled = transcripts[(transcripts["corpus"] == corpus) & transcripts["label"].notna()]
         disjoint = labelled[~labelled["overlap"]]
@@ -143,14 +166,4 @@ def samples(
             parts = [(["all"], labelled), (["disjoint"], disjoint)]
         for subsets, queries in parts:
             if len(queries):
-                yield str(corpus), subsets, _sample_of(rows, queries, target)
-
-
-def gathered(every: Samples, rows_of: Callable[[Sample], Rows], columns: list[str]) -> pd.DataFrame:
-    """One table of every sample's rows, each under its corpus and once for each of its subsets."""
-    table: Rows = []
-    for corpus, subsets, sample in every:
-        rows = rows_of(sample)
-        for subset in subsets:
-            table += [{"corpus": corpus, "subset": subset} | row for row in rows]
-    return pd.DataFrame(table, columns=["corpus", "subset", *columns])
+                yield subsets, _sample_of(rows, queries, target)

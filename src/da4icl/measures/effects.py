@@ -1,29 +1,30 @@
-"""How well one number alone tells the truth, over participants: by its AUROC, or for a number by Spearman's ρ."""
+"""How well a word's rate alone tells the truth, over participants: by its AUROC, or for a number by Spearman's ρ.
 
-from collections import defaultdict
+Most people never say most words, so the rates stay sparse and the work grows only with the words that were said.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import singledispatch
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from da4icl.measures.speech import words_in
 from da4icl.retrieval import Transcript
 from da4icl.target import Quantity, Target
 
 Reals = NDArray[np.float64]
+Sparse = Any  # an array of scipy.sparse, which is slow to import
+
+FEWEST_SPEAKERS = 5  # of a word that is used, so that none points to one person
 
 
-@dataclass(frozen=True)
-class People:
+class People(NamedTuple):
     """The participants behind some labelled transcripts. Near-copies count as one person, as visits do."""
 
-    visits: list[list[int]]  # for each person, the places of their transcripts
+    visits: list[list[int]]  # for each person, the indices of their transcripts
     truth: NDArray[Any]  # (people,): the name of each one's class, or their mean value
-
-    def __len__(self) -> int:
-        return len(self.visits)
 
     def means(self, values: Reals) -> Reals:
         """From (transcripts, any) to (people, any): each person's mean over the visits that have a value."""
@@ -35,30 +36,18 @@ class People:
         return means.round(10, out=means)
 
 
-def _visits(transcripts: Sequence[Transcript]) -> list[list[int]]:
-    by_person = defaultdict(list)
-    for place, transcript in enumerate(transcripts):
-        by_person[transcript.group or transcript.id].append(place)
-    return list(by_person.values())
-
-
-@singledispatch
 def people_of(target: Target, transcripts: Sequence[Transcript]) -> People:
     """The transcripts' participants. One whose class changed counts once: in the first class, with its visits."""
-    visits = []
-    labels = []
-    for places in _visits(transcripts):
-        label = transcripts[places[0]].label
-        visits.append([place for place in places if transcripts[place].label == label])
-        labels.append(label)
-    return People(visits, np.array(labels, object))
-
-
-@people_of.register
-def _people_with_values(target: Quantity, transcripts: Sequence[Transcript]) -> People:
-    visits = _visits(transcripts)
-    values = target.truth(transcripts)
-    return People(visits, np.array([values[places].mean() for places in visits]))
+    by_person = defaultdict(list)
+    for index, transcript in enumerate(transcripts):
+        by_person[transcript.group or transcript.id].append(index)
+    visits = list(by_person.values())
+    if isinstance(target, Quantity):
+        values = target.truth(transcripts)
+        return People(visits, np.array([values[indices].mean() for indices in visits]))
+    labels = np.array([transcript.label for transcript in transcripts], object)
+    visits = [[index for index in indices if labels[index] == labels[indices[0]]] for indices in visits]
+    return People(visits, labels[[indices[0] for indices in visits]])
 
 
 def ranks(values: Reals) -> Reals:
@@ -75,79 +64,105 @@ def unit_ranks(values: Reals) -> Reals:
     return np.asarray(centred / np.where(lengths > 0, lengths, 1))
 
 
-@dataclass(frozen=True)
-class Contrast:
-    """What an effect is about. An effect less chance is `weights @ ranked(values)`, so permuting is one product."""
+def _sparse_ranks(rates: Sparse) -> Sparse:
+    """Each column's ranks less the rank that its zeros share, so that zeros stay zeros. No rate is negative."""
+    from scipy.stats import rankdata
 
-    chance: ClassVar[float]
+    ranked = rates.tocsc(copy=True)
+    nonzeros = np.diff(ranked.indptr)
+    column = np.repeat(np.arange(len(nonzeros)), nonzeros)
+    # One ranking serves all columns, since each is put wholly above the one before.
+    stacked = column * ranked.nnz + rankdata(ranked.data, "dense")
+    among_nonzeros = rankdata(stacked) - ranked.indptr[column]
+    ranked.data = among_nonzeros + (ranked.shape[0] - nonzeros[column] - 1) / 2
+    return ranked
 
-    members: NDArray[np.int_]  # the places of the people whom it concerns
-    truth: NDArray[Any]  # (members,)
-    label: str | None = None  # the class that is compared
-    against: str | None = None  # with this one
+
+class Contrast(NamedTuple):
+    """What an effect is about: one class against another, or a number.
+
+    An effect less chance is `weights @ ranked(rates)`, so that permuting the truth costs one product.
+    """
+
+    members: NDArray[np.int_]  # the indices of the people whom it concerns
+    truth: NDArray[Any]  # (members,): whether each is in the class `label`, or their number
+    label: str | None = None
+    against: str | None = None
 
     @property
-    def is_defined(self) -> bool:
-        """Whether the members differ in their truth."""
-        return len(np.unique(self.truth)) > 1
+    def is_of_classes(self) -> bool:
+        return self.label is not None
 
     @property
-    def weights(self) -> Reals:
-        """A weight for each member, which depends on the truth alone."""
-        raise NotImplementedError
-
-    def ranked(self, values: Reals) -> Reals:
-        """The members' values as ranks, (members, any), given (people, any)."""
-        raise NotImplementedError
-
-    def effects(self, values: Reals) -> Reals:
-        """The effect of each column of (people, any)."""
-        return np.round(self.chance + self.weights @ self.ranked(values), 12)
-
-    def among(self, is_kept: NDArray[np.bool_]) -> Self:
-        """The contrast of only some people. `is_kept` has a flag for everyone."""
-        kept = is_kept[self.members]
-        return replace(self, members=self.members[kept], truth=self.truth[kept])
-
-
-class ClassContrast(Contrast):
-    """One class against another. `truth` is true for the first, and the effect is the AUROC."""
-
-    chance = 0.5
+    def chance(self) -> float:
+        return 0.5 if self.is_of_classes else 0.0
 
     @property
     def weights(self) -> Reals:
-        return np.asarray(self.truth / (self.truth.sum() * (~self.truth).sum()))
-
-    def ranked(self, values: Reals) -> Reals:
-        return ranks(values[self.members])
-
-
-class NumberContrast(Contrast):
-    """A number. The effect is Spearman's ρ."""
-
-    chance = 0.0
-
-    @property
-    def weights(self) -> Reals:
+        """A weight for each member. They add up to 0, so the ranks need not be centred."""
+        if self.is_of_classes:
+            return np.asarray((self.truth - self.truth.mean()) / (self.truth.sum() * (~self.truth).sum()))
         return unit_ranks(self.truth)
 
-    def ranked(self, values: Reals) -> Reals:
-        return unit_ranks(values[self.members])
+    def ranked(self, rates: Sparse) -> Sparse:
+        """The members' ranks, (members, words), given everyone's rates."""
+        ranked = _sparse_ranks(rates[self.members])
+        if self.is_of_classes:
+            return ranked
+        lengths = np.sqrt((ranked * ranked).sum(0) - ranked.sum(0) ** 2 / len(self.members))  # once they are centred
+        ranked.data /= np.repeat(np.where(lengths > 0, lengths, np.inf), np.diff(ranked.indptr))
+        return ranked
+
+    def effects(self, rates: Sparse) -> Reals:
+        """Each word's effect."""
+        return np.round(self.chance + self.weights @ self.ranked(rates), 12)
 
 
-@singledispatch
 def contrasts_of(target: Target, people: People) -> list[Contrast]:
-    """Each class against the last, where both have someone."""
-    *others, last = target.labels
-    contrasts: list[Contrast] = []
-    for label in others:
-        members = np.flatnonzero((people.truth == label) | (people.truth == last))
-        contrasts.append(ClassContrast(members, people.truth[members] == label, label, last))
-    return [contrast for contrast in contrasts if contrast.is_defined]
+    """Each class against the last, or the number. A contrast whose members all have one truth is left out."""
+    contrasts = [Contrast(np.arange(len(people.truth)), people.truth)] if isinstance(target, Quantity) else []
+    for label in target.labels[:-1]:
+        members = np.flatnonzero((people.truth == label) | (people.truth == target.labels[-1]))
+        contrasts.append(Contrast(members, people.truth[members] == label, label, target.labels[-1]))
+    return [contrast for contrast in contrasts if len(np.unique(contrast.truth)) > 1]
 
 
-@contrasts_of.register
-def _contrast_of_a_number(target: Quantity, people: People) -> list[Contrast]:
-    contrast = NumberContrast(np.arange(len(people)), people.truth)
-    return [contrast] if contrast.is_defined else []
+def _rates(transcript: Transcript) -> dict[str, float]:
+    """How often the transcript has each of its words, per 100 words."""
+    words = words_in(transcript)
+    return {word: 100 * count / len(words) for word, count in Counter(words).items()}
+
+
+def word_rates(transcripts: Sequence[Transcript], words: Sequence[str]) -> Reals:
+    """The rates of a few words, (transcripts, words)."""
+    return np.array([[rates.get(word, 0) for word in words] for rates in map(_rates, transcripts)], float)
+
+
+def common_words(transcripts: Sequence[Transcript], people: People) -> tuple[list[str], Sparse]:
+    """The words that enough people said, in alphabetical order, and each person's mean rates, (people, words)."""
+    from scipy.sparse import csc_array
+    from sklearn.feature_extraction import DictVectorizer
+
+    def summed_rates(visits: list[int]) -> Counter[str]:
+        totals: Counter[str] = Counter()
+        for index in visits:
+            totals.update(_rates(transcripts[index]))
+        return totals
+
+    vectorizer = DictVectorizer()
+    rates = csc_array(vectorizer.fit_transform(map(summed_rates, people.visits)))
+    visit_counts = np.array(list(map(len, people.visits)))
+    rates.data = (rates.data / visit_counts[rates.indices]).round(10)  # so that equal rates tie
+    common = np.flatnonzero(np.diff(rates.indptr) >= FEWEST_SPEAKERS)
+    return [vectorizer.feature_names_[column] for column in common], rates[:, common]
+
+
+def strongest_words(transcripts: Sequence[Transcript], target: Target, count: int) -> list[str]:
+    """The common words whose effects lie farthest from chance in these labelled transcripts. Ties go by spelling."""
+    people = people_of(target, transcripts)
+    contrasts = contrasts_of(target, people)
+    if not contrasts:
+        return []
+    words, rates = common_words(transcripts, people)
+    distances = np.max([np.abs(contrast.effects(rates) - contrast.chance) for contrast in contrasts], 0).round(10)
+    return [words[column] for column in np.argsort(-distances, kind="stable")[:count]]

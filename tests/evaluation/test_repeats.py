@@ -1,4 +1,4 @@
-"""`redraw_folds`: each seed has folds of its own, and nothing crosses from one draw to another."""
+"""`redraw_folds`: each seed has folds of its own, and nothing crosses from one repeat to another."""
 
 import json
 from dataclasses import replace
@@ -28,8 +28,8 @@ from da4icl.commands.check import check
 from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
-from da4icl.evaluation import splitting
-from da4icl.evaluation.splitting import Splitting, assign_folds
+from da4icl.evaluation import design
+from da4icl.evaluation.design import Splitting, assign_folds
 from da4icl.pipeline.plan import costs
 from da4icl.retrieval import Transcript
 
@@ -55,18 +55,18 @@ def in_the_folds_of(table, seed):
 
 @settings(max_examples=20)
 @given(st.lists(st.integers(1, 3), min_size=20, max_size=40), st.integers(2, 5))
-def test_every_draw_keeps_people_whole_and_classes_even(visits, folds):
+def test_every_repeat_keeps_people_whole_and_classes_even(visits, folds):
     people = [
         Transcript("c", f"{person}-{visit}", "", None if visit == 2 else ["AD", "HC"][person % 2], str(person))
         for person, count in enumerate(visits)
         for visit in range(count)
     ]
     people += [Transcript("c", f"unlabelled {number}", "", None, f"u{number // 2}") for number in range(20)]
-    draws = [assign_folds(people, ("AD", "HC"), Splitting(folds, None, draw)) for draw in range(4)]
-    assert draws[0] == assign_folds(people, ("AD", "HC"), Splitting(folds, None))
+    repeats = [assign_folds(people, ("AD", "HC"), Splitting(folds, None, seed)) for seed in range(4)]
+    assert repeats[0] == assign_folds(people, ("AD", "HC"), Splitting(folds, None))
     for ids in (slice(None, -20), slice(-20, None)):
-        assert len({tuple(numbers.values())[ids] for numbers in draws}) == 4
-    for numbers in draws:
+        assert len({tuple(numbers.values())[ids] for numbers in repeats}) == 4
+    for numbers in repeats:
         table = pd.DataFrame([{"group": t.group, "label": t.label, "fold": numbers[t.id]} for t in people])
         assert (table.groupby("group")["fold"].nunique() == 1).all()
         counts = pd.crosstab(table["fold"], table["label"])
@@ -103,7 +103,7 @@ def test_each_seed_gives_what_a_plain_run_in_its_folds_would(llama):
         explain(moved, name="recipe", seed=2)
 
 
-def test_a_draw_trains_its_own_seed_alone(encoder):
+def test_a_repeat_trains_its_own_seed_alone(encoder):
     make_cohort(NO_MODEL, 20, folds=2, seeds=2, redraw_folds=True)
     configure(methods=[{"use": "spz", "encoder": str(encoder), "epochs": 1}])
     redrawn = predictions_of()
@@ -114,7 +114,7 @@ def test_a_draw_trains_its_own_seed_alone(encoder):
     assert of_seed(predictions_of(**in_the_folds_of(redrawn, 1)), 1).equals(of_seed(redrawn, 1))
 
 
-def test_draws_share_the_memo_and_the_jobs(llama):
+def test_repeats_share_the_cache_and_the_jobs(llama):
     make_cohort(llama, methods=[RECIPE, "icl-zero"])
     jobs = len(plan_of().nodes)
     assert run_here("infer")[1] > 0
@@ -128,7 +128,7 @@ def test_draws_share_the_memo_and_the_jobs(llama):
     assert second == pytest.approx(one, rel=0.2)
 
 
-def test_the_estimate_counts_one_seeds_work_in_each_draw(llama):
+def test_the_estimate_counts_one_seeds_work_in_each_repeat(llama):
     make_cohort(llama, methods=["icl-random", "lora-cls", "da4icl", "probe"], redraw_folds=True)
     run_here("validate")
     sizes = plan_of().validate.facts["sizes"]
@@ -171,7 +171,7 @@ def test_the_result_files_keep_their_shape():
     assert metrics["sd"].tolist() == pytest.approx([runs["auroc"].std(), 0]) and runs["auroc"].std() > 0
 
 
-def test_there_is_no_test_over_draws(llama):
+def test_there_is_no_test_over_repeats(llama):
     methods = [{"use": "icl-zero", "temperature": 100}, "tfidf"]
     make_study(llama, 12, 12, methods=methods, folds=2, seeds=6, redraw_folds=True)
     tests = statistics("comparisons").query("subset == 'all'").set_index("corpus")[["p_t", "p_wilcoxon"]]
@@ -194,15 +194,15 @@ def test_a_number_is_redrawn_with_visits_and_copies_together():
         pd.testing.assert_frame_equal(of_seed(plain, 0), of_seed(statistics(name), 1))
 
 
-def test_with_the_draws_fixed_a_label_changes_nothing_in_its_own_fold(monkeypatch):
+def test_with_the_folds_fixed_a_label_changes_nothing_in_its_own_fold(monkeypatch):
     make_cohort(NO_MODEL, methods=[{"use": "tfidf", "calibrate": True}], seeds=3, redraw_folds=True)
     before = predictions_of()
     cohort = transcripts("support", 24)
-    numbers = splitting.fold_numbers
+    numbers = design.fold_numbers
     # Folds are stratified, so they are drawn from the labels as they were.
     as_before = {transcript.id: transcript.label for transcript in cohort}
     monkeypatch.setattr(
-        splitting,
+        design,
         "fold_numbers",
         lambda known, *rest: numbers([replace(t, label=as_before[t.id]) for t in known], *rest),
     )
@@ -242,14 +242,14 @@ def test_what_cannot_be_redrawn_is_refused(config, message):
     assert not parse_settings({"folds": 3} | config).redraw_folds
 
 
-def test_a_later_draw_that_leaves_too_few_is_refused_before_any_work(monkeypatch):
+def test_a_later_repeat_that_leaves_too_few_is_refused_before_any_work(monkeypatch):
     make_cohort(NO_MODEL, 20, methods=[{"use": "tfidf", "calibrate": True}], folds=2, seeds=2, redraw_folds=True)
-    numbers = splitting.fold_numbers
+    numbers = design.fold_numbers
 
     def lopsided(known, labels, folds, seed):
         return [int(n >= 12) for n in range(len(known))] if seed else numbers(known, labels, folds, seed)
 
-    monkeypatch.setattr(splitting, "fold_numbers", lopsided)
+    monkeypatch.setattr(design, "fold_numbers", lopsided)
     with pytest.raises(StudyError, match="with fold 0 of seed 1 held out"):
         run_here("validate")
     run_here("validate", seeds=1)
