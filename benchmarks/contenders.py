@@ -12,7 +12,7 @@ from plain import PlainLoop
 from workload import GAMMA, LABELS, Workload
 
 from da4icl.engine.engine import Engine
-from da4icl.engine.layers import decoder_blocks
+from da4icl.engine.layers import decoder_layers
 from da4icl.methods.anchored import Anchored
 from da4icl.methods.fitting.steps import score_together
 from da4icl.methods.prompting.embedding import embed, mean_norms
@@ -78,14 +78,14 @@ def plain_loop(model: Any, work: Workload, meter: Meter, sample: int) -> Result:
 
 
 def engine(model: Any, work: Workload, meter: Meter, order: str) -> Result:
-    """(c), from a cold memo. A tenth of the queries is also scored by itself, to show how cost grows."""
+    """(c), from a cold cache. A tenth of the queries is also scored by itself, to show how cost grows."""
     method = Anchored(name="da4icl", use="da4icl", order=order, seeds=work.seeds, gamma=GAMMA)
-    with tempfile.TemporaryDirectory() as memo:
+    with tempfile.TemporaryDirectory() as cache:
 
-        def with_cold_memo(name: str) -> FrozenModel:
-            return FrozenModel(work.prompter(), Engine(lambda: model, name, Path(memo)), work.model.rounds_coarsely)
+        def with_cold_cache(name: str) -> FrozenModel:
+            return FrozenModel(work.prompter(), Engine(lambda: model, name, Path(cache)), work.model.rounds_coarsely)
 
-        frozen = with_cold_memo("whole")
+        frozen = with_cold_cache("whole")
         with meter.phase("embed"):
             support = embed(frozen, work.support)
             queries = embed(frozen, work.queries)
@@ -95,7 +95,7 @@ def engine(model: Any, work: Workload, meter: Meter, order: str) -> Result:
             main_index = build_index(task, method.main_index)
             prepared = Prepared(main_index, sub_index, extract_vectors(task, sub_index, mean_norms(support)))
         if order == "listed":
-            tenth = replace(task, queries=task.queries[::10], frozen=with_cold_memo("tenth"))
+            tenth = replace(task, queries=task.queries[::10], frozen=with_cold_cache("tenth"))
             embed(tenth.model, work.support[:1])  # the model's first job checks prefix reuse; keep that out
             with meter.phase("tenth"):
                 score_together(tenth, [(method, prepared)])
@@ -122,9 +122,9 @@ def _product_rate(model: Any, meter: Meter, shapes: Counter[tuple[int, ...]], ro
 
 @torch.inference_mode()
 def matrix_products(model: Any, work: Workload, meter: Meter, rounds: int) -> Result:
-    """(d): FLOP/s of one block's linear layers alone, at the best of several numbers of rows, once a round."""
-    block = decoder_blocks(model)[0]
-    shapes = Counter(tuple(layer.weight.shape) for layer in block.modules() if isinstance(layer, torch.nn.Linear))
+    """(d): FLOP/s of one decoder layer's weights alone, at the best of several numbers of rows, once a round."""
+    layer = decoder_layers(model)[0]
+    shapes = Counter(tuple(part.weight.shape) for part in layer.modules() if isinstance(part, torch.nn.Linear))
     row_counts = (512, 2048) if model.device.type == "cpu" else (2048, 8192)
     rates = []
     for _ in range(rounds):

@@ -13,7 +13,7 @@ import torch
 
 ROOT = Path(__file__).parents[1]
 FULL_OPTIONS = ["--size", "full"]
-TINY_OPTIONS = ["--blocks", "4", "--size", "quick", "--batch-tokens", "4096"]
+TINY_OPTIONS = ["--layers", "4", "--size", "quick", "--batch-tokens", "4096"]
 
 
 def succeeds(*arguments: str) -> bool:
@@ -25,9 +25,9 @@ def succeeds(*arguments: str) -> bool:
 
 def main() -> None:
     started = time.monotonic()
-    has_card = torch.cuda.is_available()
-    model, options = ("random-8b", FULL_OPTIONS) if has_card else ("random-tiny", TINY_OPTIONS)
-    print(f"{'A' if has_card else 'No'} CUDA card is usable here: the benchmark takes {model}.", flush=True)
+    has_gpu = torch.cuda.is_available()
+    model, options = ("random-8b", FULL_OPTIONS) if has_gpu else ("random-tiny", TINY_OPTIONS)
+    print(f"{'A' if has_gpu else 'No'} CUDA GPU is usable here: the benchmark takes {model}.", flush=True)
     tests_pass = succeeds("-m", "pytest", "-q", "tests/gpu")
     # The benchmark runs after a failed test too, since a turn on a GPU is hard to come by.
     benchmark_passes = succeeds("benchmarks/speed.py", "--model", model, *options, *sys.argv[1:])

@@ -17,7 +17,7 @@ from workload import GAMMA, LABELS, Workload
 
 from da4icl import anchoring, retrieval
 from da4icl.engine.devices import attention_for_any_length
-from da4icl.engine.layers import block_states, decoder_blocks
+from da4icl.engine.layers import decoder_layers, hidden_states_of
 from da4icl.retrieval import Transcript
 
 Places = tuple[Tensor, Tensor]  # the rows and the positions of some tokens in a batch
@@ -37,8 +37,8 @@ class PlainLoop:
     def __init__(self, model: Any, work: Workload, batch_tokens: int) -> None:
         self.model = model
         self.prompter = work.prompter()
-        self.blocks = decoder_blocks(model)
-        self.gamma = anchoring.gamma_by_block(GAMMA, len(self.blocks))
+        self.layers = decoder_layers(model)
+        self.gamma = anchoring.gamma_by_block(GAMMA, len(self.layers))
         self.batch_tokens = batch_tokens
         self.support: dict[str, Transcript] = {}
         self.mu = torch.empty(0)
@@ -60,12 +60,12 @@ class PlainLoop:
             yield Batch(numbers, torch.tensor(ids, dtype=torch.long, device=self.model.device), last_tokens)
 
     @torch.inference_mode()
-    def _run(self, batch: Batch, at_block: Callable[[int, Tensor], Any]) -> Tensor:
-        """The final states at the last tokens. `at_block` gets each block's number and states."""
+    def _run(self, batch: Batch, at_layer: Callable[[int, Tensor], Any]) -> Tensor:
+        """The final states at the last tokens. `at_layer` gets each layer's number and states."""
         final_states = None
 
-        def after_block(number: int, module: Any, inputs: Any, output: Any) -> None:
-            at_block(number, block_states(output))
+        def after_layer(number: int, module: Any, inputs: Any, output: Any) -> None:
+            at_layer(number, hidden_states_of(output))
 
         def before_head(head: Any, inputs: tuple[Tensor]) -> Tensor:
             nonlocal final_states
@@ -73,26 +73,26 @@ class PlainLoop:
             return final_states[:, None]
 
         with ExitStack() as hooks, attention_for_any_length():
-            for number, block in enumerate(self.blocks):
-                hooks.enter_context(block.register_forward_hook(partial(after_block, number)))
+            for number, layer in enumerate(self.layers):
+                hooks.enter_context(layer.register_forward_hook(partial(after_layer, number)))
             hooks.enter_context(self.model.get_output_embeddings().register_forward_pre_hook(before_head))
             self.model(input_ids=batch.ids, use_cache=False)
         return final_states.float()
 
     def _phis_and_norms(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Each prompt's φ, and the norms of its states: (prompts, width) and (prompts, blocks, tokens)."""
+        """Each prompt's φ, and the norms of its states: (prompts, width) and (prompts, layers, tokens)."""
         norms = []
         phis = self._run(batch, lambda _, h: norms.append(h.float().norm(dim=-1)))
         return phis, torch.stack(norms, 1)
 
     def _last_states(self, batch: Batch) -> Tensor:
-        """h(ℓ) at each prompt's last token: (prompts, blocks, width)."""
+        """h(ℓ) at each prompt's last token: (prompts, layers, width)."""
         states = []
         self._run(batch, lambda _, h: states.append(h[batch.last_tokens].float()))
         return torch.stack(states, 1)
 
     def embed(self, transcripts: Sequence[Transcript]) -> tuple[list[Transcript], Tensor]:
-        """The transcripts with their φ and length, and the mean norm of their states at each block."""
+        """The transcripts with their φ and length, and the mean norm of their states at each layer."""
         prompts = [self.prompter.build([], transcript).tokens for transcript in transcripts]
         embedded = list(transcripts)
         text_norms = []
@@ -116,7 +116,7 @@ class PlainLoop:
         return [self.support[demo.id] for demo in retrieval.arrange(pairs, order, float)]
 
     def vectors(self, demos: Sequence[Transcript], order: str) -> dict[str, Tensor]:
-        """Each demo's task vector, (blocks, width), by its id."""
+        """Each demo's task vector, (layers, width), by its id."""
         prompts = [self.prompter.build(self.demos(demo, order), demo, as_demo=True).tokens for demo in demos]
         vectors = {}
         for batch in self._batches(prompts):
@@ -124,8 +124,8 @@ class PlainLoop:
                 vectors[demos[number].id] = vector
         return vectors
 
-    def _anchor(self, anchors: Places, v: Tensor, block: int, h: Tensor) -> None:
-        h[anchors] = anchoring.project(h[anchors].float(), v[block], self.mu[block], self.gamma[block]).to(h.dtype)
+    def _anchor(self, anchors: Places, v: Tensor, layer: int, h: Tensor) -> None:
+        h[anchors] = anchoring.project(h[anchors].float(), v[layer], self.mu[layer], self.gamma[layer]).to(h.dtype)
 
     def margins(self, queries: Sequence[Transcript], order: str, vectors: dict[str, Tensor]) -> dict[str, float]:
         """Each query's margin with its demos anchored, by its id."""

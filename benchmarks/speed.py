@@ -86,7 +86,7 @@ def _job_costs(results: dict[str, Result], work: Workload) -> dict[str, Phase]:
 
 def print_workload(work: Workload) -> None:
     print(
-        f"{work.model.name}, {work.card.blocks} blocks, {work.model.dtype}, {devices.use_cpus(None)} threads on "
+        f"{work.model.name}, {work.info.blocks} layers, {work.model.dtype}, {devices.use_cpus(None)} threads on "
         f"{devices.device_name(torch.device(work.device))} ({platform.machine()}), torch {torch.__version__}\n"
         f"{len(work.support)} support transcripts, {len(work.queries)} queries, {work.seeds} seeds\n"
     )
@@ -168,7 +168,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--support", type=Path, help="a CSV with id, label and text (default: random words)")
     parser.add_argument("--queries", type=Path, help="likewise")
     parser.add_argument("--model", default=ModelSettings().name, help=f"a hub name, a folder, {' or '.join(SHAPES)}")
-    parser.add_argument("--blocks", type=int, default=32, help="the depth of a random model")
+    parser.add_argument("--layers", type=int, default=32, help="the depth of a random model")
     parser.add_argument("--batch-tokens", type=int, help="of the plain loop (default: 16,384; on a CPU, no batches)")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--dtype", default="auto", choices=["auto", "float32", "bfloat16", "float16"])

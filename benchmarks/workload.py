@@ -15,9 +15,9 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 from da4icl.config.study import Settings
 from da4icl.corpus.formats.cleaning import normalise
 from da4icl.engine import devices
-from da4icl.engine.card import describe
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import LockedModel, ModelLock
+from da4icl.engine.model_info import describe
 from da4icl.prompt import ModelCard, Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
@@ -62,22 +62,22 @@ def _texts(corpus: str, path: Path | None, count: int) -> list[Transcript]:
     return in_turn[:count]
 
 
-def _llama(shape: Shape, blocks: int) -> LlamaConfig:
+def _llama(shape: Shape, layers: int) -> LlamaConfig:
     return LlamaConfig(
         vocab_size=shape.vocabulary,
         hidden_size=shape.width,
         intermediate_size=shape.feed_forward_width,
-        num_hidden_layers=blocks,
+        num_hidden_layers=layers,
         num_attention_heads=shape.heads,
         num_key_value_heads=shape.key_heads,
         max_position_embeddings=131072,
     )
 
 
-def _random_card(shape: Shape, blocks: int) -> ModelCard:
-    """As much of a card as prompts need."""
+def _random_info(shape: Shape, layers: int) -> ModelCard:
+    """As much of a model's description as prompts need."""
     return ModelCard(
-        blocks=blocks,
+        blocks=layers,
         width=shape.width,
         cache_width=0,
         context=None,
@@ -106,7 +106,7 @@ class Workload:
     support: list[Transcript]
     queries: list[Transcript]
     model: LockedModel
-    card: ModelCard
+    info: ModelCard
     tokenizer: str  # as JSON
     device: str
     seeds: int
@@ -124,25 +124,25 @@ class Workload:
             batch_tokens = 0 if device.type == "cpu" else BATCH_TOKENS
         if options.model in SHAPES:
             model = LockedModel(options.model, "", dtype, is_folder=False)
-            card = _random_card(SHAPES[options.model], options.blocks)
+            info = _random_info(SHAPES[options.model], options.layers)
             tokenizer = _word_tokenizer(support + queries)
         else:
             model = ModelLock().pin(ModelSettings(name=options.model, dtype=dtype))
-            card, tokenizer = describe(model, chat_template=True, answer_turn="user")
-        return cls(support, queries, model, card, tokenizer, str(device), options.seeds, batch_tokens)
+            info, tokenizer = describe(model, chat_template=True, answer_turn="user")
+        return cls(support, queries, model, info, tokenizer, str(device), options.seeds, batch_tokens)
 
     def prompter(self) -> Prompter:
         """A prompter with the default templates and labels."""
         defaults = Settings()
         labels = {label.name: label.text for label in defaults.labels}
-        return Prompter(self.card, Tokenizer.from_str(self.tokenizer), defaults.prompt, labels)
+        return Prompter(self.info, Tokenizer.from_str(self.tokenizer), defaults.prompt, labels)
 
     def load(self) -> Any:
         """The Transformers model. Random weights are the same in every process."""
         if self.model.name not in SHAPES:
-            return load_model(self.model, self.device, None, self.card.parameters)
+            return load_model(self.model, self.device, None, self.info.parameters)
         devices.use_cpus(None)
         torch.manual_seed(0)
-        config = _llama(SHAPES[self.model.name], self.card.blocks)
+        config = _llama(SHAPES[self.model.name], self.info.blocks)
         with torch.device(self.device):
             return AutoModelForCausalLM.from_config(config, dtype=getattr(torch, self.model.dtype)).eval()

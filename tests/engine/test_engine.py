@@ -1,4 +1,4 @@
-"""Prefix reuse, the memo, and what happens when the model or the disk fails."""
+"""Prefix reuse, the cache, and what happens when the model or the disk fails."""
 
 from dataclasses import replace
 from unittest.mock import patch
@@ -15,14 +15,11 @@ from studies import counting_tokens
 from trees import CHANGES, LOGITS, a_pass, assert_reads_as_alone, passes, plain_run, sampled
 
 from da4icl.anchoring import gamma_by_block
-from da4icl.engine import memo
-from da4icl.engine.attention import kernels
+from da4icl.engine import attention, cache, runner
+from da4icl.engine.cache import ArrayStore
 from da4icl.engine.engine import Engine
-from da4icl.engine.memo import Memo
-from da4icl.engine.passes import Edit, FinalState, Generation, Pass
-from da4icl.engine.running import runner
-from da4icl.engine.running.runner import Runner
-from da4icl.engine.tree import walk
+from da4icl.engine.passes import Edit, FinalState, Generation, Pass, walk
+from da4icl.engine.runner import Runner
 from da4icl.errors import StudyError
 from da4icl.methods.prompting.questions import read_answer
 
@@ -50,7 +47,7 @@ def test_equal_tokens_under_different_edits_part_at_the_edit(other):
 
 @pytest.mark.parametrize("family", ["mistral", "gemma2", "llama"])
 def test_prompts_longer_than_one_run_of_rows(family, model_of, tmp_path):
-    tokens = np.random.default_rng(0).integers(10, 500, 3 * kernels.ROWS)
+    tokens = np.random.default_rng(0).integers(10, 500, 3 * attention.ROWS)
     batch = [a_pass(tokens), a_pass([*tokens[:300], *tokens[:280]], (310, 0))]
     ref = Reference(model_of(family))
     for run, (value,) in zip(batch, engine_for(model_of(family), tmp_path).run(batch), strict=True):
@@ -66,7 +63,7 @@ def test_equal_passes_and_shared_prefixes_run_once(llama, tmp_path):
     assert sum(tokens) == engine.tokens - before == 23
 
 
-def test_a_full_memo_loads_no_weights_and_holds_no_tokens(llama, tmp_path):
+def test_a_full_cache_loads_no_weights_and_holds_no_tokens(llama, tmp_path):
     run = a_pass(range(100, 140))
     first = engine_for(llama, tmp_path).run([run])
     again = Engine(pytest.fail, [str(llama), "torch.float32", "cpu"], tmp_path).run([run])
@@ -76,27 +73,27 @@ def test_a_full_memo_loads_no_weights_and_holds_no_tokens(llama, tmp_path):
 
 def test_the_earliest_duplicate_wins(tmp_path):
     for value in (1, 2):
-        writer = Memo(tmp_path)
+        writer = ArrayStore(tmp_path)
         writer.add(bytes(16), np.array([value], np.float32))
         writer.flush()
-    assert Memo(tmp_path).find({bytes(16), b"x" * 16}) == {bytes(16): [1]}
+    assert ArrayStore(tmp_path).find({bytes(16), b"x" * 16}) == {bytes(16): [1]}
 
 
 def test_a_shard_damaged_anywhere_gives_no_wrong_value(tmp_path):
-    writer = Memo(tmp_path)
+    writer = ArrayStore(tmp_path)
     writer.add(b"k" * 16, np.arange(3, dtype=np.float32))
     writer.flush()
     (shard,) = tmp_path.glob("*.npz")
     data = shard.read_bytes()
-    assert Memo(tmp_path).find({b"k" * 16})
+    assert ArrayStore(tmp_path).find({b"k" * 16})
     for at in range(0, len(data), 7):
         for damaged in (data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]):
             shard.write_bytes(damaged)
-            assert not Memo(tmp_path).find({b"k" * 16})
+            assert not ArrayStore(tmp_path).find({b"k" * 16})
 
 
 def test_finished_passes_reach_the_disk_while_the_job_runs(llama, tmp_path, monkeypatch):
-    monkeypatch.setattr(memo, "FLUSH_SECONDS", -1)
+    monkeypatch.setattr(cache, "FLUSH_SECONDS", -1)
     engine_for(llama, tmp_path).run([a_pass([n, 11, 12]) for n in range(20, 25)])
     assert len(list(tmp_path.rglob("*.npz"))) == 5
 
@@ -133,14 +130,14 @@ def test_overflow_says_what_to_do_and_is_not_remembered(llama, tmp_path):
 
 def test_the_first_job_catches_reuse_that_is_not_exact(llama, ref, tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO")
-    monkeypatch.setattr(kernels, "_triangle", lambda columns, *_: torch.zeros(kernels.ROWS, columns))
+    monkeypatch.setattr(attention, "_triangle", lambda columns, *_: torch.zeros(attention.ROWS, columns))
     batch = [a_pass([*range(10, 30), n]) for n in (1, 2)]
     for run, (value,) in zip(batch, engine_for(llama, tmp_path).run(batch), strict=True):
         np.testing.assert_allclose(value[:2], plain_run(ref, run)[0][[5, 6]], atol=1e-4)
     assert "did not match a cache-free one" in caplog.text
 
 
-def test_a_block_that_is_skipped_cannot_lose_an_edit_in_silence(llama):
+def test_a_layer_that_is_skipped_cannot_lose_an_edit_in_silence(llama):
     model = Reference(llama).model
     model.model.layers[2] = model.model.layers[1]
     with pytest.raises(StudyError, match="edits would be lost"):

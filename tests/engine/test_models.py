@@ -18,9 +18,9 @@ from transformers.integrations import hub_kernels
 
 from da4icl.config.loading import parse_settings
 from da4icl.engine import devices, loading
-from da4icl.engine.card import describe
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
+from da4icl.engine.model_info import describe
 from da4icl.errors import StudyError
 from da4icl.pipeline.plan.fingerprints import fetch
 from da4icl.settings import ModelSettings
@@ -77,7 +77,7 @@ def test_a_cluster_run_does_not_take_the_login_nodes_dtype_and_keeps_its_own(hub
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [((7, 5), "float16"), ((8, 0), "bfloat16")])
-def test_a_card_without_bfloat16_gets_float16(monkeypatch, capability, dtype):
+def test_a_gpu_without_bfloat16_gets_float16(monkeypatch, capability, dtype):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     assert devices.best_dtype(torch.device("cuda")) == dtype
 

@@ -13,10 +13,10 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 from da4icl.commands.check import check
 from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings
-from da4icl.engine import quantizing
-from da4icl.engine.card import describe
+from da4icl.engine import loading
 from da4icl.engine.loading import load_model, parameter_counts
 from da4icl.engine.lock import LockedModel, ModelLock
+from da4icl.engine.model_info import describe
 from da4icl.errors import StudyError
 from da4icl.settings import ModelSettings
 
@@ -54,7 +54,7 @@ def test_four_bits_give_transformers_own_margins_under_keys_of_their_own():
     plain = AutoModelForCausalLM.from_pretrained(
         "model", quantization_config=config, device_map="cpu", use_kernels=False
     )
-    quantizing.keep_dtype(plain)
+    loading.keep_dtype(plain)
     with torch.no_grad():
         positive, negative = plain(torch.tensor([shown["token_ids"]])).logits[0, -1, shown["label_token_ids"]]
     assert shown["margin"] == pytest.approx(float(positive - negative), abs=1e-3) and shown["quantize"] == "4bit"
@@ -71,9 +71,10 @@ def test_eight_bits_stay_near_and_have_their_noise_measured():
 
 @pytest.mark.parametrize(("quantize", "gigabytes"), [("none", 16.06), ("8bit", 9.52), ("4bit", 6.03)])
 def test_the_size_of_llama_8b(quantize, gigabytes):
-    counts, model = parameter_counts(tiny.tf.LlamaConfig(**LLAMA_8B)), LockedModel("", "", "bfloat16", False, quantize)
+    counts = parameter_counts(loading.without_weights(tiny.tf.LlamaConfig(**LLAMA_8B)))
+    model = LockedModel("", "", "bfloat16", False, quantize)
     assert counts == (8_030_261_248, 32 * 218_103_808, 0)
-    assert quantizing.weight_bytes(model, *counts, None) / 1e9 == pytest.approx(gigabytes, abs=0.01)
+    assert loading.weight_bytes(model, *counts, None) / 1e9 == pytest.approx(gigabytes, abs=0.01)
 
 
 def test_a_checkpoint_that_comes_quantised_is_sized_as_it_is_stored_and_runs():
@@ -82,7 +83,7 @@ def test_a_checkpoint_that_comes_quantised_is_sized_as_it_is_stored_and_runs():
     card, _ = describe(pinned("small"), True)
     counts = card.parameters, card.linear_parameters, card.expert_parameters, card.stored_bits
     stored = Path("small/model.safetensors").stat().st_size
-    assert quantizing.weight_bytes(pinned("small"), *counts) == pytest.approx(stored, rel=0.15)
+    assert loading.weight_bytes(pinned("small"), *counts) == pytest.approx(stored, rel=0.15)
     assert load_model(pinned("small"), "cpu", 1, 10**14)(torch.tensor([[5, 6]])).logits.isfinite().all()
     with pytest.raises(StudyError, match=r"comes quantised\. Set model.quantize to none"):
         describe(pinned("small", quantize="8bit"), True)
@@ -98,7 +99,7 @@ def test_a_checkpoint_that_comes_quantised_is_sized_as_it_is_stored_and_runs():
     ],
 )
 def test_the_bits_of_other_formats(stored, bits):
-    assert quantizing.stored_bits(tiny.tf.LlamaConfig(quantization_config=stored)) == bits
+    assert loading.stored_bits(tiny.tf.LlamaConfig(quantization_config=stored)) == bits
 
 
 @pytest.mark.parametrize(("method", "said"), [("awq", "gptqmodel|autoawq"), ("brand-new", "brand-new")])
@@ -109,7 +110,7 @@ def test_a_format_that_cannot_be_loaded_is_refused_before_any_work(method, said)
 
 
 def test_a_missing_bitsandbytes_is_named(llama, monkeypatch):
-    monkeypatch.setattr(quantizing, "find_spec", lambda name: None)
+    monkeypatch.setattr(loading, "find_spec", lambda name: None)
     make_study(llama)
     assert "pip install bitsandbytes" in check(load_settings({"model": {"quantize": "4bit"}}))[0]
 
@@ -132,5 +133,5 @@ def test_gpt_oss_as_it_is_published_is_widened_and_needs_no_kernel():
 def test_bitsandbytes_cannot_fetch_a_kernel_while_it_is_imported():
     Path("bitsandbytes.py").write_text("try:\n    import kernels\nexcept ImportError:\n    print('kept away')")
     Path("kernels.py").write_text("print('imported')")
-    program = "from da4icl.engine.quantizing import *; import_bitsandbytes(); import kernels"
+    program = "from da4icl.engine.loading import *; import_bitsandbytes(); import kernels"
     assert command(sys.executable, "-c", program).stdout == "kept away\nimported\n"

@@ -1,4 +1,4 @@
-"""The GPU's code: on a CUDA card where there is one, and else on the CPU. It needs no Snakemake and no download."""
+"""The GPU's code: on a CUDA GPU where there is one, and else on the CPU. It needs no Snakemake and no download."""
 
 from collections import Counter
 from itertools import pairwise
@@ -15,17 +15,16 @@ from reference import Reference
 from torch.utils._python_dispatch import TorchDispatchMode
 from trees import LOGITS, a_pass, assert_reads_as_alone, passes, plain_run, sampled
 
-from da4icl.engine.attention import kernels
-from da4icl.engine.attention.branches import Branch, PathCache
-from da4icl.engine.passes import BlockStates, FinalState, Generation, MeanStates, NormSums
-from da4icl.engine.running.runner import Runner
-from da4icl.engine.tree import walk
+from da4icl.engine import attention
+from da4icl.engine.attention import Branch, PathCache
+from da4icl.engine.passes import BlockStates, FinalState, Generation, MeanStates, NormSums, walk
+from da4icl.engine.runner import Runner
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 HAS_FLASH = DEVICE == "cpu" or torch.cuda.get_device_capability()[0] >= 8
 HALF = torch.bfloat16 if HAS_FLASH else torch.float16
-KERNELS = [kernels.masked, *[kernels.flash] * HAS_FLASH]
-IN_FLOAT32 = KERNELS if DEVICE == "cpu" else [kernels.masked]  # the real flash kernel takes only 16 bits
+KERNELS = [attention.masked, *[attention.flash] * HAS_FLASH]
+IN_FLOAT32 = KERNELS if DEVICE == "cpu" else [attention.masked]  # the real flash kernel takes only 16 bits
 
 
 def attended(query, keys, values, scale, window):
@@ -76,13 +75,14 @@ def model(llama):
 @pytest.mark.parametrize("forks", [[(0, 300), (170, 420), (419, 421), (3, 9)], [(200, 201), (200, 201), (77, 78)]])
 def test_a_kernel_at_llamas_heads_is_attention_by_definition(kernel, window, forks):
     torch.manual_seed(0)
-    cache, layer, path = PathCache(421, 1), torch.nn.Identity(), torch.empty(2, 0, 8, 128, dtype=HALF)
+    cache = PathCache(tiny.CONFIGS["llama"](), kernel, 421)
+    layer, path = torch.nn.Identity(), torch.empty(2, 0, 8, 128, dtype=HALF)
     for call in ([(0, 200)], forks):
         cache.begin([Branch("path", "path", *fork) for fork in call], {"path": "path"})
         query = torch.randn(sum(cache.layout.sizes), 32, 128, dtype=HALF)
         new = torch.randn(2, len(query), 8, 128, dtype=HALF)
         pools = (cache.pool(layer, kind, part.to(DEVICE)) for kind, part in zip("kv", new, strict=True))
-        found = kernel(query.to(DEVICE), *pools, cache.layout, kernels.Rules(0.09, window)).cpu()
+        found = kernel(query.to(DEVICE), *pools, cache.layout, attention.Rules(0.09, window)).cpu()
         for (start, _), *own in zip(call, *(x.split(cache.layout.sizes) for x in (query, *new, found)), strict=True):
             path = torch.cat([path[:, :start], torch.stack(own[1:3])], 1)
             torch.testing.assert_close(own[3], attended(own[0], *path, 0.09, window), atol=0.03, rtol=0.03)
@@ -101,7 +101,7 @@ def test_any_tree_of_passes_reads_as_each_pass_alone(ref, model, kernel, batch, 
 @pytest.mark.parametrize("family", ["llama", "mistral", "gemma2", "gemma4", "gpt-oss", "gpt2"])
 def test_da4icl_agrees_with_the_plain_loop(family, kernel, model_of, tmp_path, monkeypatch, caplog):
     caplog.set_level("INFO")
-    monkeypatch.setattr(kernels, "kernels_for", lambda *_: [kernel])
+    monkeypatch.setattr(attention, "kernels_for", lambda *_: [kernel])
     bench = Bench(model_of(family), tmp_path, 10, 2, device=DEVICE, system="Say.", demo="{text} -> {label}")
     assert margins(bench, method("da4icl")) == pytest.approx(paper_margins(bench, model_of(family)), abs=1e-4)
     assert "Prefix reuse is off" not in caplog.text
@@ -162,12 +162,12 @@ def test_a_calls_operations_do_not_grow_with_its_branches_edits_or_reads(llama, 
     assert operations(64) <= operations(2) + 10 < 1200 and running.reuse
 
 
-def test_a_kernel_that_the_card_lacks_gives_way_to_the_next(llama, ref, tmp_path, monkeypatch, caplog):
+def test_a_kernel_that_the_gpu_lacks_gives_way_to_the_next(llama, ref, tmp_path, monkeypatch, caplog):
     def missing(*_, **__):
         raise RuntimeError("FlashAttention only supports Ampere GPUs or newer.")
 
     caplog.set_level("INFO")
-    monkeypatch.setattr(kernels, "kernels_for", lambda *_: [kernels.flash, kernels.masked])
+    monkeypatch.setattr(attention, "kernels_for", lambda *_: [attention.flash, attention.masked])
     monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", missing)
     batch = [a_pass([*range(10, 30), n]) for n in (1, 2)]
     for run, (value,) in zip(batch, engine_for(llama, tmp_path, device=DEVICE).run(batch), strict=True):
@@ -190,8 +190,8 @@ def test_a_kernel_that_the_card_lacks_gives_way_to_the_next(llama, ref, tmp_path
 def test_a_model_that_falls_back_to_the_masked_kernel_gets_its_budget(family, changes, budget, monkeypatch):
     config = tiny.CONFIGS[family]()
     config.update(changes)
-    running = runner_with(kernels.flash, tiny.tf.AutoModelForCausalLM.from_config(config).to(DEVICE, HALF).eval())
-    monkeypatch.setattr(kernels, "masked", masked := Mock(wraps=kernels.masked))
+    running = runner_with(attention.flash, tiny.tf.AutoModelForCausalLM.from_config(config).to(DEVICE, HALF).eval())
+    monkeypatch.setattr(attention, "masked", masked := Mock(wraps=attention.masked))
     list(running.run(walk([a_pass([1, 2, 3])])))
     assert running.budget == budget and masked.called == (budget == 2048)
 
@@ -204,7 +204,7 @@ def test_cudnn_attention_is_off_in_a_call_and_only_there(model):
 
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="needs a CUDA GPU")
-def test_a_card_that_really_runs_out_of_memory_gets_smaller_calls(tmp_path):
+def test_a_gpu_that_really_runs_out_of_memory_gets_smaller_calls(tmp_path):
     wide = Reference(tiny.save_model(tmp_path, intermediate_size=2**15))
     batch = [a_pass(np.random.default_rng(n).integers(10, 500, 60)) for n in range(64)]
     expected = {run.key: plain_run(wide, run)[0][[5, 6]] for run in batch}

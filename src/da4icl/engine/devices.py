@@ -1,48 +1,121 @@
-"""The hardware that a job may use."""
+"""The hardware that a job may use, and why torch cannot use an NVIDIA GPU that is there."""
 
 import ctypes
 import logging
 import os
 import platform
+import re
+import subprocess
 from contextlib import AbstractContextManager
 from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import joblib
 import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from da4icl.engine import USERS_THREADS, drivers
+from da4icl.engine import USERS_THREADS
 from da4icl.errors import StudyError
 
 log = logging.getLogger(__name__)
+_warn_once = cache(log.warning)
 
+DEVICE_FILES = Path("/dev")
+GIVEN_BY_SLURM = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE", "CUDA_VISIBLE_DEVICES")
 OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_STATUS_ALLOC_FAILED")  # the last is cuBLAS's and cuDNN's
 # Parameters of glibc's `mallopt`.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
 
-@cache
-def _warn_once(message: str) -> None:
-    log.warning(message)
+class Gpu(NamedTuple):
+    """An NVIDIA GPU. The defaults stand for one whose driver gives no answer."""
+
+    name: str = "an NVIDIA GPU"
+    driver: str = ""
+    capability: float = 0.0
 
 
-def _check_for_unusable_card(wanted: str) -> None:
-    """Raises if torch cannot use a card that was asked for. Where the CPU may stand in for it, it only warns."""
-    problem = drivers.unusable_card()
-    if not problem:
-        return
-    if wanted != "auto" or drivers.slurm_gave_a_card():
-        raise StudyError(f"{problem} To run on the CPU all the same, set model.device to cpu.")
-    _warn_once(f"{problem} The model runs on the CPU, which is far slower; `model.device: cpu` ends this warning.")
+def nvidia_gpu() -> Gpu | None:
+    """The machine's first GPU as its driver sees it, with no help from torch."""
+    for fields in ("name,driver_version,compute_cap", "name,driver_version"):  # old drivers lack the last field
+        command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+        try:
+            output = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout
+        except (OSError, subprocess.SubprocessError):
+            continue
+        if match := re.match(r"(.+?), (\d+\.[\d.]+)(?:, (\d+\.\d+))?", output):
+            name, driver, capability = match.groups()
+            return Gpu(name, driver, float(capability or 0))
+    return Gpu() if any(DEVICE_FILES.glob("nvidia[0-9]*")) else None
+
+
+def _has_usable_cuda() -> bool:
+    """Whether torch can run on the first GPU. A build without kernels for the GPU still calls it available."""
+    if not torch.cuda.is_available():
+        return False
+    gpu_major, gpu_minor = torch.cuda.get_device_capability(0)
+    architectures = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not architectures:
+        return True
+    for kind, major, minor in architectures:
+        is_old_enough = (int(major), int(minor)) <= (gpu_major, gpu_minor)
+        # Machine code (sm) runs only within its generation; the driver compiles the other kind for any later one.
+        if is_old_enough and (kind == "compute" or int(major) == gpu_major):
+            return True
+    return False
+
+
+def _slurm_gave_a_gpu() -> bool:
+    """Whether this is a SLURM job that was given a GPU."""
+    is_job = "SLURM_JOB_ID" in os.environ or "SLURM_JOBID" in os.environ
+    return is_job and any(os.environ.get(name, "") not in ("", "NoDevFiles") for name in GIVEN_BY_SLURM)
+
+
+def _suitable_builds(driver: int, capability: float) -> list[str]:
+    """The CUDA versions of torch 2.13's builds that can use a GPU, the one to recommend first."""
+    if 0 < capability < 7.5:  # later builds have no kernels for GPUs before Turing
+        return ["12.6"]
+    builds = ["12.9"] if capability >= 10 else ["12.6", "12.9"]  # 12.6 has none for Blackwell
+    return ["13.0", "13.2", *builds] if driver >= 580 else builds
+
+
+def _remedy(gpu: Gpu) -> str:
+    """What to do so that torch can use a GPU."""
+    if not gpu.driver:
+        return "`nvidia-smi` gives no answer either: ask whoever runs this machine to fix its driver."
+    driver = int(gpu.driver.split(".")[0])
+    least = 570 if gpu.capability >= 10 else 525
+    if driver < least:
+        return f"No build of torch 2.11 or later suits that: the driver must be {least} or newer."
+    builds = _suitable_builds(driver, gpu.capability)
+    if torch.version.cuda in builds:
+        return "That build suits it, so check CUDA_VISIBLE_DEVICES, the loaded modules, and a container's --nv."
+    build = builds[0]
+    return f"Install torch's build for CUDA {build} (cu{build.replace('.', '')}); pytorch.org has the command."
+
+
+def unusable_gpu() -> str | None:
+    """What to tell someone whose GPU torch cannot use. None where there is no GPU, or they have hidden it."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or _has_usable_cuda():
+        return None
+    gpu = nvidia_gpu()
+    if gpu is None:
+        return None
+    build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
+    driver = f" with driver {gpu.driver}" if gpu.driver else ""
+    return f"torch {torch.__version__}, built for {build}, cannot use {gpu.name}{driver}. {_remedy(gpu)}"
 
 
 def pick_device(wanted: str) -> torch.device:
     """The device that `model.device` names, or for `auto` the fastest that is here."""
-    if wanted not in ("cpu", "mps"):
-        _check_for_unusable_card(wanted)
-    is_present = {"cuda": drivers.has_usable_cuda(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if wanted not in ("cpu", "mps") and (problem := unusable_gpu()):
+        if wanted != "auto" or _slurm_gave_a_gpu():
+            raise StudyError(f"{problem} To run on the CPU all the same, set model.device to cpu.")
+        _warn_once(f"{problem} The model runs on the CPU, which is far slower; `model.device: cpu` ends this warning.")
+    is_present = {"cuda": _has_usable_cuda(), "mps": torch.backends.mps.is_available(), "cpu": True}
     fastest = next(kind for kind in is_present if is_present[kind])
     device = torch.device(fastest if wanted == "auto" else wanted)
     if not is_present[device.type] or (device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()):
@@ -56,14 +129,14 @@ def pick_device(wanted: str) -> torch.device:
 def best_dtype(device: torch.device) -> str:
     """The precision that `model.dtype: auto` stands for on a device."""
     if device.type == "cuda":
-        # Older cards emulate bfloat16, many times slower.
+        # Older GPUs emulate bfloat16, many times slower.
         major, _ = torch.cuda.get_device_capability(device)
         return "bfloat16" if major >= 8 else "float16"
     return "float16" if device.type == "mps" else "float32"
 
 
 def lacks_bfloat16(device: torch.device) -> bool:
-    """Whether the device is a card from before Ampere."""
+    """Whether the device is a GPU from before Ampere."""
     return device.type == "cuda" and best_dtype(device) != "bfloat16"
 
 
@@ -105,30 +178,30 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
 
 
-def cards(device: torch.device) -> list[int]:
+def gpus(device: torch.device) -> list[int]:
     """The GPUs that a model may spread over: the one named, or all that are visible."""
     return [device.index] if device.index is not None else list(range(torch.cuda.device_count()))
 
 
 def total_memory(device: torch.device) -> int:
-    """The bytes that a device has, over all its cards.
+    """The bytes that a device has, over all its GPUs.
 
-    It opens a context on no card: each would take half a gigabyte there, and fail on one that is busy.
+    It opens a context on no GPU: each would take half a gigabyte there, and fail on one that is busy.
     """
     if device.type == "cuda":
-        return sum(torch.cuda.get_device_properties(card).total_memory for card in cards(device))
+        return sum(torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus(device))
     return torch.mps.recommended_max_memory() if device.type == "mps" else psutil.virtual_memory().total
 
 
 def free_memory(device: torch.device) -> int:
-    """The bytes that a model could take. Only the first card, which it will use in any case, is asked about others."""
+    """The bytes that a model could take. Only the first GPU, which it will use in any case, is asked about others."""
     if device.type != "cuda":
         return total_memory(device)
-    first = cards(device)[0]
+    first = gpus(device)[0]
     free, total = torch.cuda.mem_get_info(first)
     # The driver counts all that torch has reserved as taken, though torch hands out what no tensor uses.
     taken_by_others = total - free - torch.cuda.memory_reserved(first)
-    taken_by_tensors = sum(torch.cuda.memory_allocated(card) for card in cards(device))
+    taken_by_tensors = sum(torch.cuda.memory_allocated(gpu) for gpu in gpus(device))
     return total_memory(device) - taken_by_others - taken_by_tensors
 
 
@@ -150,5 +223,5 @@ def cpu_has_bfloat16() -> bool:
 
 
 def device_name(device: torch.device) -> str:
-    """The kind of device, with a card's make, for logs and records."""
+    """The kind of device, with a GPU's make, for logs and records."""
     return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type

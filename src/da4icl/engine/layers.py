@@ -1,4 +1,4 @@
-"""The layers of a Transformers model that the engine reaches into: its decoder blocks and its output layer."""
+"""The parts of a Transformers model that the engine reaches into: its decoder layers, final norm and output layer."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -13,27 +13,27 @@ AT_ONCE = 8192  # rows of the output layer that are widened together
 FINAL_NORMS = ("norm", "ln_f", "norm_f", "final_norm", "final_layernorm", "final_layer_norm")  # by family
 
 
-def decoder_blocks(model: Any) -> torch.nn.ModuleList:
-    """The model's blocks, in order, whatever its family calls them."""
+def decoder_layers(model: Any) -> torch.nn.ModuleList:
+    """The model's decoder layers, in order, whatever its family calls them."""
     count = model.config.get_text_config().num_hidden_layers
     for module in model.get_decoder().modules():
         if isinstance(module, torch.nn.ModuleList) and len(module) == count:
             return module
-    raise StudyError(f"Found no list of {count} decoder blocks in {type(model).__name__}. Choose another model.")
+    raise StudyError(f"Found no list of {count} decoder layers in {type(model).__name__}. Choose another model.")
 
 
 def no_lens(model: Any) -> StudyError:
-    """The error for a model that does more after its last block than a norm, the output layer and a cap or scale."""
+    """The error for a model that does more after its last layer than a norm, the output layer and a cap or scale."""
     return StudyError(
-        f"The label logits of {type(model).__name__} cannot be read at its inner blocks. "
+        f"The label logits of {type(model).__name__} cannot be read at its inner layers. "
         "Set `report: {layers: false}`, or choose another model."
     )
 
 
 def final_norm(model: Any) -> torch.nn.Module:
-    """The norm between the model's last block and its output layer."""
-    blocks = decoder_blocks(model)
-    decoder = next(module for module in model.modules() if blocks in module.children())
+    """The norm between the model's last decoder layer and its output layer."""
+    layers = decoder_layers(model)
+    decoder = next(module for module in model.modules() if layers in module.children())
     for name in FINAL_NORMS:
         if isinstance(norm := getattr(decoder, name, None), torch.nn.Module):
             return norm
@@ -47,15 +47,15 @@ def exact_logits(head: Any, states: Tensor, tokens: Tensor) -> Tensor:
     return torch.nn.functional.linear(states.float().to(tokens.device), head.weight[tokens].float(), bias)
 
 
-def block_configs(config: Any) -> list[Any]:
-    """Each block's config where they differ, and else the one that they share."""
+def layer_configs(config: Any) -> list[Any]:
+    """Each layer's config where they differ, and else the one that they share."""
     if getattr(config, "is_heterogeneous", False):
         return [config.per_layer_config[number] for number in range(config.num_hidden_layers)]
     return [config]
 
 
-def block_states(output: Any) -> Tensor:
-    """The states in a block's output, (batch, tokens, width). Some blocks return a tensor, and others a tuple."""
+def hidden_states_of(output: Any) -> Tensor:
+    """The hidden states in a layer's output, (batch, tokens, width). Some layers return a tuple."""
     return output if torch.is_tensor(output) else output[0]
 
 
@@ -80,3 +80,6 @@ def float32_logits(model: Any, tokens: Sequence[int] | None = None) -> AbstractC
         return logits
 
     return model.get_output_embeddings().register_forward_hook(widen)
+
+
+decoder_blocks = decoder_layers  # FORWARD

@@ -1,15 +1,18 @@
-"""Brings a locked model's files to this machine, and its weights to the device."""
+"""Brings a locked model's weights to the device, in 32 or 16 bits or quantised to 8 or 4."""
+
+from __future__ import annotations
 
 import gc
 import logging
+import sys
 from copy import deepcopy
-from fnmatch import fnmatch
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from da4icl.engine import quantizing
-from da4icl.engine.lock import LockedModel, ModelLock
-from da4icl.engine.model_files import check_weights, has_weights, hub_errors
+from da4icl.engine.lock import LockedModel, model_folder
+from da4icl.engine.lock import check_can_be_fetched as check_can_be_fetched  # FORWARD
 from da4icl.errors import StudyError, some
 
 if TYPE_CHECKING:
@@ -17,8 +20,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
-WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]  # the second only for a model that lacks the first
+BITS = {"8bit": 8, "4bit": 4}
+BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
+SCALE_BITS = 0.5  # for each weight, of the scales that go with it
+# Computing in these formats takes kernels from the hub, so their weights are widened to `model.dtype`.
+WIDENED = {"mxfp4", "fp8"}
 # Causal language models with an image encoder, which Transformers lists only among its models for images and text.
 WITH_IMAGES = {"mistral3"}
 WORTH_COLLECTING = 1e8  # bytes of weights that take longer to load than the garbage collector takes to run
@@ -28,60 +34,113 @@ class ParameterCounts(NamedTuple):
     """How many parameters a model has, and how many of them can be quantised."""
 
     total: int
-    linear: int  # of the blocks' linear layers
+    linear: int  # of the layers' linear layers
     experts: int  # of a mixture's stacked experts
 
 
-def _complete_download(model: LockedModel) -> Path | None:
-    """The model's folder in the hub's cache, if that has all its files."""
-    from huggingface_hub import try_to_load_from_cache
+def _stored_format(config: Any) -> dict[str, Any]:
+    """How a checkpoint is quantised; empty if it is not."""
+    return getattr(config, "quantization_config", None) or getattr(config.get_text_config(), "quantization_config", {})
 
-    config = try_to_load_from_cache(model.name, "config.json", revision=model.revision)
-    if not isinstance(config, str):
+
+def stored_bits(config: Any) -> int | None:
+    """The bits of a quantised checkpoint's weights in memory. If its format does not say, the fewest usual."""
+    stored = _stored_format(config)
+    if not stored or stored.get("quant_method") in WIDENED:
         return None
-    folder = Path(config).parent
-    has_tokenizer = all((folder / name).exists() for name in ("tokenizer.json", "tokenizer_config.json"))
-    # Weights come last, so with them the small files are complete.
-    return folder if has_tokenizer and has_weights(folder) else None
+    if stored.get("bits"):
+        return int(stored["bits"])
+    groups = (stored.get("config_groups") or {}).values()
+    if bits := max(((group.get("weights") or {}).get("num_bits") or 0 for group in groups), default=0):
+        return int(bits)
+    return 8 if stored.get("load_in_8bit") or "8" in str(stored.get("quant_method")) else 4
 
 
-def _download(model: LockedModel, patterns: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
-
-    with hub_errors(model.name):
-        folder = snapshot_download(model.name, revision=model.revision, allow_patterns=patterns, ignore_patterns="*/*")
-        return Path(folder)
-
-
-def model_folder(model: LockedModel, weights: bool) -> Path:
-    """The folder with the model's files. The network is used only if some are missing, and is sent only their names."""
-    if model.is_folder:
-        return ModelLock().checked_folder(model)
-    folder = _complete_download(model) or _download(model, SMALL_FILES)
-    if weights:
-        for pattern in WEIGHTS:
-            if not has_weights(folder):
-                _download(model, [pattern])
-        if not has_weights(folder):  # without a network, the hub's library gives what it has and no error
-            check_can_be_fetched(model)
-        check_weights(folder)
-    return folder
+def weight_bytes(model: LockedModel, parameters: int, linear: int, experts: int, stored: int | None) -> int:
+    """The memory that a model's weights take. `linear` and `experts` count the parameters of the layers' matrices."""
+    bits = stored or BITS.get(model.quantize)
+    if not bits:
+        return parameters * BYTES[model.dtype]
+    quantized = linear + experts if stored else linear  # bitsandbytes leaves a mixture's experts as they are
+    return round((parameters - quantized) * BYTES[model.dtype] + quantized * ((bits + SCALE_BITS) / 8))
 
 
-def check_can_be_fetched(model: LockedModel) -> None:
-    """Raises unless the model's weights are on this machine, or the hub offers them. It downloads none."""
-    from huggingface_hub import list_repo_files
+def ways_to_shrink(dtype: str, is_quantized: bool) -> str:
+    """The ways to smaller weights that are still open, for a message. Some chose float32 because float16 overflowed."""
+    ways = "a smaller model" if is_quantized else "a smaller model, model.quantize"
+    return f"{ways}, a 16-bit model.dtype unless that has overflowed" if dtype == "float32" else ways
 
-    folder = model_folder(model, weights=False)
-    if has_weights(folder):
-        check_weights(folder)
+
+def import_bitsandbytes() -> None:
+    """Imports bitsandbytes where it is installed, with the package `kernels` hidden from it.
+
+    On some CPUs its import would otherwise fetch a kernel from the hub and run it.
+    """
+    if "bitsandbytes" in sys.modules or not find_spec("bitsandbytes"):
         return
-    with hub_errors(model.name):
-        names = list_repo_files(model.name, revision=model.revision)
-    if not any(fnmatch(name, pattern) for name in names for pattern in WEIGHTS):
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+    hub_kernels = sys.modules.get("kernels")
+    sys.modules["kernels"] = None  # type: ignore[assignment]
+    try:
+        import_module("bitsandbytes")
+    finally:
+        del sys.modules["kernels"]
+        if hub_kernels:
+            sys.modules["kernels"] = hub_kernels
+
+
+def check_quantization(model: LockedModel, config: Any) -> None:
+    """Raises if the model's quantisation cannot be loaded here. It needs no weights and no GPU."""
+    stored = _stored_format(config)
+    if model.quantize != "none" and stored:
+        raise StudyError(f"{model.name} comes quantised. Set model.quantize to none, or name the 16-bit checkpoint.")
+    if (model.quantize != "none" or stored.get("quant_method") == "bitsandbytes") and not find_spec("bitsandbytes"):
         raise StudyError(
-            f"{model.name} has no weights in Transformers' format, such as model.safetensors. Name a model that has."
+            f"{model.name} in 8 or 4 bits needs bitsandbytes, which is the extra `quantize`. Install it with "
+            "`pip install bitsandbytes`."
         )
+    if not stored or stored.get("quant_method") in WIDENED:
+        return
+    from transformers.quantizers import AutoHfQuantizer
+
+    import_bitsandbytes()
+    try:
+        AutoHfQuantizer.from_config(dict(stored), pre_quantized=True).validate_environment(device_map=None)
+    except (ImportError, ValueError) as error:  # Transformers would read an unknown format as plain numbers
+        raise StudyError(
+            f"{model.name} comes quantised by {stored.get('quant_method')}, which cannot be loaded here: {error} "
+            "Install what that names, or take the 16-bit checkpoint with model.quantize."
+        ) from None
+    except (RuntimeError, NotImplementedError):  # it wants a GPU, which a login node lacks; loading asks again
+        pass
+
+
+def _precision_options(model: LockedModel, config: Any) -> dict[str, Any]:
+    """The options of `from_pretrained` that give the weights their locked precision."""
+    import torch
+    from transformers import BitsAndBytesConfig
+
+    check_quantization(model, config)
+    stored = _stored_format(config)
+    if stored.get("quant_method") in WIDENED:
+        stored["dequantize"] = True
+        return {"config": config}
+    if model.quantize == "none":
+        return {}
+    import_bitsandbytes()
+    if model.quantize == "8bit":
+        quantization = BitsAndBytesConfig(load_in_8bit=True)
+    else:
+        dtype = getattr(torch, model.dtype)
+        quantization = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+    return {"quantization_config": quantization}
+
+
+def keep_dtype(loaded: Any) -> None:
+    """Stops bitsandbytes from repacking 4-bit weights to compute in bfloat16, as it would on some CPUs."""
+    for module in loaded.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
 
 
 def quiet_transformers() -> None:
@@ -114,25 +173,19 @@ def without_weights(config: Any) -> Any:
         return _auto_class(config).from_config(deepcopy(config))
 
 
-def parameter_counts(config: Any) -> ParameterCounts:
-    """Counts the parameters of the model that a config describes."""
-    from da4icl.engine.layers import decoder_blocks
+def parameter_counts(network: Any) -> ParameterCounts:
+    """Counts the parameters of a Transformers model, which need hold no weights."""
+    from da4icl.engine.layers import decoder_layers
 
-    model = without_weights(config)
-    block_parameters = list(decoder_blocks(model).parameters())
+    layer_parameters = list(decoder_layers(network).parameters())
     return ParameterCounts(
-        total=int(model.num_parameters()),
-        linear=sum(parameter.numel() for parameter in block_parameters if parameter.ndim == 2),
-        experts=sum(parameter.numel() for parameter in block_parameters if parameter.ndim == 3),
+        total=int(network.num_parameters()),
+        linear=sum(parameter.numel() for parameter in layer_parameters if parameter.ndim == 2),
+        experts=sum(parameter.numel() for parameter in layer_parameters if parameter.ndim == 3),
     )
 
 
-def parameter_count(config: Any) -> int:
-    """The number of all of a model's parameters. Only programs written against release 0.1 use this."""
-    return parameter_counts(config).total
-
-
-def _device_for(model: LockedModel, wanted_device: str) -> "torch.device":
+def _device_for(model: LockedModel, wanted_device: str) -> torch.device:
     """The wanted device, if it has the model's locked precision."""
     from da4icl.engine import devices
 
@@ -145,30 +198,10 @@ def _device_for(model: LockedModel, wanted_device: str) -> "torch.device":
     return device
 
 
-def _is_quantized(model: LockedModel, config: Any) -> bool:
-    return model.quantize != "none" or bool(quantizing.stored_bits(config))
-
-
-def _bytes_needed(model: LockedModel, config: Any, parameters: int) -> int:
-    """The memory of the model's weights. Its layers are counted only where some are quantised."""
-    counts = parameter_counts(config) if _is_quantized(model, config) else ParameterCounts(parameters, 0, 0)
-    return quantizing.weight_bytes(model, counts.total, counts.linear, counts.experts, quantizing.stored_bits(config))
-
-
-def _needs_several_cards(device: "torch.device", needed: int) -> bool:
-    """Whether the device has several cards, and the weights would leave too little room on the first."""
-    import torch
-
-    from da4icl.engine import devices
-
-    has_several = device.type == "cuda" and len(devices.cards(device)) > 1
-    return has_several and needed > 0.8 * devices.free_memory(torch.device("cuda", 0))
-
-
 def load_model(model: LockedModel, wanted_device: str, threads: int | None, parameters: int) -> Any:
     """The Transformers model, in its locked precision and ready to run.
 
-    `wanted_device` is as in `model.device`, `threads` caps the cores, and `parameters` is from the model's card.
+    `wanted_device` is as in `model.device`, `threads` caps the cores, and `parameters` is the model's number of them.
     """
     import torch
     from safetensors import SafetensorError
@@ -179,13 +212,16 @@ def load_model(model: LockedModel, wanted_device: str, threads: int | None, para
     quiet_transformers()
     device = _device_for(model, wanted_device)
     config = AutoConfig.from_pretrained(model_folder(model, weights=False), trust_remote_code=False)
-    options = quantizing.loading_options(model, config)
+    options = _precision_options(model, config)
 
-    needed = _bytes_needed(model, config, parameters)
+    bits = stored_bits(config)
+    is_quantized = model.quantize != "none" or bool(bits)
+    counts = parameter_counts(without_weights(config)) if is_quantized else ParameterCounts(parameters, 0, 0)
+    needed = weight_bytes(model, *counts, bits)
     if needed > WORTH_COLLECTING:
         gc.collect()  # a model that is no longer used may lie in a cycle of references, and still hold its memory
     free = devices.free_memory(device)
-    ways = quantizing.ways_to_shrink(model.dtype, _is_quantized(model, config))
+    ways = ways_to_shrink(model.dtype, is_quantized)
     too_large = StudyError(
         f"{model.name} needs {needed / 1e9:.1f} GB in {model.precision}, and {device} has {free / 1e9:.1f} GB for it. "
         f"Use {ways}, or more or larger GPUs."
@@ -196,7 +232,8 @@ def load_model(model: LockedModel, wanted_device: str, threads: int | None, para
     folder = model_folder(model, weights=True)
     threads = devices.use_cpus(threads)
     log.info("Loading %s in %s on %s, with %d threads", model.name, model.precision, device, threads)
-    is_spread = _needs_several_cards(device, needed)
+    has_several_gpus = device.type == "cuda" and len(devices.gpus(device)) > 1
+    is_spread = has_several_gpus and needed > 0.8 * devices.free_memory(torch.device("cuda", 0))
     options["dtype"] = getattr(torch, model.dtype)
     options["device_map"] = "balanced" if is_spread else device
     if getattr(config.get_text_config(), "attn_logit_softcapping", None):
@@ -217,5 +254,5 @@ def load_model(model: LockedModel, wanted_device: str, threads: int | None, para
             f"{model.name} has no weights for {some(sorted(report['missing_keys']))}, which would be random. "
             "Choose a complete causal language model."
         )
-    quantizing.keep_dtype(network)
+    keep_dtype(network)
     return network.eval()

@@ -1,15 +1,17 @@
-"""`model.lock`: pins each model's commit, or its folder's checksums, and a concrete precision."""
+"""A model's files: `model.lock` pins their commit or checksums and a precision, and the hub supplies them."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter
 
-from da4icl.engine.memo import memo_name
-from da4icl.engine.model_files import check_weights, hub_errors
+from da4icl.engine.cache import store_name
 from da4icl.errors import StudyError
 from da4icl.files import write_json
 from da4icl.hashing import checksum, digest
@@ -18,8 +20,12 @@ from da4icl.study_folder import in_study
 
 LOCK = Path("model.lock")
 FORMAT = 1
-MEMO = Path("artifacts/memo")
+CACHE = Path("artifacts/memo")
 MODEL_FILES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken"}
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]  # the second only for a model that lacks the first
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # either may be in parts, which an index then lists
+LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,141 @@ class LockedModel:
         return self.dtype != "float32" or self.quantize == "8bit"
 
 
+def _hubs_reason(error: BaseException) -> str:
+    """A sentence with the server's own words, if it gave any. For a 403 they are only in the error's cause."""
+    reasons = (getattr(source, "server_message", None) for source in (error, error.__cause__))
+    reason = " ".join(next(filter(None, reasons), "").split())
+    return f' The hub says: "{reason}"' if reason else ""
+
+
+@contextmanager
+def _hub_errors(name: str) -> Iterator[None]:
+    """Surrounds every call to the hub. It sends no telemetry, and a failure becomes an error that says what to do."""
+    from huggingface_hub import constants, errors
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # the variable of that name is read only when the library is imported
+    try:
+        yield
+    except errors.GatedRepoError as error:
+        raise StudyError(
+            f"The model {name} is gated. Accept its licence at https://huggingface.co/{name}, then log in with "
+            "`hf auth login` or set HF_TOKEN. A folder that holds the model works as model.name too."
+            + _hubs_reason(error)
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise StudyError(f"The model {name} has no such revision. Correct model.revision.") from None
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError, errors.HFValidationError) as error:
+        raise StudyError(
+            f"The model {name} is not a folder here and cannot be had from the Hugging Face Hub "
+            f"({type(error.__cause__ or error).__name__}). Check model.name. For a gated or private model, get access "
+            "and run `hf auth login`. On a machine without internet, first run `da4icl fetch` on one that shares its "
+            f"HF_HOME.{_hubs_reason(error)}"
+        ) from None
+    except Exception as error:  # each of the hub's transports fails in ways of its own
+        raise StudyError(
+            f"The download of {name} broke off or could not start, so its weights or other files are missing "
+            f"({type(error).__name__}: {error}). Check the network and the free space under HF_HOME, and run "
+            "`da4icl fetch`, which keeps the files that are whole."
+        ) from None
+
+
+def _fault_of(file: Path) -> str | None:
+    """What is wrong with a file of weights, as far as its first bytes show."""
+    from safetensors import SafetensorError, safe_open
+
+    if not file.is_file():
+        return "is missing"
+    with file.open("rb") as opened:
+        if opened.read(len(LFS_POINTER)) == LFS_POINTER:
+            return "is only a Git LFS pointer (`git lfs pull` in that folder gets the file)"
+    if file.suffix == ".safetensors":
+        try:
+            safe_open(file, "numpy")
+        except SafetensorError:
+            return "is cut short or damaged"
+    return None
+
+
+def _parts(folder: Path, name: str) -> list[Path]:
+    """The files that hold the weights of this name."""
+    index = folder / f"{name}.index.json"
+    if (folder / name).exists() or not index.exists():
+        return [folder / name]
+    try:
+        return sorted({folder / part for part in json.loads(index.read_bytes())["weight_map"].values()})
+    except (ValueError, KeyError):
+        raise StudyError(f"{index} is damaged. Download or save the model again.") from None
+
+
+def _has_weights(folder: Path) -> bool:
+    """Whether a folder has a file for each part of a model's weights."""
+    return any(all(part.exists() for part in _parts(folder, name)) for name in WEIGHT_FILES)
+
+
+def _check_weights(folder: Path) -> None:
+    """Raises unless a model's folder has whole weights. It loads none."""
+    forms = [_parts(folder, name) for name in WEIGHT_FILES]
+    weights = next((parts for parts in forms if any(map(Path.exists, parts))), forms[0])
+    for part in (*weights, *folder.glob("tokenizer.json")):  # which is large enough to be kept in Git LFS too
+        if fault := _fault_of(part):
+            raise StudyError(
+                f"Cannot read the weights in {folder}: {part.name} {fault}. Download or save the model again, with "
+                "its weights in Transformers' format."
+            )
+
+
+def _complete_download(model: LockedModel) -> Path | None:
+    """The model's folder in the hub's cache, if that has all its files."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(model.name, "config.json", revision=model.revision)
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    has_tokenizer = all((folder / name).exists() for name in ("tokenizer.json", "tokenizer_config.json"))
+    # Weights come last, so with them the small files are complete.
+    return folder if has_tokenizer and _has_weights(folder) else None
+
+
+def _download(model: LockedModel, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    with _hub_errors(model.name):
+        folder = snapshot_download(model.name, revision=model.revision, allow_patterns=patterns, ignore_patterns="*/*")
+        return Path(folder)
+
+
+def model_folder(model: LockedModel, weights: bool) -> Path:
+    """The folder with the model's files. The network is used only if some are missing, and is sent only their names."""
+    if model.is_folder:
+        return ModelLock().checked_folder(model)
+    folder = _complete_download(model) or _download(model, SMALL_FILES)
+    if weights:
+        for pattern in WEIGHTS:
+            if not _has_weights(folder):
+                _download(model, [pattern])
+        if not _has_weights(folder):  # without a network, the hub's library gives what it has and no error
+            check_can_be_fetched(model)
+        _check_weights(folder)
+    return folder
+
+
+def check_can_be_fetched(model: LockedModel) -> None:
+    """Raises unless the model's weights are on this machine, or the hub offers them. It downloads none."""
+    from huggingface_hub import list_repo_files
+
+    folder = model_folder(model, weights=False)
+    if _has_weights(folder):
+        _check_weights(folder)
+        return
+    with _hub_errors(model.name):
+        names = list_repo_files(model.name, revision=model.revision)
+    if not any(fnmatch(name, pattern) for name in names for pattern in WEIGHTS):
+        raise StudyError(
+            f"{model.name} has no weights in Transformers' format, such as model.safetensors. Name a model that has."
+        )
+
+
 class _File(BaseModel):
     """The schema of one of a folder's files in the lock."""
 
@@ -71,7 +212,7 @@ def _commit(name: str, revision: str) -> str:
     """The commit that a branch or a tag on the hub stands for."""
     from huggingface_hub import hf_hub_download
 
-    with hub_errors(name):
+    with _hub_errors(name):
         return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
 
 
@@ -85,7 +226,7 @@ def _folder_files(folder: Path, known: dict[str, Any]) -> dict[str, Any]:
     """Checksums of a model's files. One is read again when its size or either of its times has moved."""
     if not (folder / "config.json").is_file():
         raise StudyError(f"{folder} has no config.json. Point model.name at a folder that `save_pretrained` wrote.")
-    check_weights(folder)
+    _check_weights(folder)
     files = {}
     for path in sorted(folder.iterdir()):
         if path.suffix in MODEL_FILES and path.is_file() and not path.name.startswith("."):
@@ -120,8 +261,8 @@ def _choose_dtype(model: ModelSettings, cluster: bool) -> str:
 
 def _has_computed(model: LockedModel) -> bool:
     """Whether the study's cache has this model's passes or transcriptions, or any trained weights."""
-    folders = memo_name(model.identity), f"transcriptions/{digest(model.identity)}", "weights"
-    return any(file.is_file() for folder in folders for file in in_study(MEMO / folder).rglob("*"))
+    folders = store_name(model.identity), f"transcriptions/{digest(model.identity)}", "weights"
+    return any(file.is_file() for folder in folders for file in in_study(CACHE / folder).rglob("*"))
 
 
 def _read_entries(file: Path) -> dict[str, Any]:
@@ -168,7 +309,7 @@ class ModelLock:
     def pin(self, model: ModelSettings, cluster: bool = False, lacks_bfloat16: bool = False) -> LockedModel:
         """Pins a model's revision and dtype. A dtype that this machine chose holds once something is computed in it.
 
-        With `cluster`, this machine's hardware says nothing about the jobs'. With `lacks_bfloat16` their cards are
+        With `cluster`, this machine's hardware says nothing about the jobs'. With `lacks_bfloat16` their GPUs are
         known to be without it, and `auto` comes to float16.
         """
         locked = self.pin_revision(model)

@@ -1,1 +1,4 @@
-"""Takes passes through a loaded model. Its modules import torch."""
+"""FORWARD"""
+
+# ruff: noqa
+from da4icl.engine import forward as forward

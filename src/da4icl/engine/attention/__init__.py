@@ -1,1 +1,0 @@
-"""Attention over a tree of prompts that share prefixes, in one forward call."""
