@@ -1,4 +1,4 @@
 """FORWARD"""
 
 # ruff: noqa
-from da4icl.engine.passes import own_edit as own_edit
+from da4icl.engine.passes import user_edit as own_edit

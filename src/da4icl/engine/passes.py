@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 from da4icl import anchoring
 from da4icl.errors import StudyError, some
 from da4icl.hashing import digest, function_digest
-from da4icl.own_code.loading import Definition, WrongResult, is_reference, load_function
-from da4icl.own_code.reads import Reads, name_of
+from da4icl.user_code import Definition, Reads, WrongResult, is_reference, load_function, name_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,7 +40,7 @@ _files_in_key: WeakKeyDictionary[Reads, dict[Path, str]] = WeakKeyDictionary()  
 
 
 @dataclass(frozen=True)
-class OwnEdit:
+class UserEdit:
     """A user's edit, held to what the built-in ones promise."""
 
     definition: Definition
@@ -112,10 +111,10 @@ def _made_up_arguments(width: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return h, v, h.norm(dim=-1, keepdim=True), torch.tensor([[1.0], [0.2], [0.5]])
 
 
-def own_edit(reference: str) -> OwnEdit:
+def user_edit(reference: str) -> UserEdit:
     """The edit that a reference such as mine.py:function names."""
     # In a module of its own, so that what the rest of its file reads stays out of its key.
-    return OwnEdit(load_function(reference, ("h", "v", "mu", "gamma"), copy=f"_{reference.rpartition(':')[2]}"))
+    return UserEdit(load_function(reference, ("h", "v", "mu", "gamma"), copy=f"_{reference.rpartition(':')[2]}"))
 
 
 def _hash(*parts: bytes) -> bytes:
@@ -139,13 +138,13 @@ class Change:
     @cached_property
     def function(self) -> EditFunction:
         """What makes the change. A user's file is read this once, so the key and the result are of one version."""
-        return own_edit(self.how) if is_reference(self.how) else anchoring.EDITS[self.how]
+        return user_edit(self.how) if is_reference(self.how) else anchoring.EDITS[self.how]
 
     @cached_property
     def key(self) -> bytes:
         """A hash of the change's numbers and of its function's code; for a user's function, of its files."""
         arrays = (b"" if array is None else array.astype(np.float32).tobytes() for array in (self.vector, self.mu))
-        if isinstance(self.function, OwnEdit):
+        if isinstance(self.function, UserEdit):
             code = self.function.key(1 if self.vector is None else self.vector.shape[-1])
         else:
             code = function_digest(self.function)
