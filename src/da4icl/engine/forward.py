@@ -212,7 +212,7 @@ class Forward:
 
         if self._layers_called != list(range(len(self._layers))) or len(logits) != len(self._steps):
             raise StudyError(
-                f"{type(model).__name__} does not call each layer and its output layer once, so edits would be lost. "
+                f"{type(model).__name__} does not call each of its layers once, so edits would be lost. "
                 "Choose another model."
             )
         if tree is not None and tree.calls != len(self._layers):

@@ -34,7 +34,7 @@ class ParameterCounts(NamedTuple):
     """How many parameters a model has, and how many of them can be quantised."""
 
     total: int
-    linear: int  # of the layers' linear layers
+    linear: int  # of the decoder layers' matrices
     experts: int  # of a mixture's stacked experts
 
 
@@ -57,7 +57,7 @@ def stored_bits(config: Any) -> int | None:
 
 
 def weight_bytes(model: LockedModel, parameters: int, linear: int, experts: int, stored: int | None) -> int:
-    """The memory that a model's weights take. `linear` and `experts` count the parameters of the layers' matrices."""
+    """The memory that a model's weights take. `linear` and `experts` are as in `ParameterCounts`."""
     bits = stored or BITS.get(model.quantize)
     if not bits:
         return parameters * BYTES[model.dtype]
@@ -201,7 +201,7 @@ def _device_for(model: LockedModel, wanted_device: str) -> torch.device:
 def load_model(model: LockedModel, wanted_device: str, threads: int | None, parameters: int) -> Any:
     """The Transformers model, in its locked precision and ready to run.
 
-    `wanted_device` is as in `model.device`, `threads` caps the cores, and `parameters` is the model's number of them.
+    `wanted_device` is as in `model.device`, `threads` caps the cores, and `parameters` is from `describe`.
     """
     import torch
     from safetensors import SafetensorError

@@ -59,7 +59,7 @@ class UserEdit:
     def key(self, width: int) -> str:
         """Names the edit in the cache, by the contents of its file and of all that it imports or reads."""
         definition = self.definition
-        files = sorted((path.name, state) for path, state in self._files(width).items())
+        files = sorted((path.name, checksum) for path, checksum in self._files(width).items())
         key = f"{definition.name}-{definition.file.source_checksum[:20]}"
         return f"{key}-{digest(files)}" if files else key
 
