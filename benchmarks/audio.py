@@ -17,15 +17,13 @@ import numpy as np
 from praatio import textgrid
 from transformers import pipeline
 
-from da4icl.corpus.audio.mixing import Samples, read_sound
 from da4icl.corpus.audio.sound import RATE
 from da4icl.corpus.record import Recording
 from da4icl.engine.lock import ModelLock
 from da4icl.settings import AudioSettings, ModelSettings
-from da4icl.transcription.batches import BATCH, transcriptions
-from da4icl.transcription.recogniser import Recogniser
-from da4icl.transcription.request import Request
-from da4icl.transcription.whisper import Whisper
+from da4icl.transcription.records import Request
+from da4icl.transcription.voice import Samples, read_sound
+from da4icl.transcription.whisper import BATCH, Whisper, transcriptions
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from sounds import silence, write
@@ -43,31 +41,31 @@ def words(text: str, pauses: bool = False) -> list[str]:
     return re.findall(r"[\w']+|\.\.\." if pauses else r"[\w']+", text)
 
 
-def count_errors(truth: Sequence[str], heard: Sequence[str]) -> int:
+def count_errors(truth: Sequence[str], transcribed: Sequence[str]) -> int:
     """Levenshtein's distance."""
-    row = list(range(len(heard) + 1))
+    row = list(range(len(transcribed) + 1))
     for word in truth:
         before = row
         row = [before[0] + 1]
-        for column, other in enumerate(heard):
+        for column, other in enumerate(transcribed):
             row.append(min(before[column] + (word != other), before[column + 1] + 1, row[column] + 1))
     return row[-1]
 
 
-def words_in_place(truth: Sequence[str], heard: Sequence[str]) -> list[str]:
-    """The words that were heard in their place."""
-    blocks = SequenceMatcher(None, truth, heard, autojunk=False).get_matching_blocks()
+def words_in_place(truth: Sequence[str], transcribed: Sequence[str]) -> list[str]:
+    """The words that were transcribed in their place."""
+    blocks = SequenceMatcher(None, truth, transcribed, autojunk=False).get_matching_blocks()
     return [word for block in blocks for word in truth[block.a : block.a + block.size]]
 
 
 def summary(truths: Sequence[str], texts: Sequence[str]) -> str:
     """How many words the texts have wrong, and how many fillers they keep."""
     total = errors = fillers = fillers_kept = 0
-    for truth, heard in zip(map(words, truths), map(words, texts), strict=True):
+    for truth, transcribed in zip(map(words, truths), map(words, texts), strict=True):
         total += len(truth)
-        errors += count_errors(truth, heard)
+        errors += count_errors(truth, transcribed)
         fillers += sum(word in FILLERS for word in truth)
-        fillers_kept += sum(word in FILLERS for word in words_in_place(truth, heard))
+        fillers_kept += sum(word in FILLERS for word in words_in_place(truth, transcribed))
     return f"{errors} errors in {total} words ({errors / total:.1%}), {fillers_kept} of {fillers} fillers"
 
 
@@ -90,7 +88,7 @@ class Contenders:
         self.audio = AudioSettings(model=model)
         self.scratch = scratch
         locked = ModelLock().pin(self.audio.recogniser(ModelSettings()))
-        self.whisper = Whisper(Recogniser(locked))
+        self.whisper = Whisper(locked)
         self.pipeline = pipeline("automatic-speech-recognition", model, dtype=locked.dtype, device=self.whisper.device)
 
     def ours(self, *recordings: Recording) -> list[str]:

@@ -9,8 +9,8 @@ import tiny
 import torch
 from helpers import SHARED_DATA
 
-from da4icl.corpus.audio.mixing import samples
 from da4icl.corpus.audio.sound import RATE
+from da4icl.transcription.voice import read_sound
 from da4icl.transcription.whisper import Words
 
 SPEECH = SHARED_DATA / "speech"
@@ -80,7 +80,7 @@ class ToneReader:
     loads, batches = 0, ()
     device = torch.device("cpu")
 
-    def __init__(self, start):
+    def __init__(self, model, device, threads):
         type(self).loads += 1
 
     def encode(self, windows):
@@ -111,4 +111,4 @@ def save_card(folder):
 
 
 def clip(name):
-    return samples(SPEECH / f"{name}_corpus.wav", None)[0]
+    return read_sound(SPEECH / f"{name}_corpus.wav", None).chosen

@@ -11,14 +11,14 @@ from studies import write_table
 
 from da4icl.commands.init import init_study
 from da4icl.config.loading import load_settings, parse_settings
-from da4icl.corpus.audio.mixing import samples
-from da4icl.corpus.audio.sound import RATE, measure
-from da4icl.corpus.audio.speaker_times import SpeakerTimes
+from da4icl.corpus.audio.recordings import SpeakerTimes
+from da4icl.corpus.audio.sound import RATE, examine
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.standalone import read_new, read_texts
 from da4icl.errors import StudyError
 from da4icl.findings import Findings, Unreadable
 from da4icl.settings import Reading
+from da4icl.transcription.voice import read_sound
 
 SOUND = said("the boy is on the stool and the water is spilling on the floor")
 
@@ -32,8 +32,8 @@ def read(path="c", corpus=None, **config):
 @pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (48000, 2)])
 def test_every_format_gives_the_same_sound(suffix, rate, channels):
     path = write(f"a{suffix}", *[SOUND] * channels, rate=rate)
-    assert measure(path) == (pytest.approx(len(SOUND) / RATE, abs=0.2), channels)
-    assert np.corrcoef(samples(path, None)[0][: len(SOUND) - 200], SOUND[:-200])[0, 1] > 0.95
+    assert examine(path)[:2] == (pytest.approx(len(SOUND) / RATE, abs=0.2), channels)
+    assert np.corrcoef(read_sound(path, None).chosen[: len(SOUND) - 200], SOUND[:-200])[0, 1] > 0.95
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.9])
@@ -42,7 +42,7 @@ def test_a_cut_off_file_is_refused_by_name(suffix, share):
     path = write(f"a{suffix}", SOUND, rate=48000)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(Unreadable, match=rf"^a\{suffix}: .*(cut off|empty)"):
-        measure(path)
+        examine(path)
 
 
 def test_whole_files_without_a_stated_length_are_read():
@@ -51,7 +51,7 @@ def test_whole_files_without_a_stated_length_are_read():
     streamed[4:8] = streamed[data + 4 : data + 8] = b"\xff" * 4
     Path("a.wav").write_bytes(streamed)
     for path in (Path("a.wav"), write("a.mp3", SOUND, container_options={"write_xing": "0"})):
-        assert measure(path)[0] == pytest.approx(len(SOUND) / RATE, abs=0.2)
+        assert examine(path)[0] == pytest.approx(len(SOUND) / RATE, abs=0.2)
 
 
 def test_text_is_refused_and_a_playlist_is_not_followed():
@@ -60,13 +60,13 @@ def test_text_is_refused_and_a_playlist_is_not_followed():
     for text in ("the boy takes a cookie\n" * 50, "ffconcat version 1.0\nfile other.wav\n", playlist):
         Path("b.wav").write_text(text)
         with pytest.raises(Unreadable, match=r"b\.wav: .*not a WAV file"):
-            measure(Path("b.wav"))
+            examine(Path("b.wav"))
 
 
 def test_the_limit_on_length(monkeypatch):
     monkeypatch.setattr("da4icl.corpus.audio.sound.MOST_HOURS", 0.001)
     with pytest.raises(Unreadable, match=r"a\.wav: it is longer than the limit"):
-        measure(write("a.wav", SOUND))
+        examine(write("a.wav", SOUND))
 
 
 def grid(*tiers):

@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import sentence, transcripts
@@ -29,7 +31,9 @@ from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
 from da4icl.evaluation import design
-from da4icl.evaluation.design import Splitting, assign_folds
+from da4icl.evaluation.design import Analysis, Splitting, assign_folds
+from da4icl.evaluation.tables import study_tables
+from da4icl.methods.task import Task
 from da4icl.pipeline.plan import costs
 from da4icl.retrieval import Transcript
 
@@ -171,12 +175,23 @@ def test_the_result_files_keep_their_shape():
     assert metrics["sd"].tolist() == pytest.approx([runs["auroc"].std(), 0]) and runs["auroc"].std() > 0
 
 
-def test_there_is_no_test_over_repeats(llama):
-    methods = [{"use": "icl-zero", "temperature": 100}, "tfidf"]
-    make_study(llama, 12, 12, methods=methods, folds=2, seeds=6, redraw_folds=True)
-    tests = statistics("comparisons").query("subset == 'all'").set_index("corpus")[["p_t", "p_wilcoxon"]]
-    assert tests.loc["train"].isna().all() and tests.loc["test"].notna().all()
-    assert statistics("comparisons", redraw_folds=False)[["p_t", "p_wilcoxon"]].notna().all(axis=None)
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_there_is_no_test_over_repeats(is_repeated):
+    support, queries = transcripts("support", 12), transcripts("queries", 12)
+    everyone = pd.DataFrame({"corpus": t.corpus, "id": t.id, "label": t.label} for t in [*support, *queries])
+    everyone = everyone.assign(participant=everyone["id"], fold=None, overlap=False)
+    answers = everyone[["corpus", "id"]].merge(
+        pd.DataFrame(product("ab", range(6)), columns=["method", "seed"]), "cross"
+    )
+    answers["margin"] = np.random.default_rng(0).normal(size=len(answers))
+    answers["predicted"] = np.where(answers["margin"] > 0, "AD", "HC")
+    halves = support[:6], support[6:]
+    tasks = [Task(("AD", "HC"), support, queries)]
+    for seed in range(6) if is_repeated else [None]:
+        tasks += [Task(("AD", "HC"), *pair, draw=seed) for pair in (halves, halves[::-1])]
+    tables = study_tables(answers, everyone, [*support, *queries], tasks, Analysis(methods=("a", "b"), reference="a"))
+    tests = tables["comparisons"].query("subset == 'all'").set_index("corpus")[["p_t", "p_wilcoxon"]]
+    assert tests.loc["support"].isna().tolist() == [is_repeated] * 2 and tests.loc["queries"].notna().all()
 
 
 def test_a_number_is_redrawn_with_visits_and_copies_together():

@@ -23,7 +23,7 @@ from da4icl.measures.speech import TIME_MEASURES, Conventions, measured
 from da4icl.methods.fitting.rows import as_transcript
 from da4icl.retrieval import Transcript
 from da4icl.settings import Reading
-from da4icl.transcription.standalone import transcribe_records
+from da4icl.transcription.transcribing import transcribe_records
 from da4icl.transcription.voice import find_speech
 
 NAMES = [measure.name for measure in TIME_MEASURES]

@@ -10,12 +10,8 @@ from da4icl.corpus.standalone import read_texts
 from da4icl.engine.lock import ModelLock
 from da4icl.hashing import digest
 from da4icl.settings import ModelSettings, Reading
-from da4icl.transcription.memo import TranscriptionMemo
-from da4icl.transcription.prompts import PROMPTS
-from da4icl.transcription.recogniser import Recogniser
-from da4icl.transcription.records import requests_of
-from da4icl.transcription.standalone import transcribe_records
-from da4icl.transcription.transcribing import transcribe
+from da4icl.transcription.records import PROMPTS, requests_of
+from da4icl.transcription.transcribing import Recogniser, TranscriptionCache, transcribe, transcribe_records
 
 SOUND = said("well there 1 the boy 1 the jar")
 
@@ -71,7 +67,7 @@ def test_a_stored_transcription_holds_unless_other_sound_would_be_heard(
     (request,) = requests_of(read_texts([make()], reading)[0], reading.audio)
     model = ModelLock().pin(ModelSettings(name=recogniser, device="cpu"))
     store_in_first_edition(request.recording, model, ["stored"])
-    kept = TranscriptionMemo(Path("memo"), model)
+    kept = TranscriptionCache(Path("memo"), model)
     assert list(kept.find([request])) == [request.name]
     for _ in range(2):
         heard = transcribe(Recogniser(model), [request], kept)[request.name]
@@ -84,4 +80,4 @@ def test_a_stored_transcription_without_words_is_no_verdict_on_a_quiet_recording
     (request,) = requests_of(read_texts([write("a.wav", SOUND)], reading)[0], reading.audio)
     model = ModelLock().pin(ModelSettings(name=recogniser, device="cpu"))
     store_in_first_edition(request.recording, model, [""])
-    assert not TranscriptionMemo(Path("memo"), model).find([request])
+    assert not TranscriptionCache(Path("memo"), model).find([request])

@@ -14,10 +14,12 @@ import da4icl
 from da4icl.commands.check import check
 from da4icl.config.loading import load_settings
 from da4icl.corpus.standalone import read_texts
+from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
-from da4icl.settings import Reading
-from da4icl.transcription import batches
-from da4icl.transcription.standalone import transcribe_records
+from da4icl.settings import ModelSettings, Reading
+from da4icl.transcription import whisper
+from da4icl.transcription.records import requests_of
+from da4icl.transcription.transcribing import Recogniser, TranscriptionCache, transcribe, transcribe_records
 from da4icl.transcription.whisper import Words
 
 TEXTS = {f"p{n}": " ".join(random.Random(n).choices(tiny.WORDS, k=9)) for n in range(8)}
@@ -40,7 +42,7 @@ def texts(until="statistics", **overrides):
     return dict(zip(rows["id"], rows["text"], strict=True)), new
 
 
-def heard(path, recogniser, speaker=None, **audio):
+def transcribed(path, recogniser, speaker=None, **audio):
     reading = Reading(pauses=True, speaker=speaker, one_speaker=True, audio={"model": recogniser} | audio)
     records, findings = read_texts([Path(path)], reading)
     return [record.text for record in transcribe_records(records, reading, findings)], findings
@@ -61,14 +63,23 @@ def test_each_recording_is_transcribed_once(study):
     assert texts(audio={"prompt": "Um."}, shards=3) == (found, 9)
 
 
-def test_a_killed_job_goes_on_and_a_damaged_transcription_is_made_again(study, monkeypatch):
-    monkeypatch.setitem(batches.BATCH, "cpu", 3)
+def test_a_killed_job_goes_on_and_a_damaged_transcription_is_made_again(study, recogniser, monkeypatch):
+    reading = Reading(one_speaker=True, audio={"model": recogniser})
+    requests = requests_of(
+        read_texts(sorted(Path("c").rglob("*.wav"), key=lambda path: path.name), reading)[0], reading.audio
+    )
+    model = ModelLock().pin(ModelSettings(name=recogniser, device="cpu"))
+    cache = TranscriptionCache(Path("cache"), model)
+    monkeypatch.setitem(whisper.BATCH, "cpu", 3)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(study, "languages", lambda self, states: [{"en": 1 / (2 - len(study.batches))}] * len(states))
-        run_here("statistics")
-    damaged, *others = Path("artifacts/memo/transcriptions").rglob("*.json")
+        transcribe(Recogniser(model), requests, cache)
+    damaged, *others = Path("cache").rglob("*.json")
     damaged.write_text(damaged.read_text().replace('"phrases":["', '"phrases":["cat '))
-    assert (len(others), texts()) == (2, (TEXTS, 6))
+    study.batches = ()
+    by_name = transcribe(Recogniser(model), requests, cache)
+    assert (len(others), sum(study.batches)) == (2, 6)
+    assert [by_name[request.name].text(pauses=False) for request in requests] == list(TEXTS.values())
 
 
 def test_a_bad_file_or_label_stops_the_run_before_any_is_transcribed(study):
@@ -142,25 +153,25 @@ def test_predict_warns_where_only_the_query_is_a_recording(tones, recogniser, ll
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_long_recording_keeps_every_word_and_pause(tones, recogniser, monkeypatch, seed):
-    monkeypatch.setitem(batches.BATCH, "cpu", 2)
+    monkeypatch.setitem(whisper.BATCH, "cpu", 2)
     draw, wanted = random.Random(seed), []
     for number, count in enumerate(draw.sample([3, 40, 150, 260], 4)):
         words = [f"{word} 1" if draw.random() < 0.2 else word for word in draw.choices(tiny.WORDS, k=count)]
         write(f"long/{number}.flac", said(f"2 {' '.join(words)} jar 2"))
         wanted.append(re.sub(r"\b1\b", "...", f"{' '.join(words)} jar"))
-    assert heard("long", recogniser)[0] == wanted
+    assert transcribed("long", recogniser)[0] == wanted
     assert (tones.loads, max(tones.batches)) == (1, 2)
 
 
 def test_two_speakers_come_apart_and_listening_is_no_pause(tones, recogniser):
     participant, examiner = said("the boy 1.75 is 1 falling"), said("1.25 well there")
     write("two.wav", examiner, participant)
-    assert heard("two.wav", recogniser, channel="right")[0] == ["the boy is ... falling"]
-    assert heard("two.wav", recogniser, channel=0)[0] == ["well there"]
-    assert heard("two.wav", recogniser)[0] == ["the boy well there is ... falling"]
+    assert transcribed("two.wav", recogniser, channel="right")[0] == ["the boy is ... falling"]
+    assert transcribed("two.wav", recogniser, channel=0)[0] == ["well there"]
+    assert transcribed("two.wav", recogniser)[0] == ["the boy well there is ... falling"]
     turns = [(0, 0.7, "B"), (1.25, 0.7, "A"), (2.5, 1.7, "B")]
     Path("any.rttm").write_text("".join(f"SPEAKER x 1 {a} {b} <NA> <NA> {who} <NA> <NA>\n" for a, b, who in turns))
-    parted, findings = heard("two.wav", recogniser, "B", segments="any.rttm")
+    parted, findings = transcribed("two.wav", recogniser, "B", segments="any.rttm")
     assert (parted, findings.warnings) == (["the boy is ... falling"], ())
 
 
@@ -194,7 +205,7 @@ def test_the_examiner_is_refused_in_what_a_microphone_picked_up_and_in_a_correct
     assert "examiner" not in check(load_settings())[0]
 
 
-def test_a_batch_is_halved_when_memory_runs_out(study, monkeypatch):
+def test_a_batch_is_halved_when_memory_runs_out(study, recogniser, monkeypatch):
     encode = study.encode
 
     def short_of_memory(self, windows):
@@ -203,4 +214,4 @@ def test_a_batch_is_halved_when_memory_runs_out(study, monkeypatch):
         return encode(self, windows)
 
     monkeypatch.setattr(study, "encode", short_of_memory)
-    assert texts() == (TEXTS, 8)
+    assert sorted(transcribed("c", recogniser)[0]) == sorted(TEXTS.values())

@@ -11,20 +11,17 @@ from hypothesis import strategies as st
 from sounds import SPEECH, clip, silence, write
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
+from da4icl.corpus.audio.segments import length, outside
 from da4icl.corpus.audio.sound import RATE
-from da4icl.corpus.audio.spans import length, outside
 from da4icl.corpus.record import Recording
 from da4icl.engine.loading import model_folder
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
 from da4icl.settings import AudioSettings, ModelSettings
-from da4icl.transcription.batches import transcriptions
-from da4icl.transcription.faults import echoes, without_loops
-from da4icl.transcription.prompts import PROMPTS
-from da4icl.transcription.recogniser import Recogniser, check_recogniser
-from da4icl.transcription.request import Request
-from da4icl.transcription.voice import Window, find_speech, windows
-from da4icl.transcription.whisper import Whisper, boundary
+from da4icl.transcription.records import PROMPTS, Request
+from da4icl.transcription.transcribing import check_recogniser
+from da4icl.transcription.voice import Window, find_speech, pack_windows
+from da4icl.transcription.whisper import Whisper, boundary, echoes, transcriptions, without_loops
 
 TINY = "openai/whisper-tiny"
 needs_speech = pytest.mark.skipif(not SPEECH.exists(), reason="needs the public recordings")
@@ -32,11 +29,15 @@ needs_speech = pytest.mark.skipif(not SPEECH.exists(), reason="needs the public 
 
 @pytest.fixture(scope="module")
 def whisper():
-    return Whisper(Recogniser(ModelLock().pin(ModelSettings(name=TINY, device="cpu")), "cpu", 1))
+    return Whisper(ModelLock().pin(ModelSettings(name=TINY, device="cpu")), "cpu", 1)
 
 
 def recording(*channels):
     return Recording(write("a.wav", *channels), "", 0)
+
+
+def windows(recording):
+    return pack_windows(find_speech(recording))
 
 
 def test_silence_and_noise_never_reach_the_recogniser():
@@ -96,20 +97,20 @@ def test_a_recogniser_needs_its_tokenizer_in_either_form(whisper):
             Path("copy", path.name).symlink_to(path)
     model = ModelLock().pin(ModelSettings(name="copy", device="cpu"))
     check_recogniser(model, AudioSettings())
-    opening = Whisper(Recogniser(model, "cpu", 1))._opening("en", PROMPTS["en"])
+    opening = Whisper(model, "cpu", 1)._opening("en", PROMPTS["en"])
     assert opening == whisper._opening("en", PROMPTS["en"])
     Path("copy/vocab.json").unlink()
     with pytest.raises(StudyError, match="has no tokenizer"):
         check_recogniser(ModelLock().pin(ModelSettings(name="copy", device="cpu")), AudioSettings())
 
 
-def test_bfloat16_is_refused_on_a_card_without_it(monkeypatch, recogniser):
+def test_bfloat16_is_refused_on_a_gpu_without_it(monkeypatch, recogniser):
     model = ModelLock().pin(ModelSettings(name=recogniser, device="cpu", dtype="bfloat16"))
     monkeypatch.setattr("da4icl.engine.devices.pick_device", lambda wanted: torch.device("cuda"))
     monkeypatch.setattr("da4icl.engine.devices.best_dtype", lambda device: "float16")
     monkeypatch.setattr("da4icl.engine.devices.device_name", lambda device: "Tesla T4")
     with pytest.raises(StudyError, match=r"Tesla T4 lacks.*audio\.dtype: float16"):
-        Whisper(Recogniser(model, "cuda", 1))
+        Whisper(model, "cuda", 1)
 
 
 def test_the_detector_leaves_torchs_threads():
@@ -135,7 +136,7 @@ def test_a_batch_gives_the_words_of_transformers_own_generate(whisper):
 @needs_speech
 def test_real_speech_has_its_fillers_and_its_pauses_in_their_places():
     # The tiny model's attention is too vague: it puts this pause one word early.
-    whisper = Whisper(Recogniser(ModelLock().pin(ModelSettings(name="openai/whisper-base", device="cpu")), "cpu", 1))
+    whisper = Whisper(ModelLock().pin(ModelSettings(name="openai/whisper-base", device="cpu")), "cpu", 1)
     request = Request.of(recording(0.05 * clip("cold")), AudioSettings(language="auto"))
     ((_, heard),) = transcriptions(whisper, [request])
     words = " ".join(re.findall(r"\w+|\.\.\.", heard.text(pauses=True)))

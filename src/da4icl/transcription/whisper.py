@@ -1,9 +1,11 @@
-"""Whisper on a batch of windows, with the same prompt before each."""
+"""Runs recordings through Whisper in batches of windows, holding one recording's sound at a time."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,28 +16,68 @@ from transformers import AutoProcessor, GenerationMixin, WhisperForConditionalGe
 from transformers.modeling_outputs import BaseModelOutput
 
 from da4icl.corpus.audio.sound import RATE
+from da4icl.corpus.formats.cleaning import normalise
 from da4icl.engine import devices
 from da4icl.engine.loading import from_folder, model_folder, quiet_transformers
+from da4icl.engine.lock import LockedModel
+from da4icl.engine.memo import COMPUTING, installed
 from da4icl.errors import StudyError
-from da4icl.transcription.faults import echoes, without_loops
-from da4icl.transcription.recogniser import Recogniser
-from da4icl.transcription.voice import Window
+from da4icl.settings.audio import ANY_LANGUAGE
+from da4icl.transcription.records import EDITION, OTHER_LANGUAGE, Request, Transcription
+from da4icl.transcription.voice import Window, find_speech, pack_windows
 
 log = logging.getLogger(__name__)
 
-STATES_A_SECOND = 50  # of the encoder
+STATES_PER_SECOND = 50  # of the encoder
 FIRST_WITHOUT_SPACES = "\u0e00"  # Thai; Chinese and Japanese come later
+BATCH = {"cpu": 8, "mps": 8, "cuda": 32}  # windows
+SURE = 0.9  # the probability of another language, from which a recording is refused
+
+# Whisper goes wrong in two ways: it repeats itself without end, or it repeats its prompt.
+LOOP = 8  # times in a row. People repeat themselves too, and patients more, but seldom this often.
+LONG_LOOP = 60  # tokens of repeats. A long phrase cannot come `LOOP` times before the window's tokens run out.
+KEPT = 3  # repeats to which a loop is cut
+LONGEST_PHRASE = 30  # tokens
+ECHO = 4  # words, or pairs of Chinese characters, in a row
+SHORTEST_ECHO = 15  # characters. A run of fillers and short words can agree with the prompt by chance.
+
+_UNIT = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+")  # a Chinese character, or a word
+
+
+def _units(text: str) -> list[str]:
+    return _UNIT.findall(normalise(text))
+
+
+def echoes(text: str, prompt: str) -> bool:
+    """Whether a text repeats a stretch of the prompt."""
+    padded_text = " ".join(["", *_units(text), ""])
+    prompt_units = _units(prompt)
+    size = ECHO * (2 if re.search(r"[\u3400-\u9fff]", prompt) else 1)
+    runs = (" ".join(prompt_units[first : first + size]) for first in range(len(prompt_units) - size + 1))
+    return any(f" {run} " in padded_text for run in runs if len(run) >= SHORTEST_ECHO)
+
+
+def without_loops(tokens: list[int]) -> list[int]:
+    """The tokens with each loop cut to `KEPT` repeats."""
+    for start in range(len(tokens)):
+        for size in range(1, min(LONGEST_PHRASE, (len(tokens) - start) // (KEPT + 1)) + 1):
+            end = start + size
+            while end < len(tokens) and tokens[end] == tokens[end - size]:
+                end += 1
+            if end - start >= max(min(LOOP * size, LONG_LOOP), (KEPT + 1) * size):
+                return tokens[: start + KEPT * size] + without_loops(tokens[end:])
+    return tokens
 
 
 class Words(NamedTuple):
-    """What Whisper sequences of one window."""
+    """What Whisper made of one window."""
 
     phrases: list[str]  # with a pause between each two
-    doubts: list[str]
+    warnings: list[str]  # keys of WARNINGS
 
 
 def boundary(before: np.ndarray, allowed: Sequence[int]) -> int:
-    """Where to part tokens at a moment, given the share of each one's attention that lies before it."""
+    """Where to split tokens at a moment, given the share of each one's attention that lies before it."""
     agreement = np.append(0, np.cumsum(before - 0.5))
     return int(allowed[int(agreement[list(allowed)].argmax())])
 
@@ -43,17 +85,16 @@ def boundary(before: np.ndarray, allowed: Sequence[int]) -> int:
 class Whisper:
     """A loaded model. `encode` gives the states of windows, from which `languages` and `words` read."""
 
-    def __init__(self, recogniser: Recogniser) -> None:
+    def __init__(self, locked: LockedModel, device: str = "auto", threads: int | None = None) -> None:
         quiet_transformers()
-        locked = recogniser.model
-        self.device = devices.pick_device(recogniser.device)
+        self.device = devices.pick_device(device)
         if self.device.type == "cuda" and locked.dtype == "bfloat16" and devices.best_dtype(self.device) != "bfloat16":
             raise StudyError(
                 f"The recogniser is locked to bfloat16, which {devices.device_name(self.device)} lacks. "
                 "Use a newer GPU, or set `audio.dtype: float16`."
             )
         folder = model_folder(locked, weights=True)
-        threads = devices.use_cpus(recogniser.threads)
+        threads = devices.use_cpus(threads)
         log.info("Loading %s in %s on %s, with %d threads", locked.name, locked.dtype, self.device, threads)
         try:
             self._processor = AutoProcessor.from_pretrained(folder)
@@ -111,16 +152,16 @@ class Whisper:
         return [row[: row.index(end)] if end in row else row for row in sequences[:, len(opening) :].tolist()]
 
     def _heads(self) -> list[tuple[int, int]]:
-        """The heads that follow the sound in time, by block and number. If the model names none, all later blocks'."""
-        blocks = self._model.config.decoder_layers
+        """The heads that follow the sound in time, by layer and number. If the model names none, all later layers'."""
+        layers = self._model.config.decoder_layers
         heads = self._model.config.decoder_attention_heads
-        later = [(block, head) for block in range(blocks // 2, blocks) for head in range(heads)]
+        later = [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
         named = list(getattr(self._config, "alignment_heads", None) or ())
         # A distilled model may still name its teacher's. Then even those that it has mean nothing.
-        return named if named and all(block < blocks and head < heads for block, head in named) else later
+        return named if named and all(layer < layers and head < heads for layer, head in named) else later
 
     def _attention(self, states: Tensor, opening: list[int], tokens: list[int], seconds: float) -> np.ndarray:
-        """Where in the window each token was heard, of shape (tokens, states)."""
+        """Where in the window each token was spoken, of shape (tokens, states)."""
         decoder = self._model.get_decoder()
         heads = self._heads()
         outputs: dict[Any, Tensor] = {}  # of each projection, for the one window
@@ -129,19 +170,19 @@ class Whisper:
             outputs[projection] = output[0]
 
         with ExitStack() as hooks:
-            for block in {block for block, _ in heads}:
-                attention = decoder.layers[block].encoder_attn
+            for layer in {layer for layer, _ in heads}:
+                attention = decoder.layers[layer].encoder_attn
                 hooks.enter_context(attention.q_proj.register_forward_hook(keep_output))
                 hooks.enter_context(attention.k_proj.register_forward_hook(keep_output))
             ids = torch.tensor([[*opening, *tokens[:-1]]], device=self.device)
             decoder(input_ids=ids, encoder_hidden_states=states[None], use_cache=False)
 
         weights = []
-        for block, head in heads:
-            attention = decoder.layers[block].encoder_attn
+        for layer, head in heads:
+            attention = decoder.layers[layer].encoder_attn
             width = slice(head * attention.head_dim, (head + 1) * attention.head_dim)
             queries = outputs[attention.q_proj][len(opening) - 1 :, width]
-            keys = outputs[attention.k_proj][: max(round(seconds * STATES_A_SECOND), 1), width]
+            keys = outputs[attention.k_proj][: max(round(seconds * STATES_PER_SECOND), 1), width]
             weights.append((queries.float() @ keys.float().T / attention.head_dim**0.5).softmax(1))
         return torch.stack(weights).mean(0).cpu().numpy()
 
@@ -156,13 +197,13 @@ class Whisper:
                 yield position
 
     def _phrases(self, window: Window, states: Tensor, opening: list[int], tokens: list[int]) -> Iterator[str]:
-        """The text of a window's tokens, parted at each of its pauses."""
+        """The text of a window's tokens, split at each of its pauses."""
         cuts = [0] * len(window.pauses)
         if tokens and window.pauses:
             shares_before = self._attention(states, opening, tokens, len(window.sound) / RATE).cumsum(1)
             allowed = [0, *self._word_starts(tokens), len(tokens)]
             last_state = shares_before.shape[1] - 1
-            moments = [min(round(pause * STATES_A_SECOND), last_state) for pause in window.pauses]
+            moments = [min(round(pause * STATES_PER_SECOND), last_state) for pause in window.pauses]
             cuts = sorted(boundary(shares_before[:, moment], allowed) for moment in moments)
         return (self._text(tokens[first:last]) for first, last in pairwise([0, *cuts, len(tokens)]))
 
@@ -178,8 +219,113 @@ class Whisper:
                 is_endless = loopless != tokens or len(tokens) >= most_tokens
                 if prompt and (is_endless or not tokens or echoes(self._text(tokens), prompt)):
                     (again,) = self.words([window], window_states[None], language, "")
-                    results.append(Words(again.phrases, again.doubts or ["unprompted"]))
+                    results.append(Words(again.phrases, again.warnings or ["unprompted"]))
                 else:
                     phrases = list(self._phrases(window, window_states, opening, loopless))
                     results.append(Words(phrases, ["loop"] if is_endless else []))
         return results
+
+
+class _Draft:
+    """The transcription of a recording whose windows are on their way."""
+
+    def __init__(self, request: Request, transcription: Transcription) -> None:
+        self.request = request
+        self.transcription = transcription
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.transcription.doubts:
+            self.transcription.doubts.append(warning)
+
+    def settle_language(self, probabilities: dict[str, float]) -> None:
+        """Takes the language that is set, or else the one that is likeliest in the first window."""
+        likeliest = max(probabilities, key=lambda language: probabilities[language])
+        language = likeliest if self.request.language == ANY_LANGUAGE else self.request.language
+        self.transcription.language = language
+        self.transcription.likeliest_language = likeliest
+        if likeliest != language and probabilities[likeliest] > SURE:
+            self.warn(OTHER_LANGUAGE)
+        if self.request.prompt_for(language) is None:
+            self.warn("no prompt")
+
+    def add(self, window: Window, words: Words) -> None:
+        """A window's first phrase goes on from the last one, unless a pause lies between."""
+        continuation, *phrases = ["", *words.phrases] if window.follows_pause else words.phrases
+        self.transcription.phrases[-1] += f" {continuation}"
+        self.transcription.phrases += phrases
+        for warning in words.warnings:
+            self.warn(warning)
+
+
+class _Piece(NamedTuple):
+    """A window, and the transcription that it is part of."""
+
+    draft: _Draft
+    window: Window
+
+
+def _transcribe(whisper: Whisper, batch: Sequence[_Piece]) -> list[Words]:
+    states = whisper.encode([piece.window for piece in batch])
+    first_windows: dict[_Draft, int] = {}  # of the recordings whose language is not yet settled
+    for number, piece in reversed(list(enumerate(batch))):
+        if not piece.draft.transcription.language:
+            first_windows[piece.draft] = number
+    if first_windows:
+        languages = whisper.languages(states[list(first_windows.values())])
+        for draft, probabilities in zip(first_windows, languages, strict=True):
+            draft.settle_language(probabilities)
+
+    # Windows can be decoded together only if they open with the same tokens.
+    groups = defaultdict(list)
+    for number, (draft, _) in enumerate(batch):
+        language = draft.transcription.language
+        groups[language, draft.request.prompt_for(language) or ""].append(number)
+    words: dict[int, Words] = {}
+    for (language, prompt), numbers in groups.items():
+        windows = [batch[number].window for number in numbers]
+        words.update(zip(numbers, whisper.words(windows, states[numbers], language, prompt), strict=True))
+    return [words[number] for number in range(len(batch))]
+
+
+def _transcribe_within_memory(whisper: Whisper, batch: Sequence[_Piece]) -> list[Words]:
+    """Halves a batch until it fits."""
+    try:
+        return _transcribe(whisper, batch) if batch else []
+    except RuntimeError as error:
+        if not devices.is_out_of_memory(error):
+            raise
+        if len(batch) == 1:
+            raise StudyError("Out of memory while transcribing. Use a smaller audio.model, or a larger GPU.") from None
+    half = len(batch) // 2
+    return _transcribe_within_memory(whisper, batch[:half]) + _transcribe_within_memory(whisper, batch[half:])
+
+
+def transcriptions(whisper: Whisper, requests: Iterable[Request]) -> Iterator[tuple[Request, Transcription]]:
+    """Each request with its transcription, as soon as its last window is done."""
+    device = devices.device_name(whisper.device)
+    versions = sorted(installed(*COMPUTING, "av", "silero-vad"))
+    drafts: list[_Draft] = []
+
+    def every_piece() -> Iterator[_Piece]:
+        for request in requests:
+            speech = find_speech(request.recording)
+            empty = Transcription(phrases=[""], device=device, versions=versions, edition=EDITION, turns=speech.turns())
+            draft = _Draft(request, empty)
+            drafts.append(draft)
+            if speech.is_lifted:
+                draft.warn("soft")
+            yield from (_Piece(draft, window) for window in pack_windows(speech))
+            del speech  # before the next recording is decoded
+
+    pieces = every_piece()
+    size = BATCH[whisper.device.type]
+    ahead = list(islice(pieces, 1))  # one window more than a batch, which shows whose recording is not finished
+    while ahead or drafts:
+        ahead += islice(pieces, size)
+        batch, ahead = ahead[:size], ahead[size:]
+        for piece, words in zip(batch, _transcribe_within_memory(whisper, batch), strict=True):
+            piece.draft.add(piece.window, words)
+        unfinished = ahead[0].draft if ahead else None
+        while drafts and drafts[0] is not unfinished:
+            draft = drafts.pop(0)
+            yield draft.request, draft.transcription

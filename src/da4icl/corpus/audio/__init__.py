@@ -1,1 +1,1 @@
-"""Sound files, who speaks when in them, and their transcriptions with the corrections that people make."""
+"""Sound files, who speaks when in them, and the corrections that people make to their transcriptions."""

@@ -1,30 +1,100 @@
 """The study's `transcribed/`: a text file for each recording. One that a person has edited is used in its place.
 
-A file is replaced only if it is what we last wrote to that very path, white space aside.
+A file is replaced only if it is what we last wrote to that very path, white space aside. The ledger beside the
+files records that.
 """
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from da4icl.corpus.audio.ledger import Entry, read_ledger, words_digest, write_ledger
+from pydantic import BaseModel, TypeAdapter
+
 from da4icl.corpus.formats.cleaning import PAUSE
 from da4icl.corpus.formats.registry import clean_id, read_plain
 from da4icl.corpus.listing import file_checksum, files_under
-from da4icl.corpus.record import CORRECTION, Record
-from da4icl.errors import some
-from da4icl.files import keep_private, private_folder, replacing
+from da4icl.corpus.record import CORRECTION, RECORDING, Record
+from da4icl.errors import StudyError, some
+from da4icl.files import keep_private, private_folder, replacing, write_json
 from da4icl.findings import Case, Findings, Unreadable
+from da4icl.hashing import digest
 from da4icl.settings import CorpusSettings
 
 TRANSCRIBED = Path("transcribed")
-DOUBTED = (
+LEDGER = ".written.json"
+FORMAT = 2
+UNCERTAIN = (
     "It is not known whether you or an earlier run wrote {cases}, so it was kept and used as a correction. "
     "If you did not edit it, delete it."
 )
+
+
+class Entry(BaseModel):
+    """What is known of the file for one recording."""
+
+    recording: str  # its checksum
+    written: list[str]  # the digest of what we last wrote; while that is being replaced, the new text's too
+    doubted: list[str] = []  # from format 1: digests of texts of which any may have been the last
+
+
+def words_digest(data: bytes) -> str:
+    """A digest of a file's words, which stays if an editor only saves it with other line ends or spaces."""
+    return digest(data.decode("utf-8-sig", "replace").split())
+
+
+def _from_format_1(stored: object, corpus: str) -> dict[str, dict[str, object]]:
+    """Format 1 lists every text ever written for an id. Only the last run's results can tell which came last."""
+    entries = TypeAdapter(dict[str, tuple[str, list[str]]]).validate_python(stored)
+    last = {}
+    if any(len(digests) > 1 for _, digests in entries.values()):
+        import pyarrow.parquet as pq
+
+        with suppress(OSError, ValueError, KeyError):
+            rows = pq.ParquetFile("results/transcripts.parquet").read().to_pylist()
+            transcribed = (row for row in rows if (row["corpus"], row["read_from"]) == (corpus, RECORDING))
+            last = {row["id"]: words_digest(row["text"].encode()) for row in transcribed}
+    files: dict[str, dict[str, object]] = {}
+    for id_, (recording, digests) in entries.items():
+        if len(digests) == 1:
+            files[id_] = {"recording": recording, "written": digests}
+        elif last.get(id_) in digests:
+            files[id_] = {"recording": recording, "written": [last[id_]]}
+        else:
+            files[id_] = {"recording": recording, "written": [], "doubted": digests}
+    return files
+
+
+def _read_ledger(folder: Path, corpus: str) -> dict[str, Entry]:
+    """A folder's entries, by id."""
+    path = folder / LEDGER
+    try:
+        stored = json.loads(path.read_bytes())
+        match stored:
+            case {"format": int(version)} if version > FORMAT:
+                raise StudyError(f"{path} was written by a newer da4icl. Upgrade da4icl.")
+            case {"format": int(), "files": files}:
+                pass
+            case _:
+                files = _from_format_1(stored, corpus)
+        return TypeAdapter(dict[str, Entry]).validate_python(files)
+    except FileNotFoundError:
+        return {}
+    except (ValueError, RecursionError):
+        raise StudyError(
+            f"{path} is damaged, so your corrections cannot be told from the recogniser's text. Delete it and the "
+            "transcripts beside it that you did not correct."
+        ) from None
+
+
+def _write_ledger(folder: Path, ledger: dict[str, Entry]) -> None:
+    """Writes a folder's entries, which go by id, in today's format."""
+    files = {id_: entry.model_dump(exclude_defaults=True) for id_, entry in ledger.items()}
+    write_json(folder / LEDGER, {"format": FORMAT, "files": files})
 
 
 def folder_of(corpus: str) -> Path:
@@ -39,7 +109,7 @@ def _is_ours(path: Path, entry: Entry | None) -> bool:
 def edited(corpus: str) -> dict[str, Path]:
     """The corpus's corrections, by id. Only `<id>.txt` in the corpus's own folder is one."""
     folder = folder_of(corpus)
-    ledger = read_ledger(folder, corpus)
+    ledger = _read_ledger(folder, corpus)
     files = {}
     for path in files_under(folder):
         id_ = clean_id(path.name)
@@ -61,7 +131,7 @@ def unused_warnings(corpora: Sequence[CorpusSettings]) -> Iterator[str]:
     for name in names:
         in_use |= {(id_, words_digest(path.read_bytes())) for id_, path in edited(name).items()}
     for folder in sorted(TRANSCRIBED.glob("*/")):
-        ledger = read_ledger(folder, unquote(folder.name))
+        ledger = _read_ledger(folder, unquote(folder.name))
         unused = []
         for path in files_under(folder):
             id_ = clean_id(path.name)
@@ -81,7 +151,7 @@ class Corrections:
 
     def __init__(self, corpus: CorpusSettings) -> None:
         self._corpus = corpus
-        self._ledger = read_ledger(folder_of(corpus.name), corpus.name)
+        self._ledger = _read_ledger(folder_of(corpus.name), corpus.name)
         self.files = edited(corpus.name)
 
     def applied(self, record: Record, findings: Findings) -> Record:
@@ -94,7 +164,7 @@ class Corrections:
                 "it is still right, move it beside the recording."
             )
         if entry and words_digest(path.read_bytes()) in entry.doubted:
-            findings.warn(Case(DOUBTED, str(path)))
+            findings.warn(Case(UNCERTAIN, str(path)))
         corrected = read_plain(path, self._corpus.model_copy(update={"speaker": None}), findings)
         # Three dots mark a pause, wherever the corrector has put them.
         text = re.sub(r"\s*\.\.\.(?!\.)", f" {PAUSE} " if self._corpus.pauses else " ", corrected.text)
@@ -104,7 +174,7 @@ class Corrections:
 def write(corpus: str, texts: Mapping[str, str], recordings: Mapping[str, str]) -> None:
     """Writes the recogniser's texts, and removes earlier ones. `texts` and the checksums in `recordings` go by id."""
     folder = folder_of(corpus)
-    old_ledger = read_ledger(folder, corpus)
+    old_ledger = _read_ledger(folder, corpus)
     if not texts and not old_ledger:
         return
     paths = {id_: folder / f"{id_}.txt" for id_ in (*old_ledger, *texts)}
@@ -121,7 +191,7 @@ def write(corpus: str, texts: Mapping[str, str], recordings: Mapping[str, str]) 
             both = [words_digest(paths[id_].read_bytes()), words_digest(data)]
             interim_ledger[id_] = Entry(recording=recordings[id_], written=both)
     private_folder(TRANSCRIBED)
-    write_ledger(folder, interim_ledger)
+    _write_ledger(folder, interim_ledger)
 
     for id_ in unedited:
         path = paths[id_]
@@ -130,5 +200,5 @@ def write(corpus: str, texts: Mapping[str, str], recordings: Mapping[str, str]) 
         elif not path.exists() or path.read_bytes() != contents[id_]:
             with replacing(path) as scratch:
                 scratch.write_bytes(contents[id_])
-    write_ledger(folder, new_ledger)
+    _write_ledger(folder, new_ledger)
     keep_private(TRANSCRIBED)
