@@ -12,8 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from studies import configure, invoke, make_study, run_here, write_table
 
 import da4icl
-from da4icl.checks.common_words import CommonWords
-from da4icl.checks.other_task import Marks, SupportWords, corpus_warnings
+from da4icl.checks.novelty import CommonWords, Marks, SupportWords, corpus_warnings
 from da4icl.commands.export import export
 from da4icl.corpus.rows import transcript_rows
 from da4icl.corpus.standalone import read_texts

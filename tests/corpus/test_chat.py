@@ -10,8 +10,7 @@ from layouts import chat, write
 from rustling.chat import CHAT
 from studies import ROOT
 
-from da4icl.corpus.formats.chat import ChatFile, read_chat
-from da4icl.corpus.formats.chat_tier import MalformedTier, clean_tier
+from da4icl.corpus.chat import ChatFile, MalformedTier, clean_tier, read_chat
 from da4icl.findings import Findings, Unreadable
 from da4icl.settings import Reading
 
@@ -148,7 +147,7 @@ def test_the_speaker_is_par_or_the_participant_or_a_setting():
 
 def test_an_id_header_counts_without_a_participants_header():
     record = read(write("a.cha", re.sub("@Participants.*\n", "", chat("hi .", group="MCI", education="19"))))
-    assert (record.age, record.sex, record.mmse, record.claims["group"].value) == (71, "female", 19, "MCI")
+    assert (record.age, record.sex, record.mmse, record.given_labels["group"].value) == (71, "female", 19, "MCI")
 
 
 @pytest.mark.parametrize(

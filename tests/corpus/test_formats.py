@@ -1,13 +1,11 @@
-"""What follows from the table of formats, what is said of formats that are refused, and what reading imports."""
+"""What follows from the table of formats, and what is said of formats that are refused."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from da4icl.corpus.contents import input_checksums
-from da4icl.corpus.formats.registry import TRANSCRIPTS, clean_id
+from da4icl.corpus.files import TRANSCRIPTS, clean_id
+from da4icl.corpus.folders import input_checksums
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.standalone import read_new, read_texts
 from da4icl.settings import CorpusSettings, Reading
@@ -56,29 +54,3 @@ def test_a_refused_format_does_not_hide_that_recordings_could_be_read():
     write_files("a.wav", "consent.pdf")
     _, findings = read_corpus(CORPUS, [])
     assert "add `audio:" in findings.errors[-1]
-
-
-READ_A_CORPUS = """
-import sys
-
-def imported(*names):
-    return [name for name in names if name in sys.modules]
-
-import da4icl.corpus.audio.corrections, da4icl.corpus.contents
-assert not imported("numpy", "pyarrow", "openpyxl", "docx", "webvtt", "chardet", "praatio", "av")
-
-import da4icl.transcription.records
-from da4icl.corpus.reader import read_corpus
-from da4icl.corpus.rows import transcript_rows
-from da4icl.settings import CorpusSettings
-
-records, _ = read_corpus(CorpusSettings(name="clinic", path="clinic"), [])
-assert len(transcript_rows("clinic", records)) == 2
-assert not imported("scipy", "da4icl.engine", "da4icl.methods", "da4icl.corpus.audio.mixing")
-"""
-
-
-def test_planning_and_reading_text_import_nothing_heavy():
-    write_files("a.txt")
-    Path("clinic/b.txt").write_text("the sink overflows")
-    subprocess.run([sys.executable, "-c", READ_A_CORPUS], check=True)

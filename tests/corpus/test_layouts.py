@@ -14,7 +14,7 @@ from layouts import chat, speech, write
 
 from da4icl.config.study import Settings
 from da4icl.corpus.reader import read_corpus
-from da4icl.corpus.transcription_style import filler_warnings
+from da4icl.corpus.words import filler_warnings
 from da4icl.settings import CorpusSettings
 
 AD, HC = Settings().labels

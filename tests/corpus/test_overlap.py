@@ -5,12 +5,13 @@ import pytest
 from helpers import SHARED_DATA
 from layouts import speech
 
-from da4icl.corpus.formats.cleaning import normalise
-from da4icl.corpus.overlap import Entry, find_overlap, groups
+from da4icl.corpus.overlap import find_overlap, groups
+from da4icl.corpus.words import normalise
 
 
 def entry(corpus, id_, text=None, participant=None, named=False):
-    return Entry(corpus, id_, speech(text or corpus + id_), participant or id_, named)
+    row = {"corpus": corpus, "id": id_, "participant": participant or id_, "named_participant": named}
+    return row | {"text": speech(text or corpus + id_)}
 
 
 def test_identity_carries_over_renamed_corpora():
@@ -41,21 +42,25 @@ def test_groups_join_visits_and_copies():
     assert groups(entries) == ["a", "a", "a", "d"]
 
 
+def test_texts_without_a_word_are_no_copies_of_each_other():
+    assert groups([entry("c", "a") | {"text": "?"}, entry("c", "b") | {"text": "!"}]) == ["a", "b"]
+
+
 @pytest.mark.skipif(not (SHARED_DATA / "sails").exists(), reason="SAILS is not beside the clone")
 def test_planted_copies_are_found_among_real_strangers():
     def read(name):
         with (SHARED_DATA / f"sails/long-{name}.csv").open() as file:
-            return [Entry(name, row["id"], normalise(row["text"]), row["id"], False) for row in csv.DictReader(file)]
+            return [entry(name, row["id"]) | {"text": normalise(row["text"])} for row in csv.DictReader(file)]
 
     support, strangers = read("support"), read("queries")
-    vocabulary, found, flagged = sorted({word for e in support for word in e.text.split()}), [], []
+    vocabulary, found, flagged = sorted({word for e in support for word in e["text"].split()}), [], []
     for seed in range(5):
         draw, copies = random.Random(seed), []
         for source in draw.sample(support, 40):
-            words = source.text.split()
+            words = source["text"].split()
             for at in draw.sample(range(len(words)), round(0.05 * len(words))):
                 words[at] = draw.choice(vocabulary)
-            copies.append(Entry("queries", f"copy {source.id}", " ".join(words), f"copy {source.id}", False))
+            copies.append(entry("queries", f"copy {source['id']}") | {"text": " ".join(words)})
         pairs = find_overlap(support, strangers + copies)
         found.append(sum(pair.id == f"copy {pair.support_id}" for pair in pairs) / len(copies))
         flagged.append(len({pair.id for pair in pairs if not pair.id.startswith("copy")}) / len(strangers))

@@ -9,9 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import da4icl
-from da4icl.corpus.formats.cleaning import drop_phrases
-from da4icl.corpus.overlap import Entry, groups
-from da4icl.corpus.words import count_words, spaced
+from da4icl.corpus.overlap import groups
+from da4icl.corpus.words import count_words, drop_phrases, spaced
 from da4icl.methods.prompting.questions import read_answer
 from da4icl.report.sections.people import word_counts
 
@@ -37,7 +36,8 @@ def test_other_scripts_are_unchanged(text):
 
 def test_a_near_copy_is_found_and_strangers_are_not():
     texts = [*CHINESE, CHINESE[0].replace("笑", "啊").replace("漫", "流")]
-    assert groups([Entry("c", str(n), text, str(n), False) for n, text in enumerate(texts)]) == list("01230")
+    rows = [{"id": str(n), "participant": str(n), "text": text} for n, text in enumerate(texts)]
+    assert groups(rows) == list("01230")
 
 
 def test_tfidf_counts_characters_and_their_pairs():

@@ -3,29 +3,24 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from da4icl.config.study import Settings
-from da4icl.corpus import layouts
 from da4icl.corpus.audio.segment_files import is_segment_file
-from da4icl.corpus.formats.media import MEDIA
-from da4icl.corpus.formats.registry import CHAT, PLAIN, clean_id
-from da4icl.corpus.labels import SOURCES
-from da4icl.corpus.listing import files_under
-from da4icl.corpus.measurements import measurements
+from da4icl.corpus.cells import any_table
+from da4icl.corpus.files import TABLES, TRANSCRIPTS, clean_id, files_under, is_recording
+from da4icl.corpus.folders import TAUKADIAL, Layout, in_layout, layout_of
+from da4icl.corpus.headers import LIKELY, CellsByHeader, column_holding, suggested_headers
+from da4icl.corpus.labels import SOURCES, class_folders
 from da4icl.corpus.reader import read_corpus
-from da4icl.corpus.record import Record, id_key
-from da4icl.corpus.rows import transcript_rows
-from da4icl.corpus.tables.headers import LIKELY, any_table, suggested_headers
-from da4icl.corpus.tables.reading import MISSING
-from da4icl.corpus.tables.registry import TABLES
+from da4icl.corpus.record import MISSING, Record
+from da4icl.corpus.rows import measurements, transcript_rows
 from da4icl.settings import AudioSettings, Columns, CorpusSettings, Label, label_key
 from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.settings.columns import USUAL, column_key
 
-Table = Mapping[str, Sequence[str]]  # each column's cells, by its header
 MOST_CLASSES = 10
 LONGEST_LABEL = 40  # characters
 AD, HC = Settings().labels
@@ -48,17 +43,13 @@ class CohortGuess:
     audio: dict[str, str] | None = None  # where there are recordings without transcripts
 
 
-def _as_ids(names: Iterable[str]) -> set[str]:
-    return {id_key(clean_id(name)) for name in names}
-
-
 def _usual_class(value: str) -> Label | None:
     """The usual class that a value spells, if any."""
     key = label_key(value)
     return next((label for label, more in KNOWN.items() if key in label.spellings or re.fullmatch(more, key)), None)
 
 
-def _label_columns(table: Table) -> list[str]:
+def _label_columns(table: CellsByHeader) -> list[str]:
     """The columns that may hold the labels. The usual classes' names count for more than a likely header."""
     suggested = suggested_headers("label", table)
     with_classes = [name for name, cells in table.items() if len(set(map(_usual_class, set(cells))) - {None}) > 1]
@@ -66,16 +57,16 @@ def _label_columns(table: Table) -> list[str]:
     return [name for name in with_classes if name in suggested] or with_classes or with_few_values or suggested
 
 
-def _id_columns(table: Table, ids: set[str] | None) -> list[str]:
+def _id_columns(table: CellsByHeader, ids: set[str] | None) -> list[str]:
     """The columns that may hold the ids, the likeliest first."""
     if ids is None:
         distinct = [name for name in table if len(set(table[name])) == len(table[name])]
         return sorted(distinct, key=lambda name: not column_key(name).endswith("id"))
-    matches = {name: len(ids & _as_ids(table[name])) for name in table}
-    return sorted(filter(matches.get, table), key=lambda name: -matches[name])
+    name = column_holding(ids, table, fewest=1)
+    return [name] if name else []
 
 
-def _guess_columns(table: Table, ids: set[str] | None) -> dict[str, list[str]]:
+def _guess_columns(table: CellsByHeader, ids: set[str] | None) -> dict[str, list[str]]:
     """The likely headers for each meaning that no usual name gives.
 
     `ids` are a folder's; with none, the table has the texts.
@@ -84,7 +75,7 @@ def _guess_columns(table: Table, ids: set[str] | None) -> dict[str, list[str]]:
     usual = {meaning: headers[key] for meaning, keys in USUAL.items() for key in keys if key in headers}
     guesses: dict[str, list[str]] = {}
 
-    def free(but: str = "") -> Table:
+    def free(but: str = "") -> CellsByHeader:
         """The columns that have no meaning yet, or only this one."""
         taken = {name for meaning, name in usual.items() if meaning != but}
         taken |= {name for names in guesses.values() for name in names}
@@ -106,27 +97,18 @@ def _find_table(folder: Path, ids: set[str]) -> Path | None:
     beside = [path for path in neighbours if path.stem.casefold() == folder.name.casefold()]
     for path in (*sorted(folder.iterdir()), *beside):
         is_table = path.is_file() and path.suffix.lower() in TABLES and path.suffix.lower() != ".txt"
-        if is_table and any(len(ids & _as_ids(cells)) > 1 for cells in any_table(path).values()):
+        if is_table and column_holding(ids, any_table(path)):
             return path
     return None
 
 
-def _class_folders(records: Sequence[Record]) -> list[str]:
-    """Each record's folder, at the first level where their folders part."""
-    chains = [Path(record.place).parent.parts for record in records]
-    for level in zip(*chains, strict=False):
-        if len(set(level)) > 1:
-            return list(level)
-    return [""] * len(records)
-
-
 def _label_values(records: Sequence[Record], folders: Sequence[str]) -> list[str]:
     """Each record's label as it is written, or else its folder. It is empty where it is missing."""
-    claimed = []
+    given = []
     for record in records:
-        claims = (record.claims[source].value for source in SOURCES if source in record.claims)
-        claimed.append(next(claims, ""))
-    return ["" if value.casefold() in MISSING else value for value in (claimed if any(claimed) else folders)]
+        values = (record.given_labels[source].value for source in SOURCES if source in record.given_labels)
+        given.append(next(values, ""))
+    return ["" if value.casefold() in MISSING else value for value in (given if any(given) else folders)]
 
 
 def _as_label(class_: Label | str, spellings: Sequence[str]) -> Label:
@@ -140,7 +122,7 @@ def _as_label(class_: Label | str, spellings: Sequence[str]) -> Label:
 
 def _guess_labels(records: Sequence[Record]) -> dict[Label, int]:
     """The classes with their numbers of transcripts: AD and MCI first, and HC last."""
-    folders = _class_folders(records)
+    folders = class_folders(records) or [""] * len(records)
     values = _label_values(records, folders)
     keys = {label_key(value) for value in values if value}
     if not 1 < len(keys) <= MOST_CLASSES or max(map(len, keys)) > LONGEST_LABEL:
@@ -169,14 +151,14 @@ def _guess_labels(records: Sequence[Record]) -> dict[Label, int]:
     return labels if len(labels) > 1 else {}
 
 
-def _guess_audio(cohort: Path, files: Sequence[Path], layout: layouts.Layout | None) -> dict[str, str] | None:
+def _guess_audio(cohort: Path, files: Sequence[Path], layout: Layout | None) -> dict[str, str] | None:
     """The setting `audio`, if some recording has no transcript."""
-    recorded = {clean_id(path.name) for path in files if path.suffix.lower() in MEDIA}
+    recorded = {clean_id(path.name) for path in files if is_recording(path)}
     segments = [path for path in files if path.stem in recorded and is_segment_file(path)]
-    typed = {clean_id(path.name) for path in files if path.suffix.lower() in (CHAT, *PLAIN) and path not in segments}
+    typed = {clean_id(path.name) for path in files if path.suffix.lower() in TRANSCRIPTS and path not in segments}
     if recorded <= typed:
         return None
-    audio = {"language": ANY_LANGUAGE if layout is layouts.TAUKADIAL else AudioSettings().language}
+    audio = {"language": ANY_LANGUAGE if layout is TAUKADIAL else AudioSettings().language}
     # ADReSSo keeps its segments beside its folder of recordings.
     segments = segments or [path for path in files_under(cohort.parent / "segmentation") if path.stem in recorded]
     if segments:
@@ -189,13 +171,13 @@ def _guess_tables(cohort: Path, files: Sequence[Path], label_file: Path | None) 
     likely: dict[str, list[str]] = {}
     found = None
     if cohort.is_dir():
-        people = (named.person for path in files if (named := layouts.named(path.name)))
-        ids = _as_ids([*(path.name for path in files), *people])
+        people = (name["person"] for path in files if (name := in_layout(path.name)))
+        ids = {*(path.name for path in files), *people}
         found = _find_table(cohort, ids) if ids and not label_file else None
     else:
         table = any_table(cohort)
         likely = _guess_columns(table, None)
-        ids = _as_ids(table.get(likely.get("id", ["id"])[0], ()))
+        ids = set(table.get(likely.get("id", ["id"])[0], ()))
     if path := label_file or found:
         table = any_table(path)
         likely = _guess_columns(table, ids) | likely
@@ -215,7 +197,7 @@ def guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
     """Reads a table or a folder with the settings that it seems to need, and says what it found."""
     files = files_under(cohort) if cohort.is_dir() else []
     guess = _guess_tables(cohort, files, label_file)
-    audio = _guess_audio(cohort, files, layouts.layout_of(files))
+    audio = _guess_audio(cohort, files, layout_of(files))
     corpus = CorpusSettings(
         name="cohort",
         path=str(cohort),

@@ -9,16 +9,14 @@ from pathlib import Path
 from da4icl.corpus.audio.annotations import has_speaker_labels
 from da4icl.corpus.audio.segment_files import SEGMENTS
 from da4icl.corpus.audio.speaker_times import SpeakerTimes
+from da4icl.corpus.columns import read_measurements
+from da4icl.corpus.files import KINDS, MEDIA, TABLES, TRANSCRIPTS, clean_id
 from da4icl.corpus.folders import sort_files
-from da4icl.corpus.formats.media import MEDIA
-from da4icl.corpus.formats.recogniser_output import is_other_csv
-from da4icl.corpus.formats.registry import KINDS, TRANSCRIPTS, clean_id
+from da4icl.corpus.headers import advise_renaming
+from da4icl.corpus.plain import is_other_csv
 from da4icl.corpus.reader import Reader
-from da4icl.corpus.record import Record
-from da4icl.corpus.tables.further_columns import read_further
-from da4icl.corpus.tables.headers import Advice, advise_renaming
-from da4icl.corpus.tables.reading import Row, column_names, read_table
-from da4icl.corpus.tables.registry import TABLES
+from da4icl.corpus.record import Record, Row
+from da4icl.corpus.table import Advice, read_table
 from da4icl.errors import some
 from da4icl.findings import Findings, Severity, Unreadable
 from da4icl.settings import CorpusSettings, Reading
@@ -30,23 +28,23 @@ class _StandaloneReader(Reader):
     refuses_codes = False  # `predict` gives so short a text its row, with no answer
 
     def __init__(self, corpus: CorpusSettings, reads_one_file: bool) -> None:
-        super().__init__(corpus, labels=())
+        super().__init__(corpus)
         self._reads_one_file = reads_one_file
         self.findings_by_id: dict[str, Findings] = defaultdict(Findings)
 
     @contextmanager
-    def _noting(self, own: Findings) -> Iterator[None]:
-        """Copies all that is found meanwhile to `own`."""
+    def _noting(self, id_: str) -> Iterator[None]:
+        """Copies all that is found meanwhile to the findings of this id."""
         before = len(self.findings.items)
         yield
-        own.items += self.findings.items[before:]
+        self.findings_by_id[id_].items += self.findings.items[before:]
 
     def file(self, path: Path) -> Record:
-        with self._noting(self.findings_by_id[clean_id(path.name)]):
+        with self._noting(clean_id(path.name)):
             return super().file(path)
 
     def row(self, row: Row) -> None:
-        with self._noting(self.findings_by_id[row.id]):
+        with self._noting(row.id):
             super().row(row)
 
     def advice_for(self, path: Path) -> Advice:
@@ -66,7 +64,7 @@ class _StandaloneReader(Reader):
 
 
 def _has_transcripts(folder: Path, corpus: CorpusSettings) -> bool:
-    paths, _ = sort_files(folder, corpus, Findings())
+    paths, _, _ = sort_files(folder, corpus, Findings())
     return not all(has_speaker_labels(path, corpus.encoding, corpus.speaker) for path in paths)
 
 
@@ -74,8 +72,7 @@ def _is_table(path: Path, reading: Reading) -> bool:
     """Tells a table of transcripts in a .csv, .tsv or .txt file from one transcript."""
     if path.suffix.lower() in TABLES:
         with suppress(Unreadable):
-            table = read_table(path, column_names(reading.columns), Findings(), encoding=reading.encoding)
-            if "text" in table.meanings:
+            if "text" in read_table(path, reading.columns.names(), encoding=reading.encoding).meanings:
                 return True
     return is_other_csv(path, reading.encoding)
 
@@ -90,6 +87,7 @@ def _read_paths(paths: Sequence[Path], reading: Reading, audio_is_asked: bool, w
     reader = _StandaloneReader(corpus, reads_one_file=len(paths) == 1 and paths[0].is_file())
     for path in paths:
         reader.corpus = corpus
+        reader.columns = corpus.columns
         try:
             if path.is_dir():
                 if not audio_is_asked and _has_transcripts(path, without_audio):
@@ -123,7 +121,7 @@ def read_new(
     for id_, text in texts.items():
         reader.row(Row(f"texts[{id_!r}]", {"id": str(id_), "text": text if isinstance(text, str) else ""}))
     reader.check_ids()
-    read_further(reader.records, reader.findings)
+    read_measurements(reader.records, reader.findings)
     if not reader.records and not reader.has_refusals:
         reader.findings.error(
             *(item.case or item.text for item in reader.findings.items if item.severity == Severity.LEFT_OUT)

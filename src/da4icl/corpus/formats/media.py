@@ -1,35 +1,5 @@
-"""The formats of recordings, by suffix."""
+"""FORWARD"""
 
-# FFmpeg's name for the format that a file of each suffix usually holds. FFmpeg may open no other format, since some,
-# such as playlists, would have it read further files. Where one id has several recordings, the first is read.
-FORMATS = {
-    ".wav": "wav",
-    ".flac": "flac",
-    ".m4a": "mov",
-    ".mp3": "mp3",
-    ".ogg": "ogg",
-    ".mp4": "mov",
-    ".mov": "mov",
-    ".aiff": "aiff",
-    ".aif": "aiff",
-    ".aifc": "aiff",
-    ".caf": "caf",
-    ".opus": "ogg",
-    ".oga": "ogg",
-    ".aac": "aac",
-    ".wma": "asf",
-    ".mka": "matroska",
-    ".amr": "amr",
-    ".webm": "matroska",
-    ".mkv": "matroska",
-    ".m4v": "mov",
-    ".avi": "avi",
-    ".wmv": "asf",
-    ".mpg": "mpeg",
-    ".mpeg": "mpeg",
-    ".mts": "mpegts",
-    ".3gp": "mov",
-    ".3gpp": "mov",
-    ".3g2": "mov",
-}
-MEDIA = tuple(FORMATS)
+# ruff: noqa
+from da4icl.corpus.files import MEDIA_FORMATS as FORMATS
+from da4icl.corpus.files import MEDIA as MEDIA

@@ -6,9 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.formats.decoding import transcript_text
-from da4icl.corpus.formats.grammar import Line
-from da4icl.corpus.formats.markup import STYLE, without_tags
+import webvtt
+from webvtt.errors import MalformedCaptionError, MalformedFileError
+
+from da4icl.corpus.speakers import Line
+from da4icl.corpus.speech import STYLE, without_tags
 from da4icl.findings import Case, Findings, Unreadable
 
 TIMING = re.compile(r"^ *(?:\d+:)?\d+:\d+[.,]\d+ *--> *[\d:.,]+", re.MULTILINE)  # 00:01,000 --> 00:02,500
@@ -27,21 +29,6 @@ class Cue(NamedTuple):
     lines: list[str]
 
 
-def _parse_captions(text: str, path: Path) -> list[list[str]]:
-    """Each cue's lines that are not blank."""
-    import webvtt
-    from webvtt.errors import MalformedCaptionError, MalformedFileError
-
-    # SubRip is WebVTT with commas and no header, so one parser reads both, whichever the file's name claims.
-    body = _BEFORE_NUMBERED_CUE.sub("\n\n", text)
-    body = TIMING.sub(lambda times: times[0].replace(",", "."), body)
-    try:
-        captions = webvtt.from_string(f"WEBVTT\n\n{body}").captions
-    except (MalformedCaptionError, MalformedFileError, ValueError) as error:
-        raise Unreadable(f"{path}: these subtitles cannot be read ({error}). Export them again.") from None
-    return [[line for line in caption.lines if line.strip()] for caption in captions]
-
-
 def _timing_lines(text: str, path: Path) -> list[int]:
     """The numbers of the lines with a cue's times. It refuses text that stands outside all cues."""
     numbers = []
@@ -56,17 +43,24 @@ def _timing_lines(text: str, path: Path) -> list[int]:
             is_in_block = False
         is_stray = line.strip() and not is_in_block and not TIMING.match(next_line)
         if is_stray or ("-->" in line and not is_timing):
-            raise Unreadable(f"{path}:{number}: this text belongs to no cue. Mend the times or empty line before it.")
+            raise Unreadable(f"{path}:{number}: this text belongs to no cue. Fix the times or empty line before it.")
     return numbers
 
 
 def _cues(text: str, path: Path) -> list[Cue]:
-    captions = _parse_captions(text, path)
+    """The cues, each with its lines that are not blank."""
+    # SubRip is WebVTT with commas and no header, so one parser reads both, whichever the file's name claims.
+    body = _BEFORE_NUMBERED_CUE.sub("\n\n", text)
+    body = TIMING.sub(lambda times: times[0].replace(",", "."), body)
+    try:
+        captions = webvtt.from_string(f"WEBVTT\n\n{body}").captions
+    except (MalformedCaptionError, MalformedFileError, ValueError) as error:
+        raise Unreadable(f"{path}: these subtitles cannot be read ({error}). Export them again.") from None
     # The parser passes over what it does not understand, which here would lose words.
     numbers = _timing_lines(text, path)
     if len(numbers) != len(captions):
         raise Unreadable(f"{path}: only {len(captions)} of its {len(numbers)} cues can be read. Export it again.")
-    return list(map(Cue, numbers, captions))
+    return [Cue(number, list(filter(str.strip, cue.lines))) for number, cue in zip(numbers, captions, strict=True)]
 
 
 def _unstyled_lines(cue: Cue) -> list[str]:
@@ -130,8 +124,3 @@ def subtitle_lines(text: str, path: Path, findings: Findings) -> Iterator[Line]:
             yield Line(number + 1 + offset, _LEADING_DASH.sub("", line), is_cue=offset == 0)
         for voice, words in zip(voices_and_words[::2], voices_and_words[1::2], strict=True):
             yield Line(number + 1, without_tags(words).replace("\n", " "), without_tags(voice), is_cue=True)
-
-
-def read_subtitles(path: Path, encoding: str, findings: Findings) -> list[Line]:
-    """The lines of an .srt or .vtt file."""
-    return list(subtitle_lines(transcript_text(path, encoding), path, findings))

@@ -1,20 +1,51 @@
-"""Reads a CHAT file: the participant's speech in the chosen task, and what the headers say of them."""
+"""Reads a CHAT file: the participant's speech in the chosen task, and what the headers say of them.
+
+Cleaning keeps what was said, disfluencies included, and drops what a transcriber added.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.formats.chat_tier import MOST_ADDED, MalformedTier, clean_tier, marks_in_tiers, times_of_tier
-from da4icl.corpus.formats.decoding import read_text
-from da4icl.corpus.formats.examiner import check_prompts, check_share
-from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.record import MODEL_WRITTEN, Claim, Record, clean_sex, number_or_none, within_range
-from da4icl.corpus.words import words_of
-from da4icl.delivery import Delivery
+from da4icl.corpus.files import clean_id, read_text
+from da4icl.corpus.record import MODEL_WRITTEN, Cell, Record, clean_sex, number_or_none, within_range
+from da4icl.corpus.speakers import check_prompts, check_share
+from da4icl.corpus.words import PAUSE, normalise, words_of
+from da4icl.delivery import Delivery, Spans
 from da4icl.findings import Case, Findings, Unreadable
 from da4icl.settings import Reading
+
+MOST_REPEATS = 1000
+MOST_ADDED = 100_000  # characters that repeats may add to a transcript
+
+# A time bullet: 1200_3400 between control characters, or an old %snd:"file"_1200_3400. An editor may have lost the
+# control characters, or shown them as dots.
+_BULLET = re.compile(
+    r'\x15[^\x15]*\x15|[•·]\d+_\d+[•·]|[•·]?%(?:mov|snd):"[^"]{0,200}"_\d+_\d+[•·]?|(?<!\S)\d+_\d+(?!\S)'
+)
+_BULLET_TIMES = re.compile(r"(?<!\d)(?P<start>\d{1,9})_(?P<end>\d{1,9})\D?\D?$")  # milliseconds, at a bullet's end
+_FILLER = re.compile(r"\W*&-.*|.*@fp\b.*")  # &-uh, or the older uh@fp
+_TOKEN = re.compile(
+    r"""
+    (?P<bracket> \[ [^\[\]]* \] )                      # [/], [: boy], [x 3]
+    | (?P<pause> \( (?: \.{1,3} | [\d:]*\d\.\d* ) \) )  # (..) or (1.5)
+    | (?P<end> \+ ["/!.?]{0,4} [.?!] )                  # +... or +/.
+    | (?P<linker> (?<!\S) \+ [<+,"^≈≋] )                 # +< and other marks of how a turn begins
+    | (?P<open> [<‹] ) | (?P<close> [>›] )
+    | (?P<stray> [\[\]\x15] )
+    | (?P<comma> [,‡„，、،] )
+    | (?P<stop> [.?!。？！؟] )
+    # A word runs up to any of the above. A stop inside it, as in a.m, is part of it.
+    | (?P<word> (?: (?! \(\.{1,3}\) | \+["/!.?]{1,4}(?!\w) ) [^\s\[\]<>‹›\x15,‡„，、،.?!。？！؟] | [.?!](?=\w) )+ )
+    """,
+    re.VERBOSE,
+)
+_STOPS = {".": ".", "?": "?", "!": "!", "。": ".", "？": "?", "！": "!", "؟": "?"}
+# Marks of stress, laughter and yawning that Unicode counts as letters.
+_LETTER_MARKS = dict.fromkeys(map(ord, "ˈˌːˑἩἡΫ"))
 
 _MAIN_TIER = re.compile(r"\*(?P<speaker>[^\s:]+) ?:(?P<tier>.*)", re.DOTALL)  # *PAR: the boy .
 _DEPENDENT_TIER = re.compile(r"%\w+ ?:")  # %mor: det|the n|boy
@@ -27,6 +58,114 @@ _WORD_START = re.compile(r"(?<!\S)[^\W\d]")  # a letter after a space
 _AGE = re.compile(r"(?P<years>\d{1,9})(?:;(?P<months>\d{1,9}))?")  # 71;06.
 
 
+class MalformedTier(ValueError):
+    """A tier breaks the rules of CHAT. The message says how, without the file."""
+
+
+def _is_part_of_word(character: str) -> bool:
+    return character in " '-" or unicodedata.category(character).startswith(("L", "M", "N"))
+
+
+def _spoken_words(word: str) -> list[str]:
+    """The words that one CHAT word stands for."""
+    word = re.sub(r"[⌈⌉⌊⌋]\d?", "", word)  # marks of overlapping speech
+    if re.search(r"&[=*{}]", word) or re.match(r"\W*0", word):  # events, other speakers, and what was not said
+        return []
+    word = re.split(r"[@$]", word, maxsplit=1)[0]  # without a marker of its form or its part of speech
+    # A repeated segment, as in ↫b-b↫boy, is a fragment for each time that it was said.
+    word = re.sub("↫([^↫]*)↫", lambda segment: f" {segment[1].replace('-', ' ')} ", word)
+    word = re.sub("[_+]", " ", word.replace("’", "'").translate(_LETTER_MARKS))
+    letters = "".join(filter(_is_part_of_word, word))
+    parts = (part.strip("-").lower() for part in letters.split())
+    return ["xxx" if part in ("xx", "yy", "yyy") else part for part in parts if part.strip("'") and part != "www"]
+
+
+def _times_said(bracket: str) -> int | None:
+    """The N of a bracket [x N], or None for any other bracket."""
+    if not re.match(r"\[\s*[x×](?![^\W\d])", bracket, re.IGNORECASE):
+        return None
+    count = re.fullmatch(r"\[\s*[x×]\s*(\d{1,9})\s*\]", bracket, re.IGNORECASE)
+    if not count or not 1 <= int(count[1]) <= MOST_REPEATS:
+        raise MalformedTier(f"a repetition must be [x N] with N from 1 to {MOST_REPEATS:,}")
+    return int(count[1])
+
+
+def _items(tier: str, pauses: bool) -> list[str]:
+    """Words and punctuation, with repetitions written out."""
+    items: list[str] = []
+    groups: list[int] = []  # where each open <group> starts
+    added_characters = 0
+    scope = 0  # where the word or group starts that a following bracket is about
+    for token in _TOKEN.finditer(_BULLET.sub(" ", tier)):
+        text = token[0]
+        match token.lastgroup:
+            case "bracket":
+                if times := _times_said(text):
+                    repeated = items[scope:] if times > 1 else []
+                    added_characters += sum(len(item) + 1 for item in repeated) * (times - 1)
+                    if added_characters > MOST_ADDED:
+                        raise MalformedTier(f"its repetitions come to over {MOST_ADDED:,} characters")
+                    items += repeated * (times - 1)
+            case "pause" if pauses:
+                items.append(PAUSE)
+            case "end":
+                items.append(text[-1])
+            case "open":
+                groups.append(len(items))
+            case "close":
+                if not groups:
+                    raise MalformedTier(f"a {text} closes no group")
+                scope = groups.pop()
+            case "stray":
+                raise MalformedTier("a square bracket or a time bullet is not closed, or not opened")
+            case "comma":
+                items.append(",")
+            case "stop":
+                items.append(_STOPS[text])
+            case "word":
+                scope = len(items)
+                items += _spoken_words(text)
+    if groups:
+        raise MalformedTier("a < opens a group that is not closed")
+    return items
+
+
+def clean_tier(tier: str, pauses: bool = False) -> str:
+    """An utterance as plain text; empty if it has no word."""
+    parts: list[str] = []
+    for item in _items(unicodedata.normalize("NFC", tier), pauses):
+        if item not in (".", "?", "!", ","):
+            parts.append(normalise(item))
+        elif parts and parts[-1] != PAUSE and parts[-1][-1] not in ".?!":
+            parts[-1] = parts[-1].rstrip(",") + item
+        elif parts and parts[-1] == PAUSE and item != ".":
+            parts[-1] += item
+    return " ".join(parts) if any(part.strip(".?!,") for part in parts) else ""
+
+
+def marks_in_tiers(tiers: Iterable[str]) -> Delivery:
+    """The pauses and fillers that a transcriber marked in these tiers."""
+    pauses = 0
+    fillers = []
+    for tier in tiers:
+        for token in _TOKEN.finditer(_BULLET.sub(" ", unicodedata.normalize("NFC", tier))):
+            if token.lastgroup == "pause":
+                pauses += 1
+            elif token.lastgroup == "word" and _FILLER.fullmatch(token[0]):
+                fillers.append(" ".join(_spoken_words(token[0])))
+    return Delivery(pauses=pauses, marked_fillers=tuple(filter(None, fillers)))
+
+
+def _times_of_tier(tier: str) -> Spans:
+    """When a tier's time bullets say that it was spoken. One that does not end after its start says nothing."""
+    spans = []
+    for bullet in _BULLET.findall(tier):
+        times = _BULLET_TIMES.search(bullet)
+        if times and int(times["start"]) < int(times["end"]):
+            spans.append((int(times["start"]) / 1000, int(times["end"]) / 1000))
+    return tuple(spans)
+
+
 class Utterance(NamedTuple):
     """A main tier, with the gems that it stands in. A gem is a named part of a session, such as a task."""
 
@@ -37,7 +176,7 @@ class Utterance(NamedTuple):
 
 
 class _IdFields(NamedTuple):
-    """The fields of an @ID header, in their order."""
+    """The fields of an @ID header, in their order. Writers leave out the last ones."""
 
     language: str = ""
     corpus: str = ""
@@ -48,10 +187,6 @@ class _IdFields(NamedTuple):
     status: str = ""
     role: str = ""
     education: str = ""
-
-    @classmethod
-    def of(cls, fields: Sequence[str]) -> "_IdFields":
-        return cls(*fields[: len(cls._fields)])
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -82,7 +217,7 @@ class ChatFile:
         self.path = path
         self.utterances: list[Utterance] = []
         self.roles: dict[str, str] = {}  # by each speaker's code
-        self.ids: dict[str, tuple[int, list[str]]] = {}  # each speaker's @ID: its line and its fields
+        self.ids: dict[str, tuple[int, _IdFields]] = {}  # each speaker's @ID: its line and its fields
         self.gems: set[str] = set()
         self.nested: set[tuple[str, str]] = set()  # a @G, and a @Bg inside it
         self.synthetic = False
@@ -125,9 +260,8 @@ class ChatFile:
                 self.roles[words[0]] = words[-1]
             self._declared_speakers = {code.casefold() for code in self.roles}
         elif name == "id":
-            fields = [field.strip() for field in value.split("|")] + [""] * 10  # writers leave out the last ones
-            person = _IdFields.of(fields)
-            self.ids[person.code] = number, fields
+            person = _IdFields(*map(str.strip, value.split("|")[: len(_IdFields._fields)]))
+            self.ids[person.code] = number, person
             self.roles.setdefault(person.code, person.role)
         elif name in ("g", "bg"):
             self._begin_gem(number, _gem_key(value), is_lazy=name == "g")
@@ -188,8 +322,8 @@ class ChatFile:
 def _utterances_in(chat: ChatFile, gem: str, findings: Findings) -> list[Utterance]:
     """The utterances of one gem; or all of them, if no gem is chosen or the file has none."""
     if inner_gems := sorted(inner for outer, inner in chat.nested if outer == gem and inner != gem):
-        kind = "A gem that begins inside the chosen one was kept as part of it, in {cases}. Start another task with @G."
-        findings.warn(Case(kind, str(chat.path), ", ".join(inner_gems)))
+        text = "A gem that begins inside the chosen one was kept as part of it, in {cases}. Start another task with @G."
+        findings.warn(Case(text, str(chat.path), ", ".join(inner_gems)))
     if not gem or not chat.gems:
         return chat.utterances
     if gem not in chat.gems:
@@ -213,11 +347,11 @@ def _clean_text(chat: ChatFile, utterances: Sequence[Utterance], pauses: bool) -
                 raise MalformedTier("another tier starts in the middle of it")
             text = clean_tier(utterance.tier, pauses)
         except MalformedTier as error:
-            chat.problems.append(f"{place}: {error}. Mend the line.")
+            chat.problems.append(f"{place}: {error}. Fix the line.")
             continue
         added_characters += max(len(text) - len(utterance.tier), 0)
         if added_characters > MOST_ADDED:
-            raise Unreadable(f"{place}: repetitions add over {MOST_ADDED:,} characters. Mend them.")
+            raise Unreadable(f"{place}: repetitions add over {MOST_ADDED:,} characters. Fix them.")
         texts.append(text)
     if chat.problems:
         raise Unreadable(*chat.problems)
@@ -236,7 +370,7 @@ def _delivery(chat: ChatFile, spoken: Sequence[Utterance]) -> Delivery:
     gems: frozenset[str] = frozenset()
     for utterance in chat.utterances:
         words = len(words_of(clean_tier(utterance.tier))) if utterance.line in lines else 0
-        spans = times_of_tier(utterance.tier) if words else ()
+        spans = _times_of_tier(utterance.tier) if words else ()
         if not spans:
             untimed_words += words
         if not spans or utterance.gems != gems or (turns[-1] and spans[0] < turns[-1][-1]):
@@ -263,7 +397,7 @@ def _describe(record: Record, person: _IdFields, place: str, findings: Findings)
     if person.corpus.casefold() == "pitt" and mmse is not None:
         record.mmse = within_range("mmse", mmse, person.education, place, findings)
     if person.group:
-        record.claims["group"] = Claim(person.group, place)
+        record.given_labels["group"] = Cell(person.group, place)
 
 
 def read_chat(path: Path, reading: Reading, findings: Findings) -> Record:
@@ -287,7 +421,7 @@ def read_chat(path: Path, reading: Reading, findings: Findings) -> Record:
     check_prompts(speech, str(path), reading, findings, is_marked=True)
     delivery = _delivery(chat, participants_utterances)
     record = Record(clean_id(path.name), str(path), speech, synthetic=chat.synthetic, delivery=delivery)
-    for code, (line, fields) in chat.ids.items():
+    for code, (line, person) in chat.ids.items():
         if code.casefold() == speaker:
-            _describe(record, _IdFields.of(fields), f"{path}:{line}", findings)
+            _describe(record, person, f"{path}:{line}", findings)
     return record
