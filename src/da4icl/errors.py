@@ -1,4 +1,4 @@
-"""Errors that a user can mend, and the wording that they share."""
+"""Errors that a user can fix, and the wording that they share."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 class StudyError(Exception):
-    """Bad input that a user can mend. Its message names the place, the cause and the way out."""
+    """Bad input that a user can fix. Its message names the place, the cause and the way out."""
 
 
 def suggest(name: object, valid: Iterable[str]) -> str:

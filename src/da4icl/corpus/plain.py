@@ -192,8 +192,7 @@ def _table_lines(text: str, path: Path) -> list[Line]:
     if not names:
         raise Unreadable(f"{path}:1: it has no `text` column beside `start` or `speaker`. Move it out of the corpus.")
     # Whisper quotes nothing in its .tsv, so there a quotation mark is speech.
-    quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
-    reader = csv.reader(text.split("\n"), delimiter=delimiter, quoting=quoting)
+    reader = csv.reader(text.split("\n"), delimiter=delimiter, quotechar=None if delimiter == "\t" else '"')
     try:
         rows = [(reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells)]
     except csv.Error:
