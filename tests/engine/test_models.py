@@ -1,6 +1,5 @@
 """Pinning models, and the messages for those that cannot be used."""
 
-import json
 import os
 import shutil
 from pathlib import Path
@@ -13,16 +12,16 @@ import torch
 from huggingface_hub import errors
 from reference import Reference
 from safetensors.torch import load_file, save_file
-from studies import configure, make_study, run_here
+from studies import configure, invoke, make_study
 from transformers.integrations import hub_kernels
+from trees import a_pass
 
-from da4icl.config.loading import parse_settings
 from da4icl.engine import devices, loading
+from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
-from da4icl.engine.lock import ModelLock
+from da4icl.engine.lock import CACHE, ModelLock, model_folder
 from da4icl.engine.model_info import describe
 from da4icl.errors import StudyError
-from da4icl.pipeline.plan.fingerprints import fetch
 from da4icl.settings import ModelSettings
 
 
@@ -50,24 +49,24 @@ def test_only_an_update_moves_a_commit(hub):
 
 def test_fetch_leaves_the_dtype_to_the_first_run(llama, monkeypatch):
     monkeypatch.setattr(devices, "best_dtype", lambda device: "float32")
-    fetch(parse_settings({"model": {"name": str(llama)}}))
+    make_study(llama)
+    configure(model={"name": str(llama)})
+    assert invoke("fetch").exit_code == 0
     monkeypatch.setattr(devices, "best_dtype", lambda device: "float16")
     assert Path("model.lock").exists() and pinned(llama).dtype == "float16"
 
 
 def test_a_dtype_is_chosen_again_until_something_has_been_computed_in_it(llama, monkeypatch):
-    def dtype_after_run(best, until):
+    def pinned_where(best):
         monkeypatch.setattr(devices, "best_dtype", lambda device: best)
-        run_here(until)
-        return json.loads(Path("model.lock").read_text())["models"][str(llama)]["dtype"]
+        return pinned(llama)
 
-    make_study(llama, methods=["icl-zero"], seeds=1, n_queries=1)
-    configure(model={"name": str(llama)})
-    assert dtype_after_run("float32", "validate") == "float32"  # as a run on a login node that got no further
-    assert dtype_after_run("bfloat16", "score") == "bfloat16"
-    assert dtype_after_run("float32", "score") == "bfloat16"
+    assert pinned_where("float32").dtype == "float32"  # as in a run on a login node that got no further
+    model = pinned_where("bfloat16")
+    Engine(lambda: load_model(model, "cpu", 1, 0), model.identity, CACHE).run([a_pass([1, 2, 3])])
+    assert pinned_where("float32").dtype == "bfloat16"
     shutil.rmtree("artifacts")
-    assert dtype_after_run("float32", "validate") == "bfloat16"
+    assert pinned_where("float32").dtype == "bfloat16"
 
 
 def test_a_cluster_run_does_not_take_the_login_nodes_dtype_and_keeps_its_own(hub, monkeypatch):
@@ -100,7 +99,7 @@ def test_a_model_that_cannot_be_had(hub, error, message):
 def test_a_dropped_download_says_how_to_go_on(hub, error, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", Mock(side_effect=error))
     with pytest.raises(StudyError, match=r"download of org/model broke off.*da4icl fetch"):
-        fetch(parse_settings({"model": {"name": "org/model"}}))
+        model_folder(pinned(), weights=True)
 
 
 def test_end_tokens_come_from_every_place_that_names_some():

@@ -2,18 +2,19 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tiny
 import torch
-from studies import command, configure, make_study, plan_of, predictions_of, run_here
+from studies import command, configure, invoke, make_study, predictions_of, run_here
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from trees import a_pass
 
-from da4icl.commands.check import check
-from da4icl.commands.explain import explain
-from da4icl.config.loading import load_settings
 from da4icl.engine import loading
+from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model, parameter_counts
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.engine.model_info import describe
@@ -50,7 +51,8 @@ def test_four_bits_give_transformers_own_margins_under_keys_of_their_own():
         and "4bit" in Path("model.lock").read_text()
     )
 
-    shown, config = explain("q01", name="icl-dcr"), BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    shown = json.loads(invoke("explain", "q01", "--method", "icl-dcr", "--json").stdout)
+    config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
     plain = AutoModelForCausalLM.from_pretrained(
         "model", quantization_config=config, device_map="cpu", use_kernels=False
     )
@@ -62,11 +64,15 @@ def test_four_bits_give_transformers_own_margins_under_keys_of_their_own():
     assert run_here("statistics")[1] == 0
 
 
-def test_eight_bits_stay_near_and_have_their_noise_measured():
-    make_study(tiny.save_model("model", **WIDE, initializer_range=0.05), methods=["da4icl"], seeds=1)
-    whole, model = predictions_of(), {"model": {"quantize": "8bit"}}
-    assert 0 < (predictions_of(**model)["margin"] - whole["margin"]).abs().max() < 0.2
-    assert any(artifact.stage == "noise" for artifact in plan_of(**model).nodes)
+def test_eight_bits_stay_near_and_count_as_coarse_rounding():
+    folder = tiny.save_model("model", **WIDE, initializer_range=0.05)
+    batch = [a_pass([*range(10, 40), n]) for n in (1, 2)]
+    whole, coarse = pinned(folder), pinned(folder, quantize="8bit")
+    logits = [
+        Engine(partial(load_model, m, "cpu", 1, 0), m.identity, Path("cache")).run(batch) for m in (whole, coarse)
+    ]
+    assert 0 < np.abs(np.subtract(*logits)).max() < 0.2
+    assert coarse.rounds_coarsely and not whole.rounds_coarsely
 
 
 @pytest.mark.parametrize(("quantize", "gigabytes"), [("none", 16.06), ("8bit", 9.52), ("4bit", 6.03)])
@@ -105,14 +111,16 @@ def test_the_bits_of_other_formats(stored, bits):
 @pytest.mark.parametrize(("method", "said"), [("awq", "gptqmodel|autoawq"), ("brand-new", "brand-new")])
 def test_a_format_that_cannot_be_loaded_is_refused_before_any_work(method, said):
     make_study(claiming(tiny.save_model("model"), quant_method=method, bits=4))
-    report, can_run = check(load_settings())
-    assert not can_run and f"comes quantised by {method}" in report and any(word in report for word in said.split("|"))
+    shown = invoke("check")
+    report = " ".join(shown.stdout.split())
+    assert shown.exit_code == 1
+    assert f"comes quantised by {method}" in report and any(word in report for word in said.split("|"))
 
 
 def test_a_missing_bitsandbytes_is_named(llama, monkeypatch):
     monkeypatch.setattr(loading, "find_spec", lambda name: None)
-    make_study(llama)
-    assert "pip install bitsandbytes" in check(load_settings({"model": {"quantize": "4bit"}}))[0]
+    with pytest.raises(StudyError, match="pip install bitsandbytes"):
+        describe(pinned(llama, quantize="4bit"), True)
 
 
 def test_gpt_oss_as_it_is_published_is_widened_and_needs_no_kernel():

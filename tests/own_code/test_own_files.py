@@ -14,6 +14,7 @@ from studies import SHORT_PROMPT, command, invoke, make_cohort, make_study, read
 
 import da4icl
 from da4icl import Classifier, Regressor, StudyError
+from da4icl.engine.passes import Change
 
 X, Y = zip(*((t.text, t.label) for t in transcripts("support", 12)), strict=True)
 HEAD = "from da4icl.methods import Method, OnModel\nfrom pathlib import Path\n\n"
@@ -122,6 +123,15 @@ def test_the_cache_tells_an_edit_by_its_helper_and_its_data(llama):
         write("size.txt", str(in_data))
         assert margin("mine.py:edit") == pytest.approx(margin("add", in_helper * in_data), abs=1e-5)
     assert Path("cache/.gitignore").read_text().splitlines()[-1] == "*"
+
+
+def test_an_edit_has_the_key_that_stored_caches_hold():
+    Path("mine.py").write_text(
+        'from helper import S\ndef edit(h,v,mu,gamma):\n    return h+S*float(open("s.txt").read())\n'
+    )
+    Path("helper.py").write_text("S=1\n")
+    Path("s.txt").write_text("2\n")
+    assert Change("mine.py:edit", (1.0,), np.ones((1, 8), np.float32)).key.hex().startswith("677a82094a")
 
 
 def test_a_retrieval_follows_a_file_that_compiled_code_reads(llama):

@@ -4,7 +4,7 @@ import json
 import re
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
@@ -33,14 +33,6 @@ _LEADING_SPACE_SWITCHES = {
 _Messages = list[dict[str, str]]
 
 
-class _Frame(NamedTuple):
-    """What a chat template puts around the texts of a prompt."""
-
-    before_system: str
-    before_user: str
-    before_answer: str  # empty where the answer stands in the user's turn
-
-
 def _render(tokenizer: Any, messages: _Messages, **options: Any) -> str:
     """Messages in the chat template, on a fixed date. The text is empty if the template refuses them."""
     template = FIXED_CLOCK + tokenizer.get_chat_template()
@@ -67,8 +59,11 @@ def _assistant_turn(tokenizer: Any, messages: _Messages) -> str:
     return turn
 
 
-def _chat_frame(tokenizer: Any, answer_turn: str) -> _Frame:
-    """The frame of the chat template. Where that has no system turn, the system text leads the user's."""
+def _chat_frame(tokenizer: Any, answer_turn: str) -> tuple[str, str, str]:
+    """What the chat template puts before the system text, the user's text, and an answer in the assistant's turn.
+
+    Where it has no system turn, the system text leads the user's.
+    """
     with_system_turn = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": USER}]
     without_system_turn = [{"role": "user", "content": f"{SYSTEM}\n\n{USER}"}]
     assistant_answers = answer_turn == "assistant"
@@ -77,7 +72,7 @@ def _chat_frame(tokenizer: Any, answer_turn: str) -> _Frame:
         text = _render(tokenizer, messages, **options)
         if match := re.match(f"(.*){SYSTEM}(.*?){USER}", text, re.DOTALL):
             before_system, before_user = match.groups()
-            return _Frame(before_system, before_user, _assistant_turn(tokenizer, messages) if assistant_answers else "")
+            return before_system, before_user, _assistant_turn(tokenizer, messages) if assistant_answers else ""
     raise StudyError("The model's chat template takes no plain user message. Set prompt.chat_template to none.")
 
 
@@ -213,16 +208,16 @@ def describe(model: LockedModel, chat_template: bool, answer_turn: str = "user")
     piece_tokenizer, has_leading_space = _tokenizer_for_pieces(spec)
 
     if chat_template and tokenizer.chat_template:
-        frame = _chat_frame(tokenizer, answer_turn)
-        opening_text, system_indent = _split_indent(frame.before_system)
+        before_system, before_user, before_answer = _chat_frame(tokenizer, answer_turn)
+        opening_text, system_indent = _split_indent(before_system)
         opening = tokenizer.encode(opening_text, add_special_tokens=False)
     else:
-        frame = _Frame(before_system="", before_user="\n", before_answer="")
+        before_user, before_answer = "\n", ""
         system_indent = " " if has_leading_space else ""
         bos = tokenizer.bos_token_id
         opening = [bos] if tokenizer.encode("a")[:1] == [bos] else []
-    middle_text, user_indent = _split_indent(frame.before_user)
-    turn_text, answer_indent = _split_indent(frame.before_answer)
+    middle_text, user_indent = _split_indent(before_user)
+    turn_text, answer_indent = _split_indent(before_answer)
 
     info = ModelCard(
         blocks=text_config.num_hidden_layers,

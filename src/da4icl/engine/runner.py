@@ -21,7 +21,11 @@ log = logging.getLogger(__name__)
 
 # Tokens in one forward call: enough for full-speed matrix products, and no more memory than that takes. The masked
 # kernel's work grows with their square.
-BUDGETS = {attention.by_branch: 1536, attention.masked: MASKED_TOKENS, attention.flash: 8192}
+BUDGETS: dict[attention.Kernel, int] = {
+    attention.by_branch: 1536,
+    attention.masked: MASKED_TOKENS,
+    attention.flash: 8192,
+}
 MOST_STEPS = 64  # bounds the logits and the task vectors that one forward call holds
 MOST_PACKS = 4  # bounds the keys and values that wait for their prompts to generate
 LAST = "last"  # names the path of the step before
