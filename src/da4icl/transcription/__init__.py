@@ -1,1 +1,1 @@
-"""From recordings to words: finding the speech, running Whisper on it, and keeping what it heard."""
+"""From recordings to words: finding the speech, running Whisper on it, and caching the result."""
