@@ -10,6 +10,7 @@ import pytest
 import reference
 import torch
 from helpers import Bench, engine_for, method
+from phrases import said
 from reference import Reference
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
@@ -17,8 +18,8 @@ from studies import SHORT_PROMPT, make_study, plan_of, read_results, run_here
 
 from da4icl.config.loading import parse_settings
 from da4icl.engine.passes import Change, Edit, EditEffects, LabelLogits, LensLogits, Pass
-from da4icl.evaluation.layers import layer_table
-from da4icl.report.sections import anchoring_effect
+from da4icl.evaluation.tables import layer_table
+from da4icl.report import paper_figures
 
 GAMMA = (1.0, 0.2, 0.0, 1.0)
 LABELS = (5, 6)
@@ -122,7 +123,9 @@ def sentence_for(entries, columns_by_method, **config):
         for name, columns in columns_by_method.items()
     }
     target = settings.prediction_target
-    return anchoring_effect.sentence(SimpleNamespace(settings=settings, target=target, lead="", by_method=by_method))
+    methods = {method.name: method for method in settings.methods}
+    results = SimpleNamespace(settings=settings, target=target, primary="", methods=methods, by_method=by_method)
+    return said("sentences.j2", "anchoring_effect", results=results, paper_figures=paper_figures) or None
 
 
 def test_the_sentence_needs_controls_that_differ_in_nothing_else():

@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +14,12 @@ import pytest
 from scipy import stats
 from studies import configure, run_here
 
-from da4icl.report import people_page
-from da4icl.report.paper.paper_tables import paper_tables
-from da4icl.report.render.formats import as_latex
-from da4icl.report.sections import answer, doubts, heard, missed, participants
-from da4icl.report.sections.verdicts import verdicts
-from da4icl.report.summary import summary
+from da4icl.report import predictions, speech
+from da4icl.report.cohort import participants_tables
+from da4icl.report.pages import summary
+from da4icl.report.paper_tables import paper_tables
+from da4icl.report.people import missed_tables
+from da4icl.report.table import as_latex
 from da4icl.report.writing import write_results
 
 WORDS = [f"{first}{second}" for first in "bdfgklmnp" for second in ("ara", "elo", "ini", "osu", "uta")]
@@ -90,6 +91,7 @@ def with_settings(results, **changes):
 
 
 def written(results):
+    shutil.rmtree("out", ignore_errors=True)
     write_results(results, Path("out"))
     return Path("out/report.html").read_text()
 
@@ -97,6 +99,10 @@ def written(results):
 def text_of(page):
     without_images = re.sub(r"(?s)<style>.*?</style>|<pre>.*?</pre>", "", page)
     return " ".join(html.unescape(re.sub("<[^>]+>", " ", without_images)).split())
+
+
+def limitations_of(results):
+    return list(map(text_of, re.findall("<li>(.*?)</li>", written(results))))
 
 
 def tables_of(page):
@@ -132,19 +138,20 @@ def test_what_leaves_the_page_keeps_its_files_and_columns(clinic):
 def test_the_summary_is_short_and_names_the_telling_word_without_calling_it_a_confound(clinic):
     lines = summary(clinic).strip().splitlines()
     assert len(lines) <= 17 and "10 of 12 AD and 36 of 36 HC were found" in " ".join(lines)
-    (doubt,) = (doubt for doubt in doubts.doubts(clinic) if "few-words" in doubt.brief)
-    assert re.findall("“(.*?)”", doubt.brief) == list(clinic.word_effects.query("p_corrected < 0.05")["word"])
-    assert f"“{TELLING}” (more in AD)" in doubt.brief
-    assert doubt.brief in " ".join(lines) and "confound" not in doubt.brief + doubt.text
+    said = " ".join(lines)
+    assert "Five words alone (few-words)" in said and f"“{TELLING}” (more in AD)" in said
+    assert re.findall("“(.*?)”", said) == list(clinic.word_effects.query("p_corrected < 0.05")["word"])
+    (limitation,) = (text for text in limitations_of(clinic) if "Five words" in text)
+    assert "confound" not in limitation + said.partition("Five words alone")[2]
 
 
-def test_a_method_that_beats_five_words_clearly_leaves_them_named_and_no_doubt(clinic):
+def test_a_method_that_beats_five_words_clearly_leaves_them_named_and_no_limitation(clinic):
     said = summary(replace(clinic, confounds=clinic.confounds.assign(as_good=False)))
     assert f"“{TELLING}”" in said and "Five words alone" not in said
 
 
 def test_no_word_is_named_or_drawn_unless_one_is_beyond_chance(clinic):
-    assert "words" in [exhibit.plot.name for exhibit in heard.section(clinic).exhibits]
+    assert speech.words_figure(clinic)
     by_chance = replace(clinic, word_effects=clinic.word_effects.assign(p_corrected=0.05))
     assert TELLING not in written(by_chance) + summary(by_chance) and not Path("out/figures/words.png").exists()
 
@@ -153,12 +160,12 @@ def test_sentences_follow_balanced_accuracy(clinic):
     (view,) = clinic.views
     accuracy = {name: clinic.metric(view, name, "accuracy").mean for name in clinic.methods}
     assert accuracy["never"] == 36 / 48 and accuracy["eager"] == pytest.approx(20 / 48)
-    said = verdicts(clinic, view)
+    said = written(clinic)
     assert "mine is better than eager beyond chance" in said and "never is worse than" in said
     assert "never is better" not in said
     # Even a clear lead over a method that is worse than chance does not make one that finds no patient "better".
     ahead = replace(clinic, differences=clinic.differences.assign(difference=0.4, p_holm=0.001))
-    assert "never is ahead of eager and mine, but not itself shown to beat chance" in verdicts(ahead, view)
+    assert "never is ahead of eager and mine, but not itself shown to beat chance" in written(ahead)
 
 
 @pytest.mark.parametrize(
@@ -168,26 +175,26 @@ def test_sentences_follow_balanced_accuracy(clinic):
 def test_a_confound_says_how_the_best_method_stands_and_that_it_was_picked(clinic, standing, difference, words):
     rows = clinic.confounds.assign(standing=standing, difference=difference)
     rows["confound"] = rows["baseline"] == "covariates"
-    first, *others = (doubt.text for doubt in doubts.doubts(replace(clinic, confounds=rows)))
+    first, *others = limitations_of(replace(clinic, confounds=rows))
     assert first.startswith("A possible confound: education.") and "the best of 3 methods, mine" in first
     assert f"{words}, in a test that corrects for having picked it" in first
     assert not any("differ in education" in text for text in others)
 
 
-def test_a_covariate_that_differs_is_a_doubt_without_a_confound_and_the_mmse_is_not(clinic):
-    texts = [doubt.text for doubt in doubts.doubts(replace(clinic, confounds=clinic.confounds.assign(confound=False)))]
+def test_a_covariate_that_differs_is_a_limitation_without_a_confound_and_the_mmse_is_not(clinic):
+    texts = limitations_of(replace(clinic, confounds=clinic.confounds.assign(confound=False)))
     assert clinic.groups.set_index("covariate")["p_holm"]["mmse"] < 0.001
     assert texts[0].startswith("The classes differ in education (corrected p") and "MMSE" not in " ".join(texts)
 
 
 def test_the_missed_stand_with_their_values_unless_details_are_off(clinic, home):
-    section = people_page.page_of(clinic).questions[0]
-    (table,) = section.exhibits[0].tables
+    (table,) = missed_tables(clinic)
     shown = pd.DataFrame(table.texts, columns=table.header).set_index("Id")
     expected = home.set_index("id").loc[MISSED, ["age", "education", "mmse"]].astype(str)
     assert shown.loc[MISSED, ["Age", "Education", "MMSE"]].to_numpy().tolist() == expected.to_numpy().tolist()
-    assert len(shown) == 2 and "an MMSE of 28 to 29" in section.opening[0].text
-    dots = missed.section(clinic).exhibits[0].plot.figure.axes[0].collections
+    written(clinic)
+    assert len(shown) == 2 and "an MMSE of 28 to 29" in Path("out/people.html").read_text()
+    dots = predictions.scores_figure(clinic).axes[0].collections
     assert [len(group.get_offsets()) for group in dots] == [46, 2]
 
     written(with_settings(clinic, report=clinic.settings.report.model_copy(update={"details": False})))
@@ -199,8 +206,7 @@ def test_the_missed_stand_with_their_values_unless_details_are_off(clinic, home)
 def test_table_1_is_over_participants_with_the_groups_differences(clinic, home):
     # A second visit, at which someone is far older, must not move the mean.
     visit = clinic.transcripts.head(1).assign(id="later", age=120.0)
-    section = participants.section(replace(clinic, transcripts=pd.concat([clinic.transcripts, visit])))
-    (table,) = section.exhibits[0].tables
+    (table,) = participants_tables(replace(clinic, transcripts=pd.concat([clinic.transcripts, visit])))
     rows = {title: cells for title, *cells in table.texts}
     ad, hc = (home[home["label"] == label] for label in ("AD", "HC"))
     assert table.header == ["Characteristic", "AD", "HC", "Difference", "p", "p, corrected"]
@@ -216,8 +222,7 @@ def test_table_1_is_over_participants_with_the_groups_differences(clinic, home):
 
 
 def test_the_people_needed_are_for_the_interval_that_is_shown(clinic):
-    (closing,) = answer.section(clinic).closing
-    needed = re.search(r"about (\d+) participants .* ±10 points .*, and (\d+) one", closing.text)
+    needed = re.search(r"about (\d+) participants [^<]* ±10 points [^<]*, and (\d+) one", written(clinic))
     rough, fine = map(int, needed.groups())
     row = clinic.metric(clinic.views[0], "mine", "balanced_accuracy")
     assert 0.1 < (row.ci_high - row.ci_low) / 2 < 0.15 and 48 < rough < 48 * 1.5**2 and 3 * rough < fine < 5 * rough
@@ -228,7 +233,7 @@ def test_a_gain_in_every_seed_earns_a_dagger_unless_the_seeds_are_draws(clinic, 
     runs = pd.concat([clinic.runs.query("seed == 0").assign(seed=seed) for seed in range(10)])
     runs.loc[runs["method"] == "mine", ["accuracy", "f1"]] += np.linspace(0, 0.01, 20)[:, None]
     results = replace(with_settings(clinic, redraw_folds=redraw_folds), runs=runs)
-    results.roles = {"da4icl/dcr/dcr": "mine", "icl/random/4": "never"}
+    results.paper_rows = {"da4icl/dcr/dcr": "mine", "icl/random/4": "never"}
     table, *_ = paper_tables(results)
     assert any("†" in text for row in table.texts for text in row) != redraw_folds
     assert any("does not show that it would hold for other people" in note for note in table.notes) != redraw_folds
@@ -247,10 +252,10 @@ def test_each_corpus_is_judged_alone(home, tmp_path):
     is_away = both["id"].str.startswith("away")
     scores = {"mine": margins(both, truth + 5 * is_away), "deaf": margins(both, np.where(is_away, 1, truth))}
     results = results_of(tmp_path, {"home": home, "away": away}, scores, comparisons=[["mine", "deaf"]])
-    at_home, elsewhere = (answer.sentence(results, view) for view in results.views)
-    assert at_home.startswith("On home, the method mine tells AD from HC")
+    at_home, elsewhere = re.findall('<p class="answer">(.*?)</p>', written(results))
+    assert at_home.strip().startswith("On home, the method mine tells AD from HC")
     assert "ranks the classes" in elsewhere and "with no threshold fitted" in elsewhere
-    texts = [doubt.text for doubt in doubts.doubts(results)]
+    texts = limitations_of(results)
     assert texts[0] == "On away, all 30 transcripts got the same answer, AD, from mine and deaf."
     assert not any("deaf rank" in text or "On home, all" in text for text in texts)
     assert written(results).partition('id="doubts"')[0].count("<table>") == 1

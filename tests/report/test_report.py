@@ -28,10 +28,9 @@ from studies import (
 
 import da4icl
 from da4icl.commands.init import init_study
-from da4icl.engine.attention import kernels
-from da4icl.report.render import saving
-from da4icl.report.render.formats import as_latex, as_markdown
-from da4icl.report.render.table import Cell, Table
+from da4icl.engine import attention
+from da4icl.report import plotting
+from da4icl.report.table import Cell, Table, as_latex, as_markdown
 
 pytestmark = pytest.mark.figures
 
@@ -97,7 +96,6 @@ def test_the_grid_gives_every_table_and_figure(paper):
             "overview",
             "scores",
             "measures",
-            "differences",
             "confusion",
         )
         for suffix in ("pdf", "png")
@@ -202,8 +200,8 @@ def test_escaping():
 
 def test_a_study_without_query_labels_is_predicted_and_half_precision_reports_its_noise(llama, monkeypatch):
     # Whether rounding differs on a tiny model depends on the CPU, so the reused path is put slightly off.
-    dense = kernels._dense
-    monkeypatch.setattr(kernels, "_dense", lambda *arguments: 1.01 * dense(*arguments))
+    dense = attention._dense
+    monkeypatch.setattr(attention, "_dense", lambda *arguments: 1.01 * dense(*arguments))
     make_study(llama, prompt=SHORT_PROMPT | {"answer_turn": "user"})  # under which some margins lie near 0
     configure(model=yaml.safe_load(Path("config.yaml").read_text())["model"] | {"dtype": "bfloat16"})
     write_corpus("test.csv", [replace(t, label="") for t in transcripts("queries", 4)])
@@ -254,5 +252,5 @@ def test_the_report_leads_with_the_answer_and_speaks_of_this_cohort_alone(llama)
 
 
 def test_letters_that_no_font_has_are_named(monkeypatch):
-    monkeypatch.setattr(saving.font_manager, "findSystemFonts", list)
-    assert saving.style_for(["Ångström γ", "痴呆"])[1] == "呆痴"
+    monkeypatch.setattr(plotting.font_manager, "findSystemFonts", list)
+    assert plotting.style_for(["Ångström γ", "痴呆"])[1] == "呆痴"

@@ -1,6 +1,6 @@
-"""All that `results/` holds: tables, figures, the page and the summary.
+"""All that `results/` holds: data files, tables, figures, the two pages and the texts.
 
-`writing` writes the files, and `contents` lists the page's sections: the reader's questions in `sections/`, and what is
-folded away in `appendix/`, which draws on `paper/`. All read `Results`, and make the tables and figures that `render/`
-turns into files. Those get passed on, so ids, paths and one person's values belong in `people_page` alone.
+`writing` writes the files from `Results`. The sentences are in `templates/`. The modules compute what those say, and
+make the tables and figures, a topic each. The report gets passed on, so ids, paths and one person's values belong in
+`people` and `templates/people.html.j2` alone.
 """

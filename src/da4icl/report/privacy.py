@@ -10,12 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from da4icl.evaluation.subgroups import MISSING, OTHER, bands, categories
+from da4icl.evaluation.covariates import MISSING, OTHER, bands, categories
 from da4icl.methods.base import Method
-from da4icl.own_code.loading import is_reference
+from da4icl.report.about_methods import imported_file, own_model
 from da4icl.report.run_record import RunRecord
-from da4icl.settings import ModelSettings
 from da4icl.study_folder import in_study
+from da4icl.user_code import is_reference
 
 FEWEST = 5  # people whom a figure about age, education, MMSE or the like must describe
 
@@ -73,7 +73,7 @@ class Paths:
         folders = dict.fromkeys(pin["name"] for pin in pins if pin["is_folder"])
         texts = dict.fromkeys(text for method in every for text in _texts_in(method.model_dump(mode="json")))
         files = [text for text in texts if text not in folders and _is_path(text)]
-        files += [name for method in every if (name := method.needs.predictions_file)]
+        files += filter(None, map(imported_file, every))
         self._references = self._object_names(filter(is_reference, texts), {method.name for method in every})
         self.stand_ins = {name: f"local model {number}" for number, name in enumerate(folders, 1)}
         self.stand_ins |= {name: f"file {number}" for number, name in enumerate(dict.fromkeys(files), 1)}
@@ -93,8 +93,7 @@ class Paths:
     def _name(self, method: Method) -> str:
         """A method's name, in which a sweep may have put a file or a model's folder."""
         name = method.name
-        model = getattr(method, "model", None)
-        if isinstance(model, ModelSettings):
+        if model := own_model(method):
             public = model.model_copy(update={"name": self.of_model(model.name)})
             name = _replaced(name, {f"model={model.short_name}": f"model={public.short_name}"})
         return self.within(method, name)
@@ -107,7 +106,7 @@ class Paths:
         """A text about one method, without the paths that its settings hold."""
         own = {text for part in method.parts for text in _texts_in(part.model_dump(mode="json"))}
         # No description names its language model, whose folder may be called `model`.
-        own -= {part.needs.own_model.name for part in method.parts if part.needs.own_model}
+        own -= {model.name for model in map(own_model, method.parts) if model}
         return _replaced(text, {path: public for path, public in self.stand_ins.items() if path in own})
 
     def __call__(self, text: str) -> str:

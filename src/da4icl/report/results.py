@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,21 +13,20 @@ import pandas as pd
 from da4icl.config.study import Settings
 from da4icl.evaluation.metrics import chance_levels
 from da4icl.findings import Findings
-from da4icl.measures.measure import Measure
-from da4icl.measures.table import measures_of
+from da4icl.measures.speech import Measure
+from da4icl.measures.word_lists import measures_of
 from da4icl.methods.base import Method
+from da4icl.report.about_methods import DA4ICL, GLOSSES, Titles, gloss, imported_file, paper_rows
 from da4icl.report.privacy import Paths
-from da4icl.report.roles import LEADING_ROLES, methods_by_role
 from da4icl.report.run_record import ModelRecord, RunRecord
-from da4icl.report.table_rows import MetricRow, rows_of
-from da4icl.report.target_words import TargetWords, words_for
-from da4icl.report.titles import Titles
-from da4icl.report.wording import SYNTHETIC, capitalised, column_title
+from da4icl.report.wording import SYNTHETIC, Row, column_title, counted, first_few, listed
 from da4icl.settings import MAJORITY, UNREADABLE
 from da4icl.settings.defaults import MEAN
 from da4icl.target import Target
 
 MOST_FEATURED = 12
+# The rows of the paper that a figure shows first, where it cannot show every method.
+FEATURED_ROWS = (DA4ICL, "icl/dcr/4", "icl/semantic/4", "icl/random/4", "icl/random/0", "bert-cls", "lora-cls", "tfidf")
 
 
 class Cost(NamedTuple):
@@ -45,7 +44,7 @@ class States(NamedTuple):
 
     method: str
     ids: list[str]
-    vectors: np.ndarray  # (demos, blocks, width)
+    vectors: np.ndarray  # (demos, layers, width)
 
 
 class Choice(NamedTuple):
@@ -71,14 +70,6 @@ class GammaCurve(NamedTuple):
     chosen: str
     points: dict[str, tuple[float, float]]  # by γ, the held-out balanced accuracy and AUROC
     draw: int | None = None
-
-
-class LeftOut(NamedTuple):
-    """How many of a corpus's transcripts count in no metric, for one reason."""
-
-    corpus: str
-    reason: str
-    transcripts: int
 
 
 class View(NamedTuple):
@@ -112,12 +103,9 @@ def headline_views_of(metrics: pd.DataFrame) -> list[View]:
     return [next(view for view in views if view.corpus == corpus) for corpus in corpora]
 
 
-Queries = TypeVar("Queries", View, str)
-
-
-def _file_names(every: Sequence[Queries]) -> dict[Queries, str]:
+def _file_names(every: Iterable[View | str]) -> dict[View | str, str]:
     """A different name for each view or corpus. A corpus may be named anything; its files may not."""
-    names: dict[Queries, str] = {}
+    names: dict[View | str, str] = {}
     for queries in every:
         name = re.sub(r"[^a-z0-9]+", "_", str(queries).lower()).strip("_")[:60] or "corpus"
         while name in names.values():
@@ -145,7 +133,7 @@ class Results:
     added: pd.DataFrame
     groups: pd.DataFrame  # how the classes differ in age, sex and the like; it has no file of its own
     errors: pd.DataFrame
-    baselines: pd.DataFrame  # the predictions of those that came unasked
+    baselines: pd.DataFrame  # the predictions of the baselines that every study gets
     measures: pd.DataFrame
     measure_effects: pd.DataFrame
     word_effects: pd.DataFrame  # words.csv
@@ -166,10 +154,10 @@ class Results:
         """What the study predicts."""
         return self.settings.prediction_target
 
-    @cached_property
-    def words(self) -> TargetWords:
-        """The phrases that suit what the study predicts."""
-        return words_for(self.target)
+    @property
+    def differs(self) -> str:
+        """What a word, a measure or a covariate does if it is associated with the target."""
+        return "differs between the classes" if self.target.labels else f"goes with {column_title(self.target.column)}"
 
     @cached_property
     def note(self) -> str | None:
@@ -177,27 +165,18 @@ class Results:
         return SYNTHETIC if self.transcripts["synthetic"].any() else None
 
     @cached_property
-    def left_out(self) -> list[LeftOut]:
-        """The transcripts that were excluded or have no truth, by corpus and reason."""
+    def left_out(self) -> list[tuple[str, str, int]]:
+        """The corpus, the reason and the count of the transcripts that were excluded or have no truth."""
         column = self.target.column
         left_out = []
         for corpus, rows in self.transcripts.groupby("corpus", sort=False):
             counts = self.excluded[corpus] | {f"no {column_title(column)}": int(rows[column].isna().sum())}
-            left_out += [LeftOut(corpus, reason, count) for reason, count in counts.items() if count]
+            left_out += [(corpus, reason, count) for reason, count in counts.items() if count]
         return left_out
-
-    @cached_property
-    def covariates(self) -> list[str]:
-        """The names of the covariates that the study names and the support corpus has."""
-        support = self.transcripts[self.transcripts["corpus"] == self.settings.support]
-        names = [name for name in self.settings.covariate_names if name != self.target.column]
-        return [name for name in names if name in support and support[name].notna().any()]
 
     def as_shown(self, message: str) -> str:
         """A message about the input, without the name of the only corpus before it."""
-        if self.names_corpora:
-            return message
-        return message.removeprefix(f"{self.settings.support}: ")
+        return message if self.names_corpora else message.removeprefix(f"{self.settings.support}: ")
 
     @cached_property
     def measure_table(self) -> dict[str, Measure]:
@@ -207,9 +186,9 @@ class Results:
     # Its methods
 
     @cached_property
-    def methods(self) -> list[str]:
-        """The names of the study's methods."""
-        return [method.name for method in self.settings.methods]
+    def methods(self) -> dict[str, Method]:
+        """The study's methods, by name."""
+        return {method.name: method for method in self.settings.methods}
 
     @cached_property
     def paths(self) -> Paths:
@@ -225,21 +204,45 @@ class Results:
         """What a method is, without paths."""
         return self.paths.within(method, method.description(self.target))
 
+    def gloss(self, method: Method | str) -> str:
+        """A few words on what a method or a baseline is."""
+        method = self.methods.get(method, method) if isinstance(method, str) else method
+        if not isinstance(method, str):
+            return gloss(method, self.paths) or self.description(method)
+        if method in GLOSSES:
+            return GLOSSES[method]
+        support = self.transcripts[self.transcripts["corpus"] == self.settings.support]
+        known = support.dropna(axis="columns", how="all").columns.drop(self.target.column, errors="ignore")
+        return f"only {listed(column_title(name) for name in self.settings.covariate_names if name in known)}"
+
     @cached_property
     def imported(self) -> list[str]:
         """The names of the methods that rest on scores which were made elsewhere."""
-        methods = self.settings.methods
-        return [method.name for method in methods if any(part.needs.predictions_file for part in method.parts)]
+        return [name for name, method in self.methods.items() if any(map(imported_file, method.parts))]
+
+    @property
+    def fitted_here(self) -> str:
+        """Words for the rows whose scores this study made."""
+        own = [name for name in self.methods if name not in self.imported]
+        return first_few(["the baselines", *own], 8) if self.imported else "the methods"
+
+    @property
+    def imported_note(self) -> str:
+        """A sentence on the methods whose scores were made elsewhere, if there are any."""
+        if not self.imported:
+            return ""
+        names = first_few(self.imported, 8)
+        return f"Scores were imported for {names}, and this study does not show what data those were fitted on."
 
     @cached_property
-    def lead(self) -> str:
+    def primary(self) -> str:
         """The name of the method that the study is about."""
         return self.settings.lead_method
 
     @cached_property
-    def roles(self) -> dict[str, str]:
-        """The name of the method that stands for each row of the paper."""
-        return methods_by_role(self.settings)
+    def paper_rows(self) -> dict[str, str]:
+        """The name of the method that fills each row of the paper's tables."""
+        return paper_rows(self.settings)
 
     @property
     def is_crowded(self) -> bool:
@@ -248,12 +251,12 @@ class Results:
 
     @cached_property
     def featured(self) -> list[str]:
-        """The names of as many methods as a figure can show, the lead first."""
-        names = [self.lead]
+        """The names of as many methods as a figure can show, the primary one first."""
+        names = [self.primary]
         if self.is_crowded:
             names.append(self.settings.reference_method)
             names += [name for pair in self.settings.comparisons for name in pair if name in self.methods]
-            names += [self.roles[role] for role in LEADING_ROLES if role in self.roles]
+            names += [self.paper_rows[row] for row in FEATURED_ROWS if row in self.paper_rows]
         return list(dict.fromkeys([*names, *self.methods]))[:MOST_FEATURED]
 
     @cached_property
@@ -261,17 +264,13 @@ class Results:
         """The names of the calibrated methods. Estimates of a number are never calibrated."""
         return [method.name for method in self.settings.methods if method.calibrate and self.target.labels]
 
-    def method_named(self, name: str) -> Method:
-        """One of the study's methods."""
-        return self.settings.methods[self.methods.index(name)]
-
-    def yardsticks(self, view: View) -> list[str]:
-        """The names of the baselines that came unasked."""
+    def baselines_in(self, view: View) -> list[str]:
+        """The names of the baselines that have metrics for these queries."""
         return [name for name in view.rows_in(self.metrics)["method"].unique() if name not in self.methods]
 
     def style_of(self, method: str) -> str:
-        """The style of a method's row in a table, which sets the yardsticks apart."""
-        return "" if method in self.methods else "yardstick"
+        """The style of a method's row in a table, which sets the baselines apart."""
+        return "" if method in self.methods else "baseline"
 
     def models_of(self, method: str) -> list[ModelRecord]:
         """The language models that a method ran on. A blend may have several."""
@@ -285,14 +284,9 @@ class Results:
         return views_of(self.metrics)
 
     @cached_property
-    def file_names(self) -> dict[View, str]:
-        """Each view's part of a file's name."""
-        return _file_names(self.views)
-
-    @cached_property
-    def corpus_file_names(self) -> dict[str, str]:
-        """Each corpus's part of a file's name."""
-        return _file_names([corpus.name for corpus in self.settings.corpora])
+    def file_names(self) -> dict[View | str, str]:
+        """Each view's and each corpus's part of a file's name."""
+        return _file_names(self.views) | _file_names(corpus.name for corpus in self.settings.corpora)
 
     def folds_of(self, view: View) -> int | None:
         """The number of folds, if the view is cross-validated."""
@@ -300,7 +294,7 @@ class Results:
 
     @cached_property
     def headline_views(self) -> list[View]:
-        """The views that answers and doubts are about: for each corpus, the queries that no method learned from."""
+        """The views that the conclusions are about: for each corpus, the queries that no method learned from."""
         return headline_views_of(self.metrics)
 
     def headline_view(self, corpus: str) -> View | None:
@@ -313,13 +307,24 @@ class Results:
         return list(self.metrics["corpus"].unique())
 
     @property
-    def heard_corpora(self) -> list[str]:
+    def described_corpora(self) -> list[str]:
         """The corpora whose words and measures are shown: those that were evaluated, or else the support corpus."""
         return self.evaluated or [self.settings.support]
 
     def with_truth(self, corpus: str) -> pd.DataFrame:
         """The corpus's transcripts whose label, or number, is known."""
         return self.transcripts[self.transcripts["corpus"] == corpus].dropna(subset=self.target.column)
+
+    def knows_participant(self, corpus: str) -> pd.Series:
+        """For each of those transcripts, whether a column or an id such as 001-2 says whose it is."""
+        rows = self.with_truth(corpus)
+        return rows["named_participant"] | (rows["participant"] != rows["id"])
+
+    def size_of(self, view: View) -> str:
+        """How many people the view has, and how many transcripts if those are more."""
+        row = self.metric(view, self.primary, self.target.main_metrics[0])
+        people = counted(row.n_participants, "participant")
+        return people if row.n == row.n_participants else f"{row.n:,} transcripts of {people}"
 
     def repeats(self, view: View) -> str:
         """What a reader calls the seeds over which the view's figures are means."""
@@ -338,17 +343,11 @@ class Results:
         """What a title ends on to name a view or a corpus, such as " on test"."""
         return f" on {queries}" if self.names_corpora else ""
 
-    def said_of(self, queries: View | str, sentence: str) -> str:
-        """The sentence, begun by the view or corpus that it is about, or else by a capital."""
-        return f"On {queries}, {sentence}" if self.names_corpora else capitalised(sentence)
-
     # Its figures
 
     @cached_property
-    def _metrics(self) -> dict[tuple[View, str, str], MetricRow]:
-        views = map(View, self.metrics["corpus"], self.metrics["subset"])
-        keys = zip(views, self.metrics["method"], self.metrics["metric"], strict=True)
-        return dict(zip(keys, rows_of(self.metrics, MetricRow), strict=True))
+    def _metrics(self) -> dict[tuple[View, str, str], Row]:
+        return {(View(row.corpus, row.subset), row.method, row.metric): row for row in self.metrics.itertuples()}
 
     @cached_property
     def _runs(self) -> dict[tuple[str, ...], pd.DataFrame]:
@@ -356,10 +355,10 @@ class Results:
 
     @cached_property
     def by_method(self) -> dict[str, pd.DataFrame]:
-        """The predictions of each method and yardstick."""
+        """The predictions of each method and baseline."""
         return dict(iter(self.predictions.groupby("method"))) | dict(iter(self.baselines.groupby("method")))
 
-    def metric(self, view: View, method: str, name: str) -> MetricRow:
+    def metric(self, view: View, method: str, name: str) -> Row:
         """One metric of one method. It has an SD only if seeds drew something, and no interval if it is a constant."""
         row = self._metrics[view, method, name]
         if method == MAJORITY:
@@ -376,10 +375,15 @@ class Results:
             return 1
         return len(runs)
 
+    def by_repeat_count(self, views: Sequence[View], methods: Iterable[str]) -> dict[int, list[str]]:
+        """The names of the methods, by the most seeds that they have in any of the views."""
+        names: dict[int, list[str]] = {}
+        for name in methods:
+            names.setdefault(max(self.repeat_count(view, name) for view in views), []).append(name)
+        return names
+
     def answers_vary(self, view: View, method: str) -> bool:
         """Whether the method's answers for these queries differ from seed to seed."""
-        if method not in self.by_method:
-            return False
         return bool((self.labelled(view, method).groupby("id")["predicted"].nunique() > 1).any())
 
     def beats_chance(self, view: View, method: str, metric: str | None = None) -> bool:
@@ -398,15 +402,6 @@ class Results:
         row = self._metrics.get((view, MEAN, "rmse"))
         return row.mean if row else math.nan
 
-    def below_chance(self, view: View, method: str) -> MetricRow | None:
-        """The first main metric whose whole interval lies on the wrong side of chance, if there is one."""
-        levels = chance_levels(self.target)
-        for name in self.target.main_metrics:
-            row = self.metric(view, method, name)
-            if row.ci_high < levels.get(name, math.nan) or (name == "rmse" and row.ci_low > self.guessing(view)):
-                return row
-        return None
-
     def seeds(self, view: View, method: str) -> pd.DataFrame:
         """The method's rows of `runs`."""
         return self._runs[view.corpus, view.subset, method]
@@ -421,6 +416,11 @@ class Results:
         counts = rows.groupby(["label", "predicted"]).size().unstack(fill_value=0) / rows["seed"].nunique()
         labels = list(self.target.labels)
         return counts.reindex(index=labels, columns=[*labels, UNREADABLE], fill_value=0)
+
+    def shares_found(self, view: View, method: str) -> pd.Series:
+        """For each class, the share of its transcripts that the method got right."""
+        counts = self.confusion(view, method)
+        return np.diag(counts) / counts.sum(axis="columns")
 
     def labelled(self, view: View, method: str, seed: int | None = None) -> pd.DataFrame:
         """The method's predictions for the view's queries: of one seed, or of all."""

@@ -1,33 +1,19 @@
-"""How figures and names are written for a reader."""
+"""How numbers and names are written for a reader."""
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import Any
 
 from da4icl.corpus.record import MODEL_WRITTEN
 from da4icl.errors import some
 from da4icl.evaluation.metrics import METRIC_TABLE, metric_named
-from da4icl.report.render.table import BLANK
-from da4icl.report.table_rows import MetricRow
 
+Row = Any  # of a result table, from `itertuples`. docs/reference.md explains the columns.
+
+BLANK = "–"
+NOT_DEFINED = "not defined"
 METRIC_NAMES = {metric.name: metric.title for metric in METRIC_TABLE}
 SYNTHETIC = f"Made with example transcripts that are {MODEL_WRITTEN}. This says nothing about dementia."
-
-
-class HasDifference(Protocol):
-    """A row that has a paired difference with its interval."""
-
-    @property
-    def metric(self) -> str: ...
-
-    @property
-    def difference(self) -> float: ...
-
-    @property
-    def ci_low(self) -> float: ...
-
-    @property
-    def ci_high(self) -> float: ...
 
 
 def heading(metric: str) -> str:
@@ -40,16 +26,15 @@ def in_sentence(metric: str) -> str:
     return uncapitalised(metric_named(metric).title)
 
 
-def in_percent(metric: str) -> bool:
-    """Whether the report shows this metric in percent."""
-    return metric_named(metric).scale == 100
+def unit(metric: str) -> str:
+    return "%" if metric_named(metric).scale == 100 else ""
 
 
 def number(metric: str, value: float, sign: str = "") -> str:
     """A metric's value on its scale, without a unit. `sign` is "+" where a positive value is to have one."""
     if math.isnan(value):
         return BLANK
-    digits = 1 if in_percent(metric) else 2
+    digits = 1 if unit(metric) else 2
     return f"{metric_named(metric).scale * value:{sign}z.{digits}f}"
 
 
@@ -60,23 +45,36 @@ def ranged(metric: str, value: float, low: float, high: float, sign: str = "") -
     return f"{number(metric, value, sign)} ({number(metric, low, sign)} to {number(metric, high, sign)})"
 
 
-def with_interval(row: MetricRow) -> str:
+def with_interval(row: Row) -> str:
     """The row's mean, and in brackets its interval."""
     return ranged(row.metric, row.mean, row.ci_low, row.ci_high)
 
 
-def interval(row: MetricRow) -> str:
+def gap(row: Row) -> str:
+    """The row's difference with its sign, and in brackets its interval."""
+    return ranged(row.metric, row.difference, row.ci_low, row.ci_high, "+")
+
+
+def interval(row: Row) -> str:
     """The row's interval alone, if it has one."""
     if math.isnan(row.ci_low + row.ci_high):
         return BLANK
     return f"{number(row.metric, row.ci_low)} to {number(row.metric, row.ci_high)}"
 
 
-def in_words(row: MetricRow, is_first: bool = True) -> str:
+def in_words(row: Row, is_first: bool = True) -> str:
     """A metric's value with its unit and its interval, as in a sentence. Only the first says what the brackets are."""
-    unit = "%" if in_percent(row.metric) else ""
-    mean, low, high = (number(row.metric, value) + unit for value in (row.mean, row.ci_low, row.ci_high))
+    mean, low, high = (number(row.metric, value) + unit(row.metric) for value in (row.mean, row.ci_low, row.ci_high))
     return mean if math.isnan(row.ci_low) else f"{mean} ({'95% interval ' if is_first else ''}{low} to {high})"
+
+
+def with_spread(mean: float, sd: float = math.nan, digits: int = 2) -> str:
+    """A mean, with ± its SD if it has one."""
+    if math.isnan(mean):
+        return BLANK
+    if math.isnan(sd):
+        return f"{mean:z.{digits}f}"
+    return f"{mean:z.{digits}f} ± {sd:.{digits}f}"
 
 
 def mean_count(count: float) -> str:
@@ -84,14 +82,11 @@ def mean_count(count: float) -> str:
     return f"{round(count, 1):g}"
 
 
-def corrected_p(p: float) -> str:
-    """A corrected p-value, as in a sentence."""
-    return "corrected p < 0.001" if p < 0.001 else f"corrected p = {p:.3f}"
-
-
-def gap(row: HasDifference) -> str:
-    """The row's difference with its sign, and in brackets its interval."""
-    return ranged(row.metric, row.difference, row.ci_low, row.ci_high, "+")
+def p_value(p: float) -> str:
+    """A p-value as a table shows it."""
+    if math.isnan(p):
+        return NOT_DEFINED
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def listed(names: Iterable[object]) -> str:
@@ -100,7 +95,7 @@ def listed(names: Iterable[object]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def first_few(names: Sequence[object], most: int) -> str:
+def first_few(names: Sequence[object], most: int = 4) -> str:
     """The names as in "a, b and c", or if there are more than `most`, as in "a, b and 7 more"."""
     return listed(names) if len(names) <= most else some(names, most)
 

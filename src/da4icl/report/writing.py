@@ -1,26 +1,89 @@
 """Writes every file of `results/`."""
 
-from collections.abc import Sequence
+import base64
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import matplotlib
 import pandas as pd
+from matplotlib.figure import Figure
 
 from da4icl.files import write_json
 from da4icl.hashing import digest
 from da4icl.methods.abilities import caveats_of
-from da4icl.report import people_page, protocol
-from da4icl.report.contents import page_of
-from da4icl.report.diagnostics import diagnostics
-from da4icl.report.render import formats
-from da4icl.report.render.page import Page, as_html
-from da4icl.report.render.saving import as_svg, save, style_for
-from da4icl.report.render.table import Table
+from da4icl.report import (
+    cohort,
+    pages,
+    paper_figures,
+    paper_tables,
+    people,
+    performance,
+    predictions,
+    provenance,
+    speech,
+    sweeps,
+)
+from da4icl.report.plotting import save, style_for
 from da4icl.report.results import Results
-from da4icl.report.sections.heard_plots import strongest_words
-from da4icl.report.summary import summary
+from da4icl.report.table import Table, as_csv, as_latex, as_markdown, frame_as_csv
+
+TableMakers = Mapping[str, Callable[[Results], Iterable[Table]]]
+FigureMakers = Mapping[str, Callable[[Results], Figure | None]]
+
+# By the name under which a template finds them. A table without rows, or a figure that is None, is left out.
+TABLES: TableMakers = {
+    "overview": performance.overview_tables,
+    "results": performance.results_tables,
+    "differences": performance.differences_tables,
+    "baselines": performance.baseline_tables,
+    "subgroups": performance.subgroup_tables,
+    "measures": speech.measures_tables,
+    "confusion": predictions.confusion_tables,
+    "estimates": predictions.estimates_tables,
+    "roc": predictions.roc_tables,
+    "calibration": predictions.calibration_tables,
+    "participants": cohort.participants_tables,
+    "cohort": lambda results: [cohort.people_table(results.transcripts, results.settings)],
+    "left_out": cohort.left_out_tables,
+    "choices": sweeps.choices_tables,
+    "gamma_auto": sweeps.gamma_auto_tables,
+    "gamma": sweeps.gamma_tables,
+    "gamma_schedules": sweeps.schedules_tables,
+    "models": sweeps.models_tables,
+    "paper": paper_tables.paper_tables,
+    "accuracy_tests": paper_tables.accuracy_test_tables,
+    "diagnostics": provenance.diagnostics_tables,
+    "costs": provenance.cost_tables,
+    "run": provenance.run_tables,
+}
+# These names are also those of their files.
+FIGURES: FigureMakers = {
+    "overview": performance.overview_figure,
+    "words": speech.words_figure,
+    "measures": speech.measures_figure,
+    "scores": predictions.scores_figure,
+    "estimates": predictions.estimates_figure,
+    "confusion": predictions.confusion_figure,
+    "roc": predictions.roc_figure,
+    "reliability": predictions.calibration_figure,
+    "gamma_auto": sweeps.gamma_auto_figure,
+    "gamma": sweeps.gamma_figure,
+    "gamma_schedules": sweeps.schedules_figure,
+    "scale": sweeps.scale_figure,
+    "figure_4": paper_figures.figure_4,
+    "figure_5": paper_figures.figure_5,
+    "figure_7": paper_figures.figure_7,
+    "figure_10": paper_figures.figure_10,
+    "layers": paper_figures.layers_figure,
+}
+CONFIDENTIAL_TABLES: TableMakers = {
+    "missed": people.missed_tables,
+    "cohort": lambda results: [cohort.people_table(results.transcripts, results.settings, fewest=1)],
+    "paths": people.paths_tables,
+    "transcripts": people.transcripts_tables,
+}
+CONFIDENTIAL_FIGURES: FigureMakers = {"estimates": people.estimates_figure}
 
 # The fields of `Results` that become CSV files as they are.
 FRAMES = "predictions metrics runs comparisons differences subgroups confounds added errors baselines overlap".split()
@@ -52,13 +115,13 @@ def _write_data(results: Results, folder: Path) -> None:
         _with_note_column(results, frame).to_parquet(folder / f"{name}.parquet", index=False)
     frames = {name: getattr(results, name) for name in FRAMES}
     frames["words"] = results.word_effects
-    frames["diagnostics"] = diagnostics(results)
+    frames["diagnostics"] = provenance.diagnostics(results)
     if results.layers is not None:
         frames["layers"] = results.layers
     if results.settings.folds:
         frames["folds"] = transcripts[["corpus", "id", "participant", "fold"]].dropna(subset="fold")
     for name, frame in frames.items():
-        _write(folder / f"{name}.csv", formats.frame_as_csv(_with_note_column(results, frame)))
+        _write(folder / f"{name}.csv", frame_as_csv(_with_note_column(results, frame)))
 
 
 def _trimmed(results: Results, table: Table) -> Table:
@@ -76,9 +139,9 @@ def _write_table(results: Results, table: Table, folder: Path) -> None:
     caveats = caveats_of(*(method for method in results.settings.methods if method.name in words))
     table = replace(table, notes=_with_study_note(results, [*table.notes, *caveats]))
     for_readers = _for_readers(results, table)
-    _write(folder / f"{table.name}.csv", formats.as_csv(table.reworded(results.paths)))
-    _write(folder / f"{table.name}.md", formats.as_markdown(for_readers))
-    _write(folder / f"{table.name}.tex", formats.as_latex(for_readers))
+    _write(folder / f"{table.name}.csv", as_csv(table.reworded(results.paths)))
+    _write(folder / f"{table.name}.md", as_markdown(for_readers))
+    _write(folder / f"{table.name}.tex", as_latex(for_readers))
 
 
 def _write(path: Path, text: str) -> None:
@@ -96,22 +159,42 @@ def _users_names(results: Results) -> list[str]:
         *(corpus.name for corpus in settings.corpora),
         *results.subgroups["group"].unique(),
         *(measure.title for measure in results.measure_table.values()),
-        *(word for corpus in results.heard_corpora for word in strongest_words(results, corpus)["word"]),
+        *(word for corpus in results.described_corpora for word in speech.strongest_words(results, corpus)["word"]),
     ]
 
 
-def _save_figures(page: Page, folder: Path) -> dict[str, bytes]:
-    """Saves every figure. Returns those of the page as SVG, by name."""
-    for plot in filter(None, (exhibit.plot for exhibit in page.filed)):
-        save(plot, folder, page.note, for_page=False)
-    return {plot.name: save(plot, folder, page.note) for plot in filter(None, (exhibit.plot for exhibit in page.shown))}
+def _images(results: Results, makers: FigureMakers, folder: Path | None = None) -> pages.Images:
+    """Draws the figures for a page. With a folder, they also get their files."""
+    images = {}
+    for name, make in makers.items():
+        if figure := make(results):
+            svg = save(figure, folder and folder / name, results.note)
+            images[name] = round(100 * figure.get_figwidth()), base64.b64encode(svg).decode()
+    return images
 
 
-def _people_html(results: Results) -> str:
-    """The confidential page. Its tables and figures get no files, and its methods keep their names from the config."""
-    page = people_page.page_of(results)
-    images = {exhibit.plot.name: as_svg(exhibit.plot) for exhibit in page.shown if exhibit.plot}
-    return as_html(page, images, str, partial(_trimmed, results))
+def _tables(results: Results, makers: TableMakers) -> dict[str, list[Table]]:
+    return {kind: [table for table in make(results) if table.rows] for kind, make in makers.items()}
+
+
+def _write_report(results: Results, folder: Path, unprintable: str) -> None:
+    """Writes the files that get passed on."""
+    shown = {}
+    for kind, tables in _tables(results, TABLES).items():
+        shown[kind] = [_for_readers(results, table) for table in tables]
+        for table in tables:
+            _write_table(results, table, folder / "tables")
+    images = _images(results, FIGURES, folder / "figures")
+    _write(folder / "report.html", pages.report_html(results, shown, images, unprintable))
+    _write(folder / "methods.txt", " ".join(_with_study_note(results, [pages.methods_paragraph(results)])) + "\n")
+    _write(folder / "summary.txt", pages.summary(results))
+
+
+def _write_people_page(results: Results, folder: Path) -> None:
+    """On the confidential page, methods keep their names from the config."""
+    tables = _tables(results, CONFIDENTIAL_TABLES)
+    shown = {kind: [_trimmed(results, table) for table in tables[kind]] for kind in tables}
+    _write(folder / "people.html", pages.people_html(results, shown, _images(results, CONFIDENTIAL_FIGURES)))
 
 
 def write_results(results: Results, folder: Path) -> None:
@@ -121,13 +204,7 @@ def write_results(results: Results, folder: Path) -> None:
     _write_data(results, folder)
     style, unprintable = style_for(_users_names(results))
     with matplotlib.rc_context(style):
-        page = page_of(results, unprintable)
-        images = _save_figures(page, folder / "figures")
+        _write_report(results, folder, unprintable)
         if results.settings.report.details:
-            _write(folder / "people.html", _people_html(results))
-    for table in page.tables:
-        _write_table(results, table, folder / "tables")
-    _write(folder / "report.html", as_html(page, images, results.titled, partial(_for_readers, results)))
-    _write(folder / "summary.txt", summary(results))
-    _write(folder / "methods.txt", " ".join(_with_study_note(results, [protocol.paragraph(results)])) + "\n")
+            _write_people_page(results, folder)
     write_json(folder / "run.json", {**results.run, "note": results.note, "findings": results.findings.by_kind()})

@@ -1,1 +1,3 @@
-"""The six questions that the page answers, a file each."""
+"""FORWARD"""
+
+# ruff: noqa

@@ -1,1 +1,0 @@
-"""What stands folded away at the end of the page, and the tables and figures that only have files."""

@@ -1,1 +1,0 @@
-"""The paper's own tables and figures for this run, and the numbers that it printed."""

@@ -1,0 +1,115 @@
+"""The tables and the figure of `people.html`, which show single people. They get no files of their own."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from da4icl.evaluation.covariates import categories
+from da4icl.report.cohort import describing_columns
+from da4icl.report.plotting import COLOURS, panels
+from da4icl.report.predictions import estimates, outcomes
+from da4icl.report.results import Results, View
+from da4icl.report.table import Table
+from da4icl.report.wording import BLANK, capitalised, column_title
+
+MOST_SHOWN = 20  # rows of a table, before the rest is folded away
+MOST_LISTED = 100
+
+
+def _corpus(results: Results, view: View) -> pd.DataFrame:
+    return results.transcripts[results.transcripts["corpus"] == view.corpus].set_index("id")
+
+
+def mmse_of_first_class(results: Results, view: View) -> tuple[pd.Series, pd.Series]:
+    """The known MMSE of those who were missed, and of those who were found."""
+    rows = outcomes(results, view).join(_corpus(results, view)["mmse"].astype(float)).dropna(subset="mmse")
+    rows = rows[rows["label"] == results.target.labels[0]]
+    return rows["mmse"][rows["missed"]], rows["mmse"][~rows["missed"]]
+
+
+def _value(value: object) -> str:
+    if pd.isna(value):
+        return BLANK
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _table(results: Results, view: View, title: str, cells: pd.DataFrame, left: int) -> Table:
+    """A row for each id of `cells`, with those and what describes the speaker. The worst must come first."""
+    corpus = _corpus(results, view)
+    columns = [name for name in describing_columns(corpus, results.settings) if name != results.target.column]
+    descriptions = corpus[columns].infer_objects()
+    for name in descriptions.select_dtypes(exclude="number"):
+        descriptions[name] = categories(descriptions[name], corpus["participant"])
+    header = ["Id", *cells.columns, *(capitalised(column_title(name)) for name in columns)]
+    name = f"missed_{results.file_names[view]}"
+    table = Table(name, title + results.on(view), header, left=left, most_shown=MOST_SHOWN)
+    for row in cells.head(MOST_LISTED).join(descriptions.add_prefix("speaker ")).itertuples():
+        table.add(*map(_value, row))
+    if len(cells) > MOST_LISTED:
+        table.notes.append(f"These are the first {MOST_LISTED}; errors.csv has all.")
+    return table
+
+
+def _wrong_table(results: Results, view: View, rows: pd.DataFrame) -> Table:
+    errors = results.errors[(results.errors["corpus"] == view.corpus) & (results.errors["method"] == results.primary)]
+    wrong = errors.set_index("id").join(rows["score"], how="inner")
+    wrong = wrong.sort_values(["wrong_share", "score"], key=abs, ascending=False, kind="stable")
+    scores = wrong["score"].map("{:+z.2f}".format, na_action="ignore")
+    cells = pd.DataFrame({"Label": wrong["label"], "Answer": wrong["predicted"], "Score": scores})
+    if not results.answers_vary(view, results.primary):
+        return _table(results, view, "The missed", cells, left=3)
+    times = (wrong["wrong_share"] * wrong["n_seeds"]).round().astype(int)
+    cells = cells.rename(columns={"Answer": "Wrong answer", "Score": "Mean score"})
+    cells["How often"] = times.astype(str) + " of " + wrong["n_seeds"].astype(str)
+    return _table(results, view, f"The missed in any of the {results.repeats(view)}", cells, left=3)
+
+
+def _errors_table(results: Results, view: View) -> Table:
+    rows = estimates(results, view)
+    errors = (rows["predicted"] - rows["label"]).sort_values(key=abs, ascending=False, kind="stable")
+    cells = {
+        f"True {column_title(results.target.column)}": rows["label"],
+        "Estimate": rows["predicted"].map("{:z.2f}".format),
+        "Error": errors.map("{:+z.2f}".format),
+    }
+    return _table(
+        results, view, f"The largest errors of {results.primary}", pd.DataFrame(cells).loc[errors.index], left=1
+    )
+
+
+def estimates_figure(results: Results) -> Figure | None:
+    if results.target.labels or not results.headline_views:
+        return None
+    what = column_title(results.target.column)
+    figure, all_axes = panels(list(map(results.name_of, results.headline_views)), f"Estimated {what}")
+    for view, axes in zip(results.headline_views, all_axes, strict=True):
+        rows = estimates(results, view)
+        ends = [rows["label"].min(), rows["label"].max()]
+        axes.plot(ends, ends, color="0.7", linewidth=0.8)
+        axes.scatter(rows["label"], rows["predicted"], 18, COLOURS[0], alpha=0.7, linewidths=0)
+        axes.set_xlabel(f"True {what}")
+    return figure
+
+
+def missed_tables(results: Results) -> Iterator[Table]:
+    for view in results.headline_views:
+        if not results.target.labels:
+            yield _errors_table(results, view)
+        elif (rows := outcomes(results, view))["wrong"].any():
+            yield _wrong_table(results, view, rows)
+
+
+def paths_tables(results: Results) -> Iterator[Table]:
+    table = Table("paths", "The report names no file or folder", ["It says", "For"], left=2)
+    for path, stand_in in results.paths.stand_ins.items():
+        table.add(stand_in, path)
+    yield table
+
+
+def transcripts_tables(results: Results) -> Iterator[Table]:
+    if results.settings.report.transcripts:
+        table = Table("texts", "As the methods read them", ["Corpus", "Id", "Label", "Cleaned text"], left=4)
+        for row in results.transcripts[["corpus", "id", "label", "text"]].fillna(BLANK).itertuples(index=False):
+            table.add(*row)
+        yield table

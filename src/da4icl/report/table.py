@@ -1,0 +1,201 @@
+"""A table, and its forms as text, Markdown, LaTeX and CSV. In each, a user's names stay text."""
+
+import csv
+import io
+import math
+import re
+import textwrap
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import pandas as pd
+
+from da4icl.report.wording import BLANK, NOT_DEFINED
+
+PAGE_LETTERS = 135  # as many as fit across a printed page
+NAME_LETTERS = 30  # a longer name wraps
+PADDING_LETTERS = 3
+TEXT_WIDTH = 110
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After the \\ that ends a row, these would be read as its options.
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    "γ": r"$\gamma$",
+    "μ": r"$\mu$",
+    "ρ": r"$\rho$",
+    "−": "$-$",
+    "–": "--",
+    "\n": " ",
+}
+
+
+class Cell(NamedTuple):
+    """A cell's text, and its style: `best`, `second`, `published`, `baseline` or none."""
+
+    text: str
+    style: str = ""
+    hint: str = ""  # what the page says under the text, in small letters
+
+
+@dataclass
+class Table:
+    """A table with its title and the notes under it."""
+
+    name: str  # of its files
+    title: str
+    header: list[str]
+    rows: list[list[Cell]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    left: int = 1  # how many columns hold names and not numbers
+    together: int = 1  # how many columns of numbers belong together, such as one corpus's
+    most_shown: int | None = None  # the rows that the page shows at first
+
+    @property
+    def texts(self) -> list[list[str]]:
+        """The rows without their styles."""
+        return [[cell.text for cell in row] for row in self.rows]
+
+    def add(self, *cells: str | Cell, style: str = "") -> None:
+        """Adds a row. `style` is for those of its cells that are plain text."""
+        self.rows.append([cell if isinstance(cell, Cell) else Cell(cell, style) for cell in cells])
+
+    def reworded(self, reword: Callable[[str], str]) -> "Table":
+        """A copy in which the title, the cells and the notes have gone through `reword`."""
+        rows = [[Cell(reword(cell.text), cell.style, reword(cell.hint)) for cell in row] for row in self.rows]
+        return replace(self, title=reword(self.title), rows=rows, notes=list(map(reword, self.notes)))
+
+    def trimmed(self, needless: Collection[str] = ()) -> "Table":
+        """A copy without the columns that are empty, and without the columns of names that have these headings."""
+
+        def is_needed(column: int) -> bool:
+            if column < self.left and self.header[column] in needless:
+                return False
+            return not self.rows or any(row[column].text not in ("", BLANK, NOT_DEFINED) for row in self.rows)
+
+        kept = list(filter(is_needed, range(len(self.header))))
+        return replace(
+            self,
+            header=[self.header[column] for column in kept],
+            rows=[[row[column] for column in kept] for row in self.rows],
+            left=sum(column < self.left for column in kept),
+        )
+
+    def pieces(self) -> list["Table"]:
+        """The table, or if it is wider than a page, several that repeat its names."""
+        widths = [  # a heading wraps between its words
+            PADDING_LETTERS + max(map(len, [*heading.split(), *cells]), default=0)
+            for heading, *cells in zip(self.header, *self.texts, strict=True)
+        ]
+        width_of_names = sum(min(width, NAME_LETTERS) for width in widths[: self.left])
+        groups = (len(widths) - self.left) // self.together
+        count = math.ceil(sum(widths[self.left :]) / max(PAGE_LETTERS - width_of_names, NAME_LETTERS))
+        if count < 2 or groups < 2:
+            return [self]
+        size = self.together * math.ceil(groups / count)
+        pieces = []
+        for first in range(self.left, len(widths), size):
+            header = self.header[: self.left] + self.header[first : first + size]
+            rows = [row[: self.left] + row[first : first + size] for row in self.rows]
+            pieces.append(replace(self, header=header, rows=rows))
+        return pieces
+
+
+def as_text(table: Table) -> str:
+    """The table in aligned columns, for a terminal."""
+    rows = [table.header, *table.texts]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [table.title]
+    for row in rows:
+        cells = [
+            text.ljust(width) if column < table.left else text.rjust(width)
+            for column, (text, width) in enumerate(zip(row, widths, strict=True))
+        ]
+        lines.append("  " + "  ".join(cells).rstrip())
+    lines += [textwrap.fill(note, TEXT_WIDTH) for note in table.notes]
+    return "\n".join(lines) + "\n"
+
+
+def in_markdown(text: str) -> str:
+    """The text on one line, with all that Markdown would act on escaped."""
+    return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(text.split()))
+
+
+def as_markdown(table: Table) -> str:
+    """The table under a heading, with its notes as paragraphs."""
+
+    def styled(cell: Cell) -> str:
+        form = {"best": "**{}**", "second": "<u>{}</u>", "published": "*{}*"}.get(cell.style, "{}")
+        return form.format(in_markdown(cell.text)) if cell.text else ""
+
+    rule = ["---" if column < table.left else "--:" for column in range(len(table.header))]
+    rows = [list(map(in_markdown, table.header)), rule, *(list(map(styled, row)) for row in table.rows)]
+    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n\n".join([f"### {in_markdown(table.title)}", body, *map(in_markdown, table.notes)]) + "\n"
+
+
+def _in_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
+def as_latex(table: Table) -> str:
+    """The table as a float that shrinks to fit a page, with its notes in the caption."""
+
+    def styled(cell: Cell) -> str:
+        command = {"best": "textbf", "second": "underline", "published": "textit"}.get(cell.style)
+        return f"\\{command}{{{_in_latex(cell.text)}}}" if command else _in_latex(cell.text)
+
+    def stacked(name: str) -> str:
+        lines = map(_in_latex, textwrap.wrap(name, 12, break_long_words=False))
+        return r"\shortstack{" + r"\\".join(lines) + "}"
+
+    columns = "l" * table.left + "r" * (len(table.header) - table.left)
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,graphicx}.",
+            r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{_in_latex(' '.join([table.title + '.', *table.notes]))}}}",
+            rf"\label{{tab:{table.name}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            r"\resizebox*{!}{\ifdim\totalheight>0.8\textheight 0.8\textheight\else\totalheight\fi}{%",
+            rf"\begin{{tabular}}{{{columns}}}\toprule",
+            " & ".join(map(stacked, table.header)) + r" \\ \midrule",
+            *(" & ".join(map(styled, row)) + r" \\" for row in table.rows),
+            r"\bottomrule\end{tabular}}}",
+            r"\end{table*}",
+            "",
+        ]
+    )
+
+
+def not_a_formula(text: str) -> str:
+    """The text, with a quote before it if a spreadsheet would otherwise run it."""
+    starts_as_formula = re.match(r"\s*[=+@-]|[\t\r]", text)
+    is_number = re.fullmatch(r"[+-]?[\d.]+", text)
+    return f"'{text}" if starts_as_formula and not is_number else text
+
+
+def as_csv(table: Table) -> str:
+    """The table as CSV. The notes stand in a last column, in the first row, so that the file stays a plain table."""
+    rows = [[*table.header, "Note"]]
+    for number, row in enumerate(table.texts):
+        rows.append([*row, " ".join(table.notes) if number == 0 else ""])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(not_a_formula, row) for row in rows)
+    return text.getvalue()
+
+
+def frame_as_csv(frame: pd.DataFrame) -> str:
+    """The frame as CSV, without its index and with no text that a spreadsheet would run."""
+    texts = frame.select_dtypes(exclude=["number", "bool"])
+    safe = frame.assign(**{name: texts[name].map(not_a_formula, na_action="ignore") for name in texts})
+    return str(safe.to_csv(index=False, lineterminator="\n"))
