@@ -20,7 +20,7 @@ from da4icl.corpus.overlap import Rows, find_overlap
 from da4icl.corpus.record import TEXT, id_key
 from da4icl.corpus.words import spaced, words_of
 from da4icl.evaluation.metrics import chance_levels
-from da4icl.measures.single_words import FEWEST_SPEAKERS
+from da4icl.measures.effects import FEWEST_SPEAKERS
 from da4icl.methods.tfidf import salted_hashes
 from da4icl.target import Target
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from da4icl.config.study import Settings
-from da4icl.corpus.audio.segment_files import is_segment_file
+from da4icl.corpus.audio.segments import is_segment_file
 from da4icl.corpus.cells import any_table
 from da4icl.corpus.files import TABLES, TRANSCRIPTS, clean_id, files_under, is_recording
 from da4icl.corpus.folders import TAUKADIAL, Layout, in_layout, layout_of

@@ -14,7 +14,7 @@ def print_texts(files: Sequence[Path], reading: Reading) -> None:
     reading = reading.model_copy(update={"one_speaker": True})  # it scores nothing, and shows what there is to remove
     records, findings = read_texts(files, reading, audio_is_asked=False)
     if any(record.waits for record in records):
-        from da4icl.transcription.standalone import transcribe_records
+        from da4icl.transcription.transcribing import transcribe_records
 
         records = transcribe_records(records, reading, findings)
     for record in records:

@@ -15,8 +15,8 @@ from da4icl.corpus.words import TERMINAL_COLOURS
 from da4icl.errors import StudyError, some
 from da4icl.findings import Unreadable
 from da4icl.hashing import checksum
-from da4icl.own_code.loading import read
 from da4icl.study_folder import in_study
+from da4icl.user_code import read_file
 
 # CHAT stands apart: its headers describe the participant, and a folder that has it is read in no other format.
 CHAT = ".cha"
@@ -138,7 +138,7 @@ def input_checksum(name: str) -> str:
     if not name.endswith(".py"):
         return file_checksum(in_study(name))
     try:
-        return read(name).checksum
+        return read_file(name).checksum
     except StudyError:
         return "unreadable"
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.audio.annotations import has_speaker_labels
-from da4icl.corpus.audio.segment_files import SEGMENTS
+from da4icl.corpus.audio.segments import SEGMENTS, has_speaker_labels
 from da4icl.corpus.cells import BadTable, any_table
 from da4icl.corpus.files import (
     CHAT,

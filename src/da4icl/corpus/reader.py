@@ -10,9 +10,8 @@ from pathlib import Path
 
 from da4icl.corpus import people
 from da4icl.corpus.audio import sound
-from da4icl.corpus.audio.annotations import has_speaker_labels, speaker_labels_beside
-from da4icl.corpus.audio.recordings import note_sources, open_recording
-from da4icl.corpus.audio.speaker_times import SpeakerTimes
+from da4icl.corpus.audio.recordings import SpeakerTimes, note_sources, open_recording
+from da4icl.corpus.audio.segments import has_speaker_labels, speaker_labels_beside
 from da4icl.corpus.cells import any_table
 from da4icl.corpus.chat import read_chat
 from da4icl.corpus.columns import not_speech, read_measurements, refuse_file_name

@@ -6,9 +6,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from da4icl.corpus.audio.annotations import has_speaker_labels
-from da4icl.corpus.audio.segment_files import SEGMENTS
-from da4icl.corpus.audio.speaker_times import SpeakerTimes
+from da4icl.corpus.audio.recordings import SpeakerTimes
+from da4icl.corpus.audio.segments import SEGMENTS, has_speaker_labels
 from da4icl.corpus.columns import read_measurements
 from da4icl.corpus.files import KINDS, MEDIA, TABLES, TRANSCRIPTS, clean_id
 from da4icl.corpus.folders import sort_files
