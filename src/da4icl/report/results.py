@@ -204,13 +204,17 @@ class Results:
         """What a method is, without paths."""
         return self.paths.within(method, method.description(self.target))
 
-    def gloss(self, method: Method | str) -> str:
+    def gloss_of(self, method: Method) -> str:
+        """A few words on what a method, or a part of a blend, is."""
+        return gloss(method, self.paths) or self.description(method)
+
+    def gloss(self, name: str) -> str:
         """A few words on what a method or a baseline is."""
-        method = self.methods.get(method, method) if isinstance(method, str) else method
-        if not isinstance(method, str):
-            return gloss(method, self.paths) or self.description(method)
-        if method in GLOSSES:
-            return GLOSSES[method]
+        if name in self.methods:
+            return self.gloss_of(self.methods[name])
+        if name in GLOSSES:
+            return GLOSSES[name]
+        # The baseline `covariates` reads those that the support corpus has.
         support = self.transcripts[self.transcripts["corpus"] == self.settings.support]
         known = support.dropna(axis="columns", how="all").columns.drop(self.target.column, errors="ignore")
         return f"only {listed(column_title(name) for name in self.settings.covariate_names if name in known)}"
