@@ -3,6 +3,7 @@
 import html
 import re
 import shutil
+from collections import defaultdict
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from studies import configure, run_here
 
 from da4icl.report import predictions, speech
 from da4icl.report.cohort import participants_tables
-from da4icl.report.pages import summary
+from da4icl.report.pages import report_html, summary
 from da4icl.report.paper_tables import paper_tables
 from da4icl.report.people import missed_tables
 from da4icl.report.table import as_latex
@@ -101,8 +102,13 @@ def text_of(page):
     return " ".join(html.unescape(re.sub("<[^>]+>", " ", without_images)).split())
 
 
+def prose(results):
+    """The page without its tables and figures, which take most of the time."""
+    return report_html(results, defaultdict(list), {}, "")
+
+
 def limitations_of(results):
-    return list(map(text_of, re.findall("<li>(.*?)</li>", written(results))))
+    return list(map(text_of, re.findall("<li>(.*?)</li>", prose(results))))
 
 
 def tables_of(page):
@@ -160,12 +166,12 @@ def test_sentences_follow_balanced_accuracy(clinic):
     (view,) = clinic.views
     accuracy = {name: clinic.metric(view, name, "accuracy").mean for name in clinic.methods}
     assert accuracy["never"] == 36 / 48 and accuracy["eager"] == pytest.approx(20 / 48)
-    said = written(clinic)
+    said = prose(clinic)
     assert "mine is better than eager beyond chance" in said and "never is worse than" in said
     assert "never is better" not in said
     # Even a clear lead over a method that is worse than chance does not make one that finds no patient "better".
     ahead = replace(clinic, differences=clinic.differences.assign(difference=0.4, p_holm=0.001))
-    assert "never is ahead of eager and mine, but not itself shown to beat chance" in written(ahead)
+    assert "never is ahead of eager and mine, but not itself shown to beat chance" in prose(ahead)
 
 
 @pytest.mark.parametrize(
@@ -222,14 +228,14 @@ def test_table_1_is_over_participants_with_the_groups_differences(clinic, home):
 
 
 def test_the_people_needed_are_for_the_interval_that_is_shown(clinic):
-    needed = re.search(r"about (\d+) participants [^<]* ±10 points [^<]*, and (\d+) one", written(clinic))
+    needed = re.search(r"about (\d+) participants [^<]* ±10 points [^<]*, and (\d+) one", prose(clinic))
     rough, fine = map(int, needed.groups())
     row = clinic.metric(clinic.views[0], "mine", "balanced_accuracy")
     assert 0.1 < (row.ci_high - row.ci_low) / 2 < 0.15 and 48 < rough < 48 * 1.5**2 and 3 * rough < fine < 5 * rough
 
 
 @pytest.mark.parametrize("redraw_folds", [False, True])
-def test_a_gain_in_every_seed_earns_a_dagger_unless_the_seeds_are_draws(clinic, redraw_folds):
+def test_a_gain_in_every_seed_earns_a_dagger_unless_the_seeds_repeat_the_folds(clinic, redraw_folds):
     runs = pd.concat([clinic.runs.query("seed == 0").assign(seed=seed) for seed in range(10)])
     runs.loc[runs["method"] == "mine", ["accuracy", "f1"]] += np.linspace(0, 0.01, 20)[:, None]
     results = replace(with_settings(clinic, redraw_folds=redraw_folds), runs=runs)
@@ -252,7 +258,7 @@ def test_each_corpus_is_judged_alone(home, tmp_path):
     is_away = both["id"].str.startswith("away")
     scores = {"mine": margins(both, truth + 5 * is_away), "deaf": margins(both, np.where(is_away, 1, truth))}
     results = results_of(tmp_path, {"home": home, "away": away}, scores, comparisons=[["mine", "deaf"]])
-    at_home, elsewhere = re.findall('<p class="answer">(.*?)</p>', written(results))
+    at_home, elsewhere = re.findall('<p class="answer">(.*?)</p>', prose(results))
     assert at_home.strip().startswith("On home, the method mine tells AD from HC")
     assert "ranks the classes" in elsewhere and "with no threshold fitted" in elsewhere
     texts = limitations_of(results)
@@ -267,4 +273,4 @@ def test_of_three_classes_the_missed_one_is_named(tmp_path):
     said = cohort["label"].mask(cohort.index.isin(range(8, 16)), "HC")
     labels = [{"name": name} for name in ("AD", "MCI", "HC")]
     results = results_of(tmp_path, {"home": cohort}, {"mine": cohort[["id"]].assign(predicted=said)}, labels=labels)
-    assert "misses MCI most, as 2 of 9 MCI were found, against 8 of 9 AD and 9 of 9 HC" in text_of(written(results))
+    assert "misses MCI most, as 2 of 9 MCI were found, against 8 of 9 AD and 9 of 9 HC" in text_of(prose(results))

@@ -32,8 +32,6 @@ from da4icl.engine import attention
 from da4icl.report import plotting
 from da4icl.report.table import Cell, Table, as_latex, as_markdown
 
-pytestmark = pytest.mark.figures
-
 
 def paper_study(model, encoder):
     init_study(Path(), "paper")
@@ -175,6 +173,7 @@ def test_bold_underline_and_the_verdict_follow_the_numbers(llama):
     assert {row["Method"]: row for row in table("comparison_test")}["poor"]["p, t over seeds"] == "not defined"
 
 
+@pytest.mark.figures
 def test_a_users_names_stay_text_everywhere(llama):
     name = "=SUM(1) <b>&amp; $x^{$ \\input 5% `touch hit` ../_a|b"
     corpora = [{"name": "train", "path": "train.csv"}, {"name": name, "path": "test.csv"}]
@@ -212,6 +211,7 @@ def test_a_study_without_query_labels_is_predicted_and_half_precision_reports_it
     assert 0 < noise < 1 and f"{within} of 16 margins" in Path("results/report.html").read_text()
 
 
+@pytest.mark.figures
 def test_the_report_leads_with_the_answer_and_speaks_of_this_cohort_alone(llama):
     sweeps = [
         {"use": "icl-random", "sweep": {"pairs": [1, 2]}},

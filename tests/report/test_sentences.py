@@ -111,7 +111,9 @@ def test_each_method_is_said_to_be_a_mean_over_its_own_repeats():
         "once": 1,
     }
     assert "means over 3 seeds for tfidf; from a single run for once." in text_of("methods.txt")
-    assert "means over 3 draws of the folds for tfidf; from a single run for once." in text_of("report.html")
+    assert "means over 3 repeats of the cross-validation for tfidf; from a single run for once." in text_of(
+        "report.html"
+    )
 
 
 @pytest.mark.parametrize("is_named", [True, False])

@@ -332,7 +332,7 @@ class Results:
 
     def repeats(self, view: View) -> str:
         """What a reader calls the seeds over which the view's figures are means."""
-        return "draws" if self.settings.is_redrawn(view.corpus) else "seeds"
+        return "repeats" if self.settings.is_redrawn(view.corpus) else "seeds"
 
     @property
     def names_corpora(self) -> bool:
