@@ -13,7 +13,7 @@ test: lint
 test-slurm: .venv/.installed-dev
 	(command -v slurmd && command -v munged && command -v ip) >/dev/null || \
 		 (apt-get update && apt-get install -y --no-install-recommends slurm-wlm munge iproute2)
-	$(BIN)/pytest -m slurm tests/pipeline/test_slurm.py
+	$(BIN)/pytest -m slurm tests/study/test_slurm.py
 
 benchmark: .venv/.installed
 	$(BIN)/python benchmarks/speed.py $(ARGS)

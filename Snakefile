@@ -1,46 +1,89 @@
 # DA4ICL, from transcripts to results/. The study is the working directory, with its config.yaml.
 #
-#     preprocess → validate → embed → index → extract_vectors → score → infer → statistics → report → publish
+#     preprocess → validate → embed → index → extract_vectors → score → infer → report
 #
-# `listen` and `transcribe` come first where there are recordings. `split` comes in with folds, `train` with fitted
-# methods, `tune` and `combine` with calibration, blends and γ: auto.
+# `listen` and `transcribe` come first where there are recordings. `train` comes in with fitted methods, `tune` with
+# calibration, blends and γ: auto, and `linear` with the methods that run no network.
 #
-# A job writes artifacts/<stage>/<words>-<key>/. The words are for people. The key is a hash of all that decides the
-# result, so an artifact that exists is never stale. The rules say what feeds what; the plan (da4icl.pipeline.plan) says
-# which jobs there are, and `study.reads(rules.x.output.y)` is that output of the planned jobs of x that this one needs.
-# Where a rule and the plan disagree on what a job reads, planning stops with an error.
+# A job writes artifacts/<rule>/<words>-<key>/. The words are for people. The key is a hash of the settings and input
+# that the job uses, so an artifact that exists is never stale. src/da4icl/study/keys.py lists each rule's jobs and keys.
+#
+# A rule names the outputs that it reads. Of the other rule's jobs it takes
+#     study.every(output)      all,
+#     study.shared(output)     those that work for one of the same methods,
+#     study.corpora(output)    those of the corpora that it uses: the support corpus, and perhaps the others.
 
-from da4icl.pipeline.startup import put_study_last
+import sys
+from pathlib import Path
 
-put_study_last()
+# Snakemake puts a Snakefile's folder first on the path, where a study's own statistics.py would hide Python's.
+sys.path.sort(key=lambda folder: Path(folder).resolve() == Path.cwd())
 
 from snakemake.utils import min_version
 
-from da4icl.pipeline.storage import results_folder as publishing
-from da4icl.pipeline.workflow import GATE, Study
+from da4icl.methods.anchored import chooses_gamma
+from da4icl.methods.delta_knn import is_delta_knn
+from da4icl.methods.in_context import fits_readout
+from da4icl.study import results_folder
+from da4icl.study.workflow import Workflow
 
 min_version("9.27")
 
-# `config` holds only --configfile and --config. Study puts them over the study's config.yaml.
-study = Study(config, workflow)
+# `config` holds only --configfile and --config, which go over the study's config.yaml.
+study = Workflow(config, workflow)
 
 
 include: "workflow/rules/inputs.smk"
 include: "workflow/rules/retrieval.smk"
 include: "workflow/rules/scoring.smk"
 include: "workflow/rules/results.smk"
-include: "workflow/rules/doctor.smk"
-
-
-study.spare_gpus()
 
 
 rule all:
     """results/, and every artifact behind it, since `explain` and `predict` read those."""
     default_target: True
     input:
-        rules.publish.output,
-        study.records,
+        study.every(rules.report.output.published),
+        study.every(rules.report.output.record),
+        RECORDS,
+
+
+rule embeddings:
+    """The transcripts' embeddings, in artifacts/embed/."""
+    input:
+        rules.gate.output,
+        study.every(rules.validate.output.record),
+        study.every(rules.embed.output.record),
+
+
+rule demos:
+    """The demos and sub-demos, in artifacts/index/."""
+    input:
+        rules.gate.output,
+        study.every(rules.validate.output.record),
+        study.every(rules.index.output.record),
+
+
+rule vectors:
+    """The task vectors, in artifacts/vectors/."""
+    input:
+        rules.gate.output,
+        study.every(rules.validate.output.record),
+        study.every(rules.extract_vectors.output.record),
+
+
+rule scores:
+    """Every method's margins and answers, in artifacts/score/, linear/ and infer/."""
+    input:
+        rules.gate.output,
+        study.every(rules.validate.output.record),
+        study.every(rules.infer.output.record),
+
+
+rule tables:
+    """The tables, with all else in results/."""
+    input:
+        rules.all.input,
 
 
 onstart:

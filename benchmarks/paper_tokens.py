@@ -16,18 +16,25 @@ import yaml
 from da4icl.config.loading import parse_settings
 from da4icl.config.study import Settings
 from da4icl.engine.lock import ModelLock
-from da4icl.engine.passes import BlockStates, Floats, NormSums, Pass, Read
-from da4icl.engine.tree import Step, walk
-from da4icl.methods.abilities import AsksModel, AsksTwice
-from da4icl.methods.base import Method
-from da4icl.methods.finetuned.lora import Lora, LoraGenerative
-from da4icl.methods.fitting.steps import Ready, runs_of
-from da4icl.methods.prompting.embedding import embed, mean_norms, with_embeddings, zero_shot_passes
-from da4icl.methods.prompting.index import Index, build_index
-from da4icl.methods.prompting.vectors import extract_vectors, vector_passes
+from da4icl.engine.passes import BlockStates, Floats, NormSums, Pass, Read, Step, walk
+from da4icl.fitting.models import Models, Setup
+from da4icl.fitting.scoring import Ready, batches
+from da4icl.methods.anchored import Anchored
+from da4icl.methods.base import Method, Needs
+from da4icl.methods.demos import Index, choose_demos
+from da4icl.methods.in_context import InContext
+from da4icl.methods.lora import Lora, LoraGenerative
+from da4icl.methods.preparing import (
+    embeddings_of,
+    mean_norms,
+    task_vectors,
+    vector_passes,
+    vector_source,
+    with_embeddings,
+    zero_shot_passes,
+)
 from da4icl.methods.task import Chosen, FrozenModel, Prepared, Task, Vectors
-from da4icl.pipeline.in_process import prompter_of
-from da4icl.pipeline.job_settings import JobSettings
+from da4icl.methods.task_vector import TaskVector
 from da4icl.prompt import ModelCard
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
@@ -65,13 +72,13 @@ class MadeUpEngine:
 
 
 class Tally:
-    """The tokens that go through the model, from an empty memo. A pass counts for the first who asks for it."""
+    """The tokens that go through the model, from an empty cache. A pass counts for the first who asks for it."""
 
     def __init__(self, answer_tokens: int) -> None:
         """`answer_tokens` go through the model after each prompt that samples an answer."""
         self.tokens: Counter[str] = Counter()
         self._answer_tokens = answer_tokens
-        self._in_memo: set[bytes] = set()
+        self._in_cache: set[bytes] = set()
 
     def add_tree(self, passes_by_name: Mapping[str, Iterable[Pass]]) -> None:
         """Counts passes that the engine gets together."""
@@ -82,9 +89,9 @@ class Tally:
             self.tokens[name] += 0
             for run in passes:
                 read_keys = set(map(run.read_key, run.reads))
-                if read_keys <= self._in_memo:
+                if read_keys <= self._in_cache:
                     continue
-                self._in_memo |= read_keys
+                self._in_cache |= read_keys
                 unanswered.setdefault(run.key, run)
                 payers.setdefault(run.key, name)
                 if Step(run, 0).generations:
@@ -97,23 +104,21 @@ class Tally:
 def _prepared(task: Task, methods: Sequence[Method], tally: Tally) -> list[Ready]:
     """Each method with its demos and vectors, as the jobs `index` and `extract_vectors` give them."""
     indexes = {index for method in methods for index in method.needs.indexes}
-    chosen: dict[Index | None, Chosen] = {index: build_index(task, index) for index in indexes}
-    subs = [chosen[index] for index in indexes if index.role == "sub"]
-    tally.add_tree({VECTORS: (run for sub in subs for run in vector_passes(task, sub).values())})
-    vectors = Vectors(mean_norms(embed(task.model, task.support)), {})
-    for sub in subs:
-        vectors.rows.update(extract_vectors(task, sub, vectors.mu).rows)
+    chosen: dict[Index | None, Chosen] = {index: choose_demos(task, index, Prepared()) for index in indexes}
+    sources = {vector_source(*demos) for index in indexes if index.role == "sub" for demos in chosen[index].items()}
+    tally.add_tree({VECTORS: vector_passes(task, sources).values()})
+    vectors = Vectors(mean_norms(embeddings_of(task.model, task.support)), task_vectors(task, sources))
     return [
-        (method, Prepared(chosen.get(method.needs.main_index, {}), chosen.get(method.needs.sub_index, {}), vectors))
+        (method, Prepared(chosen.get(method.needs.demos, {}), chosen.get(method.needs.sub_demos, {}), vectors))
         for method in methods
     ]
 
 
 def _count_scoring(task: Task, job: Sequence[Ready], tally: Tally) -> None:
-    """Counts one `score` job: two trees for each run of queries."""
-    for run in runs_of(task, job):
+    """Counts one `score` job: two trees for each batch of queries."""
+    for run in batches(task, job):
         tally.add_tree({method.name: method.passes(run, prepared) for method, prepared in job})
-        asking_twice = [(method, prepared) for method, prepared in job if isinstance(method, AsksTwice)]
+        asking_twice = [(method, prepared) for method, prepared in job if isinstance(method, TaskVector)]
         tally.add_tree({method.name: method.later_passes(run, prepared) for method, prepared in asking_twice})
 
 
@@ -143,10 +148,10 @@ def count(task: Task, methods: Sequence[Method]) -> Counter[str]:
     tally = Tally(max(map(len, model.prompter.label_tokens.values())) - 1)
     zero_shot = (zero_shot_passes(model, transcript, phi=True, states=False) for transcript in task.everyone)
     tally.add_tree({EMBEDDING: (run for passes in zero_shot for run in passes)})
-    task = with_embeddings(task, support_phi=True, query_phi=True)
-    ready = _prepared(task, [method for method in methods if isinstance(method, AsksModel)], tally)
-    for group in dict.fromkeys(method.needs.group for method, _ in ready):
-        _count_scoring(task, [(method, prepared) for method, prepared in ready if method.needs.group == group], tally)
+    task = with_embeddings(task, Needs(embeddings=True))
+    ready = _prepared(task, [method for method in methods if isinstance(method, InContext)], tally)
+    for is_anchored in dict.fromkeys(isinstance(method, Anchored) for method, _ in ready):
+        _count_scoring(task, [each for each in ready if isinstance(each[0], Anchored) == is_anchored], tally)
     for method in methods:
         if isinstance(method, Lora):
             training, scoring = lora_tokens(task, method)
@@ -175,7 +180,7 @@ def generated(corpus: str, size: int, mean_words: int, labels: Sequence[str]) ->
 
 def stand_in(settings: Settings, n_queries: int, mean_words: int) -> Task:
     """A task of the paper's size, whose model has a real tokenizer and made-up states."""
-    prompter = prompter_of(JobSettings.on(settings, ModelLock().pin(settings.model), settings.model))
+    prompter = Models().prompter(Setup.of(settings, settings.methods[0], ModelLock().pin))
     prompter.card = replace(prompter.card, width=WIDTH)
     model = FrozenModel(prompter, MadeUpEngine(prompter.card), half_precision=True)
     labels = tuple(settings.label_names)
@@ -208,7 +213,7 @@ def main() -> None:
     print(f"{len(task.support)} support transcripts and {len(task.queries)} queries, of {length:.0f} tokens each\n")
     counts = {}
     for draw in options.draw:
-        plain_first = sorted(paper_settings(draw=draw).methods, key=lambda method: method.needs.group != "plain")
+        plain_first = sorted(paper_settings(draw=draw).methods, key=lambda method: isinstance(method, Anchored))
         counts[draw] = count(task, plain_first)
     print_table(counts)
 

@@ -10,14 +10,12 @@ from tiny import WORDS
 from tokenizers import Tokenizer
 
 from da4icl.config.loading import parse_settings
-from da4icl.engine.card import describe
 from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
-from da4icl.methods.prompting.embedding import embed, mean_norms
-from da4icl.methods.prompting.index import build_index
-from da4icl.methods.prompting.vectors import extract_vectors
-from da4icl.methods.task import FrozenModel, Prepared, Task
+from da4icl.engine.model_info import describe
+from da4icl.methods.preparing import embeddings_of, mean_norms, prepare
+from da4icl.methods.task import FrozenModel, Prepared, Task, Vectors
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings, PromptSettings
@@ -65,15 +63,13 @@ class Bench:
         self.prompter = prompter_for(name, **prompt)
         self.engine = engine_for(name, memo, dtype, device)
         model = FrozenModel(self.prompter, self.engine, dtype != torch.float32)
-        embedded = embed(model, transcripts("support", support, **(lengths or {})))
+        embedded = embeddings_of(model, transcripts("support", support, **(lengths or {})))
         self.mu = mean_norms(embedded)
-        asked = embed(model, transcripts("queries", queries, **(lengths or {})))
+        asked = embeddings_of(model, transcripts("queries", queries, **(lengths or {})))
         self.task = Task(("AD", "HC"), [e.transcript for e in embedded], [e.transcript for e in asked], model)
 
     def prepare(self, method):
-        main = build_index(self.task, method.main_index) if method.main_index else {}
-        sub = build_index(self.task, method.sub_index, main) if method.sub_index else {}
-        return Prepared(main, sub, extract_vectors(self.task, sub, self.mu))
+        return prepare(self.task, method, Prepared(vectors=Vectors(self.mu, {})))
 
 
 def margins(bench, settings):

@@ -1,17 +1,16 @@
 """Runs the workflow's own rules and scripts in this process, which saves each job's start-up."""
 
 import runpy
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
 from snakemake.api import SnakemakeApi
-from snakemake.iocontainers import Params, Wildcards
+from snakemake.iocontainers import Wildcards
 from snakemake.settings.types import OutputSettings, ResourceSettings
 
-from da4icl.pipeline import job
+from da4icl.study import job as running
 
 ROOT = Path(__file__).parents[1]
 
@@ -22,25 +21,21 @@ def _workflow():
         return api.workflow(ResourceSettings(cores=1), snakefile=ROOT / "Snakefile")._workflow
 
 
-@contextmanager
-def _job(snakemake):
-    with job.recording(snakemake.params.node.node, snakemake.input) as facts:
-        yield facts
-
-
-def execute(plan, node):
+def _rule_for(jobs, job):
     workflow = _workflow()
-    study, rule = workflow.globals["study"], workflow.get_rule(node.stage)
-    if vars(study).get("plan") is not plan:
-        vars(study).pop("_by_key", None)
-        study.plan = plan
-    study.check_rule(node)
-    wildcards = Wildcards(fromdict=node.wildcards)
-    snakemake = SimpleNamespace(
-        input=rule.expand_input(wildcards)[0]._plainstrings(),
-        output=rule.expand_output(wildcards)[0]._plainstrings(),
-        params=Params(fromdict={name: param(wildcards) for name, param in rule.params.items()}),
-    )
-    with patch.object(job, "job", _job):
+    workflow.globals["study"].jobs = {planned.key: planned for planned in jobs}
+    return workflow.get_rule(job.rule)
+
+
+def inputs_of(jobs, job):
+    """The files that a job's rule gives it."""
+    return _rule_for(jobs, job).expand_input(Wildcards(fromdict=job.wildcards))[0]._plainstrings()
+
+
+def execute(jobs, job):
+    rule = _rule_for(jobs, job)
+    output = rule.expand_output(Wildcards(fromdict=job.wildcards))[0]._plainstrings()
+    snakemake = SimpleNamespace(input=inputs_of(jobs, job), output=output)
+    with patch.object(running, "run", lambda stage, _: running.make_artifact(stage, job, snakemake.input, output)):
         runpy.run_path(str(ROOT / "workflow/rules" / rule.script), {"snakemake": snakemake})
-    assert all(Path(output).exists() for output in snakemake.output)
+    assert all(Path(file).exists() for file in output)

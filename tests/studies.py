@@ -13,21 +13,23 @@ import pandas as pd
 import torch
 import yaml
 from helpers import transcripts
-from inline import execute
+from inline import execute, inputs_of
 from typer.testing import CliRunner
 
 from da4icl.cli import app
 from da4icl.config.loading import load_settings
 from da4icl.engine.lock import ModelLock
-from da4icl.pipeline.plan.fingerprints import take_fingerprints
-from da4icl.pipeline.plan.jobs import Plan
-from da4icl.pipeline.stages.results.publish import publish
-from da4icl.pipeline.storage.artifacts import RECORD
-from da4icl.pipeline.workflow import damaged
+from da4icl.study.inputs import Inputs
+from da4icl.study.keys import jobs_of
+from da4icl.study.results_folder import STAMP
+from da4icl.study.stages.results import statistics
+from da4icl.study.study import Study
+from da4icl.study.workflow import records_of_damage
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 ENV = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+RULES = "listen transcribe preprocess validate embed train index extract_vectors tune score linear noise infer report".split()
 SHORT_PROMPT = {"system": "Describe.", "demo": "{text} -> {label}", "query": "Now {text} ->"}
 SHORT_LORA_PROMPT = {"system": "Talk.", "instruction": "As {label}:"}
 
@@ -61,17 +63,24 @@ def make_study(model, n_support=12, n_queries=4, **config):
     configure(**config)
 
 
-def plan_of(**overrides):
-    settings, lock = load_settings(overrides), ModelLock()
-    plan = Plan(settings, take_fingerprints(settings, lock))
+def study_of(**overrides):
+    lock = ModelLock()
+    study = Study.of(load_settings(overrides), lock)
     lock.save()
-    return plan
+    return study
+
+
+def planned_jobs(**overrides):
+    """The study's jobs, in an order in which they can run."""
+    return sorted(jobs_of(study_of(**overrides)), key=lambda job: RULES.index(job.rule))
 
 
 def scores_of(name, **overrides):
     """The file of a method's scores."""
-    (artifact,) = plan_of(**overrides).scores[name][1]
-    return artifact.folder / "scores.parquet"
+    jobs = planned_jobs(**overrides)
+    (part,) = jobs[0].study.parts[name]
+    (job,) = (job for job in jobs if job.rule in ("score", "linear") and part in job.parts)
+    return job.artifact.folder / "scores.parquet"
 
 
 @contextmanager
@@ -88,31 +97,35 @@ def counting_tokens():
 
 
 def run_here(until="report", **overrides):
-    """Runs the plan in this process, which saves each job's start-up, up to the last job of the stage `until`.
+    """Runs the study in this process, up to the jobs of the rule `until`. Gives the jobs that ran, and the tokens.
 
-    Gives the nodes that ran, and the tokens.
+    Like Snakemake, it runs a job that has no output, and one that reads the output of a job that has run.
     """
-    plan = plan_of(**overrides)
-    nodes = list(plan.nodes.values())
-    while nodes[-1].stage != until:
-        nodes.pop()
-    stale = set(damaged(plan))
+    jobs = planned_jobs(**overrides)
+    for record in records_of_damage(jobs):
+        record.unlink()
     ran = []
     with counting_tokens() as tokens:
-        for node in nodes:
-            if not node.artifact.is_done or node.artifact in stale:
-                execute(plan, node)
-                ran.append(node)
-    if until == "report":
-        publish(plan.report.folder / RECORD)
+        for job in jobs:
+            if RULES.index(job.rule) > RULES.index(until):
+                break
+            is_done = job.artifact.is_done and (job.rule != "report" or Path(STAMP.format(key=job.key)).exists())
+            read = {Path(file).parent for file in inputs_of(jobs, job)}
+            if not is_done or any(earlier.artifact.path in read for earlier in ran):
+                execute(jobs, job)
+                ran.append(job)
     return ran, sum(tokens)
 
 
+def statistics_of(**overrides):
+    """The tables of the statistics by name, without building a report."""
+    run_here("infer", **overrides)
+    jobs = planned_jobs(**overrides)
+    return statistics(Inputs.of(jobs[-1], inputs_of(jobs, jobs[-1])))
+
+
 def predictions_of(**overrides):
-    """Without building a report."""
-    run_here("statistics", **overrides)
-    statistics = next(artifact for artifact in plan_of(**overrides).nodes if artifact.stage == "statistics")
-    return pd.read_parquet(statistics.file("predictions.parquet"))
+    return statistics_of(**overrides)["predictions"]
 
 
 def invoke(*words):
@@ -150,3 +163,7 @@ def make_cohort(model, size=24, **config):
 
 def flipped(items, ids):
     return [replace(t, label={"AD": "HC", "HC": "AD"}[t.label]) if t.id in ids else t for t in items]
+
+
+def jobs_named(rule, **overrides):
+    return [job for job in planned_jobs(**overrides) if job.rule == rule]

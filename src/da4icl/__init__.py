@@ -5,14 +5,14 @@ from typing import Any
 
 __version__ = "0.3.0"
 
-# Imported on first use, since every job imports this file.
+# Imported on first use, so that a job or a command imports only what it needs.
 _PUBLIC = {
-    "Classifier": "da4icl.estimators.public",
-    "Regressor": "da4icl.estimators.public",
+    "Classifier": "da4icl.estimators.estimators",
+    "Regressor": "da4icl.estimators.estimators",
     "load": "da4icl.commands.load",
     "predict": "da4icl.commands.predict",
     "StudyError": "da4icl.errors",
-    "SNAKEFILE": "da4icl.pipeline.bundled",
+    "SNAKEFILE": "da4icl.commands.run",
 }
 
 

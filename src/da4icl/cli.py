@@ -10,14 +10,13 @@ import typer
 from pydantic import ValidationError
 
 from da4icl import __version__
-from da4icl.commands.run import ONLY_LOOKING as ONLY_LOOKING
 from da4icl.commands.run import run as run_study
 from da4icl.errors import StudyError
 from da4icl.files import print_any_character
-from da4icl.pipeline.run_state import message_of
 from da4icl.settings import AudioSettings, Reading
 from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.settings.types import complaints
+from da4icl.study.run_state import message_of
 
 app = typer.Typer(
     help="In-context detection of Alzheimer's disease from picture descriptions. For research, not for diagnosis.",
@@ -90,6 +89,7 @@ def check(
         list[str] | None, typer.Option("--config", "-C", metavar="KEY=VALUE...", help="Settings, as for run.")
     ] = None,
     configfile: Annotated[list[Path] | None, typer.Option(help="A file of settings, as for run.")] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Say what `run --slurm` would take.")] = False,
 ) -> None:
     """Read the study without loading weights: counts, problems, overlap, and what a run would take."""
     from da4icl.commands.check import check as check_study
@@ -99,7 +99,7 @@ def check(
     if context.args and not config:
         raise StudyError(f"`da4icl check` does not take '{context.args[0]}'. Give settings after --config.")
     entries = [*(config or []), *context.args]
-    report, can_run = check_study(load_settings(overrides(configfile or [], entries)))
+    report, can_run = check_study(load_settings(overrides(configfile or [], entries)), slurm)
     print(report)
     raise typer.Exit(0 if can_run else 1)
 
@@ -128,7 +128,7 @@ def fetch(
 ) -> None:
     """Download every model that the study needs, for machines without internet."""
     from da4icl.config.loading import load_settings
-    from da4icl.pipeline.plan.fingerprints import fetch as fetch_models
+    from da4icl.study.study import fetch as fetch_models
 
     fetch_models(load_settings(), update)
 
@@ -136,7 +136,9 @@ def fetch(
 @app.command()
 def clean(
     yes: Annotated[bool, typer.Option("--yes", help="Delete them.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="Also the memo, and unused trained weights.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also the cache of model passes, and unused trained weights.")
+    ] = False,
     history: Annotated[bool, typer.Option("--history", help="Also the earlier runs that `runs` lists.")] = False,
 ) -> None:
     """List the artifacts that neither the config nor results/ uses."""
@@ -182,13 +184,13 @@ def explain(
 ) -> None:
     """Show how one query was scored, and its speaker beside each class, as in the run that results/ shows."""
     from da4icl.commands.explain import explain as explain_query
-    from da4icl.commands.explain import show
+    from da4icl.commands.explain_text import explanation_lines
 
     explained = explain_query(id_, corpus, method, seed, influence)
     if as_json:
         print(json.dumps(explained))
     else:
-        show(explained)
+        print(*explanation_lines(explained), sep="\n")
 
 
 @app.command()

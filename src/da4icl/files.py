@@ -7,9 +7,12 @@ import shutil
 import stat
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from da4icl.hashing import digest
 
 
 def keep_private(path: Path, within: bool = True) -> None:
@@ -71,3 +74,18 @@ def print_any_character() -> None:
     """Makes the standard output UTF-8. A cluster's locale is often ASCII, where ± or an accent would be an error."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+
+
+def sealed(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The record with a hash of its contents, by which damage shows."""
+    contents = json.loads(json.dumps({key: value for key, value in record.items() if key != "seal"}))
+    return dict(contents, seal=digest(contents))
+
+
+def read_sealed(path: Path) -> dict[str, Any] | None:
+    """A sealed record, if it is there and whole."""
+    with suppress(OSError, ValueError, AttributeError, RecursionError):
+        record = json.loads(path.read_bytes())
+        if record.get("seal") == sealed(record)["seal"]:
+            return dict(record)
+    return None

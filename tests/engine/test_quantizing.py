@@ -61,7 +61,7 @@ def test_four_bits_give_transformers_own_margins_under_keys_of_their_own():
         positive, negative = plain(torch.tensor([shown["token_ids"]])).logits[0, -1, shown["label_token_ids"]]
     assert shown["margin"] == pytest.approx(float(positive - negative), abs=1e-3) and shown["quantize"] == "4bit"
     configure(model=model | {"quantize": "none"})
-    assert run_here("statistics")[1] == 0
+    assert run_here("infer")[1] == 0
 
 
 def test_eight_bits_stay_near_and_count_as_coarse_rounding():

@@ -42,7 +42,7 @@ RECIPE = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate
 
 
 def statistics(name, **overrides):
-    run_here("statistics", **overrides)
+    run_here("infer", **overrides)
     artifact = next(artifact for artifact in plan_of(**overrides).nodes if artifact.stage == "statistics")
     return pd.read_parquet(artifact.file(f"{name}.parquet"))
 
@@ -114,7 +114,7 @@ def test_a_repeat_trains_its_own_seed_alone(encoder):
     (folder,) = Path("artifacts/train").iterdir()
     weights = {path.relative_to(folder).as_posix() for path in folder.glob("*/*.safetensors")}
     assert weights == {f"draw{seed}-fold{fold}/seed-{seed}.safetensors" for seed in (0, 1) for fold in (0, 1)}
-    assert run_here("statistics", redraw_folds=False, seeds=1)[1] == 0
+    assert run_here("infer", redraw_folds=False, seeds=1)[1] == 0
     assert of_seed(predictions_of(**in_the_folds_of(redrawn, 1)), 1).equals(of_seed(redrawn, 1))
 
 

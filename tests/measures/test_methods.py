@@ -119,7 +119,7 @@ def test_measures_that_never_vary_give_no_score():
 
 def test_a_new_list_reruns_no_model_job_and_a_users_method_keeps_its_name(llama):
     make_cohort(llama, 12, methods=["icl-zero", "measures"])
-    run_here("statistics")
+    run_here("infer")
     ran, tokens = run_here(word_lists=LISTS)
     assert (tokens, [node.stage for node in ran if node.loads_model]) == (0, [])
     assert read_results("measures")["furniture"].sum() > 0

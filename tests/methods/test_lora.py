@@ -72,12 +72,12 @@ def test_that_correction_makes_only_16_bit_margins_stale_and_no_weights(llama, d
     configure(model={"name": str(llama), "dtype": dtype, "device": "cpu", "threads": 1})
     with monkeypatch.context() as before:
         before.setattr(Lora, "half_margins_version", 1)
-        run_here("statistics")
+        run_here("infer")
     for record in [*Path("artifacts/train").rglob("node.json"), *Path("artifacts/score").rglob("node.json")]:
         record.unlink()
     prompter = prompter_for(llama, **SHORT_PROMPT)
     queries = sum(prompter.size([], query) for query in transcripts("queries", 2))
-    assert run_here("statistics")[1] == queries * (dtype == "bfloat16")
+    assert run_here("infer")[1] == queries * (dtype == "bfloat16")
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_all_folds_and_methods_share_one_model_which_goes_with_its_task(llama, l
 
 def test_a_job_loads_the_model_once(llama, loads):
     make_study(llama, 4, 2, methods=[{"use": "lora-cls", "epochs": 1}], seeds=1, folds=2)
-    ran, _ = run_here("statistics")
+    ran, _ = run_here("infer")
     assert len(loads) == sum(node.loads_model for node in ran) == 2
 
 

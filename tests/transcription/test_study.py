@@ -35,7 +35,7 @@ def study(tones, recogniser):
     return tones
 
 
-def texts(until="statistics", **overrides):
+def texts(until="infer", **overrides):
     ran, _ = run_here(until, **overrides)
     rows = pd.read_parquet(plan_of(**overrides).support[0].file("transcripts.parquet"))
     new = sum(node.artifact.facts["transcribed"] for node in ran if node.stage == "transcribe")
@@ -54,7 +54,7 @@ def test_each_recording_is_transcribed_once(study):
     assert "0.01 hours (0.5 minutes) to transcribe" in report
     assert (texts(), study.loads) == ((TEXTS, 8), 1)
     assert "to transcribe" not in check(load_settings())[0]
-    assert not run_here("statistics")[0]
+    assert not run_here("infer")[0]
     Path("c/ad/p0.wav").rename("c/ad/renamed.wav")
     assert texts(pauses=True, gamma=0.5, shards=2)[1] == 0
     write("c/cn/added.mp3", said("the jar is on the floor"))
@@ -128,7 +128,7 @@ def test_a_correction_is_used_and_never_overwritten(study):
 
     renamed = {"corpora": [{"name": "d", "path": "c"}]}
     assert "not used: transcribed/c/p0.txt" in check(load_settings(renamed))[0]
-    run_here("statistics", **renamed)
+    run_here("infer", **renamed)
     assert "not used: transcribed/c/p0.txt" in plan_of(**renamed).validate.facts["findings"][0]["text"]
 
     write("new/q.flac", said("the girl is drying a plate"))
@@ -177,7 +177,7 @@ def test_two_speakers_come_apart_and_listening_is_no_pause(tones, recogniser):
 
 def test_another_language_is_refused_also_where_the_transcription_is_stored(study):
     with pytest.raises(StudyError, match=r"p0\.wav: it sounds like en, and `audio.language` is pt"):
-        run_here("statistics", audio={"language": "pt"})
+        run_here("infer", audio={"language": "pt"})
     report, can_run = check(load_settings({"audio": {"language": "pt"}}))
     assert (can_run, "p7.wav: it sounds like en" in report, study.loads) == (False, True, 1)
     assert texts(audio={"language": "auto"})[0] == TEXTS
@@ -186,7 +186,7 @@ def test_another_language_is_refused_also_where_the_transcription_is_stored(stud
 def test_a_recording_of_unknown_speakers_is_refused_before_any_is_transcribed(study):
     for settings in ({}, {"skip_unreadable": True}, {"audio": {"channel": 0}}):
         with pytest.raises(StudyError, match=r"8 places: c/ad/p0\.wav.*audio\.segments.*one_speaker: true"):
-            run_here("statistics", one_speaker=False, **settings)
+            run_here("infer", one_speaker=False, **settings)
     assert study.loads == 0
 
 

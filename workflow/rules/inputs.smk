@@ -1,21 +1,4 @@
-rule describe:
-    """A model's tokenizer, chat template and shape, without its weights."""
-    output:
-        card="artifacts/describe/{model}-{key}/card.json",
-        tokenizer="artifacts/describe/{model}-{key}/tokenizer.json",
-        record="artifacts/describe/{model}-{key}/node.json",
-    log:
-        "logs/describe/{model}-{key}.log",
-    localrule: True
-    conda:
-        "../../envs/da4icl.yaml"
-    params:
-        node=study.node,
-        model=study.param("model"),
-        chat_template=study.param("chat_template"),
-        answer_turn=study.param("answer_turn"),
-    script:
-        "../scripts/inputs/describe.py"
+GATE = "artifacts/gate"
 
 
 rule listen:
@@ -29,44 +12,34 @@ rule listen:
     conda:
         "../../envs/da4icl.yaml"
     params:
-        node=study.node,
-        corpora=study.param("corpora"),
-        labels=study.param("labels"),
-        needs_labels=study.param("needs_labels"),
-        recognisers=study.param("recognisers"),
+        job=study.job,
     script:
-        "../scripts/inputs/listen.py"
+        "../scripts/listen.py"
 
 
 rule transcribe:
-    """The words of a shard of the recordings, in all corpora. Those that the memo has are not transcribed again."""
+    """The words of a shard of the recordings, in all corpora. Those in the cache are not transcribed again."""
     input:
-        requests=study.reads(rules.listen.output.requests),
+        requests=study.every(rules.listen.output.requests),
     output:
-        heard="artifacts/transcribe/{model}_{shard}-{key}/heard.json",
+        words="artifacts/transcribe/{model}_{shard}-{key}/heard.json",
         record="artifacts/transcribe/{model}_{shard}-{key}/node.json",
     log:
         "logs/transcribe/{model}_{shard}-{key}.log",
     conda:
         "../../envs/da4icl.yaml"
     resources:
-        gpu=study.gpu,
-        nodes=1,
-        mem_mb=study.mem_mb,
-        runtime=study.runtime,
+        **study.resources("transcribe"),
     params:
-        node=study.node,
-        setup=study.param("setup"),
-        corpora=study.param("corpora"),
-        shard=study.param("shard"),
+        job=study.job,
     script:
-        "../scripts/inputs/transcribe.py"
+        "../scripts/transcribe.py"
 
 
 rule preprocess:
     """One corpus as clean text. Its files are in the key by their contents, so a missing one gets our message."""
     input:
-        heard=study.reads(rules.transcribe.output.heard),
+        words=study.recordings(rules.transcribe.output.words),
     output:
         transcripts="artifacts/preprocess/{corpus}-{key}/transcripts.parquet",
         record="artifacts/preprocess/{corpus}-{key}/node.json",
@@ -76,48 +49,18 @@ rule preprocess:
     conda:
         "../../envs/da4icl.yaml"
     params:
-        node=study.node,
-        corpus=study.param("corpus"),
-        labels=study.param("labels"),
-        needs_labels=study.param("needs_labels"),
-        contents=study.param("contents"),
+        job=study.job,
     script:
-        "../scripts/inputs/preprocess.py"
-
-
-rule split:
-    """The folds of a cross-validated corpus, in every draw."""
-    input:
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-    output:
-        folds="artifacts/split/{corpus}-{key}/folds.parquet",
-        record="artifacts/split/{corpus}-{key}/node.json",
-    log:
-        "logs/split/{corpus}-{key}.log",
-    localrule: True
-    conda:
-        "../../envs/da4icl.yaml"
-    params:
-        node=study.node,
-        labels=study.param("labels"),
-        quantity=study.param("quantity"),
-        n_folds=study.param("n_folds"),
-        fold_file=study.param("fold_file"),
-        draws=study.param("draws"),
-    script:
-        "../scripts/inputs/split.py"
+        "../scripts/preprocess.py"
 
 
 rule validate:
-    """Reports every problem with the input, and finds overlap."""
+    """Reports every problem with the input, finds overlap between the corpora, and lists the folds."""
     input:
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        queries=study.reads(rules.preprocess.output.transcripts, "queries"),
-        folds=study.reads(rules.split.output.folds),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
+        transcripts=study.every(rules.preprocess.output.transcripts),
     output:
         overlap="artifacts/validate/{key}/overlap.parquet",
+        folds="artifacts/validate/{key}/folds.parquet",
         record="artifacts/validate/{key}/node.json",
     log:
         "logs/validate/{key}.log",
@@ -125,42 +68,19 @@ rule validate:
     conda:
         "../../envs/da4icl.yaml"
     params:
-        node=study.node,
-        settings=study.param("settings"),
-        models=study.param("models"),
-        warnings=study.param("warnings"),
+        job=study.job,
     script:
-        "../scripts/inputs/validate.py"
-
-
-rule migrate:
-    """Takes over the weights and margins that an earlier release trained, if there are any."""
-    output:
-        record="artifacts/migrate/{key}/node.json",
-    log:
-        "logs/migrate/{key}.log",
-    localrule: True
-    conda:
-        "../../envs/da4icl.yaml"
-    params:
-        node=study.node,
-        earlier=study.param("earlier"),
-    script:
-        "../scripts/inputs/migrate.py"
+        "../scripts/validate.py"
 
 
 rule gate:
-    """Runs before anything that is to be done, and holds it back. Its name is fixed, so no finished job runs again."""
+    """Holds model work back until validation has passed.
+
+    Validation has every setting in its key. Model jobs wait for this file, whose name is fixed, as an `ancient` input,
+    so that a new validation makes none of them run again.
+    """
     input:
-        study.every(rules.describe.output.record),
-        study.every(rules.listen.output.record),
-        study.every(rules.transcribe.output.record),
-        study.every(rules.preprocess.output.record),
-        study.every(rules.split.output.record),
         study.every(rules.validate.output.record),
-        study.every(rules.migrate.output.record),
     output:
-        update(str(GATE)),
+        touch(update(GATE)),
     localrule: True
-    shell:
-        "touch {output:q}"

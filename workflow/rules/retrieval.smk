@@ -1,109 +1,73 @@
 rule embed:
-    """One zero-shot pass for each transcript of all corpora: φ, and the states that a probe reads."""
+    """One zero-shot pass for each transcript: its embedding φ, and the hidden states that a probe reads."""
     input:
-        study.follows(rules.gate.output),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        queries=study.reads(rules.preprocess.output.transcripts, "queries"),
-        folds=study.reads(rules.split.output.folds),
+        ancient(GATE),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
     output:
-        embeddings="artifacts/embed/{model}_{corpora}-{key}/embeddings.parquet",
-        states="artifacts/embed/{model}_{corpora}-{key}/states.h5",
-        record="artifacts/embed/{model}_{corpora}-{key}/node.json",
+        embeddings="artifacts/embed/{model}-{key}/embeddings.parquet",
+        states="artifacts/embed/{model}-{key}/states.h5",
+        record="artifacts/embed/{model}-{key}/node.json",
     log:
-        "logs/embed/{model}_{corpora}-{key}.log",
+        "logs/embed/{model}-{key}.log",
     conda:
         "../../envs/da4icl.yaml"
     resources:
-        gpu=study.gpu,
-        nodes=1,
-        mem_mb=study.mem_mb,
-        runtime=study.runtime,
+        **study.resources("embed"),
     params:
-        node=study.node,
-        setup=study.param("setup"),
-        support_phi=study.param("support_phi"),
-        query_phi=study.param("query_phi"),
-        with_states=study.param("with_states"),
-        layers=study.param("layers"),
-        arrow_states=study.param("arrow_states"),
+        job=study.job,
     script:
-        "../scripts/retrieval/embed.py"
+        "../scripts/embed.py"
 
 
 rule train:
-    """What one method fits to the support set, for all seeds and folds: weights, a probe, or Δ."""
+    """What one method fits to the support set, for all seeds and folds: weights, a readout, or Δ."""
     input:
-        study.follows(rules.gate.output),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        folds=study.reads(rules.split.output.folds),
-        embeddings=study.reads(rules.embed.output.embeddings),
-        states=study.reads(rules.embed.output.states),
+        ancient(GATE),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
+        embeddings=study.shared(rules.embed.output.embeddings),
+        states=study.shared(rules.embed.output.states),
     output:
-        record="artifacts/train/{model}_{method}-{key}/node.json",
+        record="artifacts/train/{model}_{methods}-{key}/node.json",
     log:
-        "logs/train/{model}_{method}-{key}.log",
+        "logs/train/{model}_{methods}-{key}.log",
     conda:
         "../../envs/da4icl.yaml"
     resources:
-        gpu=study.gpu,
-        nodes=1,
-        mem_mb=study.mem_mb,
-        runtime=study.runtime,
+        **study.resources("train"),
     params:
-        node=study.node,
-        setup=study.param("setup"),
-        method=study.param("method"),
-        has_whole=study.param("has_whole"),
-        draws=study.param("draws"),
+        job=study.job,
     script:
-        "../scripts/retrieval/train.py"
+        "../scripts/train.py"
 
 
 rule index:
-    """The main demos of each query, or the sub-demos of each support transcript: for one fold, in every draw."""
+    """The demos of each query and the sub-demos of each demo, by every retrieval and in every fold (Eq. 3)."""
     input:
-        study.follows(rules.gate.output),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        queries=study.reads(rules.preprocess.output.transcripts, "queries"),
-        folds=study.reads(rules.split.output.folds),
-        embeddings=study.reads(rules.embed.output.embeddings),
-        fitted=study.reads(rules.train.output.record),
-        main_demos=study.reads("artifacts/index/{model}_{retrieval}_{role}_{fold}-{key}/demos.parquet", "main"),
+        ancient(GATE),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
+        embeddings=study.shared(rules.embed.output.embeddings),
+        delta=study.shared(rules.train.output.record, only=is_delta_knn),
     output:
-        demos="artifacts/index/{model}_{retrieval}_{role}_{fold}-{key}/demos.parquet",
-        record="artifacts/index/{model}_{retrieval}_{role}_{fold}-{key}/node.json",
+        demos="artifacts/index/{model}-{key}/demos.parquet",
+        record="artifacts/index/{model}-{key}/node.json",
     log:
-        "logs/index/{model}_{retrieval}_{role}_{fold}-{key}.log",
+        "logs/index/{model}-{key}.log",
     localrule: True
     conda:
         "../../envs/da4icl.yaml"
     params:
-        node=study.node,
-        setup=study.param("setup"),
-        settings=study.param("index"),
-        fold=study.param("fold"),
-        draws=study.param("draws"),
-        learner=study.param("learner"),
+        job=study.job,
     script:
-        "../scripts/retrieval/index.py"
+        "../scripts/index.py"
 
 
 rule extract_vectors:
-    """The demos' task vectors at every block, and μ."""
+    """The demos' task vectors at every layer (Eq. 5 and 6), and μ. They do not depend on γ."""
     input:
-        study.follows(rules.gate.output),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        folds=study.reads(rules.split.output.folds),
-        embeddings=study.reads(rules.embed.output.embeddings),
-        sub_demos=study.reads(rules.index.output.demos, "sub"),
+        ancient(GATE),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
+        embeddings=study.shared(rules.embed.output.embeddings),
+        sub_demos=study.shared(rules.index.output.demos),
     output:
         vectors="artifacts/vectors/{model}-{key}/vectors.h5",
         record="artifacts/vectors/{model}-{key}/node.json",
@@ -112,12 +76,8 @@ rule extract_vectors:
     conda:
         "../../envs/da4icl.yaml"
     resources:
-        gpu=study.gpu,
-        nodes=1,
-        mem_mb=study.mem_mb,
-        runtime=study.runtime,
+        **study.resources("extract_vectors"),
     params:
-        node=study.node,
-        setup=study.param("setup"),
+        job=study.job,
     script:
-        "../scripts/retrieval/extract_vectors.py"
+        "../scripts/extract_vectors.py"

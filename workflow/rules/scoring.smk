@@ -1,39 +1,13 @@
-rule noise:
-    """In half precision, how far rounding moves a margin."""
-    input:
-        study.follows(rules.gate.output),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-    output:
-        record="artifacts/noise/{model}-{key}/node.json",
-    log:
-        "logs/noise/{model}-{key}.log",
-    conda:
-        "../../envs/da4icl.yaml"
-    resources:
-        gpu=study.gpu,
-        nodes=1,
-        mem_mb=study.mem_mb,
-        runtime=study.runtime,
-    params:
-        node=study.node,
-        setup=study.param("setup"),
-    script:
-        "../scripts/scoring/noise.py"
-
-
 rule tune:
-    """Out-of-fold support scores, and the γ that they favour. It waits for `train`, whose passes it reuses."""
+    """Out-of-fold scores on the support set, for calibration and blends, and the γ that they favour."""
     input:
-        study.follows(rules.gate.output),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        folds=study.reads(rules.split.output.folds),
-        embeddings=study.reads(rules.embed.output.embeddings),
-        states=study.reads(rules.embed.output.states),
-        fitted=study.reads(rules.train.output.record),
+        ancient(GATE),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
+        embeddings=study.shared(rules.embed.output.embeddings),
+        states=study.shared(rules.embed.output.states),
+        # These have run passes that the inner folds need too, which are then in the cache.
+        fits=study.shared(rules.train.output.record),
+        readouts=study.every(rules.train.output.record, only=fits_readout),
     output:
         held_out="artifacts/tune/{model}_{methods}-{key}/held_out.parquet",
         choices="artifacts/tune/{model}_{methods}-{key}/choices.json",
@@ -43,35 +17,24 @@ rule tune:
     conda:
         "../../envs/da4icl.yaml"
     resources:
-        gpu=study.gpu,
-        nodes=1,
-        mem_mb=study.mem_mb,
-        runtime=study.runtime,
+        **study.resources("tune"),
     params:
-        node=study.node,
-        setup=study.param("setup"),
-        methods=study.param("methods"),
-        draws=study.param("draws"),
+        job=study.job,
     script:
-        "../scripts/scoring/tune.py"
+        "../scripts/tune.py"
 
 
 rule score:
-    """Margins for a shard of the queries, in all folds and seeds: of the plain methods, the anchored ones, or another."""
+    """Margins for a shard of the queries, in all folds and seeds. The anchored methods apply γ here (Eq. 7 to 9)."""
     input:
-        study.follows(rules.gate.output),
-        card=study.reads(rules.describe.output.card),
-        tokenizer=study.reads(rules.describe.output.tokenizer),
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        queries=study.reads(rules.preprocess.output.transcripts, "queries"),
-        folds=study.reads(rules.split.output.folds),
-        embeddings=study.reads(rules.embed.output.embeddings),
-        states=study.reads(rules.embed.output.states),
-        main_demos=study.reads(rules.index.output.demos, "main"),
-        sub_demos=study.reads(rules.index.output.demos, "sub"),
-        vectors=study.reads(rules.extract_vectors.output.vectors),
-        fitted=study.reads(rules.train.output.record),
-        choices=study.reads(rules.tune.output.choices),
+        ancient(GATE),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
+        embeddings=study.shared(rules.embed.output.embeddings),
+        states=study.shared(rules.embed.output.states),
+        demos=study.shared(rules.index.output.demos),
+        vectors=study.shared(rules.extract_vectors.output.vectors),
+        fits=study.shared(rules.train.output.record),
+        gamma=study.shared(rules.tune.output.choices, only=chooses_gamma),
     output:
         scores="artifacts/score/{model}_{methods}_{shard}-{key}/scores.parquet",
         record="artifacts/score/{model}_{methods}_{shard}-{key}/node.json",
@@ -80,52 +43,62 @@ rule score:
     conda:
         "../../envs/da4icl.yaml"
     resources:
-        gpu=study.gpu,
-        nodes=1,
-        mem_mb=study.mem_mb,
-        runtime=study.runtime,
+        **study.resources("score"),
     params:
-        node=study.node,
-        setup=study.param("setup"),
-        methods=study.param("methods"),
-        draws=study.param("draws"),
-        shard=study.param("shard"),
-        layers=study.param("layers"),
+        job=study.job,
     script:
-        "../scripts/scoring/score.py"
+        "../scripts/score.py"
 
 
-rule combine:
-    """Blends of scores, and calibrations."""
+rule linear:
+    """What train, tune and score do, in one job with no GPU, for the methods that run no network, such as TF-IDF."""
     input:
-        study.follows(rules.gate.output),
-        support=study.reads(rules.preprocess.output.transcripts, "support"),
-        folds=study.reads(rules.split.output.folds),
-        scores=study.reads(rules.score.output.scores),
-        held_out=study.reads(rules.tune.output.held_out),
+        ancient(GATE),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
+        states=study.shared(rules.embed.output.states),
     output:
-        scores="artifacts/combine/{methods}-{key}/scores.parquet",
-        record="artifacts/combine/{methods}-{key}/node.json",
+        held_out="artifacts/linear/{model}_{methods}-{key}/held_out.parquet",
+        scores="artifacts/linear/{model}_{methods}-{key}/scores.parquet",
+        record="artifacts/linear/{model}_{methods}-{key}/node.json",
     log:
-        "logs/combine/{methods}-{key}.log",
-    localrule: True
+        "logs/linear/{model}_{methods}-{key}.log",
     conda:
         "../../envs/da4icl.yaml"
+    resources:
+        **study.resources("linear"),
     params:
-        node=study.node,
-        setup=study.param("setup"),
-        methods=study.param("methods"),
+        job=study.job,
     script:
-        "../scripts/scoring/combine.py"
+        "../scripts/linear.py"
+
+
+rule noise:
+    """In half precision, how far rounding moves a margin."""
+    input:
+        ancient(GATE),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
+    output:
+        record="artifacts/noise/{model}-{key}/node.json",
+    log:
+        "logs/noise/{model}-{key}.log",
+    conda:
+        "../../envs/da4icl.yaml"
+    resources:
+        **study.resources("noise"),
+    params:
+        job=study.job,
+    script:
+        "../scripts/noise.py"
 
 
 rule infer:
-    """One seed's answers, for every method. Where the folds are redrawn, one job has all seeds."""
+    """One seed's answers, for every method. With redrawn folds, or without prompts, one job has all seeds."""
     input:
-        study.follows(rules.gate.output),
-        scores=study.reads(rules.score.output.scores),
-        combined=study.reads(rules.combine.output.scores),
-        corpora=study.reads(rules.preprocess.output.transcripts),
+        transcripts=study.corpora(rules.preprocess.output.transcripts),
+        folds=study.every(rules.validate.output.folds),
+        scores=study.every(rules.score.output.scores),
+        held_out=study.every(rules.tune.output.held_out),
+        linear=study.every(rules.linear.output.scores),
     output:
         predictions="artifacts/infer/{seed}-{key}/predictions.parquet",
         record="artifacts/infer/{seed}-{key}/node.json",
@@ -135,10 +108,6 @@ rule infer:
     conda:
         "../../envs/da4icl.yaml"
     params:
-        node=study.node,
-        labels=study.param("labels"),
-        quantity=study.param("quantity"),
-        any_seed=study.param("any_seed"),
-        methods=study.param("methods"),
+        job=study.job,
     script:
-        "../scripts/scoring/infer.py"
+        "../scripts/infer.py"

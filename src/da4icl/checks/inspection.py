@@ -4,37 +4,28 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
 
-from da4icl.checks import other_task, people, requirements
-from da4icl.checks.lengths import longest_prompt
-from da4icl.checks.measurements import check_covariates, check_target
-from da4icl.checks.people import Rows
-from da4icl.checks.sizes import CardSizes, ModelSizes, Sizes
+from da4icl.checks import requirements
+from da4icl.checks.cohort import check_covariates, check_target, uneven_folds
+from da4icl.checks.novelty import corpus_warnings
 from da4icl.config.study import Settings
-from da4icl.corpus.measurements import measurements
-from da4icl.corpus.overlap import Entry, Overlap, find_overlap
-from da4icl.corpus.transcription_style import filler_warnings
+from da4icl.corpus.overlap import Entry, Overlap, Rows, find_overlap
+from da4icl.corpus.people import near_copies, repeats_across, repeats_within
+from da4icl.corpus.rows import measurements
+from da4icl.corpus.words import filler_warnings
 from da4icl.errors import StudyError, some
-from da4icl.evaluation.splitting import Splitting, assign_folds
+from da4icl.evaluation.design import Splitting, assign_folds
 from da4icl.findings import Findings, Severity, Unreadable
-from da4icl.methods.abilities import ChecksModel
-from da4icl.methods.base import Method
-from da4icl.methods.fitting.folds import holding_out, inner_tasks
-from da4icl.methods.fitting.rows import as_transcript, study_task
-from da4icl.methods.task import Task
+from da4icl.methods.base import OnModel
+from da4icl.methods.folds import holding_out, inner_tasks
+from da4icl.methods.task import Task, as_transcript, study_task
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
+from da4icl.settings.model import ModelSettings
 
+Prompters = Mapping[ModelSettings, Prompter]  # for each language model of the config
 Corpora = Mapping[str, Rows]  # by name, the support corpus first
-Draws = Mapping[int | None, Mapping[str, int]]  # for each of `Settings.draws`, each support transcript's fold by its id
-
-
-class Model(NamedTuple):
-    """A language model, as far as it can be known without its weights."""
-
-    name: str
-    prompter: Prompter
+FoldNumbers = dict[int | None, dict[str, int]]  # for each repeat, each support transcript's outer fold by its id
 
 
 @dataclass
@@ -42,7 +33,8 @@ class Inspection:
     """What an inspection gives besides its findings."""
 
     overlap: list[Overlap]
-    sizes: Sizes
+    folds: FoldNumbers
+    task: Task  # whose queries are all that get a prediction
 
 
 def _by_corpus(rows: Rows) -> Corpora:
@@ -100,100 +92,57 @@ def _check_people(
         corpus = settings.corpus_named(name)
         is_support = name == settings.support
         if settings.folds or queries:  # an estimator has neither, and its caller splits the people
-            findings.error(*people.repeats_within(corpus, rows))
+            findings.error(*repeats_within(corpus, rows))
         if not is_support:
-            findings.error(*people.repeats_across(corpus, labelled, rows, overlap))
+            findings.error(*repeats_across(corpus, labelled, rows, overlap))
         if settings.folds or not is_support:
-            findings.warn(*people.near_copies(name, rows, is_support))
+            findings.warn(*near_copies(name, rows, is_support))
     return overlap
 
 
-def _fold_tasks(
-    settings: Settings, task: Task, corpus: Sequence[Transcript], drawn: Draws, findings: Findings
-) -> list[list[Task]]:
-    """For each draw, the task of each outer fold, if there are any and the support corpus can be split."""
+def draw_folds(settings: Settings, corpus: Sequence[Transcript]) -> FoldNumbers:
+    """The outer folds of the support corpus, drawn or from the user's table. There are none without `folds`."""
     if not settings.folds:
-        return []
-    by_draw = []
-    for draw in settings.draws:
-        splitting = Splitting(settings.folds, settings.fold_file, draw)
-        try:
-            fold_of = drawn.get(draw) or assign_folds(corpus, task.labels, splitting)
-        except Unreadable as error:
-            findings.error(*error.messages)
-            return []
+        return {}
+    labels = settings.prediction_target.labels
+    return {
+        repeat: assign_folds(corpus, labels, Splitting(settings.folds, settings.fold_file, repeat))
+        for repeat in settings.draws
+    }
+
+
+def _fold_tasks(settings: Settings, task: Task, folds: FoldNumbers) -> list[list[Task]]:
+    """For each repeat, the task of each outer fold."""
+    by_repeat = []
+    for fold_of in folds.values():
         numbers = [fold_of[transcript.id] for transcript in task.support]
-        by_draw.append([holding_out(task, numbers, fold) for fold in range(settings.folds)])
-    return by_draw
+        by_repeat.append([holding_out(task, numbers, fold) for fold in range(settings.folds or 0)])
+    return by_repeat
 
 
 def _check_support(settings: Settings, task: Task, draws: Sequence[Sequence[Task]], findings: Findings) -> None:
     """Checks that the support set is enough for every method: whole, in each outer fold, and in inner folds."""
     requirements.check_support(task, draws, settings.methods, settings.support, findings)
     folds = draws[0] if draws else []  # whoever makes them uneven does so in every draw
-    findings.warn(*people.uneven_folds(settings.support, folds, "folds"))
-    if not folds and any(method.has_inner_folds for method in settings.methods):
+    findings.warn(*uneven_folds(settings.support, folds, "folds"))
+    if not folds and any(map(requirements.has_inner_folds, settings.methods)):
         with suppress(StudyError):  # which `check_support` has reported
-            findings.warn(*people.uneven_folds(settings.support, inner_tasks(task), "inner folds"))
+            findings.warn(*uneven_folds(settings.support, inner_tasks(task), "inner folds"))
 
 
-def _parts_on(method: Method, model_key: str) -> list[Method]:
-    return [part for part in method.parts if part.needs.language_model and part.needs.model_key == model_key]
+def _check_models(settings: Settings, task: Task, prompters: Prompters, findings: Findings) -> None:
+    for model, prompter in prompters.items():
+        of_model = Findings()
+        requirements.check_lengths(task, prompter, of_model)
+        for method in settings.methods:
+            for part in method.parts:
+                if isinstance(part, OnModel) and settings.model_of(part) == model:
+                    part.check_model(task, prompter, method.holds_out, of_model)
+        findings.extend(of_model, prefix=f"With {model.name}: " if len(prompters) > 1 else "")
 
 
-def _check_model(task: Task, methods: Sequence[Method], model_key: str, prompter: Prompter) -> Findings:
-    findings = Findings()
-    requirements.check_lengths(task, prompter, findings)
-    for method in methods:
-        for part in _parts_on(method, model_key):
-            if isinstance(part, ChecksModel):
-                part.check_model(task, prompter, method.holds_out, findings)
-    return findings
-
-
-def _check_models(task: Task, methods: Sequence[Method], models: Mapping[str, Model], findings: Findings) -> None:
-    for key, model in models.items():
-        of_model = _check_model(task, methods, key, model.prompter)
-        findings.extend(of_model, prefix=f"With {model.name}: " if len(models) > 1 else "")
-
-
-def _model_sizes(task: Task, prompter: Prompter, parts: Sequence[Method]) -> ModelSizes:
-    if not task.support:
-        return {}
-    head = len(prompter.head)
-    queries = [prompter.size([], transcript) - head for transcript in task.everyone]
-    any_query = task.support[0]
-    without_demo = prompter.size([], any_query)
-    demos = [prompter.size([demo], any_query) - without_demo for demo in task.support if demo.label] or [0]
-    return {
-        "head": head,
-        "query": sum(queries) / len(queries),
-        "demo": sum(demos) / len(demos),
-        "longest": longest_prompt(task, prompter, parts),
-        "card": cast(CardSizes, vars(prompter.card)),
-    }
-
-
-def _sizes_by_model(task: Task, methods: Sequence[Method], models: Mapping[str, Model]) -> dict[str, ModelSizes]:
-    """By a model's name, which its precisions and revisions share, the sizes for all the methods that run on it."""
-    parts: dict[str, list[Method]] = defaultdict(list)
-    for key, model in models.items():
-        for method in methods:
-            parts[model.name] += _parts_on(method, key)
-    return {model.name: _model_sizes(task, model.prompter, parts[model.name]) for model in models.values()}
-
-
-def inspect_study(
-    settings: Settings,
-    rows: Rows,
-    models: Mapping[str, Model],
-    findings: Findings,
-    drawn: Draws | None = None,
-) -> Inspection:
-    """Adds to `findings`. `rows` has all corpora, and `models` goes by `Needs.model_key`.
-
-    `drawn` has the outer folds, where those have been drawn already.
-    """
+def inspect_study(settings: Settings, rows: Rows, prompters: Prompters, findings: Findings) -> Inspection:
+    """Adds to `findings`. `rows` has all corpora."""
     quantity = settings.quantity
     support_rows = [row for row in rows if row["corpus"] == settings.support]
     query_rows = [row for row in rows if row["corpus"] != settings.support]
@@ -210,25 +159,20 @@ def inspect_study(
     if not has_failed:
         _note_unlabelled(settings, corpora, findings)
     _check_transcription(corpora, findings)
-    for warning in other_task.corpus_warnings(labelled_rows, _by_corpus(query_rows)):
+    for warning in corpus_warnings(labelled_rows, _by_corpus(query_rows)):
         findings.warn(warning, severity=Severity.INVALID, public=warning)
     overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
+    folds: FoldNumbers = {}
     if not has_failed:
-        _check_support(settings, task, _fold_tasks(settings, task, support, drawn or {}, findings), findings)
+        try:
+            folds = draw_folds(settings, support)
+        except Unreadable as error:
+            findings.error(*error.messages)
+        _check_support(settings, task, _fold_tasks(settings, task, folds), findings)
 
     # The queries of this task are all that get a prediction.
     whole_task = replace(task, queries=[*support, *task.queries]) if settings.folds else task
-    prompters = {key: model.prompter for key, model in models.items()}
-    for method in settings.methods:
-        requirements.check_files(whole_task, method, prompters, findings)
-    _check_models(whole_task, settings.methods, models, findings)
+    requirements.check_files(settings, whole_task, prompters, findings)
+    _check_models(settings, whole_task, prompters, findings)
     findings.merge()
-
-    sizes = Sizes(
-        corpora={name: _size(corpus) for name, corpus in corpora.items()},
-        classes=len(settings.labels),
-        support=len(task.support),
-        queries=len(task.queries),
-        models=_sizes_by_model(whole_task, settings.methods, models),
-    )
-    return Inspection(overlap, sizes)
+    return Inspection(overlap, folds, whole_task)

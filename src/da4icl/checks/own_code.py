@@ -11,19 +11,19 @@ from uuid import uuid4
 import numpy as np
 
 from da4icl.engine import passes
-from da4icl.engine.edits import own_edit
 from da4icl.engine.engine import Engine
-from da4icl.engine.passes import Floats, Pass, Read
+from da4icl.engine.passes import Floats, Pass, Read, user_edit
 from da4icl.errors import StudyError
 from da4icl.findings import Findings
-from da4icl.methods.abilities import Anchors, Trains, candidates_of
-from da4icl.methods.base import Method
-from da4icl.methods.fitting import steps
+from da4icl.methods.anchored import Anchored
+from da4icl.methods.base import Method, OnModel
+from da4icl.methods.demos import own_retrieval
 from da4icl.methods.own import for_tasks
-from da4icl.methods.prompting.index import own_retrieval
+from da4icl.methods.preparing import fit, prepare, with_embeddings
 from da4icl.methods.task import FrozenModel, Prepared, Score, Scored, Task
-from da4icl.own_code.loading import Definition, Failed, WrongResult, is_reference, is_write_to_shared_array, place_of
+from da4icl.methods.trained import Trained
 from da4icl.prompt import ModelCard, Prompter
+from da4icl.user_code import Definition, Failed, WrongResult, is_reference, is_write_to_shared_array, place_of
 
 QUERIES = 3
 SUPPORT_PER_CLASS = 12
@@ -82,7 +82,7 @@ def _check_scores(task: Task, method: Method, scored: object) -> None:
     if method.own_definition and answered != {(query.corpus, query.id) for query in task.queries}:
         raise WrongResult(
             f"{method.own_definition.place('score')}: `score` did not give a score for each query. Return "
-            "`Scored([task.score_of(query, values) for ...])`, with `Scored` from da4icl.methods.task."
+            "`Scored([task.score_of(query, values) for ...])`, with `Scored` from da4icl.methods."
         )
 
 
@@ -93,7 +93,7 @@ def _check_tasks_are_apart(task: Task, method: Method, definition: Definition, f
         return
 
     def fitted(on: Task) -> Prepared:
-        return steps.prepare(on, method, steps.fit(on, method, folder / uuid4().hex))
+        return prepare(on, method, fit(on, method, folder / uuid4().hex))
 
     def margins(with_other: bool) -> list[float]:
         definition.reads.remove_created()
@@ -115,14 +115,14 @@ def _check_tasks_are_apart(task: Task, method: Method, definition: Definition, f
 
 def _take_steps(task: Task, method: Method, folder: Path) -> None:
     """Takes the steps of a run, as far as the user's code has a part in them."""
-    task = steps.embedded_for(task, method)
+    task = with_embeddings(task, method.needs)
     if not method.own_definition:
-        steps.prepare(task, method, steps.fit(task, method, folder))
+        prepare(task, method, fit(task, method, folder))
         return
     definition = for_tasks(method.own_definition)
     definition.reads.created.clear()
     try:
-        prepared = steps.prepare(task, method, steps.fit(task, method, folder / "first"))
+        prepared = prepare(task, method, fit(task, method, folder / "first"))
         _check_scores(task, method, method.score(task, prepared))
         _check_tasks_are_apart(task, method, definition, folder)
     finally:  # what it made of the trial's numbers must not reach the run
@@ -135,7 +135,7 @@ def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Find
     task = _small(task)
     if not task.can_be_fitted:
         return
-    method = candidates_of(part)[-1].model_copy(update={"seeds": 1})
+    method = part.candidates[-1].model_copy(update={"seeds": 1})
     with TemporaryDirectory(prefix="da4icl-") as scratch:
         if prompter:
             task = replace(task, frozen=FrozenModel(prompter, _MadeUpEngine(prompter.card, Path(scratch, "memo"))))
@@ -159,15 +159,13 @@ def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Find
 
 def check_own_code(task: Task, part: Method, prompter: Prompter | None, findings: Findings) -> None:
     """Raises if a user's code in this part cannot work. `prompter` is that of its language model, if it has one."""
-    retrievals = [index.retrieval for index in part.needs.indexes if index.own_file]
+    retrievals = [index.retrieval for index in part.needs.indexes if is_reference(index.retrieval)]
     for reference in retrievals:
         own_retrieval(reference)
-    if isinstance(part, Anchors) and is_reference(reference := getattr(part, "anchoring", "")):
-        edit = own_edit(reference)
+    if isinstance(part, Anchored) and is_reference(part.anchoring):
+        edit = user_edit(part.anchoring)
         if prompter:
             edit.try_out(prompter.card.width)
-    needs = part.needs
-    is_model_work = isinstance(part, Trains) or needs.encoder is not None
-    lacks_model = needs.language_model and prompter is None
-    if (retrievals or part.own_definition) and not (is_model_work or lacks_model):
+    lacks_model = isinstance(part, OnModel) and prompter is None
+    if (retrievals or part.own_definition) and not (isinstance(part, Trained) or lacks_model):
         _try_out(task, part, prompter, findings)

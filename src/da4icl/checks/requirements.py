@@ -4,18 +4,40 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from da4icl.checks.own_code import check_own_code
+from da4icl.config.study import Settings
 from da4icl.errors import StudyError, some
 from da4icl.findings import Findings
-from da4icl.methods.base import Method
-from da4icl.methods.fitting.folds import inner_tasks
+from da4icl.methods.base import Method, OnModel
+from da4icl.methods.folds import inner_tasks
+from da4icl.methods.imported import Imported
+from da4icl.methods.in_context import InContext
 from da4icl.methods.task import Task
 from da4icl.prompt import Prompter
+from da4icl.settings.model import ModelSettings
+from da4icl.user_code import is_reference
+
+
+def has_inner_folds(method: Method) -> bool:
+    """Whether a method, or a part of it, splits the support set to choose or calibrate anything."""
+    return method.holds_out or any(part.needs.inner_folds for part in method.parts)
+
+
+def _least_per_class(method: Method) -> int:
+    """The fewest support transcripts of each class with which a method can run."""
+    if not isinstance(method, InContext):
+        return 0 if isinstance(method, Imported) else 1
+    least = 0
+    for index in method.needs.indexes:
+        if not is_reference(index.retrieval):
+            barred = method.n_pairs if index.exclude_main else int(index.role == "sub")
+            least = max(least, index.pairs + index.pseudo_query + barred)
+    return least
 
 
 def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[str]:
     """How a support set is too small for a method, which splits it into inner folds `splits` times over."""
     counts = Counter(transcript.label for transcript in task.support)
-    needed = method.needs.least_per_class
+    needed = _least_per_class(method)
     if short := [label for label in task.labels if counts[label] < needed]:
         yield (
             f"too few support transcripts labelled {short[0]}{where}: {counts[short[0]]}, and {method.name} needs "
@@ -50,23 +72,23 @@ def check_support(
     """The support set must be large enough for each method. `draws` has the tasks of each draw's folds."""
     for method in methods:
         for part in method.parts:
-            splits = int(method.holds_out) + int(part.needs.splits_support)
+            splits = int(method.holds_out) + int(part.needs.inner_folds)
             if problem := next(_too_few_in_any(whole, draws[: method.seeds], part, splits), None):
                 findings.error(f"{corpus}: {problem}")
 
 
-def check_files(task: Task, method: Method, prompters: Mapping[str, Prompter], findings: Findings) -> None:
-    """A method's own files must suit the task, whose queries are all that get a prediction, with folds too.
-
-    `prompters` goes by `Needs.model_key`.
-    """
-    for part in method.parts:
-        try:
-            part.check(task, method.holds_out, findings)
-            prompter = prompters.get(part.needs.model_key) if part.needs.language_model else None
-            check_own_code(task, part, prompter, findings)
-        except StudyError as error:
-            findings.error(str(error))
+def check_files(
+    settings: Settings, task: Task, prompters: Mapping[ModelSettings, Prompter], findings: Findings
+) -> None:
+    """The methods' own files must suit the task, whose queries are all that get a prediction, with folds too."""
+    for method in settings.methods:
+        for part in method.parts:
+            try:
+                part.check(task, method.holds_out, findings)
+                prompter = prompters.get(part.model or settings.model) if isinstance(part, OnModel) else None
+                check_own_code(task, part, prompter, findings)
+            except StudyError as error:
+                findings.error(str(error))
 
 
 def check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:

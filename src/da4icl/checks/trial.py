@@ -12,10 +12,10 @@ import numpy as np
 
 from da4icl.anchoring import gamma_by_block
 from da4icl.engine.engine import Engine
+from da4icl.engine.forward import plain_margin
 from da4icl.engine.passes import BlockStates, Change, Edit, LabelLogits, Pass
-from da4icl.engine.running.plain import plain_margin
-from da4icl.methods.prompting.embedding import embed, mean_norms
-from da4icl.methods.prompting.questions import Question, generation_pass, margin_pass
+from da4icl.methods.preparing import embeddings_of, mean_norms
+from da4icl.methods.questions import Question, generation_pass, margin_pass
 from da4icl.methods.task import FrozenModel
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
@@ -52,14 +52,14 @@ def _anchored_passes(model: FrozenModel, demos: Sequence[Transcript], queries: S
     prompter = model.prompter
     blocks = prompter.card.blocks
     gamma = gamma_by_block(PAPER_GAMMA, blocks)
-    mu = mean_norms(embed(model, queries))
+    mu = mean_norms(embeddings_of(model, queries))
     every_block = BlockStates(tuple(range(blocks)))
     states = model.engine.run([Pass(prompter.build([], demo).tokens, (every_block,)) for demo in demos])
     changes = [Change("project", gamma, vector.reshape(blocks, -1), mu) for (vector,) in states]
     for query in queries:
         prompt = prompter.build(_demos_that_fit(prompter, demos, query), query)
         edits = tuple(map(Edit, prompt.anchors, changes))
-        yield margin_pass(model, Question(query, 0, prompt.tokens, edits))
+        yield margin_pass(model, Question(query, 0, prompt.tokens, edits=edits))
 
 
 def _zero_shot_pass(model: FrozenModel, query: Transcript) -> Pass:

@@ -9,15 +9,15 @@ import pandas as pd
 from da4icl.commands.forecast import forecast
 from da4icl.config.study import Settings
 from da4icl.config.yaml_file import read_yaml
-from da4icl.corpus.measurements import with_further_columns
 from da4icl.corpus.overlap import Overlap
-from da4icl.corpus.transcription_style import fillers_per_100_words
+from da4icl.corpus.rows import with_further_columns
+from da4icl.corpus.words import fillers_per_100_words
 from da4icl.errors import StudyError
 from da4icl.findings import Findings
-from da4icl.pipeline.preview import Preview
-from da4icl.report.render.formats import as_text
-from da4icl.report.sections.people import people_table
+from da4icl.report.cohort import people_table
+from da4icl.report.table import as_text
 from da4icl.report.wording import SYNTHETIC
+from da4icl.study.preview import Preview
 
 SAMPLE_LETTERS = 200
 MOST_PAIRS = 10
@@ -92,7 +92,7 @@ def _messages(findings: Findings) -> Iterator[str]:
             yield from (f"  {message}" for message in messages)
 
 
-def check(settings: Settings) -> tuple[str, bool]:
+def check(settings: Settings, slurm: bool = False) -> tuple[str, bool]:
     """What `da4icl check` prints, and whether a run can go ahead."""
     preview = Preview(settings)
     can_run = not preview.findings.errors
@@ -102,6 +102,6 @@ def check(settings: Settings) -> tuple[str, bool]:
         *_overlap(settings, preview.inspection.overlap),
         *_messages(preview.findings),
     ]
-    if preview.plan and can_run:
-        lines += ["", *forecast(preview.plan, preview.inspection.sizes), "", "No problem stops a run."]
+    if preview.study and can_run:
+        lines += ["", *forecast(preview.study, preview.sizes(preview.study), slurm), "", "No problem stops a run."]
     return "\n".join(lines), can_run

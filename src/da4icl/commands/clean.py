@@ -3,42 +3,31 @@
 import shutil
 from pathlib import Path
 
+from da4icl import user_code
 from da4icl.config.study import Settings
 from da4icl.engine.lock import ModelLock
-from da4icl.pipeline.plan.costs import size_of
-from da4icl.pipeline.plan.fingerprints import take_fingerprints
-from da4icl.pipeline.plan.jobs import Plan
-from da4icl.pipeline.run_state import ensure_idle
-from da4icl.pipeline.stages import STAGES
-from da4icl.pipeline.storage import results_folder
-from da4icl.pipeline.storage.artifacts import HISTORY, MEMO, Artifact
-from da4icl.pipeline.storage.migration import shown_in_format_1
+from da4icl.study.artifacts import ARTIFACTS, CACHE, HISTORY
+from da4icl.study.estimates import size_in_words
+from da4icl.study.finished import FinishedStudy
+from da4icl.study.keys import jobs_of
+from da4icl.study.run_state import RESULTS, ensure_idle
+from da4icl.study.study import Study
 
 
-def _shown_in_results() -> set[Artifact]:
-    """The artifacts that `explain` and `predict` read, which differ from the plan's after a run with overrides."""
-    reports = [report for report in (results_folder.shown(), *shown_in_format_1()) if report.is_done]
-    return {*reports, *(artifact for report in reports for group in report.parents().values() for artifact in group)}
-
-
-def unused(plan: Plan, everything: bool) -> list[Path]:
-    """The folders that nothing uses. The memo and trained weights took hours, and count only with `everything`."""
-    used = {*plan.nodes, *_shown_in_results()}
-    folders = [
-        folder
-        for stage in STAGES
-        if everything or stage != "train"
-        for folder in sorted(Artifact(stage, "").folder.glob("*/"))
-        if Artifact(stage, folder.name) not in used
-    ]
-    if everything and MEMO.exists():
-        folders.append(MEMO)
-    return folders
+def unused(settings: Settings, everything: bool) -> list[Path]:
+    """The folders that nothing uses. The cache and trained weights took hours, and count only with `everything`."""
+    used = {job.artifact.path for job in jobs_of(Study.of(settings, ModelLock()))}
+    if (RESULTS / "run.json").exists():  # whose artifacts differ from the config's after a run with overrides
+        used |= {artifact.path for artifact in FinishedStudy.open().artifacts()}
+        used |= {ARTIFACTS / "report" / stamp.name.partition("-")[2] for stamp in RESULTS.glob(".*-*")}
+    kept = {CACHE, HISTORY, user_code.RECORDS, *([] if everything else [ARTIFACTS / "train"])}
+    folders = [folder for folder in sorted(ARTIFACTS.glob("*/*/")) if folder.parent not in kept and folder not in used]
+    return [*folders, CACHE] if everything and CACHE.exists() else folders
 
 
 def clean(settings: Settings, everything: bool, delete: bool, history: bool = False) -> None:
     """Lists the unused folders with their sizes, and with `delete` deletes them."""
-    folders = unused(Plan(settings, take_fingerprints(settings, ModelLock())), everything)
+    folders = unused(settings, everything)
     if history and HISTORY.exists():
         folders.append(HISTORY)
     if delete:
@@ -47,8 +36,8 @@ def clean(settings: Settings, everything: bool, delete: bool, history: bool = Fa
     for folder in folders:
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
         total += size
-        print(f"{size_of(size):>12}  {folder}")
+        print(f"{size_in_words(size):>12}  {folder}")
         if delete:
             shutil.rmtree(folder)
-    amount = f"{size_of(total)} in {len(folders)} folders"
+    amount = f"{size_in_words(total)} in {len(folders)} folders"
     print(f"Deleted {amount}." if delete else f"{amount}. Nothing was deleted; --yes deletes them.")

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from da4icl.commands.runs import NO_RUN, Changes, change_lines, changed_settings
+from da4icl.commands.runs import NO_RUN, changed_settings
+from da4icl.config.recorded import Changes, change_lines
 from da4icl.errors import StudyError, some
-from da4icl.evaluation.changes import KEYS, Side, answer_changes, common_queries, is_unchanged, metric_changes
-from da4icl.methods.abilities import caveats_of
-from da4icl.pipeline.storage.history import Run, runs
-from da4icl.pipeline.storage.results_folder import RESULTS
-from da4icl.report.render.formats import as_text
-from da4icl.report.render.table import BLANK, Table, p_value
-from da4icl.report.wording import gap, heading, number
+from da4icl.evaluation.differences import Side, answer_changes, common_queries, is_unchanged, metric_changes
+from da4icl.evaluation.sample import KEYS
+from da4icl.methods.caveats import caveats_of
+from da4icl.report.table import Table, as_text
+from da4icl.report.wording import BLANK, gap, heading, number, p_value
+from da4icl.study.history import Run, runs
+from da4icl.study.run_state import RESULTS
 
 MOST_ANSWERS = 20  # for each method
 

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from da4icl.config.study import Settings
+from da4icl.engine.loading import ways_to_shrink
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError
-from da4icl.pipeline.job import peak_memory
-from da4icl.pipeline.plan import costs
-from da4icl.pipeline.preview import Preview
-from da4icl.pipeline.storage import doctor_cache
 from da4icl.prompt import LOW_MASS, low_mass_warning
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
+from da4icl.study.estimates import Measured, keep_measured, size_in_words
+from da4icl.study.job import peak_memory
+from da4icl.study.preview import Preview
 
 if TYPE_CHECKING:
     from da4icl.checks.trial import Trial
@@ -66,32 +66,31 @@ def _trial_warnings(trial: "Trial", settings: Settings) -> Iterator[str]:
         yield low_mass_warning("zero-shot prompts", settings.prompt)
 
 
-def _examine_model(preview: Preview, key: str, locked: LockedModel, where: ModelSettings, report: Report) -> None:
+def _examine_model(preview: Preview, where: ModelSettings, locked: LockedModel, longest: int, report: Report) -> None:
     """Tries one model. It fills in the report as it goes, so that a failure still shows what was learned."""
     import torch
 
     from da4icl.checks.trial import try_model
-    from da4icl.engine import devices, drivers, quantizing
+    from da4icl.engine import devices
     from da4icl.engine.loading import load_model
 
-    card = drivers.nvidia_card()
-    report |= {"model": locked.name, "precision": locked.precision, "driver": (card and card.driver) or None}
+    gpu = devices.nvidia_gpu()
+    report |= {"model": locked.name, "precision": locked.precision, "driver": (gpu and gpu.driver) or None}
     device = devices.pick_device(where.device)
     report |= {"device": devices.device_name(device), "torch": torch.__version__}
-    if where.device == "auto" and (problem := drivers.unusable_card()):
+    if where.device == "auto" and (problem := devices.unusable_gpu()):
         report["warnings"].append(f"{problem} Until then the model runs on the CPU.")
 
-    prompter = preview.models[key].prompter
+    prompter = preview.prompters[where]
     loaded = load_model(locked, where.device, where.threads, prompter.card.parameters)
     support = _support(preview)
     fitting = [transcript for transcript in support if not prompter.misfit([], transcript)]
-    longest = preview.inspection.sizes["models"][locked.name]["longest"]
     try:
         trial = try_model(loaded, prompter, fitting or support, longest, locked.rounds_coarsely)
     except (RuntimeError, MemoryError) as error:
         if not devices.is_out_of_memory(error):
             raise
-        ways = quantizing.ways_to_shrink(locked.dtype, locked.quantize != "none")
+        ways = ways_to_shrink(locked.dtype, locked.quantize != "none")
         raise StudyError(
             f"Out of memory on {report['device']}: the weights fit, but the study's prompts of up to {longest:,} "
             f"tokens do not. Set max_transcript_tokens, or use {ways}, or a larger GPU."
@@ -112,7 +111,7 @@ def _examine_model(preview: Preview, key: str, locked: LockedModel, where: Model
             "CPU, and moves margins by some hundredths, which turns the answers of those near zero."
         )
     figures = {name: report[name] for name in ("device", "device_memory", "tokens_per_second")}
-    doctor_cache.keep(doctor_cache.Measured(model=locked, in_slurm="SLURM_JOB_ID" in os.environ, **figures))
+    keep_measured(Measured(model=locked, in_slurm="SLURM_JOB_ID" in os.environ, **figures))
 
 
 def _blank_report(problems: Sequence[str] = ()) -> Report:
@@ -122,14 +121,15 @@ def _blank_report(problems: Sequence[str] = ()) -> Report:
 def examine(settings: Settings) -> Report:
     """The first model's report, with those of any others in `further_models`. `ok` is for all."""
     preview = Preview(settings)
-    if not preview.plan or not _support(preview):
+    if not preview.study or not _support(preview):
         return _blank_report(preview.findings.errors or ["The support corpus has no labelled transcript to try."])
-    places = {part.needs.model_key: settings.model_of(part) for part in settings.parts if part.needs.language_model}
+    sizes = preview.sizes(preview.study)
     reports = []
-    for key, locked in preview.plan.fingerprints.models.items():
+    for where, setup in preview.study.language_models().items():
+        locked = cast(LockedModel, setup.model)
         report = _blank_report()
         try:
-            _examine_model(preview, key, locked, places[key], report)
+            _examine_model(preview, where, locked, sizes.models[locked.name].longest, report)
         except StudyError as error:
             report |= {"ok": False, "problems": [str(error)]}
         reports.append(report)
@@ -140,7 +140,7 @@ def examine(settings: Settings) -> Report:
 
 
 def examine_in_slurm(arguments: Sequence[str]) -> Report:
-    """The same report from a job of the workflow, which gets the account, partition, card and environment of a run."""
+    """The same report from a job of the workflow, which gets the account, partition, GPU and environment of a run."""
     from da4icl.commands.run import run
 
     FROM_JOB.unlink(missing_ok=True)
@@ -159,7 +159,7 @@ def _figures(report: Report) -> dict[str, str]:
         "attention": f"the {report['attention']} kernel" if report["attention"] else NO_SHARING,
         "answer": repr(report["sample"]) if report["sample"] is not None else "",
         "speed": f"{report['tokens_per_second']:,.0f} tokens a second{threads}",
-        "peak memory": f"{costs.size_of(report['peak_memory'])} of {costs.size_of(report['device_memory'])}",
+        "peak memory": f"{size_in_words(report['peak_memory'])} of {size_in_words(report['device_memory'])}",
         "label mass": f"{zero_shot:.2f} zero-shot, {with_demos:.2f} with demos",
     }
 

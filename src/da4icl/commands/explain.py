@@ -1,24 +1,36 @@
 """One query's demos, prompt and score, and its speaker beside the others, from the run that `results/` shows."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple, Self, TypeGuard
 
-from da4icl.commands.explaining.person import Answered, Query, Row, describe_person, truth_of
-from da4icl.commands.explaining.text import Explanation, explanation_lines
+from da4icl.commands.explain_person import Answered, Query, describe_person, truth_of
+from da4icl.commands.explain_text import ANCHOR_MARK, Explanation
+from da4icl.engine.passes import Edit
 from da4icl.errors import StudyError, suggest
-from da4icl.methods.abilities import AsksModel, Combines, answer_temperature, caveats_of
+from da4icl.fitting.fitted import Combination
+from da4icl.methods.anchored import Anchored
 from da4icl.methods.base import Method
-from da4icl.methods.fitting.fitted import Fitted
-from da4icl.methods.fitting.influence import influence
-from da4icl.methods.task import Score
-from da4icl.pipeline.storage import schemas
-from da4icl.pipeline.storage.finished import Finished, StoredPart
-from da4icl.pipeline.storage.outer_folds import Fold
-from da4icl.pipeline.storage.stored_run import finished, with_own_code
+from da4icl.methods.blend import Blend
+from da4icl.methods.caveats import caveats_of
+from da4icl.methods.ensemble import Ensemble
+from da4icl.methods.imported import Imported
+from da4icl.methods.in_context import InContext, answer_temperature
+from da4icl.methods.preparing import sub_prompt, with_embeddings
+from da4icl.methods.questions import Question, margin_pass, question_about
+from da4icl.methods.task import ANY_SEED, Chosen, Prepared, Score, Task, VectorSource
+from da4icl.methods.task_vector import TaskVector
+from da4icl.report.run_record import RunRecord
+from da4icl.retrieval import Demo
 from da4icl.settings import UNREADABLE
+from da4icl.study.finished import FinishedStudy
+from da4icl.study.inputs import Inputs, ScoredMethod
+from da4icl.study.study import Fold
 from da4icl.target import Target
+from da4icl.user_code import file_of, is_reference
 
 
 def _find(queries: Collection[Query], id_: str, corpus: str | None) -> Query:
@@ -36,31 +48,18 @@ def _find(queries: Collection[Query], id_: str, corpus: str | None) -> Query:
     return homes[0], id_
 
 
-def _score_of(scores: Iterable[Score], query: Query, seed: int) -> Score | None:
-    return next((score for score in scores if score.query == query and score.is_for(seed)), None)
-
-
-def _fitted_for(part: StoredPart, fold: Fold | None, query: Query) -> Fitted:
-    """A part as it was in this fold, with this one query."""
-    fitted = part.fitted(fold)
-    queries = [transcript for transcript in fitted.task.queries if (transcript.corpus, transcript.id) == query]
-    return fitted._replace(task=replace(fitted.task, queries=queries))
-
-
 def _readings(score: Score) -> Explanation:
     readings = {key: getattr(score, key) for key in ("margin", "label_mass", "probability", "threshold")}
     return {key: None if math.isnan(value) else value for key, value in readings.items()}
 
 
-def _model(stored: Finished) -> Explanation:
+def _model(run: RunRecord, method: Method) -> Explanation:
     """The method's language model. One that uses none shows the study's, and a blend over several shows none."""
-    run = stored.run
-    method = stored.method
     used = [model for model in run["models"] if method.name in model["methods"]]
     model: Mapping[str, Any] = {}
     if len(used) == 1:
         model = used[0]
-    elif not isinstance(method, Combines):
+    elif not isinstance(method, Blend):
         model = {**run, "name": run["model"]}
     described = {"model": model.get("name"), "revision": model.get("revision"), "dtype": model.get("dtype")}
     if model.get("quantize") not in (None, "none"):
@@ -68,21 +67,10 @@ def _model(stored: Finished) -> Explanation:
     return described
 
 
-def _note(stored: Finished) -> str | None:
-    return " ".join(filter(None, [*caveats_of(stored.method), stored.run.get("note")])) or None
-
-
-def _answered(stored: Finished, scores: Iterable[Score], rows: Sequence[Row], seed: int) -> dict[Query, Answered]:
-    """Each query's score for this seed, and its answer as predictions.csv has it."""
-    target = stored.settings.prediction_target
-    temperature = answer_temperature(stored.method)
-    texts = {(row["corpus"], row["id"]): row["text"] for row in rows}
-    answered = {}
-    for score in scores:
-        if score.is_for(seed):
-            answer = target.answer_for_seed(score, temperature, seed, texts[score.query])
-            answered[score.query] = Answered(score, target.predicted(score.margin, answer, score.values))
-    return answered
+def _answered(method: Method, target: Target, score: Score, seed: int, text: str) -> Answered:
+    """A score with this seed's answer, as predictions.csv has it."""
+    answer = target.answer_for_seed(score, answer_temperature(method), seed, text)
+    return Answered(score, target.predicted(score.margin, answer, score.values))
 
 
 def _answers(target: Target, truth: str | float | None, answered: Answered) -> Explanation:
@@ -95,55 +83,200 @@ def _answers(target: Target, truth: str | float | None, answered: Answered) -> E
     return answers | {"scores": scores} if scores else answers
 
 
-def _part_margins(method: Method, parts: Sequence[StoredPart], query: Query, seed: int) -> list[Explanation]:
-    margins = []
-    for part, stored_part in zip(method.parts, parts, strict=True):
-        if score := _score_of(stored_part.scores, query, seed):
-            margins.append({"method": part.name, "margin": score.margin})
-    return margins
+# Up to an end mark. A decimal point is none, nor are the three dots that stand for a pause.
+SENTENCE = re.compile(r"\S.*?(?:(?<=[^\s.])(?!\.\.)[.!?]+[\"”»)]*(?=\s|$)| [.!?](?=\s|$)|[。！？]+|$)\s*", re.DOTALL)
+
+
+class _Part(NamedTuple):
+    """One part of a method as it scored one query."""
+
+    method: Method  # with any γ that was chosen
+    task: Task  # with that query alone
+    prepared: Prepared
+
+    @classmethod
+    def of(cls, method: Method, inputs: Inputs, fold: Fold | None, query: Query, seed: int) -> Self:
+        task = inputs.task(fold)
+        queries = [transcript for transcript in task.queries if (transcript.corpus, transcript.id) == query]
+        return cls(
+            inputs.chosen(method, fold), replace(task, queries=queries, repeat=seed), inputs.prepared(method, fold)
+        )
+
+
+def _has_one_prompt(method: Method) -> TypeGuard[InContext]:
+    """Whether a method's score comes from a single prompt."""
+    return isinstance(method, InContext) and not isinstance(method, Ensemble | TaskVector)
+
+
+def _prompt(method: InContext, task: Task, prepared: Prepared, score: Score) -> Explanation:
+    """All that plain Transformers needs to recompute the margin of the task's one query."""
+    prompter = task.model.prompter
+    (question,) = method.questions(task, prepared)
+    run = margin_pass(task.model, question)
+    if run.key.hex() != score.prompt:
+        raise StudyError("Today's da4icl builds another prompt than the one that was scored. Run the study again.")
+    tokens = run.tokens.tolist()
+    cuts = [0, *(anchor + 1 for anchor in question.anchors), len(tokens)]
+    explained: Explanation = {
+        "prompt": ANCHOR_MARK.join(prompter.decode(tokens[start:end]) for start, end in pairwise(cuts)),
+        "token_ids": tokens,
+        "label_token_ids": list(prompter.deciding),
+    }
+    if len(prompter.labels) > 2:  # of two, their deciding tokens say all
+        explained["partings"] = [parting._asdict() for parting in prompter.partings]
+    if method.readout == "states":
+        (by_layer,) = method.values_by_layer(task, prepared, [question])
+        explained |= {"readout": method.readout, "block_scores": by_layer.tolist()}
+    explained |= {"anchoring": None, "gamma": [0.0] * prompter.card.blocks, "mu": None}
+    sources: Sequence[VectorSource | None] = [None] * len(question.demos)
+    if isinstance(method, Anchored):
+        explained |= {"anchoring": method.anchoring, "gamma": list(method.gamma_by_layer(prompter.card.blocks))}
+        if prepared.vectors and question.edits:
+            sources = method.vector_sources(task, prepared, question)
+            explained["mu"] = prepared.vectors.mu.tolist() if method.mu == "support" else None
+    explained["demos"] = [
+        {
+            "id": demo.id,
+            "label": task.by_id[demo.id].label,
+            "criterion": demo.criterion,
+            "anchor": anchor,
+            "vector_of": source.id if source else None,
+            "sub_demos": list(source.sub_demos) if source else [],
+            "sub_token_ids": sub_prompt(task, *source).tokens.tolist() if source else [],
+        }
+        for demo, anchor, source in zip(question.demos, question.anchors, sources, strict=True)
+    ]
+    return explained
+
+
+class _Omissions(NamedTuple):
+    """One query's scores when something is left out."""
+
+    texts: Sequence[Score]  # for each shortened text
+    demos: dict[str, Score]  # by the id of the demo that was left out
+
+
+def _omissions_in_prompt(method: InContext, task: Task, prepared: Prepared, texts: Sequence[str]) -> _Omissions:
+    """The query's scores with each of these texts, and without each of its demos.
+
+    Each demo that stays keeps its edit. All prompts share prefixes, so each costs only what follows the gap.
+    """
+    (whole,) = method.questions(task, prepared)
+    edits = dict(zip(whole.demos, whole.edits, strict=False))
+
+    def shortened(demos: Sequence[Demo], text: str) -> Question:
+        question = question_about(task, replace(whole.query, text=text), whole.seed, demos)
+        moved = tuple(
+            Edit(anchor, edits[demo].change, len(question.tokens) if edits[demo].mu_span else 0)
+            for demo, anchor in zip(demos, question.anchors, strict=True)
+            if demo in edits
+        )
+        return question._replace(edits=moved, zero_shot=whole.zero_shot)
+
+    questions = [shortened(whole.demos, text) for text in texts]
+    for omitted in whole.demos:
+        questions.append(shortened([demo for demo in whole.demos if demo != omitted], whole.query.text))
+    scores = method.model_copy(update={"decode": "margin"}).answer(task, prepared, questions)
+    without_demo = {demo.id: score for demo, score in zip(whole.demos, scores[len(texts) :], strict=True)}
+    return _Omissions(scores[: len(texts)], without_demo)
+
+
+def _omissions(part: _Part, texts: Sequence[str]) -> _Omissions:
+    method, task, prepared = part
+    if isinstance(method, Ensemble):
+        raise StudyError(
+            "An ensemble's votes are drawn, so a change in them shows no influence. Choose another method."
+        )
+    if _has_one_prompt(method):
+        return _omissions_in_prompt(method, task, prepared, texts)
+    # Whatever demos the query had, it keeps.
+    (query,) = task.queries
+    variants = [replace(query, id=str(n), text=text, embedding=None, states=None) for n, text in enumerate(texts)]
+    demos: Chosen = {}
+    for slot, of_slot in prepared.demos.items():
+        if (slot.corpus, slot.id) == (query.corpus, query.id):
+            demos |= {slot._replace(id=variant.id): of_slot for variant in variants}
+    task = with_embeddings(replace(task, queries=variants), method.needs)
+    scores = method.score(task, replace(prepared, demos=demos)).scores
+    return _Omissions([score for score in scores if score.is_for(task.repeat or 0)], {})
+
+
+def _influence(parts: Sequence[_Part], combination: Combination, predicted: str | float) -> Explanation:
+    """For each sentence and demo of the parts' one query: the predicted class's margin without it, less that with it.
+
+    So what speaks for the answer is negative.
+    """
+    task = parts[0].task
+    text = task.queries[0].text
+    sentences = list(SENTENCE.finditer(text))
+    shortened = [(text[: sentence.start()] + text[sentence.end() :]).strip() for sentence in sentences]
+    omissions = [_omissions(part, [text, *shortened]) for part in parts]
+    demos = list(dict.fromkeys(id_ for omitted in omissions for id_ in omitted.demos))
+
+    def numbered(omitted: _Omissions) -> list[Score]:
+        # A part that did not show a demo scores the same without it.
+        scores = [*omitted.texts, *(omitted.demos.get(id_, omitted.texts[0]) for id_ in demos)]
+        return [score._replace(id=str(number)) for number, score in enumerate(scores)]
+
+    scores = combination.apply(task, list(map(numbered, omissions)))
+    whole, *margins = (task.target.lead(score, predicted) for score in scores)
+    changes = iter(margin - whole for margin in margins)
+    return {
+        "influence_on": predicted,
+        "sentence_influence": [{"sentence": match[0].strip(), "influence": next(changes)} for match in sentences],
+        "demo_influence": [{"id": id_, "label": task.by_id[id_].label, "influence": next(changes)} for id_ in demos],
+    }
+
+
+def _part_margins(scored: ScoredMethod, fold: Fold | None, query: Query, seed: int) -> Iterator[Explanation]:
+    for part, inputs in scored.parts:
+        for score in inputs.scores(part, "scores.parquet", seed={seed, ANY_SEED})[fold]:
+            if score.query == query:
+                yield {"method": part.name, "margin": score.margin}
 
 
 def explain(
     id_: str, corpus: str | None = None, name: str | None = None, seed: int = 0, with_influence: bool = False
 ) -> Explanation:
     """All that it takes to recompute one query's score by the method of this name, for one seed."""
-    stored = with_own_code(finished(name, "explaining"))
-    method = stored.method
-    scores = stored.scores()
-    query = _find(dict.fromkeys(score.query for of_fold in scores.values() for score in of_fold), id_, corpus)
-    of_seed = [fold for fold in scores if fold is None or fold.draw in (None, seed)]
-    fold = next((fold for fold in of_seed if _score_of(scores[fold], query, seed)), None)
-    score = _score_of(scores[fold], query, seed)
-    if score is None:
+    study = FinishedStudy.open()
+    settings = study.settings
+    target = settings.prediction_target
+    method = study.method(name, "explaining")
+    # A retrieval of the user's is not run again, so its file may have changed.
+    references = [reference for part in method.parts for reference in (part.use, getattr(part, "anchoring", ""))]
+    method = study.with_own_code(method, map(file_of, filter(is_reference, references)))
+    scored = study.scored(method)
+    scores = {score.query: (fold, score) for _, fold, score in scored.scores([seed])}
+    query = _find(scores or [score.query for *_, score in scored.scores([0])], id_, corpus)
+    if query not in scores:
         raise StudyError(f"{method.name} has no seed {seed}. Seeds count from 0.")
-
-    parts = stored.parts(fold)
-    fitted = [_fitted_for(part, fold, query) for part in parts]
-    first = fitted[0]
-    # In format 1, a fold's job read no other corpus.
-    inputs = (stored.parts(None) if fold and scores[None] else parts)[0].data
-    rows = [row for file in (*inputs.support, *inputs.queries) for row in schemas.read_rows(file)]
-    row = next(row for row in rows if (row["corpus"], row["id"]) == query)
-    answered = _answered(stored, (score for fold in of_seed for score in scores[fold]), rows, seed)
+    fold, score = scores[query]
+    rows = {(row["corpus"], row["id"]): row for row in scored.inputs[0].rows}
+    answered = {
+        other: _answered(method, target, final, seed, rows[other]["text"]) for other, (_, final) in scores.items()
+    }
 
     explained: Explanation = {"corpus": score.corpus, "id": id_, "method": method.name, "seed": seed}
     explained["fold"] = fold.number if fold else None
-    explained |= _readings(score) | _model(stored)
-    explained |= {"note": _note(stored), "labels": list(stored.settings.label_names)}
-    explained |= _answers(first.task.target, truth_of(row, stored.settings), answered[query])
-    explained["person"] = describe_person(row, rows, answered, stored.settings)
-    if isinstance(method, Combines):
-        explained["parts"] = _part_margins(method, parts, query, seed)
-    elif isinstance(first.method, AsksModel):
-        explained |= first.method.explain(first.task, first.prepared, first.task.queries[0], score)
+    explained |= _readings(score) | _model(study.run, method)
+    explained["note"] = " ".join(filter(None, [*caveats_of(method), study.run.get("note")])) or None
+    explained["labels"] = list(settings.label_names)
+    explained |= _answers(target, truth_of(rows[query], settings), answered[query])
+    explained["person"] = describe_person(rows[query], list(rows.values()), answered, settings)
+    if isinstance(method, Blend):
+        explained["parts"] = list(_part_margins(scored, fold, query, seed))
+    if not (with_influence or _has_one_prompt(method)):
+        return explained
+
+    parts = [_Part.of(part, inputs, fold, query, seed) for part, inputs in scored.parts]
+    if _has_one_prompt(chosen := parts[0].method) and not isinstance(method, Blend):
+        explained |= _prompt(chosen, parts[0].task, parts[0].prepared, score)
     if with_influence:
+        if any(isinstance(part, Imported) for part in method.parts):
+            raise StudyError(f"{method.name} rests on imported predictions, so nothing can be left out of it.")
         predicted = explained["predicted"]
         if predicted == UNREADABLE:
-            predicted = first.task.target.predicted(score.margin, None, score.values)
-        explained |= {"influence_on": predicted, **influence(method, fitted, seed, predicted)}
+            predicted = target.predicted(score.margin, None, score.values)
+        explained |= _influence(parts, scored.combination(fold, seed), predicted)
     return explained
-
-
-def show(explained: Explanation) -> None:
-    """Prints an explanation for a person."""
-    print(*explanation_lines(explained), sep="\n")

@@ -5,40 +5,40 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
 
 from da4icl import __version__
 from da4icl.checks import novelty
-from da4icl.checks.common_words import CommonWords
-from da4icl.checks.other_task import SupportWords
-from da4icl.checks.standing import why_no_answers
+from da4icl.checks.novelty import CommonWords, SupportWords, why_no_answers
+from da4icl.config.study import Settings
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError, some
 from da4icl.files import keep_private, private_folder
-from da4icl.measures.single_words import FEWEST_SPEAKERS
-from da4icl.methods.abilities import Portable, Trains
-from da4icl.methods.base import Method
-from da4icl.methods.fitting.mixing import mixing_of
+from da4icl.measures.effects import FEWEST_SPEAKERS
+from da4icl.methods.base import Method, Portable
+from da4icl.methods.baselines import Baseline
+from da4icl.methods.imported import Imported
 from da4icl.methods.registry import METHODS
-from da4icl.pipeline.storage import exported, results_folder, schemas
-from da4icl.pipeline.storage.finished import Finished
-from da4icl.pipeline.storage.history import Run
-from da4icl.pipeline.storage.stored_run import finished, reading_of
-from da4icl.report.model_card import model_card
+from da4icl.methods.trained import Trained
+from da4icl.report.pages import model_card
 from da4icl.report.wording import listed
 from da4icl.settings import Reading
+from da4icl.study import export as export_format
+from da4icl.study import results_folder
+from da4icl.study.finished import FinishedStudy
+from da4icl.study.history import Run
 
 
-def _why_not_portable(part: Method) -> str:
-    """The rest of a sentence that begins with the part's name."""
-    needs = part.needs
-    if part.code_files:
-        return f"runs your own code in {part.code_files[0]}, and an export holds no code"
-    if isinstance(part, Trains):
-        return "is a fine-tuned network, whose weights can memorise transcripts"
-    if needs.predictions_file or not needs.words:
+def _why_not_portable(part: Method) -> str | None:
+    """The rest of a sentence that begins with the part's name, if it cannot be exported."""
+    if isinstance(part, Imported | Baseline):
         return "has learned nothing from the words"
-    if needs.main_index and needs.main_index.pairs:
+    if isinstance(part, Portable):
+        return None
+    if part.files:
+        return f"runs your own code in {part.files[0]}, and an export holds no code"
+    if isinstance(part, Trained):
+        return "is a fine-tuned network, whose weights can memorise transcripts"
+    if part.needs.demos and part.needs.demos.pairs:
         return "puts support transcripts into every prompt, so it cannot work without them"
     return "fits no weights of its own"
 
@@ -48,21 +48,21 @@ def _holds_rare_terms(part: Method) -> bool:
 
 
 def _can_be_exported(method: Method) -> bool:
-    return all(part.is_portable and not _holds_rare_terms(part) for part in method.parts)
+    return not any(_why_not_portable(part) or _holds_rare_terms(part) for part in method.parts)
 
 
-def _check(stored: Finished, folder: Path) -> None:
-    name = stored.method.name
-    able = [method.name for method in stored.settings.methods if _can_be_exported(method)]
+def _check(method: Method, settings: Settings, folder: Path) -> None:
+    name = method.name
+    able = [other.name for other in settings.methods if _can_be_exported(other)]
     choice = f" Or choose with --method: {some(able)}." if able else ""
-    for part in stored.method.parts:
-        if not part.is_portable:
-            kinds = listed(use for use, (kind, _) in METHODS.items() if kind.is_portable)
+    for part in method.parts:
+        if why := _why_not_portable(part):
+            kinds = listed(use for use, (kind, _) in METHODS.items() if hasattr(kind, "discloses"))
             raise StudyError(
-                f"{name} cannot be exported: {part.name} {_why_not_portable(part)}. Only {kinds} can, and their "
+                f"{name} cannot be exported: {part.name} {why}. Only {kinds} can, and their "
                 f"blends, such as `recipe`. Add one to the study's methods, and run it.{choice}"
             )
-    if any(map(_holds_rare_terms, stored.method.parts)):
+    if any(map(_holds_rare_terms, method.parts)):
         raise StudyError(
             f"{name} cannot be exported: its TF-IDF uses rare words, which would reveal what single people said. Write "
             f"`{{use: tfidf, min_people: {FEWEST_SPEAKERS}}}` in place of `tfidf`, or use the built-in `recipe`, and "
@@ -100,24 +100,22 @@ def _new_folder(folder: Path) -> Iterator[Path]:
 def export(folder: Path, name: str | None = None) -> list[str]:
     """Writes the method of this name, or the study's default one, to the folder. Returns lines for the user."""
     folder = Path(folder).expanduser()
-    stored = finished(name)
-    _check(stored, folder)
-    method = stored.method
-    note = stored.run.get("note")
-    parts = stored.parts(None)
-    fitted = [part.fitted(None) for part in parts]
-    task = fitted[0].task
-    support = [row for row in schemas.read_rows(parts[0].data.support[0]) if row["id"] in task.by_id]
-    mixing = mixing_of(task, method, [part.held_out for part in fitted])
-    reading, recogniser = reading_of(stored)
+    study = FinishedStudy.open()
+    method = study.method(name)
+    _check(method, study.settings, folder)
+    scored = study.scored(method)
+    fitted = scored.fitted()
+    setups = [part.setup.model_copy(update={"model": _with_absolute_path(part.setup.model)}) for part in fitted.parts]
+    task = fitted.parts[0].task
+    support = [
+        row for row in scored.inputs[0].rows if row["corpus"] == study.settings.support and row["id"] in task.by_id
+    ]
+    note = study.run.get("note")
+    reading, recogniser = study.reading()
     shown = Run(results_folder.RESULTS, "the last run")
     metrics = shown.table("metrics")
-    setups = [part.data.setup for part in parts]
-    manifest = exported.Export(
+    manifest = export_format.Export(
         da4icl=__version__,
-        method=method.model_dump(mode="json"),
-        setups=[setup.model_copy(update={"model": _with_absolute_path(setup.model)}) for setup in setups],
-        calibration=mixing.calibration._asdict() if mixing.calibration else None,
         reading=_without_study_files(reading),
         recogniser=_with_absolute_path(recogniser),
         usual_words=novelty.usual_words(transcript.text for transcript in task.support),
@@ -126,14 +124,13 @@ def export(folder: Path, name: str | None = None) -> list[str]:
         is_synthetic=bool(note),
         why_no_answers=why_no_answers(method.name, task.target, metrics, shown.table("predictions")),
     )
-    arrays = [cast(Portable, part.method).portable(part.task, part.prepared) for part in fitted]
-    models = [setup.model for setup in manifest.setups if setup.model]
-    card = model_card(method, stored.settings, support, metrics, models, note)
+    models = [setup.model for setup in setups if setup.model]
+    card = model_card(method, study.settings, support, metrics, models, note)
     with _new_folder(folder) as new:
-        exported.write(new, manifest, arrays, mixing.matrix, card, CommonWords.of(SupportWords(support)))
+        export_format.write(new, manifest, fitted.with_setups(setups), CommonWords.of(SupportWords(support)), card)
     return [
         f"Wrote {method.name} to {folder}. Use it with `da4icl predict PATH --from {folder}`.",
-        f"Before you share it, read in {folder / exported.CARD} what can still be learned from it.",
+        f"Before you share it, read in {folder / export_format.CARD} what can still be learned from it.",
         *([f"{manifest.why_no_answers} So it gives margins, and no answers."] if manifest.why_no_answers else []),
         *(f"It needs the model in {model.name}, which is not copied." for model in models if model.is_folder),
     ]

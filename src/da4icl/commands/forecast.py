@@ -1,28 +1,43 @@
 """What a run would take, and whether its models fit, for `da4icl check`."""
 
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Iterator
+from itertools import starmap
 from typing import NamedTuple
 
-from da4icl.checks.sizes import ModelSizes, Sizes
 from da4icl.corpus.audio.recordings import hours
-from da4icl.engine.lock import LockedModel
-from da4icl.engine.quantizing import ways_to_shrink
+from da4icl.engine.loading import ways_to_shrink
+from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError
-from da4icl.pipeline.job_settings import JobSettings
-from da4icl.pipeline.plan import costs
-from da4icl.pipeline.plan.jobs import Plan
-from da4icl.pipeline.plan.node import Node
-from da4icl.pipeline.storage import doctor_cache
+from da4icl.fitting.models import Setup
+from da4icl.study.cluster import minutes, speed_on_cluster
+from da4icl.study.estimates import (
+    GPU_SPEED,
+    ModelSizes,
+    Sizes,
+    Speed,
+    cpu_speed,
+    device_bytes,
+    disk_bytes,
+    job_seconds,
+    job_tokens,
+    measurement,
+    size_in_words,
+)
+from da4icl.study.keys import Job, jobs_of
+from da4icl.study.study import Study
 
 SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60}
+START_SECONDS = 15  # of a model job
+TOO_LONG_HERE = 86400  # seconds; a machine with `sbatch` that would take longer is taken for a login node
 
 
 class Device(NamedTuple):
-    """Where a job would run, seen from this machine."""
+    """Where a job would run."""
 
     name: str
-    memory: int  # 0 for a GPU that is elsewhere
-    speed: costs.Speed
+    memory: int  # 0 where that is not known
+    speed: Speed
 
 
 def duration(seconds: float) -> str:
@@ -33,89 +48,87 @@ def duration(seconds: float) -> str:
     return "under 2 minutes"
 
 
-def _device_here(setup: JobSettings) -> Device:
+def _device(setup: Setup, cluster: bool) -> Device:
+    """The device that `da4icl doctor` measured the model on, or else a guess at the cluster's or this machine's."""
     from da4icl.engine import devices
 
+    if measured := measurement(setup.model, cluster):
+        speed = GPU_SPEED._replace(tokens_per_second=measured.tokens_per_second)
+        return Device(measured.device, measured.device_memory, speed)
+    if cluster:
+        return Device("a node's CPUs" if setup.device == "cpu" else "a GPU", 0, speed_on_cluster(setup))
     try:
         device = devices.pick_device(setup.device)
     except StudyError:
-        return Device(setup.device, 0, costs.GPU_SPEED)
-    speed = costs.cpu_speed(devices.allowed_cpus(setup.threads)) if device.type == "cpu" else costs.GPU_SPEED
+        return Device(setup.device, 0, GPU_SPEED)
+    speed = cpu_speed(devices.allowed_cpus(setup.threads)) if device.type == "cpu" else GPU_SPEED
     return Device(devices.device_name(device), devices.total_memory(device), speed)
 
 
-def _speed_of(node: Node) -> tuple[costs.Speed, str]:
-    """The speed that is assumed for a model job, and the grounds for that in words."""
-    setup = node.params["setup"]
-    measured = doctor_cache.nearest(setup.model)
-    if measured and node.stage != "transcribe":
-        rate = measured.tokens_per_second
-        grounds = f"the {rate:,.0f} tokens a second that `da4icl doctor` measured on {measured.device}"
-        return costs.GPU_SPEED._replace(tokens_per_second=rate), grounds
-    device = _device_here(setup)
-    if node.stage == "transcribe":
-        return device.speed, f"a cautious guess of the recogniser's speed on {device.name}"
-    teraflops = device.speed.flops / 1e12
-    return device.speed, f"an estimated {teraflops:.2g} TFLOP/s on {device.name}, which `da4icl doctor` would measure"
+def _grounds(job: Job, device: Device) -> str:
+    """What the speed of a model job rests on."""
+    if job.rule == "transcribe":
+        return f"a cautious guess of the recogniser's speed on {device.name}"
+    if rate := device.speed.tokens_per_second:
+        return f"the {rate:,.0f} tokens a second that `da4icl doctor` measured on {device.name}"
+    return f"an estimated {device.speed.flops / 1e12:.2g} TFLOP/s on {device.name}, which `da4icl doctor` would measure"
 
 
-def _time_line(model_jobs: Sequence[Node], sizes: Sizes, fitting_seconds: float) -> str:
-    seconds = fitting_seconds
-    all_grounds = []
-    for node in model_jobs:
-        speed, grounds = _speed_of(node)
-        seconds += costs.START_SECONDS + costs.model_seconds(node, sizes, speed)
-        if grounds not in all_grounds:
-            all_grounds.append(grounds)
-    return f"  time    {duration(seconds)}, less those savings, at {', and '.join(all_grounds)}"
-
-
-def _memory_lines(setup: JobSettings, model: LockedModel, sizes: ModelSizes) -> Iterator[str]:
-    if measured := doctor_cache.nearest(model):
-        model = measured.model
-        device, memory = measured.device, measured.device_memory
+def _memory_lines(setup: Setup, model: LockedModel, sizes: ModelSizes, device: Device) -> Iterator[str]:
+    needed = device_bytes(sizes, model, on_cpu="cpu" in (device.name, setup.device))
+    yield f"  memory  {size_in_words(needed)} for {model.name} in {model.precision}, with the longest prompt"
+    if not device.memory:
+        yield "          `da4icl doctor` says whether that fits where it will run"
+    elif needed <= device.memory:
+        yield f"          that fits the {size_in_words(device.memory)} of {device.name}"
     else:
-        device, memory, _ = _device_here(setup)
-    needed = costs.device_bytes(sizes, model, on_cpu=device == "cpu")
-    yield f"  memory  {costs.size_of(needed)} for {model.name} in {model.precision}, with the longest prompt"
-    if not memory:
-        yield f"          there is no {device} here; `da4icl doctor` says whether that fits where it will run"
-    elif needed <= memory:
-        yield f"          that fits the {costs.size_of(memory)} of {device}"
-    else:
-        ways = ways_to_shrink(model.dtype, model.quantize != "none" or bool(sizes["card"]["stored_bits"]))
+        ways = ways_to_shrink(model.dtype, model.quantize != "none" or bool(sizes.card.stored_bits))
         remedy = f"try {ways}, or max_transcript_tokens"
-        yield f"          that does NOT fit the {costs.size_of(memory)} of {device}; {remedy}"
+        yield f"          that does NOT fit the {size_in_words(device.memory)} of {device.name}; {remedy}"
 
 
 def _prompt_line(sizes: ModelSizes) -> str:
-    context = sizes["card"]["context"]
-    verdict = "may NOT fit" if context and sizes["longest"] > context else "fits"
+    context = sizes.card.context
+    verdict = "may NOT fit" if context and sizes.longest > context else "fits"
     room = f"{context:,}" if context else "any length"
-    return f"  prompt  {sizes['longest']:,} tokens at most, which {verdict} its context of {room}"
+    return f"  prompt  {sizes.longest:,} tokens at most, which {verdict} its context of {room}"
 
 
-def forecast(plan: Plan, sizes: Sizes) -> Iterator[str]:
-    """The lines that say what the plan's unfinished jobs would take."""
-    model_jobs = [node for node in plan.nodes.values() if node.loads_model]
-    unfinished = [node for node in plan.nodes.values() if not node.artifact.is_done]
-    waiting = [node for node in unfinished if node.loads_model]
-    tokens = sum(costs.tokens(node, sizes) for node in waiting)
-    yield "A run would take, roughly:"
-    yield (
-        f"  tokens  {tokens:,} in {len(waiting)} of {len(model_jobs)} model jobs, "
-        "less what prefix reuse and the memo save"
-    )
-    fitting = [node for node in unfinished if node.work]
-    fitting_seconds = sum(costs.fitting_seconds(node, sizes) for node in fitting)
-    if fits := sum(costs.fits(node, sizes) for node in fitting):
-        yield f"  fits    {fits:,} regressions on the CPU, which take {duration(fitting_seconds)}"
-    if audio := sum(sizes.get("audio_seconds", {}).values()):
-        yield f"  audio   {hours(audio)} to transcribe; the other figures leave out the words of those recordings"
+def _forecast(study: Study, sizes: Sizes, cluster: bool) -> tuple[list[str], bool]:
+    """The lines for the study's unfinished jobs, and whether those are within the machine's reach."""
+    jobs = [job for job in jobs_of(study) if "setup" in job.settings]
+    unfinished = [job for job in jobs if not job.artifact.is_done]
+    waiting = [job for job in unfinished if job.loads_model]
+    total = sum(job_tokens(job, sizes) for job in waiting)
+    model_jobs = sum(job.loads_model for job in jobs)
+    lines = [f"  tokens  {total:,} in {len(waiting)} of {model_jobs} model jobs, less what the cache has"]
+    if audio := sum(sizes.audio_seconds.values()):
+        lines.append(
+            f"  audio   {hours(audio)} to transcribe; the other figures leave out the words of those recordings"
+        )
+
+    devices = {job: _device(job.settings["setup"], cluster) for job in waiting}
+    time = sum(START_SECONDS + job_seconds(job, sizes, device.speed) for job, device in devices.items())
+    time += sum(job_seconds(job, sizes, GPU_SPEED) for job in unfinished if job.rule == "linear")
     if waiting:
-        yield _time_line(waiting, sizes, fitting_seconds)
-    language_models = {setup.model: setup for setup in plan.setups.values() if setup.model and setup.prompt}
-    for model, setup in language_models.items():
-        yield from _memory_lines(setup, model, sizes["models"][model.name])
-        yield _prompt_line(sizes["models"][model.name])
-    yield f"  disk    {costs.size_of(costs.disk_bytes(waiting, sizes))}, besides the model's download"
+        grounds = dict.fromkeys(starmap(_grounds, devices.items()))
+        lines.append(f"  time    {duration(time)}, at {', and '.join(grounds)}")
+    if waiting and cluster:
+        longest = max(minutes(job, sizes) for job in waiting)
+        lines.append(f"  limit   {longest} minutes for the longest job; one that runs out goes on from the cache")
+
+    for setup in dict.fromkeys(study.language_models().values()):
+        if setup.model and (of_model := sizes.of_model(setup)):
+            lines += [*_memory_lines(setup, setup.model, of_model, _device(setup, cluster)), _prompt_line(of_model)]
+    lines.append(f"  disk    {size_in_words(disk_bytes(waiting, sizes))}, besides the model's download")
+    return lines, time < TOO_LONG_HERE and not any("does NOT fit" in line for line in lines)
+
+
+def forecast(study: Study, sizes: Sizes, slurm: bool) -> list[str]:
+    """What a run would take here. With `slurm`, or on what seems to be a login node, what it would on the cluster."""
+    if not slurm:
+        lines, is_within_reach = _forecast(study, sizes, cluster=False)
+        if is_within_reach or not shutil.which("sbatch"):
+            return ["A run would take, roughly:", *lines]
+    lines, _ = _forecast(Study.of(study.settings, ModelLock(), cluster=True), sizes, cluster=True)
+    return ["On the cluster, `da4icl run --slurm` would take, roughly:", *lines]

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Literal
 
 import yaml
 
+from da4icl.commands.run import BUNDLED
 from da4icl.config.loading import CONFIG
 from da4icl.config.yaml_file import FOUND
 from da4icl.errors import StudyError
 from da4icl.hashing import PACKAGE
-from da4icl.pipeline.bundled import BUNDLED
 from da4icl.settings import ANY_TASK, AudioSettings, Label, fill
 
 if TYPE_CHECKING:
@@ -27,7 +27,19 @@ IGNORE = """# These hold transcripts, or what is made from them.
 /.snakemake/
 /data/
 """
+SNAKEFILE = '''# Runs this study with `snakemake --cores 1 --resources gpu=1`. A target goes before those options.
+import da4icl
 
+
+include: da4icl.SNAKEFILE
+
+
+rule study:
+    """The study's results. Add the outputs of your own rules here."""
+    default_target: True
+    input:
+        rules.all.input,
+'''
 
 Kind = Literal["study", "example", "paper", "cohort"]
 
@@ -141,6 +153,7 @@ def init_study(folder: Path, kind: Kind, cohort: Path | None = None, label_file:
     (folder / CONFIG).write_text(config, encoding="utf-8")
     if kind == "example":
         shutil.copytree(BUNDLED / "examples", folder / "examples", ignore=shutil.ignore_patterns("__pycache__"))
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text(IGNORE, encoding="utf-8")
+    for name, text in {".gitignore": IGNORE, "Snakefile": SNAKEFILE}.items():
+        if not (folder / name).exists():
+            (folder / name).write_text(text, encoding="utf-8")
     return lines

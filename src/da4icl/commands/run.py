@@ -10,18 +10,24 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from da4icl.commands.run_progress import Bars
 from da4icl.errors import StudyError
-from da4icl.pipeline import run_state
-from da4icl.pipeline.bundled import BUNDLED, SNAKEFILE
+from da4icl.hashing import PACKAGE
+from da4icl.study import run_state
+
+# A wheel carries the workflow inside the package, and a clone has it at its top.
+BUNDLED = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parents[1]
+SNAKEFILE = str(BUNDLED / "Snakefile")
 
 LOG = Path("logs/snakemake.log")
 RUN_RECORD = Path("results/run.json")
 LAST_LINES = 30
+SUBMITTED = re.compile(r"SLURM jobid (\d+) \(log: .*slurm_logs/rule_(\w+)")  # in the log of the SLURM plugin
 # With these, Snakemake runs no job, and what it prints is what was asked for.
 ONLY_LOOKING = frozenset(
     "-n --dry-run --dryrun --dag --rulegraph --filegraph --d3dag -S --summary -D --detailed-summary --report --unlock "
@@ -46,13 +52,10 @@ def _is_only_looking(arguments: Sequence[str]) -> bool:
 def _command(user_arguments: Sequence[str], slurm: bool) -> list[str]:
     """Snakemake's command line: our defaults, and then the user's arguments."""
     arguments = list(user_arguments)
-    module = "snakemake"
     defaults = []
     if slurm:
         defaults += ["--profile", str(BUNDLED / "profiles" / "slurm")]
     elif not _has_flag(arguments, "--profile", "--executor", "-e"):
-        if not _is_only_looking(arguments):
-            module = run_state.LAUNCHER
         if "--resources" not in arguments:
             defaults += ["--resources", "gpu=1"]
         elif not any(argument.startswith("gpu=") for argument in arguments):
@@ -60,7 +63,7 @@ def _command(user_arguments: Sequence[str], slurm: bool) -> list[str]:
         if not _has_flag(arguments, "--cores", "-c", "--jobs", "-j"):
             defaults += ["--cores", "1"]
     # -P, so that no file of the study's hides a module
-    return [sys.executable, "-P", "-m", module, *defaults, "--snakefile", SNAKEFILE, *arguments]
+    return [sys.executable, "-P", "-m", "snakemake", *defaults, "--snakefile", SNAKEFILE, *arguments]
 
 
 def _check_config(arguments: Sequence[str]) -> None:
@@ -79,19 +82,28 @@ def _start(command: Sequence[str], log: IO[bytes] | None = None) -> subprocess.P
     return snakemake
 
 
-def _watch(command: Sequence[str], verbose: bool) -> bool:
-    """Runs Snakemake, and shows its log or the jobs' bars. Gives whether it succeeded."""
-    from da4icl.commands.bars import Bars
+def _worth_showing(log: str) -> Iterator[str]:
+    """The lines of Snakemake's log that are shown without --verbose."""
+    for line in log.splitlines():
+        if line.startswith(run_state.CHANGED):
+            yield line
+        elif submitted := SUBMITTED.search(line):
+            yield f"SLURM job {submitted[1]} is {submitted[2]}."
 
-    with LOG.open("wb") as log, LOG.open(encoding="utf-8", errors="replace") as log_so_far, Bars() as bars:
+
+def _watch(command: Sequence[str], slurm: bool, verbose: bool) -> bool:
+    """Runs Snakemake, and shows its log or the jobs' bars. Gives whether it succeeded."""
+    with LOG.open("wb") as log, LOG.open(encoding="utf-8", errors="replace") as log_so_far, Bars(slurm) as bars:
         snakemake = _start(command, log)
         while snakemake.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 snakemake.wait(0.25)
             if verbose:
                 print(log_so_far.read(), end="", file=sys.stderr, flush=True)
-            else:
-                bars.follow()
+                continue
+            for line in _worth_showing(log_so_far.read()):
+                bars.say(line)
+            bars.follow()
     return snakemake.returncode == 0
 
 
@@ -104,13 +116,11 @@ def _last_words() -> list[str]:
 
 def _cause(is_log_shown: bool) -> str:
     """Why the run failed."""
-    from da4icl.pipeline.storage.results_folder import earlier_results
-
     lines = run_state.errors()
     if not lines and not is_log_shown:
         lines = _last_words()
     cause = "\n".join(lines)
-    return f"{cause}{earlier_results()}\nSnakemake's log is {LOG}.".strip()
+    return f"{cause}{run_state.earlier_results()}\nSnakemake's log is {LOG}.".strip()
 
 
 def _repeat_earlier_warnings() -> None:
@@ -138,11 +148,10 @@ def run(arguments: list[str], slurm: bool, verbose: bool, summary: bool = True) 
         run_state.forget_errors()
         shutil.rmtree(run_state.PROGRESS, ignore_errors=True)
         run_state.PROGRESS.mkdir(parents=True)
-        has_succeeded = _watch(command, verbose)
-        # With a target of one's own, results/ may still show other settings, and then there is no summary.
-        if has_succeeded and summary and run_state.SUMMARY.exists():
+        has_succeeded = _watch(command, slurm, verbose)
+        if has_succeeded and summary and run_state.has_results():
             _repeat_earlier_warnings()
-            print(run_state.SUMMARY.read_text(encoding="utf-8"), end="")
+            print(run_state.summary(), end="")
         shutil.rmtree(run_state.PROGRESS, ignore_errors=True)
         if not has_succeeded:
             if not run_state.errors():

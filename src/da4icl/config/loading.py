@@ -10,9 +10,9 @@ from da4icl.config.method_entries import read_methods, unsuited
 from da4icl.config.study import Settings, are_the_papers
 from da4icl.config.yaml_file import read_yaml
 from da4icl.errors import StudyError, suggest
-from da4icl.measures.vocabulary import Vocabulary
-from da4icl.methods.abilities import Combines
+from da4icl.measures.word_lists import Vocabulary
 from da4icl.methods.base import Method
+from da4icl.methods.blend import Blend
 from da4icl.settings.columns import USUAL, Columns
 from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING, Anchoring
 from da4icl.settings.study import ANY_TASK, CorpusSettings, Reading
@@ -45,7 +45,7 @@ def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[st
 
 def _is_calibrated(method: Method, settings: Settings) -> bool:
     """A blend always is: its scores have a mean of 0, which with uneven classes lies inside the larger one."""
-    return settings.prediction_target.can_be_calibrated and (method.calibrate or isinstance(method, Combines))
+    return settings.prediction_target.can_be_calibrated and (method.calibrate or isinstance(method, Blend))
 
 
 def _with_suitable_prompt(settings: Settings) -> Settings:

@@ -9,13 +9,16 @@ from pydantic import ValidationError
 
 from da4icl.config.study import Settings
 from da4icl.errors import StudyError, repeated, some, suggest
-from da4icl.methods.abilities import ChecksEntry, Combines, shown
-from da4icl.methods.base import Method
+from da4icl.methods.base import Method, shown
+from da4icl.methods.blend import Blend
+from da4icl.methods.demos import DCR_PAIRS
+from da4icl.methods.imported import Imported
+from da4icl.methods.in_context import InContext
 from da4icl.methods.own import own_class, own_defaults
 from da4icl.methods.registry import METHODS
-from da4icl.own_code.loading import is_reference, load
 from da4icl.settings import MAJORITY, ModelSettings
 from da4icl.settings.types import MOST, complaints
+from da4icl.user_code import is_reference, load
 
 
 def _checked_sweep(sweep: Any, written: dict[str, Any], place: str) -> dict[str, list[Any]]:
@@ -44,6 +47,31 @@ def _kind(use: str, place: str, stated: Collection[str]) -> tuple[type[Method], 
     return kind, {key: value for key, value in own_defaults(kind).items() if key not in stated}
 
 
+def _with_valid_pairs(method: InContext, keys: Collection[str], place: str) -> InContext:
+    """The method with DCR's number of pairs, if it has no other retrieval. Its entry may not give another number."""
+    if {method.retrieval, getattr(method, "sub_retrieval", "dcr")} != {"dcr"}:
+        return method
+    if "pairs" in keys and method.pairs != DCR_PAIRS:
+        raise ValueError(f"{place}.pairs: DCR always gives four pairs. Remove it, or change retrieval.")
+    return method.model_copy(update={"pairs": DCR_PAIRS})
+
+
+def _with_valid_readout(method: InContext, keys: Collection[str], place: str) -> InContext:
+    """The method without those of the study's defaults that cannot hold for it. Its entry's own are refused."""
+    if method.readout == "labels":
+        return method
+    if type(method).fit is not InContext.fit or type(method).score is not InContext.score:
+        if "readout" in keys:
+            raise ValueError(
+                f"{place}.readout: {method.use} has no readout of states. Remove it, or use da4icl, icl-zero, icl-dcr, "
+                "icl-semantic or icl-random."
+            )
+        return method.model_copy(update={"readout": "labels"})
+    if method.decode == "generate" and "decode" in keys:
+        raise ValueError(f"{place}.decode: with `readout: states` no text is generated. Remove one of the two.")
+    return method.model_copy(update={"decode": "margin", "temperature": 0.0})
+
+
 def expand(entry: Any, defaults: dict[str, Any], place: str, stated: Collection[str] = ()) -> list[Method]:
     """The methods that one entry of `methods` stands for: one, or one for each point of its sweep.
 
@@ -64,11 +92,15 @@ def expand(entry: Any, defaults: dict[str, Any], place: str, stated: Collection[
             method = kind.model_validate({"name": use} | inherited | preset | entered)
         except ValidationError as error:
             raise ValueError("\n".join(complaints(error, place))) from None
-        if isinstance(method, ChecksEntry):
-            try:
-                method = method.as_entered(entered, preset, is_renamed=method.name != use or bool(sweep))
-            except ValueError as error:
-                raise ValueError(f"{place}{error}") from None
+        if isinstance(method, InContext):
+            method = _with_valid_readout(_with_valid_pairs(method, entered, place), entered, place)
+        # The plain methods differ in nothing but their presets.
+        is_altered = type(method) is InContext and any(getattr(method, key) != preset[key] for key in preset)
+        if is_altered and method.name == use and not sweep:
+            raise ValueError(f"{place}: with these settings it is no longer {use}. Give it a name of its own.")
+        if isinstance(method, Blend):  # which has no more seeds than each of its parts
+            seeds = [part.seeds for part in method.parts if part.needs.seeds]
+            method = method.model_copy(update={"seeds": min([method.seeds, *seeds])})
         if sweep:
             swept = ",".join(f"{key}={shown(getattr(method, key))}" for key in sweep)
             method = method.model_copy(update={"name": f"{method.name}[{swept}]"})
@@ -95,7 +127,7 @@ def _use(entry: Any) -> str:
 
 def _is_blend(entry: Any) -> bool:
     """Whether an entry is of a method that combines others."""
-    return _use(entry) in METHODS and issubclass(METHODS[_use(entry)][0], Combines)
+    return _use(entry) in METHODS and METHODS[_use(entry)][0] is Blend
 
 
 class _EntryReader:
@@ -188,7 +220,7 @@ def unsuited(methods: Sequence[Method], settings: Settings) -> Iterator[str]:
             f"methods: {some(refused, 8)} can only choose among classes, and target is {settings.quantity}. "
             f"For a number, choose from: {', '.join(able)}; or set `estimates_numbers = True` in a class of your own."
         )
-    imported = dict.fromkeys(part.name for part in parts if part.needs.predictions_file)
+    imported = dict.fromkeys(part.name for part in parts if isinstance(part, Imported))
     if settings.redraw_folds and imported:
         yield (
             f"redraw_folds: the scores of {some(imported, 8)} are imported, so they cannot be made again in other "

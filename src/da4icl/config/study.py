@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SerializeAsAny, ValidationError, field_validator, model_validator
 
 from da4icl.errors import repeated, suggest
-from da4icl.measures.vocabulary import Vocabulary
-from da4icl.methods.abilities import answer_temperature
-from da4icl.methods.base import Method
+from da4icl.measures.word_lists import Vocabulary
+from da4icl.methods.base import Method, OnModel
+from da4icl.methods.bert import Bert
+from da4icl.methods.in_context import answer_temperature
 from da4icl.reserved_names import MAJORITY
 from da4icl.settings.columns import NOT_MEASURED, USUAL, Columns
 from da4icl.settings.defaults import Anchoring
@@ -264,9 +265,11 @@ class Settings(Vocabulary, Anchoring, Reading):
             return True
         return not scores_only and not method.calibrate and answer_temperature(method) > 0
 
-    def model_of(self, method: Method) -> ModelSettings:
-        """The language model of a method: its own, or else the study's."""
-        return method.needs.own_model or self.model
+    def model_of(self, part: Method) -> ModelSettings | None:
+        """The model that a part of a method runs: a language model, its own or else the study's, or an encoder."""
+        if isinstance(part, OnModel):
+            return part.model or self.model
+        return ModelSettings(name=part.encoder, dtype="float32") if isinstance(part, Bert) else None
 
     def default_method(self, purpose: Purpose, otherwise: str | None = None) -> str:
         """The name of the method that is meant where none is named. The last resort is the study's first."""

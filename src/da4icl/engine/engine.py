@@ -12,15 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from da4icl.engine.memo import COMPUTING, Cache, Memo, installed, memo_name
-from da4icl.engine.memo import VERSION as VERSION
-from da4icl.engine.passes import Floats, Pass, Read
+from da4icl.engine.cache import COMPUTING, ArrayStore, Cache, installed, store_name
+from da4icl.engine.passes import Floats, Pass, Read, size_of, walk
 from da4icl.engine.progress import Progress
-from da4icl.engine.tree import size_of, walk
 from da4icl.hashing import digest
 
 if TYPE_CHECKING:
-    from da4icl.engine.running.runner import Runner
+    from da4icl.engine.runner import Runner
 
 REUSE_CHECK = b"reuse is exact".ljust(16)  # in the memo key of the verdict
 # Held while a network runs. Its hooks and adapters, torch's random numbers and its choice of attention are all shared
@@ -50,14 +48,14 @@ class Engine:
         self._runner: Runner | None = None
         self._held: dict[bytes, Floats] = {}
         cache = memo if isinstance(memo, Cache) else Cache(memo)
-        self.memo = cache.memo(memo_name(identity))
-        self.costs_cold: dict[bytes, int] = {}  # by key, the tokens that each pass would cost with an empty memo
-        self.accounts = {"": self.costs_cold}  # the same, for each account that was charged
+        self.memo = cache.memo(store_name(identity))
+        self._asked: dict[str, dict[bytes, int]] = defaultdict(dict)  # by caller, the tokens of each pass
+        self._caller = ""
 
     @property
-    def tokens_cold(self) -> int:
-        """The tokens that the passes so far would have cost with an empty memo."""
-        return sum(self.costs_cold.values())
+    def tokens_asked(self) -> dict[str, int]:
+        """For each name given to `counting`, the tokens that its passes would take alone and with an empty cache."""
+        return {caller: sum(passes.values()) for caller, passes in self._asked.items()}
 
     @property
     def tokens(self) -> int:
@@ -72,8 +70,9 @@ class Engine:
     def run(self, passes: Sequence[Pass]) -> list[list[Floats]]:
         """For each pass, the values of its reads."""
         distinct = _merge(passes)
-        for step in walk(run for run in distinct if run.key not in self.costs_cold):
-            self.costs_cold[step.run.key] = step.size
+        asked = self._asked[self._caller]
+        for step in walk(run for run in distinct if run.key not in asked):
+            asked[step.run.key] = step.size
         known = self._answer(distinct)
         return [[known[run.read_key(read)] for read in run.reads] for run in passes]
 
@@ -88,14 +87,14 @@ class Engine:
             self._held = held_before
 
     @contextmanager
-    def charging(self, account: str) -> Iterator[None]:
-        """Counts the costs of the passes within on an account of their own, as if nothing else ran."""
-        outer_costs = self.costs_cold
-        self.costs_cold = self.accounts.setdefault(account, {})
+    def counting(self, caller: str) -> Iterator[None]:
+        """Counts the passes within as this caller's."""
+        outer = self._caller
+        self._caller = caller
         try:
             yield
         finally:
-            self.costs_cold = outer_costs
+            self._caller = outer
 
     @contextmanager
     def lending(self) -> Iterator[Any]:
@@ -144,7 +143,7 @@ class Engine:
     def _start_runner(self, sample: Pass) -> Runner:
         """A runner with the fastest kernel that reuses a prefix of the sample exactly, or else with no reuse."""
         from da4icl.engine.devices import device_name, keep_freed_memory
-        from da4icl.engine.running.runner import Runner
+        from da4icl.engine.runner import Runner
 
         runner = Runner(self._loaded_model())
         keep_freed_memory()
@@ -163,7 +162,7 @@ class Engine:
         # The verdict holds for one kernel, on one kind of device, under one version of the libraries.
         conditions = runner.kernel.__name__, self.memo.device, sorted(installed(*COMPUTING))
         key = digest([REUSE_CHECK.hex(), conditions])[:16].encode()
-        verdict = Memo(self.memo.folder).find({key}).get(key)
+        verdict = ArrayStore(self.memo.folder).find({key}).get(key)
         if verdict is None:
             verdict = np.array([runner.reuse_is_exact(sample)], np.float32)
             self.memo.add(key, verdict)

@@ -1,7 +1,9 @@
 """From an estimator's parameters, texts and labels to a study's settings and rows."""
 
+import inspect
 import os
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,10 @@ from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.record import Record
 from da4icl.corpus.standalone import read_new
 from da4icl.errors import StudyError, some
-from da4icl.estimators.own_code import with_files_in, with_references
-from da4icl.pipeline.storage.artifacts import ARTIFACTS, MEMO
+from da4icl.methods.base import OnModel
 from da4icl.settings import Reading, label_key
+from da4icl.study.artifacts import ARTIFACTS, CACHE
+from da4icl.user_code import Address, address_of, file_of, is_reference, reference_to
 
 SUPPORT = "support"
 QUERIES = "X"
@@ -116,7 +119,7 @@ def check_numbers(classes: NDArray[Any], config: Mapping[str, Any], settings: Se
     Aliases in the config do not explain 0, 1, and so on, since scikit-learn may have put those in place of names.
     """
     # A probe's prompt lists the labels, but is the same whichever class has which.
-    asks_for_label = any(part.needs.language_model and not part.needs.states for part in settings.methods[0].parts)
+    asks_for_label = any(isinstance(part, OnModel) and not part.needs.states for part in settings.methods[0].parts)
     is_explained = "labels" in config and list(classes) != list(range(len(classes)))
     if asks_for_label and np.issubdtype(classes.dtype, np.number) and not is_explained:
         raise BadInput(
@@ -170,5 +173,48 @@ def memo_of(cache: Any) -> Path | None:
         return None
     folder = Path(cache).expanduser().absolute()
     if (folder / CONFIG).exists() or (folder / ARTIFACTS).is_dir():
-        return folder / MEMO
-    return folder.parent / MEMO if folder.name == ARTIFACTS.name else folder
+        return folder / CACHE
+    return folder.parent / CACHE if folder.name == ARTIFACTS.name else folder
+
+
+def _mapped(settings: Any, change: Callable[[Any], Any]) -> Any:
+    """Nested settings with each value changed. If none changes, they are the same object."""
+    if isinstance(settings, Mapping):
+        values = list(settings.values())
+        changed = _mapped(values, change)
+        return settings if changed is values else dict(zip(settings, changed, strict=True))
+    if isinstance(settings, list | tuple):
+        changed = [_mapped(value, change) for value in settings]
+        return settings if all(new is old for new, old in zip(changed, settings, strict=True)) else changed
+    return change(settings)
+
+
+def with_references(settings: Any) -> Any:
+    """The settings with each function or class as a config would name it."""
+
+    def named(value: Any) -> Any:
+        return reference_to(value) if callable(value) or isinstance(value, Address) else value
+
+    return _mapped(settings, named)
+
+
+def with_addresses(settings: Any) -> Any:
+    """The settings in a form that another process can unpickle, even if it cannot import the user's module."""
+
+    def addressed(value: Any) -> Any:
+        if inspect.isfunction(value) or inspect.isclass(value):
+            with suppress(StudyError):  # which `fit` reports
+                return address_of(value)
+        return value
+
+    return _mapped(settings, addressed)
+
+
+def with_files_in(folder: Path, config: Any) -> Any:
+    """A study's config with each reference to a file in its folder written in full."""
+
+    def located(value: Any) -> Any:
+        is_there = is_reference(value) and (folder / file_of(value)).is_file()
+        return str(folder.absolute() / value) if is_there and not folder.samefile(".") else value
+
+    return _mapped(config, located)

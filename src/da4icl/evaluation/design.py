@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from da4icl.config.study import Settings
-from da4icl.corpus.tables.reading import read_table
+from da4icl.corpus.adapters import read_table
 from da4icl.errors import StudyError, some
 from da4icl.findings import Findings, Unreadable
 from da4icl.hashing import uniform
 from da4icl.measures.word_lists import Vocabulary
-from da4icl.methods.fitting.folds import fold_numbers
+from da4icl.methods.baselines import Baseline
+from da4icl.methods.folds import fold_numbers
 from da4icl.retrieval import Transcript
 from da4icl.settings import label_key
 from da4icl.settings.types import Strict
@@ -35,7 +36,7 @@ class Analysis(Strict):
         """The analysis that a study's settings ask for. What is predicted is no covariate."""
         return cls(
             methods=tuple(method.name for method in settings.methods),
-            baselines=tuple(method.name for method in settings.methods if not method.needs.words),
+            baselines=tuple(method.name for method in settings.methods if isinstance(method, Baseline)),
             reference=settings.reference_method,
             comparisons=settings.comparisons,
             covariates=tuple(name for name in settings.covariate_names if name != settings.prediction_target.column),

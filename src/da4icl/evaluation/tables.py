@@ -37,8 +37,8 @@ def _tasks_by_repeat(tasks: Sequence[Task]) -> dict[int, list[Task]]:
     """For each seed that has folds of its own, their tasks in order."""
     repeats: dict[int, list[Task]] = {}
     for task in tasks:
-        if task.draw is not None:
-            repeats.setdefault(task.draw, []).append(task)
+        if task.repeat is not None:
+            repeats.setdefault(task.repeat, []).append(task)
     return repeats
 
 

@@ -1,12 +1,12 @@
 """What a method is: its settings, what it needs, and how it fits and scores.
 
-To write one, derive from `Method`, or from `OnModel` if it uses the language model, and write `values`. All else has a
-default. What only a few methods can do, such as being exported or explained, is in `abilities.py`.
+To write one, derive from `Method`, or from `OnModel` if it uses the language model, and write `values`.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,12 +14,40 @@ from numpy.typing import ArrayLike, NDArray
 from da4icl.errors import StudyError
 from da4icl.findings import Findings
 from da4icl.hashing import digest
-from da4icl.methods.needs import Needs
-from da4icl.methods.task import Prepared, Scored, Task
-from da4icl.own_code.loading import Definition, WrongResult, file_of, is_reference
-from da4icl.settings import ModelSettings
+from da4icl.methods.demos import Index
+from da4icl.methods.task import Arrays, Prepared, Scored, Task
+from da4icl.prompt import Prompter
 from da4icl.settings.defaults import Deciding
+from da4icl.settings.model import ModelSettings
 from da4icl.target import Target
+from da4icl.user_code import Definition, WrongResult, file_of, is_reference
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What must be prepared for a method. The defaults are those of one that reads the texts and nothing else."""
+
+    seeds: bool = False  # it is scored anew for each seed
+    covariates: tuple[str, ...] = ()  # the names of those that it reads
+    states: bool = False  # each transcript's `states`
+    embeddings: bool = False  # each transcript's `embedding`, φ
+    demos: Index | None = None  # how its demos are chosen
+    sub_demos: Index | None = None  # and their sub-demos
+    vectors: bool = False  # μ, and the task vectors of those sub-demos
+    gpu: bool = False  # it runs a network while it fits or scores
+    inner_folds: bool = False  # it holds out part of any support set, as to choose a layer
+
+    @property
+    def indexes(self) -> list[Index]:
+        return [index for index in (self.demos, self.sub_demos) if index]
+
+    @property
+    def query_embeddings(self) -> bool:
+        return self.embeddings or (self.demos is not None and self.demos.uses_embeddings)
+
+    @property
+    def support_embeddings(self) -> bool:
+        return self.embeddings or self.vectors or any(index.uses_embeddings for index in self.indexes)
 
 
 def _checked_values(values: ArrayLike, task: Task, definition: Definition) -> NDArray[np.float64]:
@@ -55,7 +83,6 @@ class Method(Deciding):
 
     estimates_numbers: ClassVar[bool] = False  # besides choosing among any number of classes
     uses_embeddings: ClassVar[bool] = False  # each transcript's `embedding`, φ; that takes an `OnModel`
-    is_portable: ClassVar[bool] = False  # it can be exported, and is `abilities.Portable`
     own_definition: ClassVar[Definition | None] = None  # set on a class that was loaded from a user's file
 
     name: str
@@ -83,7 +110,7 @@ class Method(Deciding):
     @property
     def needs(self) -> Needs:
         """What must be prepared for the method. Add to it with `replace(super().needs, ...)`."""
-        return Needs()
+        return Needs(embeddings=self.uses_embeddings)
 
     def check(self, task: Task, held_out: bool, findings: Findings) -> None:
         """Reports problems with the method's files and packages, before any model work.
@@ -96,26 +123,11 @@ class Method(Deciding):
         summary = (type(self).__doc__ or "").strip().partition("\n")[0].removesuffix(".")
         return f"{self.use} ({summary})" if self.own_definition and summary else f"a method of the kind {self.use}"
 
-    # What follows from those
+    # What the workflow asks of any method
 
     def __hash__(self) -> int:
-        """Methods are keys of mappings. This leaves out the settings that may have no hash, such as lists."""
-        return hash(tuple(value for value in vars(self).values() if isinstance(value, str | int | float)))
-
-    @property
-    def code_files(self) -> list[str]:
-        """The user's files that hold its class or its edit."""
-        return [file_of(name) for name in (self.use, getattr(self, "anchoring", "")) if is_reference(name)]
-
-    @property
-    def input_files(self) -> list[str]:
-        """All the user's files that decide its scores."""
-        return [*self.needs.files, *self.code_files]
-
-    @property
-    def kind_key(self) -> str:
-        """Its kind, as keys have it: `use`, or for a user's class its name and its file's checksum."""
-        return self.own_definition.key if self.own_definition else self.use
+        """Some settings have no hash, such as lists."""
+        return hash((self.name, self.use))
 
     @property
     def parts(self) -> tuple["Method", ...]:
@@ -123,32 +135,38 @@ class Method(Deciding):
         return (self,)
 
     @property
+    def candidates(self) -> Sequence[Self]:
+        """The variants among which held-out support scores choose. It is the only one, unless it has `gamma: auto`."""
+        return [self]
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether it needs out-of-fold scores on the support set: to be calibrated, to blend, or to choose its γ."""
+        return self.calibrate or self.parts != (self,) or self.candidates != [self]
+
+    @property
     def is_fitted(self) -> bool:
         """Whether the method has a `fit`."""
         return type(self).fit is not Method.fit
 
     @property
-    def holds_out(self) -> bool:
-        """Whether it needs out-of-fold scores on the support set: to be calibrated, to blend, or to choose its γ."""
-        return self.calibrate or self.parts != (self,) or self.needs.chooses_gamma
-
-    @property
-    def has_inner_folds(self) -> bool:
-        """Whether it, or a part of it, splits the support set to choose or calibrate anything."""
-        return self.holds_out or any(part.needs.splits_support for part in self.parts)
+    def files(self) -> list[str]:
+        """The user's files that decide its scores."""
+        references = [self.use, getattr(self, "anchoring", ""), *(index.retrieval for index in self.needs.indexes)]
+        return [file_of(reference) for reference in references if is_reference(reference)]
 
     def for_scoring(self) -> Self:
         """The method without the settings that cannot change its scores, so that changing those reruns nothing."""
-        needs = self.needs
-        seeds = self.seeds if needs.seeds else 1
+        seeds = self.seeds if self.needs.seeds else 1
         # Calibration changes no score, only which γ the held-out ones favour.
-        calibrate = self.calibrate and needs.chooses_gamma
+        calibrate = self.calibrate and self.candidates != [self]
         return self.model_copy(update={"name": self.use, "seeds": seeds, "calibrate": calibrate})
 
     @property
     def key(self) -> str:
         """A name that is equal for methods that give the same scores on one model."""
-        return f"{self.kind_key}-{digest(self.for_scoring().model_dump(mode='json', exclude_defaults=True))[:12]}"
+        kind = self.own_definition.key if self.own_definition else self.use
+        return f"{kind}-{digest(self.for_scoring().model_dump(mode='json', exclude_defaults=True))[:12]}"
 
 
 class OnModel(Method):
@@ -157,11 +175,46 @@ class OnModel(Method):
     model: ModelSettings | None = None
     """A language model of its own: a name, or settings that go over the study's."""
 
-    @property
-    def needs(self) -> Needs:
-        phi = self.uses_embeddings
-        return replace(super().needs, language_model=True, own_model=self.model, support_phi=phi, query_phi=phi)
+    def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
+        """Reports where the method does not suit the model's depth or context."""
 
     def for_scoring(self) -> Self:
         # A job names its model as the lock pinned it.
         return super().for_scoring().model_copy(update={"model": None})
+
+
+class Portable(Method):
+    """A method that can be saved without its support set, since all that it learns is a few arrays."""
+
+    estimates_numbers = True
+    discloses: ClassVar[str]  # for an export's model card: what can be learned from those arrays
+
+    def learned(self, task: Task, prepared: Prepared) -> Arrays:
+        """All that the method has learned from the task's support set."""
+        raise NotImplementedError
+
+    def values_from(self, task: Task, learned: Arrays) -> ArrayLike:
+        """The method's `values`, from those arrays and a task with no support set."""
+        raise NotImplementedError
+
+
+def layer_number(layer: int | str, blocks: int) -> int:
+    """The number of the block that `layer` names, in a model of this many."""
+    return blocks - 1 if layer == "last" else int(layer)
+
+
+def check_layer(method: str, layer: int | str, blocks: int, findings: Findings) -> None:
+    """Reports a `layer` that a model with this many blocks does not have."""
+    if isinstance(layer, int) and layer >= blocks:
+        findings.error(f"{method}: layer {layer} is too deep. The last block is {blocks - 1}.")
+
+
+def shown(value: Any) -> str:
+    """A setting's value, as it stands in a method's name or in a table."""
+    if isinstance(value, tuple | list):
+        return "/".join(map(shown, value))
+    if isinstance(value, Method):
+        return value.name
+    if isinstance(value, ModelSettings):
+        return value.short_name
+    return f"{value:g}" if isinstance(value, float) else str(value)

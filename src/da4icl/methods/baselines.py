@@ -1,4 +1,4 @@
-"""The yardsticks: what can be told from age, sex and the like, from the length, the times, five words, or nothing."""
+"""The baselines: what can be told from age, sex and the like, from the length, the times, five words, or nothing."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from da4icl.corpus.measurements import as_category
+from da4icl.corpus.rows import as_category
 from da4icl.corpus.words import count_words
 from da4icl.findings import Findings
-from da4icl.measures.single_words import FEWEST_SPEAKERS, strongest_words, word_rates
-from da4icl.measures.timing import TIME_MEASURES
-from da4icl.methods.base import Method
-from da4icl.methods.fitting.linear import linear_values
+from da4icl.measures.effects import FEWEST_SPEAKERS, strongest_words, word_rates
+from da4icl.measures.speech import TIME_MEASURES
+from da4icl.methods.base import Method, Needs, Portable
+from da4icl.methods.linear import linear_values, linear_weights
 from da4icl.methods.measures import standardised_measures
-from da4icl.methods.needs import Needs
-from da4icl.methods.task import Prepared, Task
+from da4icl.methods.task import Arrays, Prepared, Task
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, MEAN, TIMING
 from da4icl.settings.types import Name
@@ -63,9 +62,12 @@ def _covariates(names: Sequence[str], task: Task) -> tuple[Any, Any]:
     return _standardised(np.transpose(columns or [constant]), task)
 
 
+def _log_lengths(transcripts: Sequence[Transcript]) -> NDArray[np.float64]:
+    return np.log([[max(count_words(transcript.text), 1)] for transcript in transcripts])
+
+
 def _length(task: Task) -> tuple[Any, Any]:
-    words = [[max(count_words(transcript.text), 1)] for transcript in (*task.support, *task.queries)]
-    return _standardised(np.log(words), task)
+    return _standardised(_log_lengths([*task.support, *task.queries]), task)
 
 
 def _few_words(task: Task) -> tuple[Any, Any]:
@@ -80,16 +82,9 @@ def shared_covariates(names: Sequence[str], *corpora: Sequence[Transcript]) -> l
 
 
 class Baseline(Method):
-    """A method that reads few of the words or none, and so is a yardstick for the others."""
+    """A method that reads few of the words or none, which the others must beat."""
 
     estimates_numbers = True
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(words=False)
-
-    def paper_role(self, defaults: object) -> None:
-        return None
 
     def can_score(self, task: Task, corpus: Sequence[Transcript]) -> bool:
         """Whether the task's support set and this corpus both have what the baseline reads."""
@@ -131,11 +126,20 @@ class Covariates(Baseline):
             )
 
 
-class Length(Baseline):
+class Length(Baseline, Portable):
     """A linear model on the number of words."""
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
         return linear_values(task, _length)
+
+    def learned(self, task: Task, prepared: Prepared) -> Arrays:
+        lengths = _log_lengths(task.support)
+        weights, intercept = linear_weights(task, _length, _length(task)[0])
+        weights = weights / (lengths.std() or 1)
+        return {"weights": weights, "intercept": intercept - lengths.mean() * weights[0]}
+
+    def values_from(self, task: Task, learned: Arrays) -> ArrayLike:
+        return np.asarray(_log_lengths(task.queries) * learned["weights"] + learned["intercept"])
 
     def description(self, target: Target) -> str:
         return f"{target.linear_model} on the log of the word count"

@@ -1,81 +1,58 @@
 """The mean of other methods' scores, each standardised on its held-out ones; or a regression on their estimates."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import singledispatch
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import SerializeAsAny, field_validator, model_validator
 
-from da4icl.methods.abilities import Part
-from da4icl.methods.base import Method
-from da4icl.methods.fitting.calibration import CONSTANT
-from da4icl.methods.fitting.linear import linear_values
-from da4icl.methods.task import ANY_SEED, Score, Task
-from da4icl.retrieval import Transcript
+from da4icl.methods.base import Method, OnModel
+from da4icl.methods.linear import linear_weights
+from da4icl.methods.task import Task
 from da4icl.settings import ModelSettings
-from da4icl.target import Quantity, Target
+from da4icl.target import Target
 
-Rows = dict[tuple[str, str], NDArray[np.float64]]  # by corpus and id
+Reals = NDArray[np.float64]
 
-
-def _rows(target: Target, scores: Sequence[Score], seed: int) -> Rows:
-    """Each query's numbers for a seed. Several, one for each class, lose their mean, which says nothing."""
-    rows = {score.query: np.array(target.compact(score)) for score in scores if score.is_for(seed)}
-    return {query: row - row.mean() if len(row) > 1 else row for query, row in rows.items()}
+CONSTANT = 1e-9  # scores with a smaller SD tell no two transcripts apart
 
 
-@singledispatch
-def _blend(target: Target, task: Task, held_out: Sequence[Rows], new: Sequence[Rows]) -> list[NDArray[np.float64]]:
-    """For classes, the mean of the parts' standardised rows. A part whose held-out scores are all equal counts as 0."""
-    total = np.zeros(1)
-    for part_held_out, part_new in zip(held_out, new, strict=True):
-        known = np.array(list(part_held_out.values()))
-        rows = np.array([part_new[query] for query in new[0]])
-        sd = np.sqrt(known.var(0).mean())
-        total = total + ((rows - known.mean(0)) / sd if sd >= CONSTANT else 0 * rows)
-    return list(total / len(new))
+def _standardised_mean(held_out: Sequence[Reals]) -> Reals:
+    """For classes, the mean of the parts' standardised values. A part whose held-out ones are all equal counts as 0."""
+    width = held_out[0].shape[1]
+    # Several values, one for each class, lose their mean, which says nothing.
+    centring = np.eye(width) - (1 / width if width > 1 else 0)
+    weights = []
+    offset = np.zeros(width)
+    for values in held_out:
+        centred = values @ centring
+        sd = np.sqrt(centred.var(0).mean())
+        scale = 1 / sd / len(held_out) if sd >= CONSTANT else 0
+        weights.append(centring * scale)
+        offset -= centred.mean(0) * scale
+    return np.vstack([*weights, offset])
 
 
-@_blend.register
-def _stack(target: Quantity, task: Task, held_out: Sequence[Rows], new: Sequence[Rows]) -> list[NDArray[np.float64]]:
+def _regression(task: Task, held_out: Sequence[Reals]) -> Reals:
     """For a number, a ridge regression from the parts' held-out estimates to the truth."""
-    unit = target.truth(task.support).std() or 1
+    unit = task.target.truth(task.support).std() or 1
+    rows = np.hstack(held_out) / unit
+    row_of = dict(zip(task.by_id, rows, strict=True))
 
-    def with_estimates(transcripts: Iterable[Transcript], parts: Sequence[Rows]) -> list[Transcript]:
-        return [
-            replace(t, embedding=np.concatenate([rows[t.corpus, t.id] for rows in parts]) / unit) for t in transcripts
-        ]
+    def estimates(inner: Task) -> tuple[Reals, Reals]:
+        return np.array([row_of[t.id] for t in inner.support]), np.array([row_of[t.id] for t in inner.queries])
 
-    def estimates(inner: Task) -> tuple[Any, Any]:
-        return np.array([t.embedding for t in inner.support]), np.array([t.embedding for t in inner.queries])
-
-    support = with_estimates(task.support, held_out)
-    queries = with_estimates((Transcript(*query, text="") for query in new[0]), new)
-    return list(linear_values(replace(task, support=support, queries=queries), estimates))
+    weights, intercept = linear_weights(task, estimates, rows)
+    return np.vstack([weights / unit, intercept])
 
 
-def _shared_seeds(parts: Sequence[Part]) -> list[int]:
-    """The seeds that all parts have."""
-    seeds = [{score.seed for score in part.held_out} for part in parts]
-    drawn = [of_part for of_part in seeds if ANY_SEED not in of_part]
-    return sorted(set.intersection(*drawn)) if drawn else [ANY_SEED]
+def blending_matrix(task: Task, held_out: Sequence[Reals]) -> Reals:
+    """The affine map from the parts' values to the blend's: (all parts' values and a 1, values).
 
-
-def _blended(task: Task, parts: Sequence[Part], to_blend: Sequence[Sequence[Score]]) -> list[Score]:
-    """The blend of some scores of each part, by those parts' held-out ones."""
-    target = task.target
-    scores = []
-    for seed in _shared_seeds(parts):
-        new = [_rows(target, part_scores, seed) for part_scores in to_blend]
-        if not new[0]:
-            continue
-        held_out = [_rows(target, part.held_out, seed) for part in parts]
-        for query, values in zip(new[0], _blend(target, task, held_out, new), strict=True):
-            scores.append(task.score_of(Transcript(*query, text=""), values, seed))
-    return scores
+    `held_out` has each part's out-of-fold values for the support set, (transcripts, values).
+    """
+    return _standardised_mean(held_out) if task.labels else _regression(task, held_out)
 
 
 class Blend(Method):
@@ -98,28 +75,18 @@ class Blend(Method):
 
     @model_validator(mode="after")
     def _model_reaches_a_part(self) -> Self:
-        if self.model and not any(part.needs.language_model and not part.needs.own_model for part in self.of):
+        if self.model and not any(isinstance(part, OnModel) and not part.model for part in self.of):
             raise ValueError("its model would reach no part: each has its own, or needs none. Remove one of the two.")
         return self
 
     @property
     def parts(self) -> tuple[Method, ...]:
         def on_its_model(part: Method) -> Method:
-            needs = part.needs
-            return part.model_copy(update={"model": needs.own_model or self.model}) if needs.language_model else part
+            return part.model_copy(update={"model": part.model or self.model}) if isinstance(part, OnModel) else part
 
         return tuple(map(on_its_model, self.of))
-
-    def combine(self, task: Task, parts: Sequence[Part]) -> Part:
-        scores = _blended(task, parts, [part.scores for part in parts])
-        return Part(scores, held_out=_blended(task, parts, [part.held_out for part in parts]))
 
     def description(self, target: Target) -> str:
         parts = " and ".join(f"{part.name} [{part.description(target)}]" for part in self.parts)
         how = "the mean of the standardised scores" if target.labels else "a ridge regression on the estimates"
         return f"{how} of {parts}"
-
-    def as_entered(self, keys: Iterable[str], preset: dict[str, Any], is_renamed: bool) -> Self:
-        """The blend with no more seeds than each of its parts has."""
-        seeds = [part.seeds for part in self.parts if part.needs.seeds]
-        return self.model_copy(update={"seeds": min([self.seeds, *seeds])})

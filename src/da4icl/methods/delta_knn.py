@@ -1,22 +1,53 @@
 """Delta-KNN (Li et al., ACL 2025): the demos that most helped the model on the query's nearest support transcripts."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from da4icl.findings import Findings
+from da4icl.methods.base import Method
+from da4icl.methods.demos import DELTA_FILE, Index
 from da4icl.methods.in_context import InContext, by_length
-from da4icl.methods.needs import Needs, Work
-from da4icl.methods.prompting.deltas import deltas
-from da4icl.methods.prompting.index import Index
-from da4icl.methods.task import Prepared, Task
+from da4icl.methods.questions import Question, class_scores, label_passes
+from da4icl.methods.task import ANY_SEED, Task
 from da4icl.prompt import Prompter
-from da4icl.settings import Anchoring
+from da4icl.retrieval import Transcript
 from da4icl.settings.types import Positive
+from da4icl.target import against_the_rest
 
-FILE = "delta.npy"
+AT_ONCE = 20_000  # one-shot prompts in memory together
+
+
+def _true_label_probabilities(task: Task, prompts: list[tuple[list[Transcript], Transcript]]) -> NDArray[np.float64]:
+    """For each support transcript after its demos, the share of the labels' probability that its own label has."""
+    from scipy.special import expit
+
+    model = task.model
+    questions = [
+        Question(transcript, ANY_SEED, model.prompter.build(demos, transcript).tokens, zero_shot=not demos)
+        for demos, transcript in prompts
+    ]
+    readings = model.engine.run([run for question in questions for run in label_passes(model, question)])
+    odds = against_the_rest(class_scores(model, readings))
+    true_labels = [task.labels.index(str(transcript.label)) for _, transcript in prompts]
+    return np.asarray(expit(odds[range(len(prompts)), true_labels]))
+
+
+def deltas(task: Task) -> NDArray[np.float64]:
+    """Δ[i, j], what demo i adds to the probability of j's true label; NaN where i = j."""
+    support = task.support
+    size = len(support)
+    zero_shot = _true_label_probabilities(task, [([], transcript) for transcript in support])
+    one_shot = np.full((size, size), np.nan)
+    # A demo's prompts go to the engine together, which then runs the demo once.
+    step = max(AT_ONCE // size, 1)
+    for first in range(0, size, step):
+        cells = [(i, j) for i in range(first, min(first + step, size)) for j in range(size) if i != j]
+        prompts = [([support[i]], support[j]) for i, j in cells]
+        one_shot[tuple(np.transpose(cells))] = _true_label_probabilities(task, prompts)
+    return one_shot - zero_shot
 
 
 class DeltaKnn(InContext):
@@ -30,18 +61,10 @@ class DeltaKnn(InContext):
     """The nearest support transcripts over which Δ is averaged."""
 
     def fit(self, task: Task, folder: Path) -> None:
-        np.save(folder / FILE, deltas(task))
+        np.save(folder / DELTA_FILE, deltas(task))
 
-    def learned(self, prepared: Prepared) -> Any:
-        return np.load(prepared.fitted(FILE))
-
-    @property
-    def main_index(self) -> Index:
+    def _demo_index(self) -> Index:
         return self._index("main", self.retrieval, self.order, neighbours=self.neighbours)
-
-    @property
-    def needs(self) -> Needs:
-        return replace(super().needs, fitting_work=Work(per_pair=1))
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         super().check_model(task, prompter, held_out, findings)
@@ -50,5 +73,6 @@ class DeltaKnn(InContext):
             if problem := prompter.misfit([demo], longest):
                 findings.error(problem)
 
-    def paper_role(self, defaults: Anchoring) -> str:
-        return self.use
+
+def is_delta_knn(method: Method) -> bool:
+    return isinstance(method, DeltaKnn)

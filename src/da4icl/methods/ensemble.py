@@ -1,24 +1,22 @@
 """A majority vote over prompts with independently drawn, or differently ordered, demos."""
 
 from collections.abc import Sequence
-from itertools import product
+from dataclasses import replace
 from statistics import median
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from da4icl.errors import StudyError
 from da4icl.hashing import uniform
-from da4icl.methods.abilities import Omissions
-from da4icl.methods.in_context import InContext, Questions
-from da4icl.methods.prompting.index import Index, retriever
-from da4icl.methods.prompting.questions import Question, ask
-from da4icl.methods.task import NO_ANSWER, Layers, Prepared, Score, Scored, Task
-from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import Anchoring, Order
+from da4icl.methods.base import Needs
+from da4icl.methods.demos import Index, retriever
+from da4icl.methods.in_context import InContext
+from da4icl.methods.questions import ask
+from da4icl.methods.task import Layers, Prepared, Score, Scored, Task
+from da4icl.settings.defaults import Order
 from da4icl.settings.types import MOST, Positive
-from da4icl.target import Classes, Target
+from da4icl.target import NO_ANSWER, Classes, Target
 
 
 def vote(target: Classes, members: Sequence[Score], temperature: float, text: str) -> Score:
@@ -42,15 +40,8 @@ def vote(target: Classes, members: Sequence[Score], temperature: float, text: st
 class Ensemble(InContext):
     """Several prompts vote on each query."""
 
-    margin_is_logit = False
-
     members: Annotated[Positive, Field(le=MOST)] = 5
     """The prompts that vote."""
-
-    def questions(self, task: Task, prepared: Prepared) -> list[Question]:
-        asker = Questions(task, self, prepared)
-        cases = product(task.queries, self.scored_seeds(task), range(self.members))
-        return [asker.question(query, seed, member) for query, seed, member in cases]
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
         questions = self.questions(task, prepared)
@@ -63,26 +54,18 @@ class Ensemble(InContext):
             ]
         )
 
-    def explain(self, task: Task, prepared: Prepared, query: Transcript, score: Score) -> dict[str, Any]:
-        return {}
-
-    def leave_one_out(self, task: Task, prepared: Prepared, seed: int, texts: Sequence[str]) -> Omissions:
-        raise StudyError(
-            "An ensemble's votes are drawn, so a change in them shows no influence. Choose another method."
-        )
-
-    @property
-    def main_index(self) -> Index | None:
+    def _demo_index(self) -> Index | None:
         # Retrieval without chance would give every member the same prompt.
         order: Order = self.order if retriever(self.retrieval).is_drawn else "shuffled"
         return self._index("main", self.retrieval, order, members=self.members) if self.n_pairs else None
 
     @property
-    def answers_itself(self) -> bool:
+    def needs(self) -> Needs:
+        return replace(super().needs, seeds=True)
+
+    @property
+    def _samples_answers(self) -> bool:
         return True
 
     def description(self, target: Target) -> str:
         return f"a vote of {self.members} prompts of {super().description(target)}"
-
-    def paper_role(self, defaults: Anchoring) -> str | None:
-        return self._role(self.use, defaults)

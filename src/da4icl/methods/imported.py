@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from da4icl.corpus.record import Claim
-from da4icl.corpus.tables.notation import column_numbers
+from da4icl.corpus.columns import column_numbers
+from da4icl.corpus.record import Cell
 from da4icl.errors import StudyError, repeated, some, suggest
 from da4icl.findings import Findings
-from da4icl.methods.base import Method
-from da4icl.methods.needs import Needs
-from da4icl.methods.task import ANY_SEED, NEGATIVE, NO_ANSWER, Prepared, Score, Scored, Task
-from da4icl.settings import UNREADABLE, Anchoring, label_key
+from da4icl.methods.base import Method, Needs
+from da4icl.methods.task import ANY_SEED, Prepared, Score, Scored, Task
+from da4icl.settings import UNREADABLE, label_key
 from da4icl.settings.types import Name
-from da4icl.target import Classes, Target, Verdict
+from da4icl.target import NEGATIVE, NO_ANSWER, Classes, Target, Verdict
 
 if TYPE_CHECKING:
-    from da4icl.corpus.tables.reading import Row, Table
+    from da4icl.corpus.record import Row
+    from da4icl.corpus.table import Table
 
 COLUMNS = ("id", "corpus", "method", "seed", "predicted", "margin", "probability")
 SUREST = 1e-12  # keeps the log-odds of 0 and 1 finite
@@ -77,7 +77,7 @@ def _lacking(columns: Set[str], target: Target) -> str | None:
 
 def _method_rows(method: "Imported", task: Task, findings: Findings) -> "Table":
     """The table with only the method's rows, and with `meanings` only the columns that those fill."""
-    from da4icl.corpus.tables.reading import read_table
+    from da4icl.corpus.adapters import read_table
 
     columns = {name: (name,) for name in (*COLUMNS, *task.target.score_columns)}
     table = read_table(Path(method.path).expanduser(), columns, findings)
@@ -100,7 +100,7 @@ def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
     numeric = ["margin", "probability", *task.target.score_columns] if task.labels else ["predicted"]
     rows = table.rows
     for column in table.meanings.intersection(numeric):
-        numbers = column_numbers(column, [Claim(row.cells[column], row.place) for row in rows], findings)
+        numbers = column_numbers(column, [Cell(row.cells[column], row.place) for row in rows], findings)
         rows = [
             row if number is None else row._replace(cells=row.cells | {column: repr(number)})
             for row, number in zip(rows, numbers, strict=True)
@@ -183,7 +183,11 @@ class Imported(Method):
 
     @property
     def needs(self) -> Needs:
-        return Needs(predictions_file=self.path, seeds=True, least_per_class=0)
+        return Needs(seeds=True)
+
+    @property
+    def files(self) -> list[str]:
+        return [self.path]
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
         # Validation has seen to it that each row is for one transcript; here the task may be a fold, with fewer.
@@ -205,6 +209,3 @@ class Imported(Method):
 
     def description(self, target: Target) -> str:
         return "predictions imported from another system"
-
-    def paper_role(self, defaults: Anchoring) -> str:
-        return self.name.casefold()

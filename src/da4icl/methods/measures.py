@@ -2,20 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from da4icl.errors import some
 from da4icl.findings import Findings, Severity
-from da4icl.measures.measure import Measure
-from da4icl.measures.table import Conventions, measured, measures_of
-from da4icl.measures.vocabulary import Vocabulary
-from da4icl.methods.abilities import Arrays
-from da4icl.methods.base import Method
-from da4icl.methods.fitting.linear import linear_values, linear_weights
-from da4icl.methods.task import Prepared, Task
+from da4icl.measures.speech import Conventions, Measure, measured
+from da4icl.measures.word_lists import Vocabulary, measures_of
+from da4icl.methods.base import Portable
+from da4icl.methods.linear import linear_values, linear_weights
+from da4icl.methods.task import Arrays, Prepared, Task
 from da4icl.retrieval import Transcript
 from da4icl.target import Target
 
@@ -75,20 +73,14 @@ def standardised_measures(measures: Sequence[Measure], task: Task) -> tuple[Any,
     return scaling.rows(task.support), scaling.rows(task.queries)
 
 
-class Measures(Method, Vocabulary):
+class Measures(Portable, Vocabulary):
     """A linear model on all the measures that the support set has."""
 
-    estimates_numbers = True
-    is_portable = True
-    discloses: ClassVar[str] = (
+    discloses = (
         "For each measure they hold its weight, and its median, mean and standard deviation in the support set, and "
         "the share that has it. A median can be one person's value. The word lists and content units of the config "
         "stand in export.json. No word is taken from a transcript."
     )
-
-    def __hash__(self) -> int:
-        """Methods are keys of mappings, and the lists, which are mappings themselves, have no hash."""
-        return hash((self.name, self.use))
 
     @property
     def _measures(self) -> list[Measure]:
@@ -101,21 +93,22 @@ class Measures(Method, Vocabulary):
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
         return linear_values(task, partial(standardised_measures, self._measures))
 
-    def portable(self, task: Task, prepared: Prepared) -> Arrays:
+    def learned(self, task: Task, prepared: Prepared) -> Arrays:
         scaling = _Scaling.of(self._measures, task.support)
         features = partial(standardised_measures, self._measures)
         weights, intercept = linear_weights(task, features, scaling.rows(task.support))
         by_measure = {f"weights/{measure.name}": weights[place] for place, measure in enumerate(scaling.measures)}
         return scaling.as_arrays() | by_measure | {"intercept": intercept}
 
-    def portable_values(self, task: Task, arrays: Arrays) -> ArrayLike:
-        scaling = _Scaling.from_arrays(self._measures, arrays)
+    def values_from(self, task: Task, learned: Arrays) -> ArrayLike:
+        scaling = _Scaling.from_arrays(self._measures, learned)
         if not scaling.measures:
-            return np.tile(arrays["intercept"], (len(task.queries), 1))
-        weights = np.array([arrays[f"weights/{measure.name}"] for measure in scaling.measures])
-        return np.asarray(scaling.rows(task.queries) @ weights + arrays["intercept"])
+            return np.tile(learned["intercept"], (len(task.queries), 1))
+        weights = np.array([learned[f"weights/{measure.name}"] for measure in scaling.measures])
+        return np.asarray(scaling.rows(task.queries) @ weights + learned["intercept"])
 
     def blanks(self, query: Transcript, arrays: Arrays) -> list[str]:
+        """The measures that the query lacks and most of the support set had, given what was `learned`."""
         scaling = _Scaling.from_arrays(self._measures, arrays)
         return scaling.blanks([query], scaling.conventions)
 

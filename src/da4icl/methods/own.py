@@ -7,25 +7,22 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NotRequired, Self, TypedDict
+from typing import Any, Self
 
 from pydantic import TypeAdapter, model_serializer
 
 from da4icl.errors import StudyError
-from da4icl.methods.abilities import Marked
-from da4icl.methods.base import Method
-from da4icl.methods.needs import Needs
+from da4icl.methods.base import Method, Needs
 from da4icl.methods.task import Prepared, Task
-from da4icl.own_code.loading import Definition, WrongResult
-from da4icl.own_code.reads import COMPILED_FORMATS
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
 from da4icl.study_folder import in_study
+from da4icl.user_code import COMPILED_FORMATS, Definition, WrongResult
 
 # What a class may write, and is then called as `Method`'s is.
 CALLED = ("fit", "values", "score", "check", "description")
 # What we call with a task, where a class has it.
-GIVEN_A_TASK = ("check", "fit", "score", "passes", "explain", "leave_one_out")
+GIVEN_A_TASK = ("check", "fit", "score", "passes")
 
 
 def _check_members(definition: Definition) -> None:
@@ -169,37 +166,12 @@ def own_defaults(kind: type[Method]) -> dict[str, Any]:
     }
 
 
-class OwnRecord(TypedDict):
-    """What `run.json` keeps of a method from a user's file: all that it takes to find and describe its results."""
-
-    settings: dict[str, Any]  # as the record's config has them
-    key: str
-    needs: dict[str, Any]
-    mark: NotRequired[str]
-    caveat: NotRequired[str]
-
-
-@cache
-def _needs_format() -> TypeAdapter[Needs]:
-    return TypeAdapter(Needs)
-
-
-def record_of(method: Method) -> OwnRecord:
-    """The record of a method from a user's file."""
-    needs = _needs_format().dump_python(method.needs, mode="json", warnings=False)
-    record = OwnRecord(settings=method.model_dump(mode="json"), key=method.key, needs=needs)
-    if isinstance(method, Marked):
-        record["mark"] = method.mark
-        record["caveat"] = method.caveat
-    return record
-
-
 class Recorded(Method):
     """A user's method as a finished run recorded it. It can be listed, compared and found, and cannot score."""
 
     estimates_numbers = True  # whatever the run predicted, it did
 
-    record: dict[str, Any]  # an `OwnRecord`
+    record: dict[str, Any]  # from `record_of`
 
     @model_serializer
     def _settings(self) -> dict[str, Any]:
@@ -207,7 +179,7 @@ class Recorded(Method):
 
     @property
     def needs(self) -> Needs:
-        return _needs_format().validate_python(self.record["needs"])
+        return TypeAdapter(Needs).validate_python(self.record["needs"])
 
     @property
     def key(self) -> str:
@@ -217,20 +189,13 @@ class Recorded(Method):
         return self
 
 
-class MarkedRecorded(Recorded):
-    """A recorded method of which every output must say something."""
-
-    @property
-    def mark(self) -> str:
-        return str(self.record["mark"])
-
-    @property
-    def caveat(self) -> str:
-        return str(self.record["caveat"])
+def record_of(method: Method) -> dict[str, Any]:
+    """What run.json keeps of a method from a user's file: all that it takes to find and describe its results."""
+    needs = TypeAdapter(Needs).dump_python(method.needs, mode="json", warnings=False)
+    return {"settings": method.model_dump(mode="json"), "key": method.key, "needs": needs}
 
 
-def stand_in(record: OwnRecord) -> Method:
+def stand_in(record: dict[str, Any]) -> Method:
     """What takes the place of the recorded method."""
-    kind = MarkedRecorded if "mark" in record else Recorded
     shared = {name: record["settings"][name] for name in Method.model_fields if name in record["settings"]}
-    return kind(**shared, record=dict(record))
+    return Recorded(**shared, record=record)

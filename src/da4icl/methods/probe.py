@@ -4,23 +4,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, singledispatch
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from da4icl.engine.passes import Floats
 from da4icl.findings import Findings
-from da4icl.methods.abilities import Arrays
-from da4icl.methods.base import OnModel
-from da4icl.methods.fitting.folds import affordable_inner_tasks, inner_tasks
-from da4icl.methods.fitting.linear import PENALTIES, held_out_errors, logistic, ridge, state_weights
-from da4icl.methods.needs import Needs, Work
-from da4icl.methods.prompting.embedding import with_embeddings
-from da4icl.methods.prompting.layers import block_of, check_layer
-from da4icl.methods.task import Prepared, Scored, Task
+from da4icl.methods.base import Needs, OnModel, Portable, check_layer, layer_number
+from da4icl.methods.folds import affordable_inner_tasks, inner_tasks
+from da4icl.methods.linear import PENALTIES, held_out_errors, logistic, ridge, state_weights
+from da4icl.methods.preparing import with_embeddings
+from da4icl.methods.task import Arrays, Prepared, Scored, Task
 from da4icl.prompt import Prompter
-from da4icl.settings.defaults import INNER_FOLDS, Layer
+from da4icl.settings.defaults import Layer
 from da4icl.target import Quantity, Target
 
 FILE = "probe.npz"
@@ -119,12 +116,10 @@ def _choose_ridge(target: Quantity, task: Task, states: Floats, block: int | Non
     return _Choice(best, partial(ridge, penalties=[PENALTIES[errors[best].argmin()]]))
 
 
-class Probe(OnModel):
+class Probe(OnModel, Portable):
     """Reads the language model's inner state, and asks it nothing."""
 
-    estimates_numbers = True
-    is_portable = True
-    discloses: ClassVar[str] = (
+    discloses = (
         "The probe's weights are a weighted sum of the support transcripts' averaged hidden states. Someone who has a "
         "transcript may be able to tell whether it was among them, and its label."
     )
@@ -134,30 +129,28 @@ class Probe(OnModel):
 
     @property
     def needs(self) -> Needs:
-        chooses = self.layer == "auto"
-        work = Work(fits=1, fits_a_block=INNER_FOLDS if chooses else 0)
-        return replace(super().needs, states=True, chooses_layer=chooses, fitting_work=work)
+        return replace(super().needs, states=True, inner_folds=self.layer == "auto")
 
     def fit(self, task: Task, folder: Path) -> None:
-        task = with_embeddings(task, states=True)
+        task = with_embeddings(task, self.needs)
         states = np.array([transcript.states for transcript in task.support])
-        named_block = None if self.layer == "auto" else block_of(self.layer, states.shape[1])
+        named_block = None if self.layer == "auto" else layer_number(self.layer, states.shape[1])
         block, fit = _choose(task.target, task, states, named_block)
         weights, intercept = state_weights(task, states[:, block], fit)
         np.savez(folder / FILE, block=block, weights=weights, intercept=intercept)
 
-    def portable(self, task: Task, prepared: Prepared) -> Arrays:
+    def learned(self, task: Task, prepared: Prepared) -> Arrays:
         with np.load(prepared.fitted(FILE)) as arrays:
             return dict(arrays)
 
-    def portable_values(self, task: Task, arrays: Arrays) -> list[Reals]:
-        queries = with_embeddings(replace(task, support=[]), states=True).queries
-        block = arrays["block"].item()
-        return [np.asarray(query.states)[block] @ arrays["weights"] + arrays["intercept"] for query in queries]
+    def values_from(self, task: Task, learned: Arrays) -> list[Reals]:
+        queries = with_embeddings(replace(task, support=[]), self.needs).queries
+        block = learned["block"].item()
+        return [np.asarray(query.states)[block] @ learned["weights"] + learned["intercept"] for query in queries]
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
-        arrays = self.portable(task, prepared)
-        scores = list(map(task.score_of, task.queries, self.portable_values(task, arrays)))
+        arrays = self.learned(task, prepared)
+        scores = list(map(task.score_of, task.queries, self.values_from(task, arrays)))
         return Scored(scores, {"layer": int(arrays["block"])})
 
     def description(self, target: Target) -> str:

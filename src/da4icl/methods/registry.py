@@ -2,22 +2,24 @@
 
 from typing import Any
 
-from da4icl.measures.single_words import FEWEST_SPEAKERS
+from da4icl.measures.effects import FEWEST_SPEAKERS
 from da4icl.methods import (
     anchored,
     baselines,
+    bert,
     blend,
     delta_knn,
     ensemble,
     imported,
     in_context,
+    lora,
     measures,
     probe,
+    spz,
     task_vector,
     tfidf,
 )
 from da4icl.methods.base import Method
-from da4icl.methods.finetuned import bert, lora, spz
 
 # For each name: its class, and the settings that make it that method.
 METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {

@@ -1,7 +1,8 @@
 """A task, what may be prepared for it, and what a method answers."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,18 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from da4icl.corpus.rows import measurements
+from da4icl.delivery import Delivery
+from da4icl.engine.cache import Cache
 from da4icl.engine.engine import Engine
 from da4icl.engine.lock import LockedModel
-from da4icl.engine.memo import Cache
 from da4icl.engine.passes import Floats
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Demo, Transcript
-from da4icl.target import NEGATIVE as NEGATIVE
-from da4icl.target import NO_ANSWER as NO_ANSWER
-from da4icl.target import POSITIVE as POSITIVE
-from da4icl.target import Target, target_of
+from da4icl.settings import Label
+from da4icl.target import Classes, Target, target_of
 
 ANY_SEED = -1
+
+Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Task:
     spellings: Sequence[Sequence[str]] = ()  # for each label, how a table may write it
     cache: Cache | None = None  # where trained methods keep what was costly
     quantity: str | None = None  # the name of the number that is predicted in place of a label
-    draw: int | None = None  # where each seed has folds of its own, the seed whose folds made this task
+    repeat: int | None = None  # in repeated cross-validation, the seed that drew this task's fold and alone runs in it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "queries", [replace(query, label=None, value=None) for query in self.queries])
@@ -75,8 +78,8 @@ class Task:
         return bool(self.support) and set(self.labels) <= {transcript.label for transcript in self.support}
 
     def seeds(self, count: int) -> Sequence[int]:
-        """Which of a method's `count` seeds run in this task: all of them, or the one whose draw it is."""
-        return range(count) if self.draw is None else [self.draw]
+        """Which of a method's `count` seeds run in this task: all of them, or the one whose repeat it is."""
+        return range(count) if self.repeat is None else [self.repeat]
 
     def truth(self, ids: Iterable[str]) -> NDArray[Any]:
         """The right answers or values of the support transcripts with these ids."""
@@ -114,6 +117,10 @@ class Task:
         """Whether each of the support transcripts with these ids has the first label."""
         return np.array([self.by_id[id_].label == self.labels[0] for id_ in ids], bool)
 
+    def counting(self, caller: str) -> AbstractContextManager[None]:
+        """Counts the tokens that the language model is asked for within as this caller's."""
+        return self.frozen.engine.counting(caller) if self.frozen else nullcontext()
+
     def transcripts(self, demos: Sequence[Demo]) -> list[Transcript]:
         """The support transcripts that these demos name."""
         return [self.by_id[demo.id] for demo in demos]
@@ -140,22 +147,29 @@ def demos_for(
     return chosen[slot] if slot in chosen else chosen[slot._replace(seed=ANY_SEED)]
 
 
+class VectorSource(NamedTuple):
+    """What decides a task vector: a demo and its ordered sub-demos, by id."""
+
+    id: str
+    sub_demos: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Vectors:
     """The task vectors of a support set, and μ."""
 
     mu: Floats  # (blocks,)
-    rows: dict[tuple[str, tuple[str, ...]], Floats]  # by demo and ordered sub-demos; each (blocks, width)
+    rows: dict[VectorSource, Floats]  # each (blocks, width)
 
 
 @dataclass(frozen=True)
 class Prepared:
     """What earlier stages derived from the task's support set."""
 
-    main: Chosen = field(default_factory=dict)
-    sub: Chosen = field(default_factory=dict)
+    demos: Chosen = field(default_factory=dict)
+    sub_demos: Chosen = field(default_factory=dict)
     vectors: Vectors | None = None
-    weights: Path | None = None  # the folder that training wrote
+    weights: Path | None = None  # the folder that the method's `fit` wrote
 
     def fitted(self, name: str) -> Path:
         """The file of this name that the method's `fit` wrote."""
@@ -189,7 +203,7 @@ class Score(NamedTuple):
 
     @property
     def estimate(self) -> float:
-        """The estimate of a number. It takes the margin's place, where stored scores and released programs have it."""
+        """The estimate of a number. It is stored in the margin's place."""
         return self.margin
 
     @property
@@ -217,7 +231,29 @@ def by_seed(scores: Iterable[Score]) -> dict[int, list[Score]]:
     return dict(grouped)
 
 
-# Only programs written against release 0.1 use this.
-def by_sign(query: Transcript, seed: int, margin: float) -> Score:
-    """A query's score of two classes, answered by the margin's sign."""
-    return Score(query.corpus, query.id, seed, margin, POSITIVE if margin > 0 else NEGATIVE)
+def as_transcript(row: Mapping[str, Any], quantity: str | None, labelled: bool = True) -> Transcript:
+    """A row as a method sees it. Unless `labelled` it lacks what is predicted; where that is a number, its label."""
+    covariates = measurements(row)
+    value = covariates.pop(quantity, None) if quantity else None
+    delivery = Delivery.from_json(row.get("delivery"))
+    transcript = Transcript(row["corpus"], row["id"], row["text"], covariates=covariates, delivery=delivery)
+    if not labelled:
+        return transcript
+    if quantity:
+        return replace(transcript, group=row["group"], value=value if isinstance(value, float) else None)
+    return replace(transcript, group=row["group"], label=row["label"])
+
+
+def study_task(
+    labels: Sequence[Label], quantity: str | None, support: Sequence[Transcript], queries: Sequence[Transcript]
+) -> Task:
+    """A task with a study's target, and no model yet."""
+    if quantity:
+        return Task((), support, queries, spellings=[], quantity=quantity)
+    names = tuple(label.name for label in labels)
+    return Task(names, support, queries, spellings=[sorted(label.spellings) for label in labels])
+
+
+def favoured_answers(target: Classes, scores: Sequence[Score]) -> list[int]:
+    """The answers with the best scores, or those of the calibrated threshold. Nothing is drawn."""
+    return [target.favoured(score.margin - np.nan_to_num(score.threshold), score.values) for score in scores]

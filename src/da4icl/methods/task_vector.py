@@ -3,26 +3,22 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from da4icl.engine.passes import BlockStates, Change, Edit, Pass
 from da4icl.findings import Findings
-from da4icl.methods.abilities import Omissions
-from da4icl.methods.fitting.folds import inner_tasks
-from da4icl.methods.fitting.influence import with_other_texts
-from da4icl.methods.fitting.tuning import favoured_answers
+from da4icl.methods.base import Needs, check_layer, layer_number
+from da4icl.methods.demos import Index, choose_demos
+from da4icl.methods.folds import inner_tasks
 from da4icl.methods.in_context import InContext
-from da4icl.methods.needs import Needs, Work
-from da4icl.methods.prompting.index import Index, build_index
-from da4icl.methods.prompting.layers import block_of, check_layer
-from da4icl.methods.prompting.questions import Question, ask, passes_for
-from da4icl.methods.task import Chosen, Prepared, Score, Scored, Task, demos_for
+from da4icl.methods.questions import Question, ask, passes_for
+from da4icl.methods.task import Chosen, Prepared, Score, Scored, Task, demos_for, favoured_answers
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import Anchoring, Layer
+from da4icl.settings.defaults import Layer
 from da4icl.settings.types import Number
 from da4icl.target import Classes, Target
 
@@ -47,7 +43,7 @@ class TaskVector(InContext):
 
     def _extractions(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[_Extraction]:
         extractions = []
-        for query, seed in product(task.queries, self.scored_seeds(task)):
+        for query, seed in product(task.queries, task.seeds(self.seeds)):
             *demos, pseudo_query = task.transcripts(demos_for(main, query, seed))
             tokens = task.model.prompter.build(demos, pseudo_query).tokens
             extractions.append(_Extraction(query, seed, Pass(tokens, (BlockStates(tuple(blocks)),))))
@@ -64,22 +60,22 @@ class TaskVector(InContext):
             for block, vector in zip(blocks, states.reshape(len(blocks), 1, -1), strict=True):
                 strength = tuple(self.strength if other == block else 0.0 for other in range(prompter.card.blocks))
                 edit = Edit(len(tokens) - 1, Change("mix", strength, vector))
-                questions.append(Question(query, seed, tokens, (edit,)))
+                questions.append(Question(query, seed, tokens, edits=(edit,)))
         return questions
 
     def _ask(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[Score]:
         """A score for each query, seed and block, in that order."""
         return ask(task.model, self._edited_questions(task, main, blocks), self)
 
-    def _block(self, task: Task) -> int:
+    def _layer(self, task: Task) -> int:
         """The block that is edited. Under `auto` it has the best held-out balanced accuracy; of equals, the deepest."""
         blocks = range(task.model.prompter.card.blocks)
         if self.layer != "auto":
-            return block_of(self.layer, len(blocks))
+            return layer_number(self.layer, len(blocks))
         trial = self.model_copy(update={"seeds": 1, "decode": "margin"})
         right: dict[str | None, list[np.ndarray]] = {label: [] for label in task.labels}
-        for inner in inner_tasks(replace(task, draw=None)):  # seed 0's demos choose it, in any draw
-            scores = trial._ask(inner, build_index(inner, trial.main_index), blocks)
+        for inner in inner_tasks(replace(task, repeat=None)):  # seed 0's demos choose it, in any repeat
+            scores = trial._ask(inner, choose_demos(inner, trial._demo_index(), Prepared()), blocks)
             answers = np.reshape(favoured_answers(Classes(task.labels), scores), (-1, len(blocks)))
             for query, by_block in zip(inner.queries, answers, strict=True):
                 right[task.by_id[query.id].label].append(by_block == task.truth([query.id]))
@@ -87,33 +83,26 @@ class TaskVector(InContext):
         return max(blocks, key=lambda block: (quality[block], block))
 
     def with_chosen_layer(self, task: Task) -> Self:
-        return self.model_copy(update={"layer": self._block(task)})
+        """The method with its layer filled in, once for all queries."""
+        return self.model_copy(update={"layer": self._layer(task)})
 
     def passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
-        return [extraction.run for extraction in self._extractions(task, prepared.main, [self._block(task)])]
+        return [extraction.run for extraction in self._extractions(task, prepared.demos, [self._layer(task)])]
 
     def later_passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
         """The edited zero-shot prompts. All task-vector methods share each query's tokens up to its arrow."""
-        return passes_for(task.model, self._edited_questions(task, prepared.main, [self._block(task)]), self)
+        return passes_for(task.model, self._edited_questions(task, prepared.demos, [self._layer(task)]), self)
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
-        block = self._block(task)
-        return Scored(self._ask(task, prepared.main, [block]), {"layer": block})
+        block = self._layer(task)
+        return Scored(self._ask(task, prepared.demos, [block]), {"layer": block})
 
-    def explain(self, task: Task, prepared: Prepared, query: Transcript, score: Score) -> dict[str, Any]:
-        return {}
-
-    def leave_one_out(self, task: Task, prepared: Prepared, seed: int, texts: Sequence[str]) -> Omissions:
-        return with_other_texts(self.with_chosen_layer(task), task, prepared, seed, texts)
-
-    @property
-    def main_index(self) -> Index:
+    def _demo_index(self) -> Index:
         return self._index("main", self.retrieval, self.order, pseudo_query=True)
 
     @property
     def needs(self) -> Needs:
-        work = Work(self.n_pairs, self._prompts_a_query(self.main_index), states="one")
-        return replace(super().needs, chooses_layer=self.layer == "auto", scoring_work=work)
+        return replace(super().needs, inner_folds=self.layer == "auto")
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         super().check_model(task, prompter, held_out, findings)
@@ -125,7 +114,7 @@ class TaskVector(InContext):
                 "The label texts begin with the same token, so the margin is read after the arrow, where a task vector "
                 "at the last block has no effect. Give the tv- methods an earlier layer, or change labels[].text."
             )
-        elif self.strength == 1 and self.main_index.serves_every_query:
+        elif self.strength == 1 and self._demo_index().serves_every_query:
             findings.note(
                 "tv-replace at the last block overwrites the only state that the margin reads. With random demos and "
                 "`draw: seed`, its margin is one number for all the queries of a seed."
@@ -136,17 +125,5 @@ class TaskVector(InContext):
                 "through the choice of demos, as in the paper."
             )
 
-    @property
-    def why_constant(self) -> str | None:
-        if (self.strength, self.layer) != (1, "last") or not self.main_index.serves_every_query:
-            return None
-        return (
-            "overwrites the arrow's last state with a vector that no query affects, so a margin read there is one "
-            "number for all the queries of a seed and fold."
-        )
-
     def description(self, target: Target) -> str:
         return f"a task vector (strength {self.strength:g}, block {self.layer}) from {super().description(target)}"
-
-    def paper_role(self, defaults: Anchoring) -> str | None:
-        return self._role(self.use, defaults) if (self.layer, self.strength) == ("last", STRENGTHS[self.use]) else None

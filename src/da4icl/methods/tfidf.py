@@ -4,17 +4,16 @@ import hashlib
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from da4icl.corpus.words import spaced
-from da4icl.measures.single_words import FEWEST_SPEAKERS
-from da4icl.methods.abilities import Arrays
-from da4icl.methods.base import Method
-from da4icl.methods.fitting.linear import linear_values, linear_weights
-from da4icl.methods.task import Prepared, Task
+from da4icl.measures.effects import FEWEST_SPEAKERS
+from da4icl.methods.base import Portable
+from da4icl.methods.linear import linear_values, linear_weights
+from da4icl.methods.task import Arrays, Prepared, Task
 from da4icl.retrieval import Transcript
 from da4icl.settings.types import Positive
 from da4icl.target import Target
@@ -48,12 +47,10 @@ def salted_hashes(terms: Iterable[str], salt: NDArray[np.uint8]) -> NDArray[np.u
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-class Tfidf(Method):
+class Tfidf(Portable):
     """A linear model on how often each word and each pair of words occurs, weighted by its rarity."""
 
-    estimates_numbers = True
-    is_portable = True
-    discloses: ClassVar[str] = (
+    discloses = (
         f"Each word and word pair that at least {FEWEST_SPEAKERS} people said is here as a salted hash, with its "
         "weight and its rarity. The salt is here too, so anyone who guesses such a term can learn in how many "
         "transcripts it stands, and which way it points. Of rarer terms there is nothing."
@@ -81,7 +78,7 @@ class Tfidf(Method):
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
         return linear_values(task, self._features)
 
-    def portable(self, task: Task, prepared: Prepared) -> Arrays:
+    def learned(self, task: Task, prepared: Prepared) -> Arrays:
         vectorizer, rows = self._fit_vectorizer(task.support)
         weights, intercept = linear_weights(task, self._features, rows)
         salt = np.frombuffer(secrets.token_bytes(16), np.uint8)
@@ -90,13 +87,14 @@ class Tfidf(Method):
         by_term = {"terms": terms[order], "idf": vectorizer.idf_[order], "weights": weights[order]}
         return by_term | {"salt": salt, "intercept": intercept, SPLITS: np.array(True)}
 
-    def portable_values(self, task: Task, arrays: Arrays) -> ArrayLike:
-        terms_of = _vectorizer(SPLITS in arrays).build_analyzer()
+    def values_from(self, task: Task, learned: Arrays) -> ArrayLike:
+        terms_of = _vectorizer(SPLITS in learned).build_analyzer()
         values = []
         for query in task.queries:
             counts = Counter(terms_of(query.text))
-            terms = salted_hashes(counts, arrays["salt"])
-            _, in_query, in_export = np.intersect1d(terms, arrays["terms"], return_indices=True)
-            row = np.array(list(counts.values()))[in_query] * arrays["idf"][in_export]
-            values.append(row / (np.linalg.norm(row) or 1) @ arrays["weights"][in_export] + arrays["intercept"])
+            terms = salted_hashes(counts, learned["salt"])
+            _, in_query, in_export = np.intersect1d(terms, learned["terms"], return_indices=True)
+            in_export = in_export[in_query.argsort()]  # in the text's order, so that the salt moves no digit
+            row = np.array(list(counts.values()))[np.sort(in_query)] * learned["idf"][in_export]
+            values.append(row / (np.linalg.norm(row) or 1) @ learned["weights"][in_export] + learned["intercept"])
         return values

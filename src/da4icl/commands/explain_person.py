@@ -1,0 +1,241 @@
+"""One query's score, covariates and measures beside those of other people, and the other visits of its speaker."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import singledispatch
+from typing import Any, Literal, NamedTuple, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from da4icl.config.study import Settings
+from da4icl.corpus.overlap import Entry
+from da4icl.corpus.rows import Measurements, measurements
+from da4icl.measures.word_lists import measures_of
+from da4icl.methods.task import Score, as_transcript
+from da4icl.report.wording import capitalised, column_title
+from da4icl.study.results_folder import read_table
+from da4icl.study.run_state import RESULTS
+from da4icl.target import Classes, Quantity, Target
+
+BANDS = 3  # of a number, which stand in for classes
+
+Query = tuple[str, str]  # a corpus and an id
+Row = Mapping[str, Any]  # of transcripts.parquet
+Kind = Literal["score", "covariate", "measure"]
+
+
+class Range(TypedDict, total=False):
+    """A group's values. For a category, it has how many are like the person in place of the three figures."""
+
+    n: int
+    low: float
+    median: float
+    high: float
+    same: int
+
+
+class Figure(TypedDict):
+    """One thing that is known of the person, beside each group's range."""
+
+    kind: Kind
+    name: str
+    title: str
+    decimals: int
+    value: float | str
+    ranges: dict[str, Range]  # by group, of those that have any value
+
+
+class Visit(TypedDict):
+    """Another transcript of the same speaker. One that was only learned from has no prediction."""
+
+    corpus: str
+    id: str
+    visit: str | None
+    label: str | float | None
+    predicted: str | float | None
+    scores: dict[str, float]
+    covariates: Measurements
+
+
+class Person(TypedDict):
+    """What `explain` adds to a score."""
+
+    participant: str
+    visit: str | None
+    compared_with: str  # the corpus of the other people
+    groups: dict[str, int]  # by class, or by band of a number, its transcripts
+    figures: list[Figure]
+    has_measures: bool  # a run by an earlier release has none
+    other_visits: list[Visit]
+
+
+class Answered(NamedTuple):
+    """A query's score, and the answer that came of it."""
+
+    score: Score
+    predicted: str | float
+
+
+class _Column(NamedTuple):
+    """One thing that may be known of each transcript."""
+
+    kind: Kind
+    name: str
+    title: str
+    decimals: int
+    values: Mapping[Query, float | str]
+
+
+def covariate_title(name: str) -> str:
+    """A covariate's name at the head of a row or a column."""
+    return capitalised(column_title(name))
+
+
+def _key(row: Row) -> Query:
+    return row["corpus"], row["id"]
+
+
+@singledispatch
+def _groups(target: Target, truths: Mapping[Query, Any]) -> dict[str, list[Query]]:
+    """The transcripts of each class, or of each band of a number."""
+    raise NotImplementedError
+
+
+@_groups.register
+def _classes(target: Classes, truths: Mapping[Query, Any]) -> dict[str, list[Query]]:
+    return {label: [query for query in truths if truths[query] == label] for label in target.labels}
+
+
+@_groups.register
+def _bands(target: Quantity, truths: Mapping[Query, Any]) -> dict[str, list[Query]]:
+    values = pd.Series(list(truths.values()), dtype=float)
+    queries = list(truths)
+    band_of = (values.rank(method="min") - 1) * BANDS // len(values)  # so that equal values share a band
+    groups = {}
+    for _, band in values.groupby(band_of):
+        ends = " to ".join(dict.fromkeys([f"{band.min():g}", f"{band.max():g}"]))
+        groups[f"{column_title(target.column)} {ends}"] = [queries[number] for number in band.index]
+    return groups
+
+
+@singledispatch
+def _scores(target: Target, score: Score) -> dict[str, float]:
+    """A query's score by its title, on a scale that all queries share."""
+    raise NotImplementedError
+
+
+@_scores.register
+def _leads(target: Classes, score: Score) -> dict[str, float]:
+    if len(target.compact(score)) != target.width:  # imported answers may come without scores
+        return {}
+    threshold = 0 if math.isnan(score.threshold) else score.threshold
+    return {f"Score for {label}": target.lead(score, label) - threshold for label in target.labels[: target.width]}
+
+
+@_scores.register
+def _estimate(target: Quantity, score: Score) -> dict[str, float]:
+    return {f"Estimated {column_title(target.column)}": score.margin}
+
+
+def _known_scores(target: Target, scored: Answered | None) -> dict[str, float]:
+    scores = _scores(target, scored.score) if scored else {}
+    return {title: value for title, value in scores.items() if math.isfinite(value)}
+
+
+def _by_name(known: Mapping[Query, Mapping[str, float | str]], name: str) -> dict[Query, float | str]:
+    return {query: values[name] for query, values in known.items() if name in values}
+
+
+def _measure_columns(settings: Settings) -> Iterator[_Column]:
+    table = read_table("measures").set_index(["corpus", "id"])
+    for name, measure in measures_of(settings.vocabulary).items():
+        if name in table:
+            yield _Column("measure", name, measure.title, measure.decimals, table[name].dropna().to_dict())
+
+
+def _columns(query: Query, rows: Sequence[Row], scored: Mapping[Query, Answered], settings: Settings) -> list[_Column]:
+    """The scores and the covariates that the query has."""
+    scores = {other: _known_scores(settings.prediction_target, scored[other]) for other in scored}
+    covariates = {_key(row): measurements(row) for row in rows}
+    columns = [_Column("score", title, title, 2, _by_name(scores, title)) for title in scores[query]]
+    for name in covariates[query]:
+        if name != settings.quantity:
+            values = _by_name(covariates, name)
+            is_whole = all(isinstance(value, str) or float(value).is_integer() for value in values.values())
+            columns.append(_Column("covariate", name, covariate_title(name), 0 if is_whole else 2, values))
+    return columns
+
+
+def _range(value: float | str, others: Sequence[float | str]) -> Range:
+    """Another corpus may hold words where this one holds numbers, and those cannot be compared."""
+    if isinstance(value, str):
+        return {"n": len(others), "same": sum(other == value for other in others)}
+    numbers = [other for other in others if not isinstance(other, str)]
+    if not numbers:
+        return {"n": 0}
+    return {"n": len(numbers), "low": min(numbers), "median": float(np.median(numbers)), "high": max(numbers)}
+
+
+def _figure(column: _Column, query: Query, groups: Mapping[str, Sequence[Query]]) -> Figure:
+    value = column.values[query]
+    ranges = {
+        name: _range(value, [column.values[other] for other in others if other in column.values])
+        for name, others in groups.items()
+    }
+    return {
+        "kind": column.kind,
+        "name": column.name,
+        "title": column.title,
+        "decimals": column.decimals,
+        "value": value,
+        "ranges": {name: of_group for name, of_group in ranges.items() if of_group["n"]},
+    }
+
+
+def truth_of(row: Row, settings: Settings) -> str | float | None:
+    """A transcript's label or value, if it is known."""
+    return settings.prediction_target.truth_of(as_transcript(row, settings.quantity))
+
+
+def _others(corpus: str, strangers: Sequence[Row], settings: Settings) -> tuple[str, dict[str, list[Query]]]:
+    """The corpus to compare with, and its groups: the query's own if it has two groups, and else the support corpus."""
+    for name in (corpus, settings.support):
+        truths = {_key(row): truth_of(row, settings) for row in strangers if row["corpus"] == name}
+        known = {query: truth for query, truth in truths.items() if truth is not None}
+        groups = {group: queries for group, queries in _groups(settings.prediction_target, known).items() if queries}
+        if len(groups) > 1:
+            break
+    return name, groups
+
+
+def _visit(row: Row, scored: Answered | None, settings: Settings) -> Visit:
+    return {
+        "corpus": row["corpus"],
+        "id": row["id"],
+        "visit": row["visit"],
+        "label": truth_of(row, settings),
+        "predicted": scored.predicted if scored else None,
+        "scores": _known_scores(settings.prediction_target, scored),
+        "covariates": measurements(row),
+    }
+
+
+def describe_person(row: Row, rows: Sequence[Row], scored: Mapping[Query, Answered], settings: Settings) -> Person:
+    """The speaker of one of the `rows`, which are all corpora's. `scored` is by one method, for one seed."""
+    query = _key(row)
+    speaker = Entry.of(row).person
+    visits = [other for other in rows if Entry.of(other).person == speaker and other is not row]
+    strangers = [other for other in rows if Entry.of(other).person != speaker]
+    compared_with, groups = _others(row["corpus"], strangers, settings)
+    has_measures = (RESULTS / "measures.csv").exists()
+    columns = [*_columns(query, rows, scored, settings), *(_measure_columns(settings) if has_measures else ())]
+    return {
+        "participant": row["participant"],
+        "visit": row["visit"],
+        "compared_with": compared_with,
+        "groups": {name: len(queries) for name, queries in groups.items()},
+        "figures": [_figure(column, query, groups) for column in columns if query in column.values],
+        "has_measures": has_measures,
+        "other_visits": [_visit(other, scored.get(_key(other)), settings) for other in visits],
+    }

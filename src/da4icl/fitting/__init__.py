@@ -1,0 +1,1 @@
+"""What wraps any method: scoring several together, tuning, blending, calibration, and the fitted result."""

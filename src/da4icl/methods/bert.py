@@ -1,0 +1,172 @@
+"""A fine-tuned encoder, read at its CLS state or through a masked max-pool."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from da4icl.engine.loading import from_folder, quiet_transformers
+from da4icl.engine.lock import model_folder
+from da4icl.methods.base import Needs
+from da4icl.methods.folds import inner_tasks
+from da4icl.methods.task import Prepared, Scored, Task
+from da4icl.methods.trained import Learner, Trained
+from da4icl.retrieval import Transcript
+from da4icl.settings.types import Name, Number, Positive
+from da4icl.target import Target, in_label_order
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MOST_TOKENS = 512
+
+
+def _files(task: Task, weights: bool) -> Path:
+    quiet_transformers()
+    return model_folder(task.start.model, weights)
+
+
+def _tokenizer(task: Task) -> Any:
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(_files(task, weights=False))
+
+
+class _ClassHead:
+    """What the last layer's outputs mean: a logit for each answer."""
+
+    def __init__(self, target: Target, support: Sequence[Transcript]) -> None:
+        self._target = target
+        self.outputs = len(target.labels) or 1
+
+    def loss(self, outputs: Tensor, batch: Sequence[Transcript]) -> Tensor:
+        import torch
+
+        truth = torch.tensor(self._target.truth(batch), device=outputs.device)
+        return torch.nn.functional.cross_entropy(outputs, truth)
+
+    def values(self, outputs: list[float]) -> Sequence[float]:
+        return list(in_label_order(outputs))
+
+
+class _NumberHead(_ClassHead):
+    """One output, the number in standard units, which suit the layer's initial weights."""
+
+    def __init__(self, target: Target, support: Sequence[Transcript]) -> None:
+        super().__init__(target, support)
+        truth = target.truth(support)
+        self._mean = float(truth.mean())
+        self._sd = float(truth.std()) or 1.0
+
+    def loss(self, outputs: Tensor, batch: Sequence[Transcript]) -> Tensor:
+        import torch
+
+        standardised = (self._target.truth(batch) - self._mean) / self._sd
+        truth = torch.tensor(standardised, dtype=outputs.dtype, device=outputs.device)
+        return torch.nn.functional.mse_loss(outputs[:, 0], truth)
+
+    def values(self, outputs: list[float]) -> Sequence[float]:
+        return [self._mean + self._sd * outputs[0]]
+
+
+def _head_for(target: Target, support: Sequence[Transcript]) -> _ClassHead:
+    return (_ClassHead if target.labels else _NumberHead)(target, support)
+
+
+class Classifier:
+    """An encoder with one linear layer on top."""
+
+    def __init__(self, task: Task, method: Bert) -> None:
+        from da4icl.engine import devices
+
+        self._folder = _files(task, weights=True)
+        self._tokenizer = _tokenizer(task)
+        self._method = method
+        self._head = _head_for(task.target, task.support)
+        devices.use_cpus(task.start.threads)
+        self._device = devices.pick_device(task.start.device)
+        self.reset()
+
+    def reset(self) -> None:
+        import torch
+        from transformers import AutoModel
+
+        encoder = from_folder(AutoModel, self._folder, dtype=torch.float32)
+        head = torch.nn.Sequential(
+            torch.nn.Dropout(self._method.dropout), torch.nn.Linear(encoder.config.hidden_size, self._head.outputs)
+        )
+        self.net: Any = torch.nn.ModuleDict({"encoder": encoder, "head": head}).to(self._device)
+
+    def states(self, batch: Sequence[Transcript]) -> tuple[Tensor, Tensor]:
+        """The encoder's states (batch, tokens, width), and which tokens are no padding (batch, tokens, 1)."""
+        inputs = self._tokenizer(
+            [transcript.text for transcript in batch],
+            padding=True,
+            truncation=True,
+            max_length=MOST_TOKENS,
+            split_special_tokens=True,
+            return_tensors="pt",
+        ).to(self._device)
+        return self.net["encoder"](**inputs).last_hidden_state, inputs["attention_mask"][..., None] == 1
+
+    def logits(self, batch: Sequence[Transcript]) -> Tensor:
+        states, is_token = self.states(batch)
+        if self._method.use == "bert-cls":
+            return self.net["head"](states[:, 0])
+        return self.net["head"](states.masked_fill(~is_token, float("-inf")).amax(1))
+
+    def losses(self, batch: Sequence[Transcript]) -> Iterator[Tensor]:
+        yield self._head.loss(self.logits(batch), batch)
+
+    def values(self, query: Transcript) -> Sequence[float]:
+        return self._head.values(self.logits([query])[0].tolist())
+
+
+class Bert(Trained):
+    """Fine-tunes an encoder, and stops on a part of the support set."""
+
+    estimates_numbers = True
+    weights_bytes = 440e6  # of BERT-base
+
+    encoder: Name = "google-bert/bert-base-uncased"
+    """A name on the Hugging Face Hub, or a folder."""
+    epochs: Positive = 20
+    learning_rate: Annotated[Number, Field(gt=0)] = 2e-5
+    batch_size: Positive = 8
+    patience: Positive = 5
+    """Epochs without a gain after which training stops."""
+    dropout: Annotated[Number, Field(ge=0, lt=1)] = 0.1
+    """The dropout before the last layer."""
+
+    def description(self, target: Target) -> str:
+        return (
+            f"{self.encoder}, fine-tuned for at most {self.epochs} epochs at a learning rate of {self.learning_rate:g}"
+        )
+
+    def learner(self, task: Task) -> Learner:
+        return Classifier(task, self)
+
+    def train_seed(self, learner: Learner, task: Task, seed: int, folder: Path) -> None:
+        from da4icl.methods.training_loop import train_weights
+
+        split = inner_tasks(task, seed)[0]
+        held_out = [task.by_id[query.id] for query in split.queries]
+        train_weights(learner, self, seed, folder, split.support, held_out, self.patience)
+
+    def score(self, task: Task, prepared: Prepared) -> Scored:
+        tokenizer = _tokenizer(task)
+
+        def cut(transcripts: Sequence[Transcript]) -> int:
+            sizes = (len(tokenizer(t.text, split_special_tokens=True)["input_ids"]) for t in transcripts)
+            return sum(size > MOST_TOKENS for size in sizes)
+
+        facts = {"support_cut": cut(task.support), "queries_cut": cut(task.queries)}
+        return Scored(super().score(task, prepared).scores, facts)
+
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, inner_folds=True)  # to choose its epoch

@@ -1,1 +1,0 @@
-"""The baselines that train a network's weights, and the loop that they share."""

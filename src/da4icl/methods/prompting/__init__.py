@@ -1,1 +1,0 @@
-"""What in-context methods share: their demos, task vectors, and questions to the model."""

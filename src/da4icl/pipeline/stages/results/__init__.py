@@ -1,1 +1,0 @@
-"""The stages of the rules in workflow/rules/results.smk."""

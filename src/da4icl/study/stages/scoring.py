@@ -1,0 +1,181 @@
+"""Fitting, tuning and scoring the methods in every fold, and each seed's answers."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from da4icl.engine.passes import Pass
+from da4icl.files import write_json
+from da4icl.fitting.scoring import Ready, score_together
+from da4icl.fitting.tuning import best, choice_of, trials
+from da4icl.hashing import digest
+from da4icl.methods.base import Method
+from da4icl.methods.in_context import answer_temperature
+from da4icl.methods.preparing import fit
+from da4icl.methods.questions import Question, margin_pass
+from da4icl.methods.task import Task
+from da4icl.retrieval import Transcript
+from da4icl.study.artifact_files import (
+    LAYERS,
+    SCORES,
+    ScoresByTask,
+    layer_rows,
+    predictions_schema,
+    score_rows,
+    write_rows,
+)
+from da4icl.study.inputs import Inputs, ScoredMethod, folder_of_fold
+from da4icl.study.job import Facts
+from da4icl.study.keys import Job, jobs_of
+from da4icl.study.stages.retrieval import attributes
+from da4icl.study.study import Fold, Part, Study, fold_name, outer_folds
+
+log = logging.getLogger(__name__)
+
+NOISE_PROMPTS = 8  # each runs twice, and the second time shares nothing with the others
+NOISE_DEMOS = 8
+
+
+def _each_task(job: Job, repeats: Mapping[Part, int]) -> Iterator[tuple[Fold | None, list[Method]]]:
+    """Each outer fold, with the methods that run in it. `repeats` says in how many repeats each part does."""
+    folds = outer_folds(job.study.settings, max(repeats.values()))
+    for number, fold in enumerate(folds):
+        if fold:
+            log.info(f"fold {number} of {len(folds) - 1}", extra={"task": True})
+        repeat = (fold and fold.repeat) or 0
+        yield fold, [part.method for part, count in repeats.items() if repeat < count]
+
+
+def train(job: Job, inputs: Inputs, output: Any) -> Facts:
+    """What a method fits to each support set, which is all that it sees: weights for all its seeds, a readout, or Δ."""
+    (part,) = job.parts
+    for fold, _ in _each_task(job, {part: part.repeats}):
+        if fold or job.settings["whole_support_set"]:
+            fit(inputs.task(fold), part.method, folder_of_fold(job.artifact.folder, fold))
+    return {"method": part.method.key}
+
+
+def _write_scores(job: Job, path: str, scores: ScoresByTask) -> None:
+    methods = {part.method.name: part.method.model_dump(mode="json", exclude={"name"}) for part in job.parts}
+    write_rows(path, score_rows(scores), SCORES, attributes(job, methods=methods))
+
+
+def _tune(job: Job, inputs: Inputs, held_out_file: str) -> dict[str, dict[str, Any]]:
+    """Writes the best candidate's held-out scores. Gives, by method and task, how each candidate for γ did."""
+    held_out = {}
+    choices: dict[str, dict[str, Any]] = defaultdict(dict)
+    for fold, methods in _each_task(job, {part: part.tuned_repeats for part in job.parts}):
+        for method, tried in zip(methods, trials(inputs.task(fold), methods) if methods else (), strict=True):
+            winner = best(tried)
+            held_out[method.name, fold] = winner.held_out
+            choices[method.name][fold_name(fold)] = {
+                "chosen": choice_of(method, winner.method),
+                "held_out": winner.quality,
+                "curve": [choice_of(method, trial.method) | trial.quality for trial in tried],
+            }
+    _write_scores(job, held_out_file, held_out)
+    return choices
+
+
+def tune(job: Job, inputs: Inputs, output: Any) -> None:
+    """Methods' out-of-fold scores on each support set, and under `gamma: auto` their γ. It sees no query."""
+    write_json(Path(output.choices), _tune(job, inputs, output.held_out))
+
+
+def _score(
+    job: Job, task_of: Callable[[Fold | None], Task], ready: Callable[[Method, Fold | None], Ready]
+) -> tuple[ScoresByTask, Facts]:
+    """The scores of the job's methods in every task, and what each method told of each."""
+    scores = {}
+    told: dict[str, dict[str, Any]] = defaultdict(dict)
+    for fold, methods in _each_task(job, {part: part.repeats for part in job.parts}):
+        results = score_together(task_of(fold), [ready(method, fold) for method in methods])
+        for method, result in zip(methods, results, strict=True):
+            scores[method.name, fold] = result.scores
+            told[method.name][fold_name(fold)] = result.facts or {}
+    return scores, {"methods": told}
+
+
+def score(job: Job, inputs: Inputs, output: Any) -> Facts:
+    """A group of methods' scores for one shard of the queries, in all corpora, folds and seeds."""
+    shard, shards = job.settings["shard"]
+
+    def task_of(fold: Fold | None) -> Task:
+        task = inputs.task(fold)
+        if job.settings["layers"]:
+            task = replace(task, frozen=replace(task.model, reads_layers=True))
+        # A query's id decides its shard, so a new query moves no other.
+        return replace(task, queries=[query for query in task.queries if int(digest(query.id), 16) % shards == shard])
+
+    def ready(method: Method, fold: Fold | None) -> Ready:
+        return inputs.chosen(method, fold), inputs.prepared(method, fold)
+
+    scores, facts = _score(job, task_of, ready)
+    _write_scores(job, output.scores, scores)
+    if job.settings["layers"]:
+        write_rows(job.artifact.folder / "layers.parquet", layer_rows(scores), LAYERS)
+    return facts
+
+
+def linear(job: Job, inputs: Inputs, output: Any) -> Facts:
+    """What `train`, `tune` and `score` do, in one job, for the methods that run no network."""
+
+    def ready(method: Method, fold: Fold | None) -> Ready:
+        return method, fit(inputs.task(fold), method, folder_of_fold(job.artifact.folder / method.name, fold))
+
+    _tune(job, inputs, output.held_out)
+    scores, facts = _score(job, inputs.task, ready)
+    _write_scores(job, output.scores, scores)
+    return facts
+
+
+def _noise_pass(task: Task, query: Transcript) -> Pass:
+    """The pass for a query's margin, after as many of the first support transcripts as fit."""
+    prompter = task.model.prompter
+    demos = [transcript for transcript in task.support if transcript is not query][:NOISE_DEMOS]
+    while demos and prompter.misfit(demos, query):
+        demos.pop()
+    return margin_pass(task.model, Question(query, 0, prompter.build(demos, query).tokens))
+
+
+def noise(job: Job, inputs: Inputs, output: Any) -> Facts:
+    """How far half precision moves a margin when the same prompt is computed in another way.
+
+    Support transcripts take the place of queries, so that a new query costs no new measurement.
+    """
+    task = inputs.task()
+    sharing = [_noise_pass(task, query) for query in task.support[-NOISE_PROMPTS:]]
+    alone = [replace(pass_, alone=True) for pass_ in sharing]
+    values = task.model.engine.run([*sharing, *alone])
+    margins = [logits[0] - logits[1:-1] for (logits,) in values]  # the last value is the label mass
+    pairs = zip(margins[: len(sharing)], margins[len(sharing) :], strict=True)
+    return {"noise": max((float(abs(first - second).max()) for first, second in pairs), default=0.0)}
+
+
+def scored_methods(study: Study, inputs: Inputs) -> list[ScoredMethod]:
+    """The study's methods, each part with those of a job's inputs that are for it or for all."""
+    parts = {job.artifact: job.parts for job in jobs_of(study)}
+    of_part = {}
+    for part in study.all_parts:
+        artifacts = [artifact for artifact in inputs.artifacts if part in (parts[artifact] or [part])]
+        of_part[part] = Inputs(study.settings, part.setup, artifacts, inputs.models)
+    return [
+        ScoredMethod(method, [of_part[part] for part in study.parts[method.name]]) for method in study.settings.methods
+    ]
+
+
+def infer(job: Job, inputs: Inputs, output: Any) -> None:
+    """Each method's answers for the job's seeds: blended, calibrated, or drawn from the margin."""
+    target = job.study.settings.prediction_target
+    texts = {(row["corpus"], row["id"]): row["text"] for row in inputs.rows}
+    answers = []
+    for scored in scored_methods(job.study, inputs):
+        method = scored.method
+        for seed, _, final in scored.scores([seed for seed in job.settings["seeds"] if seed < method.seeds]):
+            answer = target.answer_for_seed(final, answer_temperature(method), seed, texts[final.query])
+            cells = target.cells(final.margin, answer, final.values)
+            answers.append(final._asdict() | {"method": method.name, "seed": seed} | cells)
+    write_rows(output.predictions, answers, predictions_schema(target.score_columns, not target.labels))

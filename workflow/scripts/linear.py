@@ -1,0 +1,4 @@
+from da4icl.study.job import run
+from da4icl.study.stages.scoring import linear
+
+run(linear, snakemake)

@@ -1,0 +1,4 @@
+from da4icl.study.job import run
+from da4icl.study.stages.results import report
+
+run(report, snakemake)
