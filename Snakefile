@@ -25,12 +25,12 @@ from da4icl.methods.anchored import chooses_gamma
 from da4icl.methods.delta_knn import is_delta_knn
 from da4icl.methods.in_context import fits_readout
 from da4icl.study import results_folder
-from da4icl.study.workflow import Workflow
+from da4icl.study.plan import OUT_OF_DATE, Plan
 
 min_version("9.27")
 
 # `config` holds only --configfile and --config, which go over the study's config.yaml.
-study = Workflow(config, workflow)
+study = Plan(config, workflow)
 
 
 include: "workflow/rules/inputs.smk"

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from da4icl.methods.prompting.index import build_index
 from meter import Meter, Phase
 from plain import PlainLoop
 from workload import GAMMA, LABELS, Workload
 
 from da4icl.engine.engine import Engine
 from da4icl.engine.layers import decoder_layers
+from da4icl.fitting.scoring import score_together
 from da4icl.methods.anchored import Anchored
-from da4icl.methods.fitting.steps import score_together
-from da4icl.methods.prompting.embedding import embed, mean_norms
-from da4icl.methods.prompting.index import build_index
-from da4icl.methods.prompting.vectors import extract_vectors
+from da4icl.methods.preparing import mean_norms
 from da4icl.methods.task import FrozenModel, Prepared, Task
 from da4icl.retrieval import Transcript
+from da4icl.study.stages.retrieval import embed, extract_vectors
 
 ORDERS = ("listed", "far_first")  # of the demos
 REPEATS = 3  # of each matrix product that is timed

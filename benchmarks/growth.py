@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-from da4icl.corpus.overlap import Entry, groups
-from da4icl.engine.memo import Memo
-from da4icl.evaluation.study import evaluate
 from da4icl.pipeline.job import recording
 from da4icl.pipeline.plan.node import Node
 from da4icl.pipeline.storage import schemas
+
+from da4icl.corpus.overlap import groups
+from da4icl.engine.cache import ArrayStore
+from da4icl.evaluation.tables import evaluate
 
 SIZES = (550, 5500)  # queries
 METHODS = 4
@@ -39,13 +39,13 @@ def statistics(size: int, draw: np.random.Generator) -> Step:
 
 def memo(size: int, draw: np.random.Generator) -> Step:
     """40 reads a query, in a file for every 25 queries, looked up 256 queries at a time"""
-    written = Memo(Path("memo"))
+    written = ArrayStore(Path("memo"))
     keys = [draw.bytes(16) for _ in range(40 * size)]
     for number, key in enumerate(keys, 1):
         written.add(key, np.zeros(3, np.float32))
         if number % 1000 == 0:
             written.flush()
-    reader = Memo(Path("memo"))
+    reader = ArrayStore(Path("memo"))
     run = 40 * 256
     return lambda: [len(reader.find(set(keys[first : first + run]))) for first in range(0, len(keys), run)]
 
@@ -71,7 +71,7 @@ def near_copies(size: int, draw: np.random.Generator) -> Step:
     """100 words a query, by Zipf's law"""
     texts = (" ".join(f"w{word}" for word in draw.zipf(1.3, 100)) for _ in range(size))
     rows = ({"corpus": "c", "id": str(n), "participant": str(n), "text": text} for n, text in enumerate(texts))
-    return partial(groups, [Entry.of(row | {"named_participant": False}) for row in rows])
+    return partial(groups, [row | {"named_participant": False} for row in rows])
 
 
 def measure(prepare: Callable[[int, np.random.Generator], Step], size: int) -> str:

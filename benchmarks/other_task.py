@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from da4icl.checks.common_words import CommonWords
-from da4icl.checks.other_task import Marks, Rows, SupportWords
+from da4icl.checks.novelty import CommonWords, Marks, SupportWords
+from da4icl.corpus.overlap import Rows
 from da4icl.corpus.rows import transcript_rows
 from da4icl.corpus.standalone import read_texts
 from da4icl.settings import Reading

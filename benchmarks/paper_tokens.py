@@ -35,7 +35,7 @@ from da4icl.methods.preparing import (
 )
 from da4icl.methods.task import Chosen, FrozenModel, Prepared, Task, Vectors
 from da4icl.methods.task_vector import TaskVector
-from da4icl.prompt import ModelCard
+from da4icl.prompt import ModelInfo
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
 
@@ -58,11 +58,11 @@ ANSWERS = "sampled answers"
 class MadeUpEngine:
     """Answers each pass with numbers from its hash, so that equal passes get equal values and others do not."""
 
-    def __init__(self, card: ModelCard) -> None:
-        self._card = card
+    def __init__(self, info: ModelInfo) -> None:
+        self._info = info
 
     def _value(self, run: Pass, read: Read) -> Floats:
-        size = self._card.blocks if isinstance(read, NormSums) else self._card.width
+        size = self._info.layers if isinstance(read, NormSums) else self._info.width
         if isinstance(read, BlockStates):
             size *= len(read.blocks)
         return np.frombuffer(hashlib.shake_128(run.key).digest(size), np.int8).astype(np.float32)
@@ -181,8 +181,8 @@ def generated(corpus: str, size: int, mean_words: int, labels: Sequence[str]) ->
 def stand_in(settings: Settings, n_queries: int, mean_words: int) -> Task:
     """A task of the paper's size, whose model has a real tokenizer and made-up states."""
     prompter = Models().prompter(Setup.of(settings, settings.methods[0], ModelLock().pin))
-    prompter.card = replace(prompter.card, width=WIDTH)
-    model = FrozenModel(prompter, MadeUpEngine(prompter.card), half_precision=True)
+    prompter.info = replace(prompter.info, width=WIDTH)
+    model = FrozenModel(prompter, MadeUpEngine(prompter.info), half_precision=True)
     labels = tuple(settings.label_names)
     support = generated("support", SUPPORT, mean_words, labels)
     return Task(labels, support, generated("queries", n_queries, mean_words, labels), model)

@@ -11,19 +11,19 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from da4icl.pipeline.job_settings import JobSettings
 from tokenizers import Tokenizer
 
 from da4icl.commands.check import overrides
 from da4icl.config.loading import load_settings
 from da4icl.config.study import Settings
 from da4icl.corpus.reader import read_corpus
-from da4icl.engine.card import describe
 from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
-from da4icl.methods.prompting.questions import Question, ask
+from da4icl.engine.model_info import describe
+from da4icl.methods.questions import Question, ask
 from da4icl.methods.task import FrozenModel, Score
-from da4icl.pipeline.job_settings import JobSettings
 from da4icl.retrieval import Transcript
 
 PRECISIONS = [("float32", "none"), ("bfloat16", "none"), ("float32", "8bit"), ("float32", "4bit")]
@@ -50,9 +50,9 @@ def scores(settings: Settings, pair_counts: list[int], most: int) -> list[list[S
     support = _support(settings)
     queries = support[2 * max(pair_counts) :][:most]
     locked = ModelLock().pin(settings.model)
-    card, tokenizer = describe(locked, settings.prompt.chat_template == "auto", settings.prompt.answer_turn)
-    prompter = JobSettings.on(settings, locked, settings.model).prompter(card, Tokenizer.from_str(tokenizer))
-    load = cache(partial(load_model, locked, settings.model.device, None, card.parameters))
+    info, tokenizer = describe(locked, settings.prompt.chat_template == "auto", settings.prompt.answer_turn)
+    prompter = JobSettings.on(settings, locked, settings.model).prompter(info, Tokenizer.from_str(tokenizer))
+    load = cache(partial(load_model, locked, settings.model.device, None, info.parameters))
     all_scores = []
     with tempfile.TemporaryDirectory() as memo:
         model = FrozenModel(prompter, Engine(load, "", Path(memo)))

@@ -86,7 +86,7 @@ def _job_costs(results: dict[str, Result], work: Workload) -> dict[str, Phase]:
 
 def print_workload(work: Workload) -> None:
     print(
-        f"{work.model.name}, {work.info.blocks} layers, {work.model.dtype}, {devices.use_cpus(None)} threads on "
+        f"{work.model.name}, {work.info.layers} layers, {work.model.dtype}, {devices.use_cpus(None)} threads on "
         f"{devices.device_name(torch.device(work.device))} ({platform.machine()}), torch {torch.__version__}\n"
         f"{len(work.support)} support transcripts, {len(work.queries)} queries, {work.seeds} seeds\n"
     )

@@ -13,12 +13,12 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from da4icl.config.study import Settings
-from da4icl.corpus.formats.cleaning import normalise
+from da4icl.corpus.words import normalise
 from da4icl.engine import devices
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.engine.model_info import describe
-from da4icl.prompt import ModelCard, Prompter
+from da4icl.prompt import ModelInfo, Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
 
@@ -74,10 +74,10 @@ def _llama(shape: Shape, layers: int) -> LlamaConfig:
     )
 
 
-def _random_info(shape: Shape, layers: int) -> ModelCard:
+def _random_info(shape: Shape, layers: int) -> ModelInfo:
     """As much of a model's description as prompts need."""
-    return ModelCard(
-        blocks=layers,
+    return ModelInfo(
+        layers=layers,
         width=shape.width,
         cache_width=0,
         context=None,
@@ -106,7 +106,7 @@ class Workload:
     support: list[Transcript]
     queries: list[Transcript]
     model: LockedModel
-    info: ModelCard
+    info: ModelInfo
     tokenizer: str  # as JSON
     device: str
     seeds: int
@@ -143,6 +143,6 @@ class Workload:
             return load_model(self.model, self.device, None, self.info.parameters)
         devices.use_cpus(None)
         torch.manual_seed(0)
-        config = _llama(SHAPES[self.model.name], self.info.blocks)
+        config = _llama(SHAPES[self.model.name], self.info.layers)
         with torch.device(self.device):
             return AutoModelForCausalLM.from_config(config, dtype=getattr(torch, self.model.dtype)).eval()

@@ -21,15 +21,17 @@ from da4icl.config.loading import load_settings
 from da4icl.engine.lock import ModelLock
 from da4icl.study.inputs import Inputs
 from da4icl.study.keys import jobs_of
+from da4icl.study.plan import records_of_damage
 from da4icl.study.results_folder import STAMP
 from da4icl.study.stages.results import statistics
 from da4icl.study.study import Study
-from da4icl.study.workflow import records_of_damage
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 ENV = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-RULES = "listen transcribe preprocess validate embed train index extract_vectors tune score linear noise infer report".split()
+RULES = (
+    "listen transcribe preprocess validate embed train index extract_vectors tune score linear noise infer report"
+).split()
 SHORT_PROMPT = {"system": "Describe.", "demo": "{text} -> {label}", "query": "Now {text} ->"}
 SHORT_LORA_PROMPT = {"system": "Talk.", "instruction": "As {label}:"}
 
@@ -114,6 +116,8 @@ def run_here(until="report", **overrides):
             if not is_done or any(earlier.artifact.path in read for earlier in ran):
                 execute(jobs, job)
                 ran.append(job)
+                if job.rule == "validate":
+                    Path("artifacts/gate").touch()
     return ran, sum(tokens)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+from da4icl.methods.prompting.index import build_index
 from helpers import method, transcripts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,8 +13,7 @@ from studies import ROOT
 
 from da4icl import retrieval
 from da4icl.errors import StudyError
-from da4icl.methods.fitting.folds import inner_tasks
-from da4icl.methods.prompting.index import build_index
+from da4icl.methods.folds import inner_tasks
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
 from da4icl.target import POSITIVE, Classes, Verdict

@@ -204,7 +204,7 @@ def predict(
 ) -> None:
     """Score new transcripts as the run that results/ shows would, and print CSV. Warnings go to standard error."""
     from da4icl.commands.predict import predict as predict_new
-    from da4icl.report.render.formats import frame_as_csv
+    from da4icl.report.table import frame_as_csv
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("da4icl").setLevel(logging.INFO)

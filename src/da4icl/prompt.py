@@ -32,10 +32,10 @@ def low_mass_warning(whose: str, templates: PromptSettings) -> str:
 
 
 @dataclass(frozen=True)
-class ModelCard:
+class ModelInfo:
     """What is known of a model without its weights."""
 
-    blocks: int
+    layers: int
     width: int
     cache_width: int  # numbers that a block caches for each token
     context: int | None
@@ -47,7 +47,7 @@ class ModelCard:
     end_tokens: list[int]
     turn: list[int] = field(default_factory=list)  # from the user's text to the answer, if that is the assistant's
     answer_indent: str = ""
-    linear_parameters: int = 0  # of the blocks
+    linear_parameters: int = 0  # of the decoder layers
     expert_parameters: int = 0
     stored_bits: int | None = None  # of a checkpoint that comes quantised
     suits_flash: bool = True  # no layer falls back from the flash kernel to the masked one
@@ -111,14 +111,14 @@ class Prompter:
 
     def __init__(
         self,
-        card: ModelCard,
+        info: ModelInfo,
         tokenizer: Tokenizer,
         templates: PromptSettings,
         labels: dict[str, str],
         max_transcript_tokens: int | None = None,
     ) -> None:
         """`labels` gives each label's text by its name, the positive class first."""
-        self.card = card
+        self.info = info
         self.labels = labels
         self.limit = max_transcript_tokens
         self.answers_in_own_turn = templates.answer_turn == "assistant"
@@ -180,21 +180,21 @@ class Prompter:
 
     def head_for(self, system: str) -> tuple[int, ...]:
         """The tokens that come before the first demo, with this system text."""
-        return (*self.card.opening, *self.encode(self.card.system_indent + system), *self.card.middle)
+        return (*self.info.opening, *self.encode(self.info.system_indent + system), *self.info.middle)
 
     def _encode_to_arrow(self, template: str, text: str, first: bool) -> tuple[int, ...]:
         """The tokens of a transcript in a template that ends on its arrow. The first follows the chat template."""
-        indent = self.card.user_indent if first else ""
+        indent = self.info.user_indent if first else ""
         return self.encode(indent + fill(template, text=self.cut(text), **self._names))
 
     def _last_piece(self, text: str, as_demo: bool, first: bool) -> tuple[int, ...]:
         """The tokens of the transcript whose label the model is to give."""
         if as_demo:
             return self._to_arrow(self._demo, text, first)
-        if not (self.answers_in_own_turn and self.card.turn):
+        if not (self.answers_in_own_turn and self.info.turn):
             return self._to_arrow(self._query, text, first)
-        answering = self.encode(self.card.answer_indent + fill(self._answering, **self._names))
-        return (*self._to_arrow(self._asking, text, first), *self.card.turn, *answering)
+        answering = self.encode(self.info.answer_indent + fill(self._answering, **self._names))
+        return (*self._to_arrow(self._asking, text, first), *self.info.turn, *answering)
 
     def _pieces(self, demos: Sequence[Transcript], last: Transcript, as_demo: bool) -> list[tuple[int, ...]]:
         """The head; each demo up to its arrow, and then its answer; and the last transcript."""
@@ -222,7 +222,7 @@ class Prompter:
     ) -> str | None:
         """Says what is wrong if this prompt, with its answer, is longer than the model's context."""
         size = self.size(demos, last, as_demo) + self.room_after(generate)
-        if self.card.context is None or size <= self.card.context:
+        if self.info.context is None or size <= self.info.context:
             return None
         longest = sorted([*demos, last], key=lambda transcript: -self.length(transcript.text))
         names = [
@@ -230,7 +230,7 @@ class Prompter:
         ]
         return (
             f"The prompt for {last.corpus}/{last.id} takes {size:,} tokens and the model's context holds "
-            f"{self.card.context:,}. Its longest transcripts: {some(names, most=3)}. "
+            f"{self.info.context:,}. Its longest transcripts: {some(names, most=3)}. "
             "Set or lower max_transcript_tokens, or use a model with a longer context."
         )
 

@@ -9,16 +9,15 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+from da4icl.pipeline.plan import costs
+from da4icl.pipeline.storage import doctor_cache
 from helpers import prompter_for, transcripts
 from reference import Reference
 from studies import SHORT_PROMPT, command, configure, invoke, make_study, plan_of, snakemake
 
 from da4icl.config.loading import load_settings
-from da4icl.engine import devices, drivers
-from da4icl.engine.running import forward, runner
-from da4icl.pipeline.plan import costs
-from da4icl.pipeline.preview import Preview
-from da4icl.pipeline.storage import doctor_cache
+from da4icl.engine import devices, forward, runner
+from da4icl.study.preview import Preview
 
 
 def doctor(*words):
@@ -60,7 +59,7 @@ def test_an_engine_that_loses_its_edits_fails(llama, monkeypatch):
 
 def test_a_failure_says_what_to_do(llama, monkeypatch):
     make_study(llama)
-    monkeypatch.setattr(drivers, "unusable_card", lambda: "Install another torch.")
+    monkeypatch.setattr(devices, "unusable_gpu", lambda: "Install another torch.")
     shown = invoke("doctor", "--config", "model={device: cuda}")
     assert shown.exit_code == 1 and "Problem: Install another torch." in shown.stdout
     assert "Check model.name" in doctor("--config", "model={name: ./no/such/folder}")["problems"][0]
@@ -82,7 +81,7 @@ def test_the_kernel_is_named_and_an_answer_is_sampled(llama, monkeypatch):
     assert answer == prompter.decode([20] * prompter.answer_room)
 
 
-@pytest.mark.parametrize("place", ["da4icl.checks.trial.plain_margin", "da4icl.engine.running.runner.Forward"])
+@pytest.mark.parametrize("place", ["da4icl.checks.trial.plain_margin", "da4icl.engine.runner.Forward"])
 def test_running_out_of_memory_is_a_finding(llama, monkeypatch, place):
     make_study(llama)
     monkeypatch.setattr(place, Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory")))

@@ -9,9 +9,8 @@ from reference import Reference
 from studies import SHORT_PROMPT, counting_tokens, make_study, read_results, run_here
 
 import da4icl
-from da4icl.commands.explain import explain, show
+from da4icl.commands.explain import SENTENCE, explain, show
 from da4icl.errors import StudyError
-from da4icl.methods.fitting.influence import SENTENCE
 from da4icl.retrieval import Transcript
 
 SENTENCES = ["the boy is falling.", "uh... the water is spilling over!", "she is drying dishes"]

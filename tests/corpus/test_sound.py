@@ -8,7 +8,7 @@ import pytest
 from sounds import said, silence, write, write_video
 
 from da4icl.corpus.audio.sound import RATE, examine
-from da4icl.corpus.formats.media import FORMATS, MEDIA
+from da4icl.corpus.files import MEDIA, MEDIA_FORMATS
 from da4icl.findings import Unreadable
 from da4icl.transcription.voice import read_sound
 
@@ -32,7 +32,7 @@ def loudness(sound):
 
 
 def test_each_suffix_has_its_format():
-    assert set(MEDIA) == set(FORMATS)
+    assert set(MEDIA) == set(MEDIA_FORMATS)
 
 
 @pytest.mark.parametrize("suffix", CODECS)

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 import da4icl
 from da4icl.corpus.overlap import groups
 from da4icl.corpus.words import count_words, drop_phrases, spaced
-from da4icl.methods.prompting.questions import read_answer
-from da4icl.report.sections.people import word_counts
+from da4icl.methods.questions import read_answer
+from da4icl.report.cohort import word_counts
 
 CHINESE = [
     "男孩爬上凳子去够柜子里的罐子，妹妹在旁边笑，母亲只顾着洗碗，没有看见水已经漫出来了。",

@@ -21,7 +21,7 @@ from da4icl.engine.engine import Engine
 from da4icl.engine.passes import Edit, FinalState, Generation, Pass, walk
 from da4icl.engine.runner import Runner
 from da4icl.errors import StudyError
-from da4icl.methods.prompting.questions import read_answer
+from da4icl.methods.questions import read_answer
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from clinic import make_clinic, people
+from da4icl.pipeline import in_process
 from helpers import transcripts
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -25,7 +26,6 @@ from studies import SHORT_PROMPT, counting_tokens, make_study, predictions_of
 import da4icl
 from da4icl.engine.engine import Engine
 from da4icl.engine.passes import BlockStates
-from da4icl.pipeline import in_process
 
 X, Y = zip(*((t.text, t.label) for t in transcripts("support", 24)), strict=True)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from da4icl.pipeline.plan import costs
 from helpers import sentence, transcripts
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -34,7 +35,6 @@ from da4icl.evaluation import design
 from da4icl.evaluation.design import Analysis, Splitting, assign_folds
 from da4icl.evaluation.tables import study_tables
 from da4icl.methods.task import Task
-from da4icl.pipeline.plan import costs
 from da4icl.retrieval import Transcript
 
 NO_MODEL = "no model is needed"

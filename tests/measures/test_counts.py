@@ -14,7 +14,7 @@ from da4icl.corpus.standalone import read_new
 from da4icl.errors import StudyError
 from da4icl.measures.speech import Conventions, measured
 from da4icl.measures.word_lists import Vocabulary, measures_of
-from da4icl.methods.fitting.rows import as_transcript
+from da4icl.methods.task import as_transcript
 from da4icl.settings import Reading
 
 TIMES = ["seconds", "words_per_minute", "pauses_per_minute", "median_pause", "silence_share"]

@@ -20,7 +20,7 @@ from da4icl.corpus.standalone import read_texts
 from da4icl.delivery import Delivery
 from da4icl.hashing import digest
 from da4icl.measures.speech import TIME_MEASURES, Conventions, measured
-from da4icl.methods.fitting.rows import as_transcript
+from da4icl.methods.task import as_transcript
 from da4icl.retrieval import Transcript
 from da4icl.settings import Reading
 from da4icl.transcription.transcribing import transcribe_records

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from da4icl.methods.finetuned import training
 from helpers import sentence, transcripts
 from safetensors.torch import load_file
 from studies import ROOT, SHORT_LORA_PROMPT, make_study, predictions_of, run_here, write_corpus, write_table
 
 from da4icl.errors import StudyError
-from da4icl.methods.finetuned import training
 from da4icl.methods.registry import METHODS
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from da4icl.methods.finetuned import training
+from da4icl.methods.fitting import folds, tuning
 from helpers import Bench, method, transcripts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,18 +34,18 @@ from studies import (
     write_table,
 )
 
+from da4icl.engine.cache import Cache
 from da4icl.engine.lock import ModelLock
-from da4icl.engine.memo import Cache
 from da4icl.errors import StudyError
+from da4icl.fitting.calibration import fit_calibration
 from da4icl.methods import probe
-from da4icl.methods.blend import Blend, Part
-from da4icl.methods.finetuned import training
-from da4icl.methods.fitting import folds, linear, tuning
-from da4icl.methods.fitting.calibration import fit_calibration
-from da4icl.methods.prompting import deltas
+from da4icl.methods.blend import Blend
+from da4icl.methods.delta_knn import deltas
 from da4icl.methods.task import ANY_SEED, Prepared, Pretrained, Score, Task
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
+from da4icl.study.stages.scoring import linear
+from da4icl.study.study import Part
 
 HERE = Prepared(weights=Path())
 

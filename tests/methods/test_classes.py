@@ -10,6 +10,7 @@ import pytest
 import reference
 import torch
 from clinic import THREE, make_clinic
+from da4icl.pipeline.storage import state_files
 from helpers import prompter_for
 from reference import Reference
 from scipy.special import softmax
@@ -23,14 +24,13 @@ import da4icl
 from da4icl.commands.explain import explain
 from da4icl.config.loading import parse_settings
 from da4icl.errors import StudyError
+from da4icl.fitting.calibration import fit_tempering
 from da4icl.methods.ensemble import vote
-from da4icl.methods.fitting.calibration import fit_tempering
-from da4icl.methods.prompting.questions import read_answer
+from da4icl.methods.questions import read_answer
 from da4icl.methods.registry import METHODS
-from da4icl.methods.task import NO_ANSWER, Score, Task
-from da4icl.pipeline.storage import state_files
+from da4icl.methods.task import Score, Task
 from da4icl.retrieval import Transcript
-from da4icl.target import Classes, Verdict
+from da4icl.target import NO_ANSWER, Classes, Verdict
 
 NAMES, TEXTS = ("AD", "MCI", "HC"), {label["name"]: label["text"] for label in THREE}
 SCORES = [f"score_{name}" for name in NAMES]
@@ -233,7 +233,7 @@ def test_blocks_stand_for_a_list_with_zeros(llama, blocks, expected):
     ]
     make_clinic(llama, 15, 1, methods=methods, gamma=[2, 3], vectors="none")
     short, long = predictions_of()[SCORES].to_numpy().tolist()
-    assert short == long and plan_of().settings.methods[0].strengths(4) == tuple(expected)
+    assert short == long and plan_of().settings.methods[0].gamma_by_layer(4) == tuple(expected)
 
 
 @pytest.mark.parametrize(

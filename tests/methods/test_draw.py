@@ -4,16 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from da4icl.methods.abilities import paper_role
+from da4icl.methods.prompting.index import build_index
 from helpers import Bench, method, transcripts
 from reference import Reference
 from studies import make_study, run_here
 
 from da4icl.findings import Findings
 from da4icl.hashing import uniform
-from da4icl.methods.abilities import caveats_of, paper_role
-from da4icl.methods.fitting.folds import inner_tasks
-from da4icl.methods.fitting.steps import prepare
-from da4icl.methods.prompting.index import build_index
+from da4icl.methods.caveats import caveats_of
+from da4icl.methods.folds import inner_tasks
+from da4icl.methods.preparing import prepare
 from da4icl.methods.task import Prepared, Task, by_seed, demos_for
 from da4icl.settings.defaults import Anchoring
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import pytest
+from da4icl.methods.fitting import steps
 from helpers import Bench, method, transcripts
 from studies import ROOT, SHORT_PROMPT, make_cohort, read_results, run_here
 
@@ -16,10 +17,8 @@ from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
 from da4icl.methods import registry
 from da4icl.methods.base import Method, OnModel
-from da4icl.methods.fitting import steps
-from da4icl.methods.prompting.index import Index, retriever
+from da4icl.methods.demos import Index, retriever
 from da4icl.methods.task import Task
-from da4icl.report import protocol
 from da4icl.retrieval import Transcript
 
 
@@ -166,19 +165,3 @@ def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fe
     assert [s[:3] for s in alone] == [s[:3] for s in together] and len(alone) == 5 * (5 * 2 + 2)
     assert [s.margin for s in alone] == pytest.approx([s.margin for s in together], abs=1e-4)
     assert tokens[1] < 0.8 * tokens[0]
-
-
-@pytest.mark.parametrize(
-    ("entry", "words"),
-    [
-        ({"use": "icl-dcr", "calibrate": True}, "with no sampling"),
-        (
-            {"use": "icl-ensemble", "calibrate": True},
-            "by a draw from the labels' logits at temperature 0.1",
-        ),
-        ({"use": "blend", "of": [{"use": "icl-ensemble", "decode": "generate"}, "icl-dcr"]}, "in generated text"),
-    ],
-)
-def test_the_methods_paragraph_says_where_answers_are_sampled(entry, words):
-    ((_, way),) = protocol._sampling(method(**entry))
-    assert words in way and ("no sampling" in way) == (entry["use"] == "icl-dcr")

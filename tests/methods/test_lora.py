@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from da4icl.methods.fitting.fitted import _score_part, fit_part
 from helpers import LABELS, method, prompter_for, transcripts
 from peft import LoraConfig, inject_adapter_in_model
 from safetensors.torch import load_file
@@ -18,12 +19,11 @@ from transformers import AutoModelForCausalLM
 from trees import a_pass
 
 from da4icl.engine import loading
+from da4icl.engine.cache import Cache
 from da4icl.engine.engine import Engine
 from da4icl.engine.lock import ModelLock
-from da4icl.engine.memo import Cache
 from da4icl.errors import StudyError
-from da4icl.methods.finetuned.lora import Adapted, Lora, LoraGenerative
-from da4icl.methods.fitting.fitted import _score_part, fit_part
+from da4icl.methods.lora import Adapted, Lora, LoraGenerative
 from da4icl.methods.task import FrozenModel, Pretrained, Task
 from da4icl.settings import ModelSettings
 

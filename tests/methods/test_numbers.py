@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clinic import make_clinic, people
+from da4icl.pipeline.storage import state_files
 from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -21,12 +22,11 @@ from da4icl.commands.check import check
 from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
-from da4icl.methods.fitting import linear
-from da4icl.methods.fitting.folds import fold_numbers
-from da4icl.methods.fitting.linear import PENALTIES
+from da4icl.methods.folds import fold_numbers
+from da4icl.methods.linear import PENALTIES
 from da4icl.methods.task import Prepared, Task
-from da4icl.pipeline.storage import state_files
 from da4icl.retrieval import Transcript
+from da4icl.study.stages.scoring import linear
 
 
 def best_ridge(features, rows, support):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+from da4icl.pipeline.plan import costs
 from helpers import Bench, method, prompter_for, sentence, transcripts
 from reference import Reference
 from sklearn.linear_model import LogisticRegression
@@ -32,12 +33,11 @@ from da4icl.commands.predict import predict
 from da4icl.config.loading import parse_settings
 from da4icl.engine.progress import Progress
 from da4icl.errors import StudyError
-from da4icl.methods.abilities import caveats_of
-from da4icl.methods.fitting.steps import fit, prepare, score_together
+from da4icl.fitting.scoring import score_together
+from da4icl.methods.caveats import caveats_of
+from da4icl.methods.preparing import fit, prepare
 from da4icl.methods.task import FrozenModel, Task
-from da4icl.pipeline.plan import costs
-from da4icl.report.roles import methods_by_role
-from da4icl.report.titles import Titles
+from da4icl.report.about_methods import Titles, paper_rows
 
 SHORT = {"shortest": 3, "longest": 8}
 STATES = {"name": "states", "use": "da4icl", "readout": "states"}
@@ -185,7 +185,7 @@ def test_settings_that_cannot_hold_are_dropped_from_the_defaults_and_refused_in_
 
 def test_it_is_marked_as_ours_and_has_no_row_in_the_papers_tables():
     settings = parse_settings({"temperature": 0, "methods": [STATES, "icl-dcr"]})
-    assert methods_by_role(settings) == {"icl/dcr/4": "icl-dcr"}
+    assert paper_rows(settings) == {"icl/dcr/4": "icl-dcr"}
     assert Titles(settings.methods)("states beats icl-dcr") == "states (our readout) beats icl-dcr"
     assert [len(caveats_of(entry)) for entry in settings.methods] == [1, 0]
 

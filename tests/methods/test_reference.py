@@ -10,7 +10,8 @@ from reference import Reference
 from transformers import AutoTokenizer
 
 from da4icl.methods import in_context
-from da4icl.methods.task import NO_ANSWER, demos_for
+from da4icl.methods.task import demos_for
+from da4icl.target import NO_ANSWER
 
 TOLERANCE = 1e-4  # ten times tighter than the promise, since anchoring moves some tiny models little
 

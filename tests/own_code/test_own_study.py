@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from da4icl.methods.abilities import paper_role
 from helpers import Bench, margins, method
 from inline import execute
 from reference import Reference
@@ -19,7 +20,6 @@ from da4icl.commands.explain import explain
 from da4icl.commands.export import export
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
-from da4icl.methods.abilities import paper_role
 from da4icl.methods.registry import method_from
 
 WORDS = """\

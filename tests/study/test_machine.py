@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
+import joblib
 import pytest
 from layouts import write
 from studies import command, configure, make_study, snakemake
-
-from da4icl.engine.devices import joblib
 
 
 def offered_by_git():

@@ -25,13 +25,13 @@ from da4icl.commands.check import check
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.engine import devices
 from da4icl.engine.lock import LockedModel, ModelLock
-from da4icl.prompt import ModelCard
+from da4icl.prompt import ModelInfo
 from da4icl.study import job as running
 from da4icl.study.estimates import ModelSizes, device_bytes
+from da4icl.study.plan import Plan
 from da4icl.study.preview import Preview
 from da4icl.study.run_state import PROGRESS
 from da4icl.study.study import Study
-from da4icl.study.workflow import Workflow
 
 # GPUs and partitions
 
@@ -76,12 +76,12 @@ def test_what_sbatch_is_given(llama, monkeypatch, defaults, for_rule, with_model
         partition = f"-p {resources.slurm_partition}" if resources.get("slurm_partition") else ""
         return (partition + set_gres_string(SimpleNamespace(resources=resources))).strip()
 
-    monkeypatch.setattr(Workflow, "on_cluster", True)
+    monkeypatch.setattr(Plan, "on_cluster", True)
     assert list(map(options, score_resources(llama, defaults, for_rule))) == [with_model, without_model]
 
 
 def test_off_a_cluster_gpu_stays_the_counter_of_model_jobs(llama, monkeypatch):
-    monkeypatch.setattr(Workflow, "on_cluster", False)
+    monkeypatch.setattr(Plan, "on_cluster", False)
     assert [resources.gpu for resources in score_resources(llama, "gres=gpu:1")] == [1, 0]
 
 
@@ -91,7 +91,7 @@ def test_off_a_cluster_gpu_stays_the_counter_of_model_jobs(llama, monkeypatch):
 def test_a_limit_is_capped_and_grows_only_after_an_attempt_that_started(llama):
     make_study(llama, methods=["icl-random"])
     run_here("validate")
-    workflow = Workflow({}, None)
+    workflow = Plan({}, None)
     workflow.jobs = {job.key: job for job in planned_jobs()}
     (job,) = jobs_named("score")
     runtime = workflow.resources("score")["runtime"]
@@ -202,7 +202,7 @@ def test_the_bound_is_that_of_every_choice_and_order_of_demos(answer_turn):
     choices = [demos for demos in permutations(support, 4) if sum(demo.label == "AD" for demo in demos) == 2]
     lasts = [*support, *transcripts("queries", 2)]
     longest = max(len(prompter.build(demos, last).tokens) for demos in choices for last in lasts) + len(prompter.shared)
-    assert prompter.card.user_indent and longest <= bound_of(model) <= longest + 2
+    assert prompter.info.user_indent and longest <= bound_of(model) <= longest + 2
 
 
 def test_each_model_has_the_bound_of_its_own_methods(llama, model_of):
@@ -218,15 +218,15 @@ def test_each_model_has_the_bound_of_its_own_methods(llama, model_of):
     ("family", "heads"), [("llama", 0), ("gemma4", 0), ("gemma2", 4), ("gpt-oss", 4), ("bloom", 4)]
 )
 def test_a_card_has_the_heads_whose_scores_are_dense(model_of, family, heads):
-    assert prompter_for(model_of(family)).card.dense_heads == heads
+    assert prompter_for(model_of(family)).info.dense_heads == heads
 
 
 @pytest.mark.parametrize(("heads", "gigabytes"), [(16, 11), (64, 43)])
 def test_the_estimate_has_dense_attention_at_the_heads_of_gemma_2_and_gpt_oss(heads, gigabytes):
     def estimate(**fields):
-        card = ModelCard(42, 3584, 4096, 8192, 9 * 10**9, [], "", [], "", [], **fields)
+        info = ModelInfo(42, 3584, 4096, 8192, 9 * 10**9, [], "", [], "", [], **fields)
         return device_bytes(
-            ModelSizes(query=0, demo=0, longest=8192, card=card), LockedModel("", "", "bfloat16", False)
+            ModelSizes(query=0, demo=0, longest=8192, info=info), LockedModel("", "", "bfloat16", False)
         )
 
     assert (estimate(suits_flash=False, dense_heads=heads) - estimate()) / 1e9 == pytest.approx(gigabytes, abs=0.5)

@@ -32,9 +32,6 @@ def files():
 @pytest.fixture
 def study(llama, copy_finished_study):
     copy_finished_study(llama, seeds=1)
-    Path("artifacts/gate").touch()
-    for path in (*Path("artifacts/report").rglob("*"), *Path("results").glob(".done-*")):
-        path.touch()  # they follow the gate
 
 
 def test_a_dry_run_names_jobs_by_corpus_model_method_and_seed(llama):
@@ -113,11 +110,11 @@ def test_a_publish_that_fails_leaves_the_earlier_results_whole(study, monkeypatc
     owner, calls = shutil if step == "copyfile" else Path, []
     real = getattr(owner, step)
 
-    def second_fails(*arguments):
+    def second_fails(*arguments, **options):
         calls.append(1)
         if len(calls) == 2:
             raise OSError("No space left on device")
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(owner, step, second_fails)
     with pytest.raises(OSError, match="No space"):

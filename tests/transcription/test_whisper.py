@@ -14,8 +14,7 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from da4icl.corpus.audio.segments import length, outside
 from da4icl.corpus.audio.sound import RATE
 from da4icl.corpus.record import Recording
-from da4icl.engine.loading import model_folder
-from da4icl.engine.lock import ModelLock
+from da4icl.engine.lock import ModelLock, model_folder
 from da4icl.errors import StudyError
 from da4icl.settings import AudioSettings, ModelSettings
 from da4icl.transcription.records import PROMPTS, Request

@@ -44,6 +44,7 @@ rule result:
     """Any one file of results/, as a target or as the input of a rule of your own."""
     input:
         ancient(study.every(rules.report.output.published)),
+        OUT_OF_DATE,
     output:
         update("results/{result}"),
     log:

@@ -9,7 +9,7 @@ from da4icl.checks import requirements
 from da4icl.checks.cohort import check_covariates, check_target, uneven_folds
 from da4icl.checks.novelty import corpus_warnings
 from da4icl.config.study import Settings
-from da4icl.corpus.overlap import Entry, Overlap, Rows, find_overlap
+from da4icl.corpus.overlap import Overlap, Rows, find_overlap
 from da4icl.corpus.people import near_copies, repeats_across, repeats_within
 from da4icl.corpus.rows import measurements
 from da4icl.corpus.words import filler_warnings
@@ -81,7 +81,7 @@ def _check_people(
     settings: Settings, corpora: Corpora, labelled: Rows, queries: Rows, findings: Findings
 ) -> list[Overlap]:
     """Looks for people and texts that stand twice. Gives the queries' overlap with the labelled support rows."""
-    overlap = find_overlap(list(map(Entry.of, labelled)), list(map(Entry.of, queries)))
+    overlap = find_overlap(labelled, queries)
     overlapping = {(pair.corpus, pair.id) for pair in overlap}
     for name, count in Counter(corpus for corpus, _ in overlapping).items():
         findings.note(

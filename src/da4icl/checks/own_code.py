@@ -22,7 +22,7 @@ from da4icl.methods.own import for_tasks
 from da4icl.methods.preparing import fit, prepare, with_embeddings
 from da4icl.methods.task import FrozenModel, Prepared, Score, Scored, Task
 from da4icl.methods.trained import Trained
-from da4icl.prompt import ModelCard, Prompter
+from da4icl.prompt import ModelInfo, Prompter
 from da4icl.user_code import Definition, Failed, WrongResult, is_reference, is_write_to_shared_array, place_of
 
 QUERIES = 3
@@ -41,22 +41,22 @@ def _no_model() -> NoReturn:
 class _MadeUpEngine(Engine):
     """Answers reads with random numbers, as many as the model would give."""
 
-    def __init__(self, card: ModelCard, folder: Path) -> None:
+    def __init__(self, info: ModelInfo, folder: Path) -> None:
         super().__init__(_no_model, "made up", folder)
-        self._card = card
+        self._info = info
 
     def _size(self, read: Read) -> int:
         match read:
             case passes.LabelLogits() | passes.TokenLogits():
                 return len(read.tokens) + 1
             case passes.FinalState():
-                return self._card.width
+                return self._info.width
             case passes.BlockStates():
-                return len(read.blocks) * self._card.width
+                return len(read.blocks) * self._info.width
             case passes.NormSums():
-                return self._card.blocks
+                return self._info.layers
             case passes.MeanStates():
-                return self._card.blocks * self._card.width
+                return self._info.layers * self._info.width
         raise _NeedsModel
 
     def _answer(self, distinct: Sequence[Pass]) -> dict[bytes, Floats]:
@@ -138,7 +138,7 @@ def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Find
     method = part.candidates[-1].model_copy(update={"seeds": 1})
     with TemporaryDirectory(prefix="da4icl-") as scratch:
         if prompter:
-            task = replace(task, frozen=FrozenModel(prompter, _MadeUpEngine(prompter.card, Path(scratch, "memo"))))
+            task = replace(task, frozen=FrozenModel(prompter, _MadeUpEngine(prompter.info, Path(scratch, "memo"))))
         try:
             with method.own_definition.running() if method.own_definition else nullcontext():
                 _take_steps(task, method, Path(scratch, "fitted"))
@@ -165,7 +165,7 @@ def check_own_code(task: Task, part: Method, prompter: Prompter | None, findings
     if isinstance(part, Anchored) and is_reference(part.anchoring):
         edit = user_edit(part.anchoring)
         if prompter:
-            edit.try_out(prompter.card.width)
+            edit.try_out(prompter.info.width)
     lacks_model = isinstance(part, OnModel) and prompter is None
     if (retrievals or part.own_definition) and not (isinstance(part, Trained) or lacks_model):
         _try_out(task, part, prompter, findings)

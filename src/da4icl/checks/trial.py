@@ -50,7 +50,7 @@ def _demos_that_fit(prompter: Prompter, demos: Sequence[Transcript], query: Tran
 def _anchored_passes(model: FrozenModel, demos: Sequence[Transcript], queries: Sequence[Transcript]) -> Iterator[Pass]:
     """A pass for each query. A demo's vector is from its zero-shot pass, which costs a ninth and edits as much."""
     prompter = model.prompter
-    blocks = prompter.card.blocks
+    blocks = prompter.info.layers
     gamma = gamma_by_block(PAPER_GAMMA, blocks)
     mu = mean_norms(embeddings_of(model, queries))
     every_block = BlockStates(tuple(range(blocks)))
@@ -114,7 +114,7 @@ def try_model(loaded: Any, prompter: Prompter, support: Sequence[Transcript], lo
         )
         sample = _sampled_answer(model, demos, queries[0])
         if on_gpu:
-            first_size = min(longest, prompter.card.context or longest)
+            first_size = min(longest, prompter.info.context or longest)
             rate = _tokens_per_second(model, anchored[0], first_size, GPU_TIMED_TOKENS)
         else:
             rate = _tokens_per_second(model, anchored[0], len(anchored[0].tokens), CPU_TIMED_TOKENS)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from da4icl import user_code
 from da4icl.config.study import Settings
-from da4icl.engine.lock import ModelLock
-from da4icl.study.artifacts import ARTIFACTS, CACHE, HISTORY
+from da4icl.engine.lock import CACHE, ModelLock
+from da4icl.study.artifacts import ARTIFACTS, HISTORY
 from da4icl.study.estimates import size_in_words
 from da4icl.study.finished import FinishedStudy
 from da4icl.study.keys import jobs_of

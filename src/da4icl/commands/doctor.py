@@ -82,7 +82,7 @@ def _examine_model(preview: Preview, where: ModelSettings, locked: LockedModel, 
         report["warnings"].append(f"{problem} Until then the model runs on the CPU.")
 
     prompter = preview.prompters[where]
-    loaded = load_model(locked, where.device, where.threads, prompter.card.parameters)
+    loaded = load_model(locked, where.device, where.threads, prompter.info.parameters)
     support = _support(preview)
     fitting = [transcript for transcript in support if not prompter.misfit([], transcript)]
     try:

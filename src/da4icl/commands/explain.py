@@ -127,10 +127,10 @@ def _prompt(method: InContext, task: Task, prepared: Prepared, score: Score) -> 
     if method.readout == "states":
         (by_layer,) = method.values_by_layer(task, prepared, [question])
         explained |= {"readout": method.readout, "block_scores": by_layer.tolist()}
-    explained |= {"anchoring": None, "gamma": [0.0] * prompter.card.blocks, "mu": None}
+    explained |= {"anchoring": None, "gamma": [0.0] * prompter.info.layers, "mu": None}
     sources: Sequence[VectorSource | None] = [None] * len(question.demos)
     if isinstance(method, Anchored):
-        explained |= {"anchoring": method.anchoring, "gamma": list(method.gamma_by_layer(prompter.card.blocks))}
+        explained |= {"anchoring": method.anchoring, "gamma": list(method.gamma_by_layer(prompter.info.layers))}
         if prepared.vectors and question.edits:
             sources = method.vector_sources(task, prepared, question)
             explained["mu"] = prepared.vectors.mu.tolist() if method.mu == "support" else None

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from da4icl.config.study import Settings
-from da4icl.corpus.overlap import Entry
+from da4icl.corpus.overlap import person
 from da4icl.corpus.rows import Measurements, measurements
 from da4icl.measures.word_lists import measures_of
 from da4icl.methods.task import Score, as_transcript
@@ -224,9 +224,9 @@ def _visit(row: Row, scored: Answered | None, settings: Settings) -> Visit:
 def describe_person(row: Row, rows: Sequence[Row], scored: Mapping[Query, Answered], settings: Settings) -> Person:
     """The speaker of one of the `rows`, which are all corpora's. `scored` is by one method, for one seed."""
     query = _key(row)
-    speaker = Entry.of(row).person
-    visits = [other for other in rows if Entry.of(other).person == speaker and other is not row]
-    strangers = [other for other in rows if Entry.of(other).person != speaker]
+    speaker = person(row)
+    visits = [other for other in rows if person(other) == speaker and other is not row]
+    strangers = [other for other in rows if person(other) != speaker]
     compared_with, groups = _others(row["corpus"], strangers, settings)
     has_measures = (RESULTS / "measures.csv").exists()
     columns = [*_columns(query, rows, scored, settings), *(_measure_columns(settings) if has_measures else ())]

@@ -82,13 +82,13 @@ def _memory_lines(setup: Setup, model: LockedModel, sizes: ModelSizes, device: D
     elif needed <= device.memory:
         yield f"          that fits the {size_in_words(device.memory)} of {device.name}"
     else:
-        ways = ways_to_shrink(model.dtype, model.quantize != "none" or bool(sizes.card.stored_bits))
+        ways = ways_to_shrink(model.dtype, model.quantize != "none" or bool(sizes.info.stored_bits))
         remedy = f"try {ways}, or max_transcript_tokens"
         yield f"          that does NOT fit the {size_in_words(device.memory)} of {device.name}; {remedy}"
 
 
 def _prompt_line(sizes: ModelSizes) -> str:
-    context = sizes.card.context
+    context = sizes.info.context
     verdict = "may NOT fit" if context and sizes.longest > context else "fits"
     room = f"{context:,}" if context else "any length"
     return f"  prompt  {sizes.longest:,} tokens at most, which {verdict} its context of {room}"

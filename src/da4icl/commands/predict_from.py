@@ -10,7 +10,7 @@ from typing import Any
 
 from da4icl.checks import novelty
 from da4icl.checks.novelty import CommonWords, SupportWords, why_no_answers
-from da4icl.corpus.overlap import Entry
+from da4icl.corpus.overlap import person
 from da4icl.corpus.words import count_words, filler_warnings
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError, some
@@ -63,7 +63,7 @@ def _check_lengths(rows: Rows, usual: tuple[float, float], cautions: Cautions, s
 def _check_task(usual: SupportWords | CommonWords, rows: Rows, cautions: Cautions) -> None:
     """One unusual transcript may just be unusual speech. If most are, the whole batch is of another task."""
     marks = usual.marks([row["text"] for row in rows])
-    if marks.are_of_another_task(people=len({Entry.of(row).person for row in rows})):
+    if marks.are_of_another_task(people=len({person(row) for row in rows})):
         cautions.withhold_all(rows, f"In this batch, {marks.finding}")
         return
     for row, is_marked, is_foreign in zip(rows, marks.is_marked, marks.is_foreign, strict=True):
@@ -163,9 +163,9 @@ class FromStudy(Scorer):
             return super().score(rows, refuse, cautions)
 
     def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
-        support = list(map(Entry.of, self._support_rows))
-        _check_lengths(rows, novelty.usual_words(entry.text for entry in support), cautions)
-        for id_, sentence in novelty.known_people(support, list(map(Entry.of, rows))).items():
+        support = self._support_rows
+        _check_lengths(rows, novelty.usual_words(row["text"] for row in support), cautions)
+        for id_, sentence in novelty.known_people(support, rows).items():
             cautions.warnings[id_].append(sentence)
         support_words = SupportWords(self._support_rows)
         if support_words.is_enough:
@@ -174,7 +174,7 @@ class FromStudy(Scorer):
             cautions.remarks.append(NOT_CHECKED.format("the support set has too few people"))
         texts = [row["text"] for row in rows]
         if sum(map(count_words, texts)) >= RATE_WORDS:
-            known = [entry.text for entry in support]
+            known = [row["text"] for row in support]
             cautions.remarks += filler_warnings({self._support_name: known, "the new transcripts": texts})
         wanted = [name for part in self.fitted.method.parts for name in part.needs.covariates]
         for name, query in product(shared_covariates(wanted, self._support.support), queries):

@@ -118,17 +118,3 @@ def find_overlap(support: Rows, queries: Rows) -> list[Overlap]:
                     query = rows[number]
                     pairs.append(Overlap(query["corpus"], query["id"], source["id"], reason, similarity, via))
     return sorted(pairs, key=lambda pair: (pair.corpus, pair.id, pair.support_id))
-
-
-class Entry(dict[str, Any]):
-    """A row with attributes, until its last callers pass the row itself."""
-
-    def __init__(self, *values: Any) -> None:
-        super().__init__(zip(("corpus", "id", "text", "participant", "named_participant"), values, strict=True))
-
-    @classmethod
-    def of(cls, row: Mapping[str, Any]) -> "Entry":
-        return cls(row["corpus"], row["id"], row["text"], row["participant"], row["named_participant"])
-
-    def __getattr__(self, name: str) -> Any:
-        return person(self) if name == "person" else self[name]

@@ -28,9 +28,6 @@ class Cell(NamedTuple):
     place: str
 
 
-Claim = Cell  # FORWARD
-
-
 class Row(NamedTuple):
     """A row of a table, with its file and line as `place`."""
 

@@ -21,7 +21,6 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from da4icl.engine import attention as kernels  # FORWARD  # noqa
 from da4icl.engine.layers import decoder_layers, layer_configs
 
 NAME = "da4icl_tree"

@@ -66,8 +66,6 @@ class Cache:
         """The arrays in a subfolder, which these further packages help to compute."""
         return ArrayStore(self.folder / name, self, packages)
 
-    memo = store
-
 
 def _checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]

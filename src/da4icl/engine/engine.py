@@ -48,7 +48,7 @@ class Engine:
         self._runner: Runner | None = None
         self._held: dict[bytes, Floats] = {}
         cache = memo if isinstance(memo, Cache) else Cache(memo)
-        self.memo = cache.memo(store_name(identity))
+        self.memo = cache.store(store_name(identity))
         self._asked: dict[str, dict[bytes, int]] = defaultdict(dict)  # by caller, the tokens of each pass
         self._caller = ""
 

@@ -80,6 +80,3 @@ def float32_logits(model: Any, tokens: Sequence[int] | None = None) -> AbstractC
         return logits
 
     return model.get_output_embeddings().register_forward_hook(widen)
-
-
-decoder_blocks = decoder_layers  # FORWARD

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from da4icl.engine.lock import LockedModel, model_folder
-from da4icl.engine.lock import check_can_be_fetched as check_can_be_fetched  # FORWARD
 from da4icl.errors import StudyError, some
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from da4icl.engine import loading
 from da4icl.engine.lock import LockedModel, model_folder
 from da4icl.errors import StudyError
-from da4icl.prompt import ModelCard
+from da4icl.prompt import ModelInfo
 
 # These stand for the texts while a chat template is rendered, so that its own parts can be cut out around them.
 SYSTEM, USER, ANSWER = "DA4ICLSYSTEMTEXT", "DA4ICLUSERTEXT", "DA4ICLANSWERTEXT"
@@ -180,7 +180,7 @@ def _load_tokenizer(model: LockedModel, folder: Path, config: Any, chat_template
     return tokenizer
 
 
-def describe(model: LockedModel, chat_template: bool, answer_turn: str = "user") -> tuple[ModelCard, str]:
+def describe(model: LockedModel, chat_template: bool, answer_turn: str = "user") -> tuple[ModelInfo, str]:
     """The model's shape and chat template, and its tokenizer as JSON for the `tokenizers` library."""
     from transformers import AutoConfig
 
@@ -219,8 +219,8 @@ def describe(model: LockedModel, chat_template: bool, answer_turn: str = "user")
     middle_text, user_indent = _split_indent(before_user)
     turn_text, answer_indent = _split_indent(before_answer)
 
-    info = ModelCard(
-        blocks=text_config.num_hidden_layers,
+    info = ModelInfo(
+        layers=text_config.num_hidden_layers,
         width=text_config.hidden_size,
         cache_width=cache_width,
         context=getattr(text_config, "max_position_embeddings", None),

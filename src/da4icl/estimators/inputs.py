@@ -16,10 +16,11 @@ from da4icl.config.study import Settings, are_the_papers
 from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.record import Record
 from da4icl.corpus.standalone import read_new
+from da4icl.engine.lock import CACHE
 from da4icl.errors import StudyError, some
 from da4icl.methods.base import OnModel
 from da4icl.settings import Reading, label_key
-from da4icl.study.artifacts import ARTIFACTS, CACHE
+from da4icl.study.artifacts import ARTIFACTS
 from da4icl.user_code import Address, address_of, file_of, is_reference, reference_to
 
 SUPPORT = "support"

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from da4icl.config.study import Settings
-from da4icl.corpus.adapters import read_table
+from da4icl.corpus.table import read_table
 from da4icl.errors import StudyError, some
-from da4icl.findings import Findings, Unreadable
+from da4icl.findings import Unreadable
 from da4icl.hashing import uniform
 from da4icl.measures.word_lists import Vocabulary
 from da4icl.methods.baselines import Baseline
@@ -69,7 +69,7 @@ class Splitting(NamedTuple):
 
 def _read_fold_file(path: Path, ids: set[str]) -> tuple[dict[str, str], list[str]]:
     """The name of each id's fold, and what is wrong with the table's rows."""
-    table = read_table(path, {"id": ("id",), "fold": ("fold",)}, Findings())
+    table = read_table(path, {"id": ("id",), "fold": ("fold",)})
     if "fold" not in table.meanings:
         raise Unreadable(f"{path}: no column 'fold'. Give it the columns `id` and `fold`.")
     problems = [str(message) for message in table.bad_rows]

@@ -23,7 +23,7 @@ from da4icl.files import read_sealed, sealed, write_json
 from da4icl.hashing import digest, package_checksum
 from da4icl.methods.base import Method, OnModel
 from da4icl.methods.task import FrozenModel, Pretrained, Task, study_task
-from da4icl.prompt import ModelCard, Prompter
+from da4icl.prompt import ModelInfo, Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings import Label
 from da4icl.settings.model import ModelSettings
@@ -93,26 +93,26 @@ class Models:
         self.engines: dict[Pretrained, Engine] = {}
         self._prompters: dict[Setup, Prompter] = {}
 
-    def _description(self, model: LockedModel, prompt: PromptSettings) -> tuple[ModelCard, str]:
+    def _description(self, model: LockedModel, prompt: PromptSettings) -> tuple[ModelInfo, str]:
         """A model's shape and its tokenizer. They are cached, since importing Transformers takes seconds."""
         arguments = prompt.chat_template == "auto", prompt.answer_turn
         file = self.cache.folder / "models" / f"{digest([model.revision, arguments, package_checksum()])}.json"
         if stored := read_sealed(file):
-            return ModelCard(**stored["model"]), stored["tokenizer"]
-        card, tokenizer = _describe(model, *arguments)
+            return ModelInfo(**stored["model"]), stored["tokenizer"]
+        info, tokenizer = _describe(model, *arguments)
         with suppress(OSError):
-            write_json(file, sealed({"model": asdict(card), "tokenizer": tokenizer}))
-        return card, tokenizer
+            write_json(file, sealed({"model": asdict(info), "tokenizer": tokenizer}))
+        return info, tokenizer
 
     def prompter(self, setup: Setup) -> Prompter:
         """What builds the prompts for a setup's language model."""
         if not (setup.model and setup.prompt):
             raise TypeError("This setup has no language model")
         if setup not in self._prompters:
-            card, tokenizer = self._description(setup.model, setup.prompt)
+            info, tokenizer = self._description(setup.model, setup.prompt)
             texts = {label.name: label.text for label in setup.labels}
             limit = setup.max_transcript_tokens
-            self._prompters[setup] = Prompter(card, Tokenizer.from_str(tokenizer), setup.prompt, texts, limit)
+            self._prompters[setup] = Prompter(info, Tokenizer.from_str(tokenizer), setup.prompt, texts, limit)
         return self._prompters[setup]
 
     def attach(self, task: Task, setup: Setup) -> Task:
@@ -123,7 +123,7 @@ class Models:
         if setup.prompt is None:  # an encoder, which its method loads itself
             return task
         prompter = self.prompter(setup)
-        start = task.start._replace(parameters=prompter.card.parameters)
+        start = task.start._replace(parameters=prompter.info.parameters)
         if start not in self.engines:
             self.engines[start] = Engine(partial(_load, start), setup.model.identity, self.cache)
         frozen = FrozenModel(prompter, self.engines[start], setup.model.rounds_coarsely)

@@ -11,8 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from da4icl.corpus.formats.cleaning import normalise
-from da4icl.corpus.words import words_of
+from da4icl.corpus.words import normalise, words_of
 from da4icl.errors import some, suggest
 from da4icl.measures.speech import SENTENCE_END, TEXT_MEASURES, TIME_MEASURES, Measure, Speech
 from da4icl.settings.types import MOST, Strict

@@ -41,7 +41,7 @@ class Anchored(InContext, Anchoring):
         if not self.needs.vectors:  # γ is 0
             return plain
         vectors = cast(Vectors, prepared.vectors)
-        gamma = self.gamma_by_layer(task.model.prompter.card.blocks)
+        gamma = self.gamma_by_layer(task.model.prompter.info.layers)
         mu = vectors.mu if self.mu == "support" else None
 
         @cache  # so that each vector is hashed once
@@ -120,7 +120,7 @@ class Anchored(InContext, Anchoring):
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         super().check_model(task, prompter, held_out, findings)
-        depth = prompter.card.blocks
+        depth = prompter.info.layers
         bands = max(np.size(candidate.gamma) for candidate in self.candidates)
         if bands > depth:
             findings.error(f"{self.name}: gamma has {bands} values for {depth} blocks. Give fewer.")

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from da4icl.corpus.columns import column_numbers
-from da4icl.corpus.record import Cell
+from da4icl.corpus.record import Cell, Row
+from da4icl.corpus.table import Table, read_table
 from da4icl.errors import StudyError, repeated, some, suggest
 from da4icl.findings import Findings
 from da4icl.methods.base import Method, Needs
@@ -17,15 +17,11 @@ from da4icl.settings import UNREADABLE, label_key
 from da4icl.settings.types import Name
 from da4icl.target import NEGATIVE, NO_ANSWER, Classes, Target, Verdict
 
-if TYPE_CHECKING:
-    from da4icl.corpus.record import Row
-    from da4icl.corpus.table import Table
-
 COLUMNS = ("id", "corpus", "method", "seed", "predicted", "margin", "probability")
 SUREST = 1e-12  # keeps the log-odds of 0 and 1 finite
 
 
-def _number(row: "Row", column: str) -> float:
+def _number(row: Row, column: str) -> float:
     try:
         number = float(row.cells[column])
     except ValueError:
@@ -36,7 +32,7 @@ def _number(row: "Row", column: str) -> float:
     return number
 
 
-def _margin(row: "Row", columns: Set[str]) -> float:
+def _margin(row: Row, columns: Set[str]) -> float:
     if "margin" in columns:
         return _number(row, "margin")
     if "probability" in columns:
@@ -45,7 +41,7 @@ def _margin(row: "Row", columns: Set[str]) -> float:
     return math.nan
 
 
-def _verdict(row: "Row", columns: Set[str], task: Task) -> Verdict:
+def _verdict(row: Row, columns: Set[str], task: Task) -> Verdict:
     """What a row says, given the columns that the table fills. Its scores are NaN if the table has none."""
     target = task.target
     if not isinstance(target, Classes):
@@ -75,12 +71,10 @@ def _lacking(columns: Set[str], target: Target) -> str | None:
     return None
 
 
-def _method_rows(method: "Imported", task: Task, findings: Findings) -> "Table":
+def _method_rows(method: "Imported", task: Task) -> Table:
     """The table with only the method's rows, and with `meanings` only the columns that those fill."""
-    from da4icl.corpus.adapters import read_table
-
     columns = {name: (name,) for name in (*COLUMNS, *task.target.score_columns)}
-    table = read_table(Path(method.path).expanduser(), columns, findings)
+    table = read_table(Path(method.path).expanduser(), columns)
     ids = {transcript.id for transcript in task.everyone}
     # An id may really begin with the quote that guards our own exports.
     rows = [row if row.id in ids and row.as_exported().id != row.id else row.as_exported() for row in table.rows]
@@ -95,7 +89,7 @@ def _method_rows(method: "Imported", task: Task, findings: Findings) -> "Table":
     return table._replace(rows=rows, meanings={key for key in table.meanings if any(row.cells[key] for row in rows)})
 
 
-def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
+def _in_one_notation(table: Table, task: Task, findings: Findings) -> Table:
     """The table with its numbers as Python writes them. A cell that holds none stays, for the message."""
     numeric = ["margin", "probability", *task.target.score_columns] if task.labels else ["predicted"]
     rows = table.rows
@@ -108,7 +102,7 @@ def _in_one_notation(table: "Table", task: Task, findings: Findings) -> "Table":
     return table._replace(rows=rows)
 
 
-def _misnamed_columns(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
+def _misnamed_columns(table: Table, scores: Sequence[Score]) -> Iterator[str]:
     """Errors about a table for two classes whose numbers seem to mean something else."""
     lowest, highest = min(score.margin for score in scores), max(score.margin for score in scores)
     are_percentages = 0 <= lowest < 10 and 80 < highest <= 100
@@ -129,7 +123,7 @@ def _misnamed_columns(table: "Table", scores: Sequence[Score]) -> Iterator[str]:
 
 def read_predictions(method: "Imported", task: Task, findings: Findings) -> list[Score]:
     """The table's scores. Every query needs a row for each of its seeds, which are numbered from 0 in their order."""
-    table = _in_one_notation(_method_rows(method, task, findings), task, findings)
+    table = _in_one_notation(_method_rows(method, task), task, findings)
     findings.error(*map(str, table.bad_rows))
     if problem := _lacking(table.meanings, task.target):
         findings.error(f"{table.path}: {problem}")
@@ -200,7 +194,7 @@ class Imported(Method):
         wanted = task.everyone if held_out else task.queries
         scores = read_predictions(self, replace(task, queries=wanted), findings)
         if scores and task.target.is_binary:
-            findings.error(*_misnamed_columns(_method_rows(self, task, Findings()), scores))
+            findings.error(*_misnamed_columns(_method_rows(self, task), scores))
         if held_out and (len(scores) < len(wanted) or any(math.isnan(score.margin) for score in scores)):
             findings.error(
                 f"{self.path}: to be calibrated or blended, it needs a `margin` or scores for each query and an "

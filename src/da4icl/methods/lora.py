@@ -95,7 +95,7 @@ class Adapted:
 
         method = self._method
         prompt, written = method.example(self.prompter, transcript, label)
-        context = self.prompter.card.context
+        context = self.prompter.info.context
         if context and len(prompt) + len(written) > context:
             raise StudyError(f"{transcript.id} is too long for {method.use} on this model. Set max_transcript_tokens.")
         logits = self.logits([*prompt, *written[:-1]], len(written))
@@ -203,7 +203,7 @@ class LoraGenerative(Lora):
         return self
 
     def example(self, prompter: Prompter, transcript: Transcript, label: str) -> tuple[Sequence[int], Sequence[int]]:
-        instruction = prompter.card.user_indent + fill(self.instruction, label=prompter.labels[label])
+        instruction = prompter.info.user_indent + fill(self.instruction, label=prompter.labels[label])
         prompt = [*prompter.head_for(self.system), *prompter.encode(instruction)]
         return prompt, prompter.encode(" " + prompter.cut(transcript.text))
 

@@ -69,8 +69,8 @@ def embeddings_of(model: FrozenModel, transcripts: Sequence[Transcript]) -> list
 def mean_states(model: FrozenModel, transcripts: Sequence[Transcript]) -> Floats:
     """h(ℓ) of each zero-shot prompt, averaged over the tokens that μ counts: (transcripts, blocks, width)."""
     passes = [run for transcript in transcripts for run in zero_shot_passes(model, transcript, phi=False, states=True)]
-    card = model.prompter.card
-    return np.array(model.engine.run(passes), np.float32).reshape(len(passes), card.blocks, card.width)
+    info = model.prompter.info
+    return np.array(model.engine.run(passes), np.float32).reshape(len(passes), info.layers, info.width)
 
 
 def with_embeddings(task: Task, needs: Needs) -> Task:
@@ -105,16 +105,16 @@ def vector_source(slot: Slot, sub_demos: Sequence[Demo]) -> VectorSource:
 
 def vector_passes(task: Task, sources: Iterable[VectorSource]) -> dict[VectorSource, Pass]:
     """For each demo after its sub-demos, the pass that reads h(ℓ) at the last arrow, with no edits."""
-    read = BlockStates(tuple(range(task.model.prompter.card.blocks)))
+    read = BlockStates(tuple(range(task.model.prompter.info.layers)))
     return {source: Pass(sub_prompt(task, *source).tokens, (read,)) for source in sorted(set(sources))}
 
 
 def task_vectors(task: Task, sources: Iterable[VectorSource]) -> dict[VectorSource, Floats]:
     """v(ℓ) of each demo after its sub-demos, (layers, width)."""
-    card = task.model.prompter.card
+    info = task.model.prompter.info
     passes = vector_passes(task, sources)
     values = task.model.engine.run(list(passes.values()))
-    return {source: v.reshape(card.blocks, card.width) for source, (v,) in zip(passes, values, strict=True)}
+    return {source: v.reshape(info.layers, info.width) for source, (v,) in zip(passes, values, strict=True)}
 
 
 def fit(task: Task, method: Method, folder: Path) -> Prepared:

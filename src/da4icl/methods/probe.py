@@ -158,4 +158,4 @@ class Probe(OnModel, Portable):
         return f"{target.linear_model} on the language model's token-averaged states at {block}"
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
-        check_layer(self.name, self.layer, prompter.card.blocks, findings)
+        check_layer(self.name, self.layer, prompter.info.layers, findings)

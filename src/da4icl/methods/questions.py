@@ -71,7 +71,7 @@ def label_passes(model: FrozenModel, question: Question) -> list[Pass]:
 
 def state_pass(model: FrozenModel, question: Question) -> Pass:
     """The pass that reads h(ℓ) at the query's arrow. It is the first label pass, less any tokens that labels share."""
-    read = BlockStates(tuple(range(model.prompter.card.blocks)))
+    read = BlockStates(tuple(range(model.prompter.info.layers)))
     return Pass(question.tokens, (read,), question.edits, _runs_alone(model, question))
 
 
@@ -80,7 +80,7 @@ def arrow_states(model: FrozenModel, questions: Sequence[Question]) -> list[Floa
     passes = [state_pass(model, question) for question in questions]
     passes += [run for question in questions for run in label_passes(model, question)]
     readings = model.engine.run(passes)[: len(questions)]
-    return [states.reshape(model.prompter.card.blocks, -1) for (states,) in readings]
+    return [states.reshape(model.prompter.info.layers, -1) for (states,) in readings]
 
 
 def margin_pass(model: FrozenModel, question: Question) -> Pass:
@@ -97,7 +97,7 @@ def class_scores(model: FrozenModel, readings: Sequence[Sequence[Floats]]) -> li
 
 def _layers(model: FrozenModel, target: Classes, readings: Sequence[Sequence[Floats]]) -> Layers:
     """What one question's `label_passes` read at each block."""
-    blocks = model.prompter.card.blocks
+    blocks = model.prompter.info.layers
     by_parting = [lens.reshape(blocks, -1).tolist() for _, lens, *_ in readings]
     verdicts = [target.verdict(model.prompter.class_scores(logits)) for logits in zip(*by_parting, strict=True)]
     _, _, *effects = readings[0]
@@ -108,7 +108,7 @@ def _layers(model: FrozenModel, target: Classes, readings: Sequence[Sequence[Flo
 def generation_pass(model: FrozenModel, question: Question, temperature: float) -> Pass:
     """The pass that samples an answer to a question."""
     prompter = model.prompter
-    if len(question.tokens) + prompter.answer_room > (prompter.card.context or math.inf):
+    if len(question.tokens) + prompter.answer_room > (prompter.info.context or math.inf):
         raise StudyError(
             f"The prompt for {question.query.corpus}/{question.query.id} leaves no room for an answer in the model's "
             "context. Set or lower max_transcript_tokens, or use decode: margin."
@@ -118,7 +118,7 @@ def generation_pass(model: FrozenModel, question: Question, temperature: float) 
     # Sampling stops at a whole label, unless it could still grow into another one.
     are_nested = any(a.casefold().startswith(b.casefold()) for a, b in permutations(prompter.labels.values(), 2))
     answers = () if are_nested else tuple(prompter.label_tokens.values())
-    read = Generation(draws, temperature, TOP_K, tuple(prompter.card.end_tokens), answers)
+    read = Generation(draws, temperature, TOP_K, tuple(prompter.info.end_tokens), answers)
     return Pass(question.tokens, (read,), question.edits)
 
 

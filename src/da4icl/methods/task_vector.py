@@ -58,7 +58,7 @@ class TaskVector(InContext):
         for (query, seed, _), (states,) in zip(extractions, readings, strict=True):
             tokens = prompter.build([], query).tokens
             for block, vector in zip(blocks, states.reshape(len(blocks), 1, -1), strict=True):
-                strength = tuple(self.strength if other == block else 0.0 for other in range(prompter.card.blocks))
+                strength = tuple(self.strength if other == block else 0.0 for other in range(prompter.info.layers))
                 edit = Edit(len(tokens) - 1, Change("mix", strength, vector))
                 questions.append(Question(query, seed, tokens, edits=(edit,)))
         return questions
@@ -69,7 +69,7 @@ class TaskVector(InContext):
 
     def _layer(self, task: Task) -> int:
         """The block that is edited. Under `auto` it has the best held-out balanced accuracy; of equals, the deepest."""
-        blocks = range(task.model.prompter.card.blocks)
+        blocks = range(task.model.prompter.info.layers)
         if self.layer != "auto":
             return layer_number(self.layer, len(blocks))
         trial = self.model_copy(update={"seeds": 1, "decode": "margin"})
@@ -106,8 +106,8 @@ class TaskVector(InContext):
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         super().check_model(task, prompter, held_out, findings)
-        check_layer(self.name, self.layer, prompter.card.blocks, findings)
-        if self.layer not in ("last", prompter.card.blocks - 1):
+        check_layer(self.name, self.layer, prompter.info.layers, findings)
+        if self.layer not in ("last", prompter.info.layers - 1):
             return
         if prompter.shared:
             findings.note(

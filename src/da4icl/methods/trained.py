@@ -165,7 +165,7 @@ class Trained(Method):
         return self.margins_version if task.start.model.dtype == "float32" else self.half_margins_version
 
     def margin_memo(self, task: Task, cached: Cache) -> ArrayStore:
-        return cached.memo(f"{self._kind}-{self.version_of_margins(task)}", *self.packages)
+        return cached.store(f"{self._kind}-{self.version_of_margins(task)}", *self.packages)
 
     def margin_keys(self, task: Task, weights: str) -> list[bytes]:
         """Each query's key in the memo of margins. `weights` tells one seed's from all others."""

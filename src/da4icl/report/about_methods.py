@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from da4icl.config.study import Settings
-from da4icl.methods.abilities import caveats_of
 from da4icl.methods.anchored import Anchored
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import Baseline, Covariates
+from da4icl.methods.bert import Bert
 from da4icl.methods.blend import Blend
+from da4icl.methods.caveats import caveats_of
+from da4icl.methods.demos import DCR_PAIRS
 from da4icl.methods.ensemble import Ensemble
-from da4icl.methods.finetuned.bert import Bert
-from da4icl.methods.finetuned.spz import Spz
 from da4icl.methods.imported import Imported
 from da4icl.methods.in_context import InContext
-from da4icl.methods.prompting.index import DCR_PAIRS
+from da4icl.methods.spz import Spz
 from da4icl.methods.task_vector import STRENGTHS, TaskVector
 from da4icl.report.wording import column_title, listed
 from da4icl.settings import MAJORITY, ModelSettings
@@ -76,7 +76,7 @@ def _chooses_gamma(method: Method) -> bool:
 
 def gamma_schedule(method: Method, depth: int) -> tuple[float, ...]:
     """γ at each layer. It is empty unless the method anchors with a fixed γ."""
-    return method.strengths(depth) if isinstance(method, Anchored) and not _chooses_gamma(method) else ()
+    return method.gamma_by_layer(depth) if isinstance(method, Anchored) and not _chooses_gamma(method) else ()
 
 
 def any_shows_demos(methods: Iterable[Method]) -> bool:

@@ -15,10 +15,10 @@ from da4icl.evaluation.intervals import SHARED_TRAINING
 from da4icl.evaluation.metrics import chance_levels, metric_named, metrics_of
 from da4icl.findings import Severity
 from da4icl.measures.effects import FEWEST_SPEAKERS
-from da4icl.methods.abilities import caveats_of
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import unasked
-from da4icl.methods.prompting.questions import TOP_K
+from da4icl.methods.caveats import caveats_of
+from da4icl.methods.questions import TOP_K
 from da4icl.prompt import low_mass_warning, placeholders
 from da4icl.report import about_methods, limitations, paper_figures, people, performance, predictions, speech, sweeps
 from da4icl.report.results import Results, views_of

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
-ArtifactName = Sequence[str]  # its stage and its name
-
 
 class ModelRecord(TypedDict):
     """A language model that ran."""
@@ -49,9 +47,8 @@ class RunRecord(TypedDict):
     recognisers: dict[str, PinRecord]  # by corpus
     versions: dict[str, str | None]  # by package
     input_checksums: dict[str, str]  # by path
-    scores: Mapping[str, Sequence[ArtifactName]]  # by method, the artifacts of its final scores
-    parts: Mapping[str, Sequence[Mapping[str, Sequence[ArtifactName]]]]  # by method, each part's artifacts by stage
-    own_methods: NotRequired[Sequence[Mapping[str, Any]]]  # an `OwnRecord` for each whose class is a user's
+    parts: Mapping[str, Sequence[Mapping[str, Any]]]  # by method, the `setup` and the `artifacts` of each part
+    own_methods: NotRequired[Sequence[Mapping[str, Any]]]  # a record of each whose class is a user's
     # The report adds these as it writes the file
     note: NotRequired[str | None]  # what every output must say
     findings: NotRequired[dict[str, list[str]]]

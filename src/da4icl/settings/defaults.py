@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from da4icl.errors import suggest
-from da4icl.own_code.loading import is_reference
 from da4icl.reserved_names import MAJORITY as MAJORITY
 from da4icl.reserved_names import MEAN as MEAN
 from da4icl.settings.types import MOST, Count, Number, Positive, Strict
+from da4icl.user_code import is_reference
 
 # The baselines that a study gets unasked.
 COVARIATES = "covariates"

@@ -17,7 +17,7 @@ class ModelSettings(Strict):
     revision: Name = "main"
     """`model.lock` pins its commit on first use."""
     device: str = "auto"
-    """`auto`, `cpu`, `mps`, `cuda` or one card, such as `cuda:1`."""
+    """`auto`, `cpu`, `mps`, `cuda` or one GPU, such as `cuda:1`."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """The precision. `auto` suits the device."""
     quantize: Annotated[Literal["none", "8bit", "4bit"], OrNone] = "none"

@@ -20,7 +20,7 @@ from da4icl.engine.passes import Floats
 from da4icl.files import replacing
 from da4icl.methods.demos import Index
 from da4icl.methods.task import Chosen, Score, Slot, Task, VectorSource
-from da4icl.prompt import ModelCard
+from da4icl.prompt import ModelInfo
 from da4icl.retrieval import Demo, Transcript
 from da4icl.study.artifacts import StrPath
 from da4icl.study.study import Fold
@@ -217,14 +217,14 @@ def _text_array(values: Sequence[Any]) -> Any:
 
 @contextmanager
 def writing_states(
-    path: StrPath, transcripts: Sequence[Transcript], card: ModelCard, attributes: Mapping[str, Any]
+    path: StrPath, transcripts: Sequence[Transcript], info: ModelInfo, attributes: Mapping[str, Any]
 ) -> Iterator[Callable[[Floats], None]]:
     """Yields a function that adds the next transcripts' states."""
     with replacing(Path(path)) as scratch, _hdf5(scratch, "w") as file:
         file.attrs.update({name: json.dumps(value) for name, value in attributes.items()})
         file["corpora"] = _text_array([transcript.corpus for transcript in transcripts])
         file["ids"] = _text_array([transcript.id for transcript in transcripts])
-        states = file.create_dataset("states", (len(transcripts), card.blocks, card.width), np.float32)
+        states = file.create_dataset("states", (len(transcripts), info.layers, info.width), np.float32)
         written = 0
 
         def append(rows: Floats) -> None:
@@ -253,7 +253,7 @@ def write_vectors(
     attributes: Mapping[str, Any],
 ) -> None:
     """Writes the vectors of all tasks. `mu` has that of the whole support set, and then that of each outer fold."""
-    card = task.model.prompter.card
+    info = task.model.prompter.info
     most_sub_demos = max((len(source.sub_demos) for source in vectors), default=0)
     padded = [[*source.sub_demos] + [""] * (most_sub_demos - len(source.sub_demos)) for source in vectors]
     with replacing(Path(path)) as scratch, _hdf5(scratch, "w") as file:
@@ -263,9 +263,9 @@ def write_vectors(
         file["ids"] = _text_array([source.id for source in vectors])
         file["labels"] = _text_array([task.by_id[source.id].label for source in vectors])
         file["sub_demos"] = _text_array(padded).reshape(len(vectors), most_sub_demos)
-        for layer in range(card.blocks):
+        for layer in range(info.layers):
             rows = np.array([vector[layer] for vector in vectors.values()], np.float32)
-            file[f"layers/{layer}"] = rows.reshape(len(vectors), card.width)
+            file[f"layers/{layer}"] = rows.reshape(len(vectors), info.width)
 
 
 def read_vectors(path: Path) -> dict[VectorSource, Floats]:

@@ -12,7 +12,6 @@ from da4icl.hashing import checksum
 from da4icl.study_folder import in_study
 
 ARTIFACTS = Path("artifacts")
-CACHE = ARTIFACTS / "memo"
 HISTORY = ARTIFACTS / "history"
 RECORD = "node.json"  # written last, so an artifact without one is unfinished
 FORMAT = 3  # of that, and of run.json

@@ -18,8 +18,9 @@ import numpy as np
 
 from da4icl.config.study import Settings
 from da4icl.corpus.files import file_checksum
-from da4icl.corpus.overlap import Entry, groups
+from da4icl.corpus.overlap import groups
 from da4icl.engine.cache import COMPUTING, Cache
+from da4icl.engine.lock import CACHE
 from da4icl.errors import StudyError
 from da4icl.files import link
 from da4icl.fitting.models import Models, Setup
@@ -33,7 +34,7 @@ from da4icl.methods.task import Prepared, Score, Task
 from da4icl.methods.trained import Trained, seal, weights_file
 from da4icl.report.run_record import RunRecord
 from da4icl.study.artifact_files import fold_in, read_rows, score_in
-from da4icl.study.artifacts import ARTIFACTS, CACHE, RECORD, Artifact, Damaged
+from da4icl.study.artifacts import ARTIFACTS, RECORD, Artifact, Damaged
 from da4icl.study.inputs import Inputs
 from da4icl.study.study import Fold
 
@@ -185,7 +186,7 @@ def with_text_digests(transcripts: "pd.DataFrame") -> "pd.DataFrame":
         return transcripts
     rows = transcripts.assign(named_participant=False)
     for _, corpus in rows.groupby("corpus"):
-        rows.loc[corpus.index, "group"] = groups(list(map(Entry.of, corpus.to_dict("records"))))
+        rows.loc[corpus.index, "group"] = groups(corpus.to_dict("records"))
     return rows.assign(text_digest=rows["text"].map(digest))
 
 

@@ -22,7 +22,7 @@ from da4icl.methods.in_context import InContext, fits_readout
 from da4icl.methods.lora import Lora
 from da4icl.methods.task import Task
 from da4icl.methods.trained import Trained
-from da4icl.prompt import ModelCard, Prompter
+from da4icl.prompt import ModelInfo, Prompter
 from da4icl.settings.defaults import INNER_FOLDS
 from da4icl.settings.model import ModelSettings
 from da4icl.study.artifacts import ARTIFACTS
@@ -56,7 +56,7 @@ class ModelSizes(BaseModel):
     query: float  # what a query adds to a prompt, on average
     demo: float  # and a demo
     longest: int  # a bound on the prompts of all the methods that run on the model
-    card: ModelCard
+    info: ModelInfo
 
 
 class Sizes(BaseModel):
@@ -119,7 +119,7 @@ def measure(study: Study, task: Task, prompters: Mapping[ModelSettings, Prompter
             query=fmean(prompter.size([], transcript) for transcript in task.everyone) - len(prompter.head),
             demo=fmean(demos) - prompter.size([], any_query) if demos else 0,
             longest=_longest_prompt(task, prompter, methods),
-            card=prompter.card,
+            info=prompter.info,
         )
     return sizes
 
@@ -239,10 +239,10 @@ def _fitting_seconds(job: Job, sizes: Sizes) -> float:
         return 0
     fits = 0
     for part in job.parts:
-        of_task = 1 + (INNER_FOLDS * model.card.blocks if part.method.needs.inner_folds else 0)
+        of_task = 1 + (INNER_FOLDS * model.info.layers if part.method.needs.inner_folds else 0)
         fits += of_task * len(list(_tasks(job, part, sizes))) * (1 + INNER_FOLDS if part.tuned_repeats else 1)
     rows = 0.8 * sizes.support
-    width = model.card.width
+    width = model.info.width
     return fits * (1e-3 + 2e-8 * rows * width + (2 * width + 7 * rows) * rows**2 / FITTING_FLOPS)
 
 
@@ -254,7 +254,7 @@ def job_seconds(job: Job, sizes: Sizes, speed: Speed) -> float:
             sum(sizes.audio_seconds.get(name, 0) for name in job.settings["corpora"]) / shards / speed.audio_rate
         )
     model = sizes.of_model(job.settings["setup"])
-    flops_a_token = 2 * (model.card.parameters if model else ENCODER_PARAMETERS)
+    flops_a_token = 2 * (model.info.parameters if model else ENCODER_PARAMETERS)
     return job_tokens(job, sizes) / (speed.tokens_per_second or speed.flops / flops_a_token) + _fitting_seconds(
         job, sizes
     )
@@ -268,29 +268,29 @@ def size_in_words(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.2f} MB"
 
 
-def _weight_bytes(card: ModelCard, model: LockedModel) -> int:
-    return weight_bytes(model, card.parameters, card.linear_parameters, card.expert_parameters, card.stored_bits)
+def _weight_bytes(info: ModelInfo, model: LockedModel) -> int:
+    return weight_bytes(model, info.parameters, info.linear_parameters, info.expert_parameters, info.stored_bits)
 
 
-def _attention_bytes(card: ModelCard, longest: int, dtype: str, on_cpu: bool) -> int:
+def _attention_bytes(info: ModelInfo, longest: int, dtype: str, on_cpu: bool) -> int:
     """What one layer holds for each query and key of a call: a mask, and where attention is dense, the scores."""
     # A call is one long prompt, or a pack of shorter pieces that also see the stored path.
     cells = max(longest**2, MASKED_TOKENS * (MASKED_TOKENS + longest))
     # A score is held as it is, in float32, and after the softmax.
-    scores = card.dense_heads * (BYTES[dtype] + 2 * BYTES["float32"])
+    scores = info.dense_heads * (BYTES[dtype] + 2 * BYTES["float32"])
     # Only bfloat16 tells that the GPU has the flash kernel. The mask is made from three arrays of booleans.
-    is_masked = not on_cpu and not (dtype == "bfloat16" and card.suits_flash)
+    is_masked = not on_cpu and not (dtype == "bfloat16" and info.suits_flash)
     mask = BYTES[dtype] + 3 if is_masked else 0
     return int(cells * (scores + mask))
 
 
 def device_bytes(sizes: ModelSizes, model: LockedModel, on_cpu: bool = False) -> int:
     """The weights, and the longest prompt's cache, activations and attention. A call takes more only if it is free."""
-    card = sizes.card
-    longest = min(sizes.longest, card.context or sizes.longest)  # a longer one is refused
-    working = longest * card.blocks * card.cache_width + max(longest, MASKED_TOKENS) * 24 * card.width
-    attention = _attention_bytes(card, longest, model.dtype, on_cpu)
-    return int(_weight_bytes(card, model) + working * BYTES[model.dtype] + attention)
+    info = sizes.info
+    longest = min(sizes.longest, info.context or sizes.longest)  # a longer one is refused
+    working = longest * info.layers * info.cache_width + max(longest, MASKED_TOKENS) * 24 * info.width
+    attention = _attention_bytes(info, longest, model.dtype, on_cpu)
+    return int(_weight_bytes(info, model) + working * BYTES[model.dtype] + attention)
 
 
 def loading_mb(setup: Setup, sizes: Sizes) -> float:
@@ -300,7 +300,7 @@ def loading_mb(setup: Setup, sizes: Sizes) -> float:
         return LIBRARIES_MB + 4 * ENCODER_PARAMETERS * BYTES["float32"] / 1e6  # with gradients and Adam's moments
     unquantised = replace(setup.model, quantize="none")
     on_cpu = setup.device == "cpu"
-    held = device_bytes(model, unquantised, on_cpu) if on_cpu else _weight_bytes(model.card, unquantised)
+    held = device_bytes(model, unquantised, on_cpu) if on_cpu else _weight_bytes(model.info, unquantised)
     return LIBRARIES_MB + 1.2 * held / 1e6
 
 
@@ -316,7 +316,7 @@ def _state_bytes(job: Job, sizes: Sizes) -> float:
     rows = sum(vectors.by_prompts.values())
     if any(part.method.needs.states or fits_readout(part.method) for part in job.parts):
         rows += sizes.support + sizes.queries
-    return 4 * rows * model.card.blocks * model.card.width
+    return 4 * rows * model.info.layers * model.info.width
 
 
 def memory_mb(job: Job, sizes: Sizes) -> float:

@@ -8,14 +8,14 @@ from typing import Any, Self
 from da4icl.config.recorded import recorded_settings
 from da4icl.config.study import Purpose, Settings
 from da4icl.corpus.files import input_checksum
-from da4icl.engine.lock import LockedModel
+from da4icl.engine.lock import CACHE, LockedModel
 from da4icl.errors import StudyError, suggest
 from da4icl.fitting.models import Models, Setup
 from da4icl.methods.base import Method
 from da4icl.report.run_record import RunRecord
 from da4icl.settings.study import Reading
 from da4icl.study import earlier_formats
-from da4icl.study.artifacts import CACHE, FORMAT, Artifact
+from da4icl.study.artifacts import FORMAT, Artifact
 from da4icl.study.inputs import Inputs, ScoredMethod
 from da4icl.study.results_folder import last_run
 from da4icl.study.run_state import RESULTS

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from da4icl.checks.inspection import draw_folds
 from da4icl.config.study import Settings
+from da4icl.engine.lock import CACHE
 from da4icl.engine.passes import Floats
 from da4icl.fitting.fitted import Combination, Fitted, FittedPart
 from da4icl.fitting.models import Models, Setup
@@ -31,7 +32,7 @@ from da4icl.study.artifact_files import (
     read_vectors,
     score_in,
 )
-from da4icl.study.artifacts import ARTIFACTS, CACHE, Artifact
+from da4icl.study.artifacts import ARTIFACTS, Artifact
 from da4icl.study.keys import Job
 from da4icl.study.study import Fold, fold_name, outer_folds
 

@@ -7,14 +7,13 @@ from da4icl.config.study import Settings
 from da4icl.corpus.audio.corrections import Corrections
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.rows import transcript_rows
-from da4icl.engine.lock import ModelLock, check_can_be_fetched
+from da4icl.engine.lock import CACHE, ModelLock, check_can_be_fetched
 from da4icl.errors import StudyError
 from da4icl.findings import Findings
 from da4icl.fitting.models import Models
 from da4icl.prompt import Prompter
 from da4icl.settings import CorpusSettings
 from da4icl.settings.model import ModelSettings
-from da4icl.study.artifacts import CACHE
 from da4icl.study.estimates import Sizes, measure
 from da4icl.study.results_folder import check_inputs
 from da4icl.study.study import Study

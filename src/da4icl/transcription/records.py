@@ -12,11 +12,11 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from da4icl.corpus.audio.corrections import Corrections
-from da4icl.corpus.formats.cleaning import PAUSE, normalise
-from da4icl.corpus.formats.examiner import check_prompts
-from da4icl.corpus.formats.markup import without_events
 from da4icl.corpus.reader import finish_record
 from da4icl.corpus.record import Record, Recording
+from da4icl.corpus.speakers import check_prompts
+from da4icl.corpus.speech import without_events
+from da4icl.corpus.words import PAUSE, normalise
 from da4icl.delivery import Spans, pauses_in
 from da4icl.errors import some
 from da4icl.findings import Case, Findings, Severity, Unreadable

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from da4icl.corpus.record import Record
-from da4icl.engine.loading import model_folder
-from da4icl.engine.lock import LockedModel, ModelLock
+from da4icl.engine.lock import LockedModel, ModelLock, model_folder
 from da4icl.engine.progress import Progress
 from da4icl.errors import StudyError, suggest
 from da4icl.files import replacing

@@ -16,11 +16,11 @@ from transformers import AutoProcessor, GenerationMixin, WhisperForConditionalGe
 from transformers.modeling_outputs import BaseModelOutput
 
 from da4icl.corpus.audio.sound import RATE
-from da4icl.corpus.formats.cleaning import normalise
+from da4icl.corpus.words import normalise
 from da4icl.engine import devices
 from da4icl.engine.cache import COMPUTING, installed
-from da4icl.engine.loading import from_folder, model_folder, quiet_transformers
-from da4icl.engine.lock import LockedModel
+from da4icl.engine.loading import from_folder, quiet_transformers
+from da4icl.engine.lock import LockedModel, model_folder
 from da4icl.errors import StudyError
 from da4icl.settings.audio import ANY_LANGUAGE
 from da4icl.transcription.records import EDITION, OTHER_LANGUAGE, Request, Transcription

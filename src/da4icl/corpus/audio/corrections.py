@@ -15,10 +15,10 @@ from urllib.parse import quote, unquote
 
 from pydantic import BaseModel, TypeAdapter
 
-from da4icl.corpus.formats.cleaning import PAUSE
-from da4icl.corpus.formats.registry import clean_id, read_plain
-from da4icl.corpus.listing import file_checksum, files_under
+from da4icl.corpus.files import clean_id, file_checksum, files_under
+from da4icl.corpus.plain import read_plain
 from da4icl.corpus.record import CORRECTION, RECORDING, Record
+from da4icl.corpus.words import PAUSE
 from da4icl.errors import StudyError, some
 from da4icl.files import keep_private, private_folder, replacing, write_json
 from da4icl.findings import Case, Findings, Unreadable

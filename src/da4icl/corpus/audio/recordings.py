@@ -18,11 +18,9 @@ from da4icl.corpus.audio.segments import (
     recording_key,
     rttm_by_recording,
 )
-from da4icl.corpus.formats.examiner import check_share, refuse_mixed
-from da4icl.corpus.formats.grammar import participant_keys, speaker_key
-from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.listing import files_under
+from da4icl.corpus.files import clean_id, files_under
 from da4icl.corpus.record import RECORDING, Record, Recording
+from da4icl.corpus.speakers import check_share, participant_keys, refuse_mixed, speaker_key
 from da4icl.delivery import Delivery, Spans
 from da4icl.errors import some
 from da4icl.findings import Case, Findings, Severity, Unreadable

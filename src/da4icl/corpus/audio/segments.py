@@ -11,11 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.formats.decoding import read_text
-from da4icl.corpus.formats.grammar import is_role, speaker_key
-from da4icl.corpus.formats.recogniser_output import is_other_csv
-from da4icl.corpus.formats.registry import clean_id
-from da4icl.corpus.tables.registry import read_cells
+from da4icl.corpus.cells import read_cells
+from da4icl.corpus.files import clean_id, read_text
+from da4icl.corpus.plain import is_other_csv
+from da4icl.corpus.speakers import is_role, speaker_key
 from da4icl.delivery import Spans
 from da4icl.findings import Case, Findings, Unreadable
 
@@ -305,7 +304,7 @@ def _refuse_unclear_times(path: Path, times: Sequence[str]) -> None:
 def _read_csv(path: Path, encoding: str, wanted: set[str], findings: Findings) -> list[Segment]:
     names: list[str] = []
     rows: dict[int, dict[str, str]] = {}  # by line
-    for line, cells in read_cells(path, _is_header, Findings(), encoding):
+    for line, cells in read_cells(path, _is_header, encoding):
         if names:
             rows[line] = defaultdict(str, zip(names, cells, strict=False))
         elif _is_header(cells):

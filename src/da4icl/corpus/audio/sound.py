@@ -13,7 +13,7 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
-from da4icl.corpus.formats.media import FORMATS
+from da4icl.corpus.files import MEDIA_FORMATS
 from da4icl.findings import Unreadable
 
 RATE = 16_000
@@ -229,7 +229,7 @@ def open_decoder(path: Path) -> Iterator[Decoder]:
             surplus = _wav_surplus(contents)
             if surplus == b"RIFF":
                 raise Unreadable(f"{path}: it holds several WAV files, end to end. Join them in a sound editor.")
-            options = {"format_whitelist": ",".join(FORMATS.values())}
+            options = {"format_whitelist": ",".join(MEDIA_FORMATS.values())}
             if surplus:
                 options["ignore_length"] = "1"
             with av.open(file, "r", options=options, metadata_errors="ignore") as container:

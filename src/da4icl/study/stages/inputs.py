@@ -12,12 +12,12 @@ from da4icl.corpus.files import file_checksum
 from da4icl.corpus.folders import input_checksums
 from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.rows import transcript_rows
+from da4icl.engine.lock import CACHE
 from da4icl.errors import StudyError
 from da4icl.findings import Findings
 from da4icl.hashing import digest
 from da4icl.study import earlier_formats
 from da4icl.study.artifact_files import FOLDS, OVERLAP, TRANSCRIPTS, write_rows
-from da4icl.study.artifacts import CACHE
 from da4icl.study.estimates import measure
 from da4icl.study.inputs import Inputs
 from da4icl.study.job import Facts

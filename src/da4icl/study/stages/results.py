@@ -69,7 +69,8 @@ def statistics(inputs: Inputs) -> dict[str, pd.DataFrame]:
     answers = _frame(inputs, "predictions.parquet")
     tables = study_tables(answers, transcripts.drop(columns="text"), labelled, tasks, analysis)
     tables |= effect_tables(everyone, labelled, tables["predictions"], settings.prediction_target, analysis.vocabulary)
-    return tables | {"transcripts": transcripts, "overlap": overlap}
+    tables |= {"transcripts": transcripts, "overlap": overlap}
+    return {name: table.reset_index(drop=True) for name, table in tables.items()}
 
 
 # What the jobs recorded, gathered by method
@@ -178,7 +179,7 @@ def _model_record(setup: Setup, methods: Sequence[ScoredMethod], models: Models)
     model = cast(LockedModel, setup.model)
     on_model = [(scored, inputs) for scored in methods for inputs in scored.inputs if inputs.setup == setup]
     artifacts = (artifact for _, inputs in on_model for artifact in inputs.artifacts)
-    card = models.prompter(setup).card
+    info = models.prompter(setup).info
     return {
         "name": model.name,
         "is_folder": model.is_folder,
@@ -186,8 +187,8 @@ def _model_record(setup: Setup, methods: Sequence[ScoredMethod], models: Models)
         "dtype": model.dtype,
         "quantize": model.quantize,
         "precision": model.precision,
-        "parameters": card.parameters,
-        "blocks": card.blocks,
+        "parameters": info.parameters,
+        "blocks": info.layers,
         "margin_noise": next((artifact.facts["noise"] for artifact in artifacts if artifact.kind == "noise"), None),
         "methods": list(dict.fromkeys(scored.method.name for scored, _ in on_model)),
     }

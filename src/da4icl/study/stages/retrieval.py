@@ -65,7 +65,7 @@ def embed(job: Job, inputs: Inputs, output: Any) -> None:
     requests = _requests(job.settings, inputs)
     averaged = [request.transcript for request in requests if request.states]
     embedded = []
-    with writing_states(output.states, averaged, model.prompter.card, attributes(job)) as append_states:
+    with writing_states(output.states, averaged, model.prompter.info, attributes(job)) as append_states:
         for first in range(0, len(requests), AT_ONCE):
             batch = requests[first : first + AT_ONCE]
             passes = [pass_ for request in batch for pass_ in zero_shot_passes(model, *request)]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -25,10 +26,14 @@ from da4icl.study.keys import Job, jobs_of
 from da4icl.study.study import Study, fetch
 from da4icl.user_code import UserFile, holding, record_reads
 
+# Written whenever results/ is not of today's settings. Snakemake does not remake a file that exists merely because an
+# input of it is missing, so the rule for single results has this as an input too.
+OUT_OF_DATE = Path(".snakemake/da4icl-out-of-date")
+
 Input = Callable[[Any], list[str]]  # from a job's wildcards to files
 
 
-class Workflow:
+class Plan:
     """What the Snakefile asks. It reads the config when a job is first asked for: only then is the executor known."""
 
     def __init__(self, overrides: Mapping[str, Any], snakemake_workflow: Any) -> None:
@@ -53,12 +58,12 @@ class Workflow:
     def jobs(self) -> dict[str, Job]:
         """By key. A cluster job makes these again from the files as they are then, and must find its own key."""
         try:
-            return {job.key: job for job in self._plan()}
+            return {job.key: job for job in self._make_jobs()}
         except (StudyError, OSError) as error:
             print(f"Error: {run_state.message_of(error)}", file=sys.stderr, flush=True)
             os._exit(1)  # Snakemake would bury the message under a traceback
 
-    def _plan(self) -> list[Job]:
+    def _make_jobs(self) -> list[Job]:
         user_files: dict[str, UserFile] = {}
         with holding(user_files):  # so that a user's class is of the version whose checksum goes into the keys
             settings = load_settings(self._overrides)
@@ -71,7 +76,10 @@ class Workflow:
         _say_what_changed(settings)
         # A dry run changes nothing. It is often on a login node, whose precision must not stick.
         is_real_run = bool(self._snakemake.executor_plugin) and not self._snakemake.dryrun
-        for file in records_of_damage(jobs):
+        damaged = list(records_of_damage(jobs))
+        if damaged or not (Path(_stamp(jobs)).exists() and OUT_OF_DATE.exists()):
+            OUT_OF_DATE.write_text(str(time.time_ns()))
+        for file in damaged:
             print(f"A file of {file.parent} is missing or changed, so a run makes it again.", file=sys.stderr)
             if is_real_run:
                 file.unlink()

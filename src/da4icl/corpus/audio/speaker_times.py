@@ -1,4 +1,0 @@
-"""FORWARD"""
-
-# ruff: noqa
-from da4icl.corpus.audio.recordings import SpeakerTimes

@@ -1,4 +1,0 @@
-"""FORWARD"""
-
-# ruff: noqa
-from da4icl.corpus.table import read_speakers as read_speakers

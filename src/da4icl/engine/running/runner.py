@@ -1,4 +1,0 @@
-"""FORWARD"""
-
-# ruff: noqa
-from da4icl.engine.runner import Runner as Runner

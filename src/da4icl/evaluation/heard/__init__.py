@@ -1,3 +1,0 @@
-"""FORWARD"""
-
-# ruff: noqa

@@ -1,4 +1,0 @@
-"""FORWARD"""
-
-# ruff: noqa
-from da4icl.evaluation.effects import effect_tables as heard_tables

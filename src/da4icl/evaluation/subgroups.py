@@ -1,4 +1,0 @@
-"""FORWARD"""
-
-# ruff: noqa
-from da4icl.evaluation.covariates import MISSING, OTHER, bands, categories

@@ -1,4 +1,0 @@
-"""FORWARD"""
-
-# ruff: noqa
-from da4icl.evaluation.metrics import Flags, Reals
