@@ -3,11 +3,11 @@
 import tempfile
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import torch
-from da4icl.methods.prompting.index import build_index
 from meter import Meter, Phase
 from plain import PlainLoop
 from workload import GAMMA, LABELS, Workload
@@ -16,10 +16,10 @@ from da4icl.engine.engine import Engine
 from da4icl.engine.layers import decoder_layers
 from da4icl.fitting.scoring import score_together
 from da4icl.methods.anchored import Anchored
-from da4icl.methods.preparing import mean_norms
-from da4icl.methods.task import FrozenModel, Prepared, Task
+from da4icl.methods.demos import choose_demos
+from da4icl.methods.preparing import embeddings_of, mean_norms, task_vectors, vector_source
+from da4icl.methods.task import FrozenModel, Prepared, Task, Vectors
 from da4icl.retrieval import Transcript
-from da4icl.study.stages.retrieval import embed, extract_vectors
 
 ORDERS = ("listed", "far_first")  # of the demos
 REPEATS = 3  # of each matrix product that is timed
@@ -87,16 +87,17 @@ def engine(model: Any, work: Workload, meter: Meter, order: str) -> Result:
 
         frozen = with_cold_cache("whole")
         with meter.phase("embed"):
-            support = embed(frozen, work.support)
-            queries = embed(frozen, work.queries)
+            support = embeddings_of(frozen, work.support)
+            queries = embeddings_of(frozen, work.queries)
             task = Task(LABELS, [row.transcript for row in support], [row.transcript for row in queries], frozen)
         with meter.phase("vectors"):
-            sub_index = build_index(task, method.sub_index)
-            main_index = build_index(task, method.main_index)
-            prepared = Prepared(main_index, sub_index, extract_vectors(task, sub_index, mean_norms(support)))
+            needs = method.needs
+            sub_demos = choose_demos(task, needs.sub_demos, Prepared())
+            vectors = Vectors(mean_norms(support), task_vectors(task, starmap(vector_source, sub_demos.items())))
+            prepared = Prepared(choose_demos(task, needs.demos, Prepared()), sub_demos, vectors)
         if order == "listed":
             tenth = replace(task, queries=task.queries[::10], frozen=with_cold_cache("tenth"))
-            embed(tenth.model, work.support[:1])  # the model's first job checks prefix reuse; keep that out
+            embeddings_of(tenth.model, work.support[:1])  # the model's first job checks prefix reuse; keep that out
             with meter.phase("tenth"):
                 score_together(tenth, [(method, prepared)])
         with meter.phase("score"):

@@ -12,13 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from da4icl.pipeline.job import recording
-from da4icl.pipeline.plan.node import Node
-from da4icl.pipeline.storage import schemas
 
 from da4icl.corpus.overlap import groups
 from da4icl.engine.cache import ArrayStore
-from da4icl.evaluation.tables import evaluate
+from da4icl.evaluation.sample import samples
+from da4icl.study.artifacts import EMBEDDINGS, read_embeddings, write_rows
+from da4icl.target import Classes
 
 SIZES = (550, 5500)  # queries
 METHODS = 4
@@ -34,37 +33,36 @@ def statistics(size: int, draw: np.random.Generator) -> Step:
     people = people.assign(corpus="c", overlap=False)
     rows = pd.MultiIndex.from_product([ids, map(str, range(METHODS)), range(SEEDS)], names=["id", "method", "seed"])
     rows = rows.to_frame(index=False).assign(corpus="c", margin=draw.normal(size=len(rows)))
-    return partial(evaluate, rows.assign(predicted=np.where(rows["margin"] > 0, "a", "b")), people, ("a", "b"), "0")
+    rows["predicted"] = np.where(rows["margin"] > 0, "a", "b")
+    return lambda: [sample.metrics() for _, sample in samples(rows, people, Classes(("a", "b")))]
 
 
-def memo(size: int, draw: np.random.Generator) -> Step:
+def cache(size: int, draw: np.random.Generator) -> Step:
     """40 reads a query, in a file for every 25 queries, looked up 256 queries at a time"""
-    written = ArrayStore(Path("memo"))
+    written = ArrayStore(Path("cache"))
     keys = [draw.bytes(16) for _ in range(40 * size)]
     for number, key in enumerate(keys, 1):
         written.add(key, np.zeros(3, np.float32))
         if number % 1000 == 0:
             written.flush()
-    reader = ArrayStore(Path("memo"))
+    reader = ArrayStore(Path("cache"))
     run = 40 * 256
     return lambda: [len(reader.find(set(keys[first : first + run]))) for first in range(0, len(keys), run)]
 
 
 def embeddings(size: int, draw: np.random.Generator) -> Step:
     """4,096 numbers a query, which are 9 and 90 MB"""
-    node = Node("embed", {}, {}, {})
     row = {"corpus": "c", "n_tokens": 1, "n_normed": 1, "norm_sums": [1.0]}
-    path = node.artifact.folder / "embeddings.parquet"
+    path = Path("embeddings.parquet")
 
     def write() -> None:
-        with recording(node, {}):
-            rows = (row | {"id": str(n), "embedding": draw.random(WIDTH, np.float32)} for n in range(size))
-            schemas.write_rows(path, rows, schemas.EMBEDDINGS)
+        rows = (row | {"id": str(n), "embedding": draw.random(WIDTH, np.float32)} for n in range(size))
+        write_rows(path, rows, EMBEDDINGS)
 
     writer = multiprocessing.get_context("fork").Process(target=write)  # so that its memory is not counted
     writer.start()
     writer.join()
-    return partial(schemas.read_embeddings, path)
+    return partial(read_embeddings, path)
 
 
 def near_copies(size: int, draw: np.random.Generator) -> Step:
@@ -89,7 +87,7 @@ def measure(prepare: Callable[[int, np.random.Generator], Step], size: int) -> s
 def main() -> None:
     print("CPU time, and the rise in peak memory.\n\n| Step | Of | 550 queries | 5,500 |\n|---|---|--:|--:|")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for prepare in (statistics, memo, embeddings, near_copies):
+        for prepare in (statistics, cache, embeddings, near_copies):
             cells = [pool.submit(measure, prepare, size).result() for size in SIZES]
             print(f"| {prepare.__name__.replace('_', '-')} | {prepare.__doc__} | {' | '.join(cells)} |", flush=True)
 

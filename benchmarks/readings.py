@@ -11,8 +11,6 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from da4icl.pipeline.job_settings import JobSettings
-from tokenizers import Tokenizer
 
 from da4icl.commands.check import overrides
 from da4icl.config.loading import load_settings
@@ -21,7 +19,8 @@ from da4icl.corpus.reader import read_corpus
 from da4icl.engine.engine import Engine
 from da4icl.engine.loading import load_model
 from da4icl.engine.lock import ModelLock
-from da4icl.engine.model_info import describe
+from da4icl.fitting.models import Models, Setup
+from da4icl.methods.in_context import InContext
 from da4icl.methods.questions import Question, ask
 from da4icl.methods.task import FrozenModel, Score
 from da4icl.retrieval import Transcript
@@ -50,9 +49,8 @@ def scores(settings: Settings, pair_counts: list[int], most: int) -> list[list[S
     support = _support(settings)
     queries = support[2 * max(pair_counts) :][:most]
     locked = ModelLock().pin(settings.model)
-    info, tokenizer = describe(locked, settings.prompt.chat_template == "auto", settings.prompt.answer_turn)
-    prompter = JobSettings.on(settings, locked, settings.model).prompter(info, Tokenizer.from_str(tokenizer))
-    load = cache(partial(load_model, locked, settings.model.device, None, info.parameters))
+    prompter = Models().prompter(Setup.of(settings, InContext(name="icl", use="icl"), lambda _: locked))
+    load = cache(partial(load_model, locked, settings.model.device, None, prompter.info.parameters))
     all_scores = []
     with tempfile.TemporaryDirectory() as memo:
         model = FrozenModel(prompter, Engine(load, "", Path(memo)))

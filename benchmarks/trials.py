@@ -17,8 +17,7 @@ from da4icl.evaluation.differences import ALPHA, difference
 from da4icl.evaluation.metrics import chance_levels, metrics_of
 from da4icl.evaluation.sample import Sample, answers_of
 from da4icl.methods.baselines import Length
-from da4icl.methods.folds import inner_tasks
-from da4icl.methods.task import Task
+from da4icl.methods.task import Task, inner_tasks
 from da4icl.methods.tfidf import Tfidf
 from da4icl.retrieval import Transcript
 

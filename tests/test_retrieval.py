@@ -13,8 +13,7 @@ from studies import ROOT
 
 from da4icl import retrieval
 from da4icl.errors import StudyError
-from da4icl.methods.folds import inner_tasks
-from da4icl.methods.task import Task
+from da4icl.methods.task import Task, inner_tasks
 from da4icl.retrieval import Transcript
 from da4icl.target import POSITIVE, Classes, Verdict
 

@@ -7,8 +7,8 @@ __version__ = "0.3.0"
 
 # Imported on first use, so that a job or a command imports only what it needs.
 _PUBLIC = {
-    "Classifier": "da4icl.estimators.estimators",
-    "Regressor": "da4icl.estimators.estimators",
+    "Classifier": "da4icl.estimators",
+    "Regressor": "da4icl.estimators",
     "load": "da4icl.commands.load",
     "predict": "da4icl.commands.predict",
     "StudyError": "da4icl.errors",

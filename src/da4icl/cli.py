@@ -14,8 +14,7 @@ from da4icl.commands.run import run as run_study
 from da4icl.errors import StudyError
 from da4icl.files import print_any_character
 from da4icl.settings import AudioSettings, Reading
-from da4icl.settings.audio import ANY_LANGUAGE
-from da4icl.settings.types import complaints
+from da4icl.settings.types import ANY_LANGUAGE, complaints
 from da4icl.study.run_state import message_of
 
 app = typer.Typer(
@@ -184,7 +183,7 @@ def explain(
 ) -> None:
     """Show how one query was scored, and its speaker beside each class, as in the run that results/ shows."""
     from da4icl.commands.explain import explain as explain_query
-    from da4icl.commands.explain_text import explanation_lines
+    from da4icl.commands.explain_output import explanation_lines
 
     explained = explain_query(id_, corpus, method, seed, influence)
     if as_json:
@@ -233,8 +232,8 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")] = False,
 ) -> None:
     """Show what changed between two runs, by default the last two: settings, figures, and who changed sides."""
-    from da4icl.commands.compare import compare as compare_runs
-    from da4icl.commands.compare import shown
+    from da4icl.commands.runs import compare as compare_runs
+    from da4icl.commands.runs import shown
 
     print(shown(compare_runs(a, b), as_json))
 

@@ -1,4 +1,8 @@
-"""Writing files that a crash cannot leave half done and others cannot read, and output that no locale can break."""
+"""Where a study's paths start, and writing files that a crash cannot leave half done and others cannot read.
+
+Paths start in the working directory, unless Python has opened a study that lies elsewhere. The working directory
+belongs to the caller and to all its threads, so it is never changed.
+"""
 
 import io
 import json
@@ -9,10 +13,30 @@ import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from da4icl.hashing import digest
+
+_WORKING_DIRECTORY = Path()
+_folder = ContextVar("study folder", default=_WORKING_DIRECTORY)
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[None]:
+    """Within this, and in this thread alone, `in_study` starts from the folder."""
+    token = _folder.set(folder.absolute())
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+def in_study(path: str | PathLike[str]) -> Path:
+    """A path from a study's config or records, as it can be opened."""
+    return _folder.get() / Path(path).expanduser()
 
 
 def keep_private(path: Path, within: bool = True) -> None:

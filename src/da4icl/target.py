@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from da4icl.hashing import uniform
-from da4icl.reserved_names import MAJORITY, MEAN, UNREADABLE
 from da4icl.retrieval import Transcript
+from da4icl.settings.types import MAJORITY, MEAN, UNREADABLE
 
 POSITIVE = 1
 NEGATIVE = 0

@@ -35,9 +35,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from da4icl.errors import StudyError, some, suggest
-from da4icl.files import private_folder, write_json
+from da4icl.files import in_study, private_folder, write_json
 from da4icl.hashing import checksum, digest
-from da4icl.study_folder import in_study
 
 RECORDS = Path("artifacts/own_code")
 MISSING = "missing"

@@ -15,9 +15,9 @@ from helpers import prompter_for, transcripts
 from reference import Reference
 from studies import SHORT_PROMPT, command, configure, invoke, make_study, plan_of, snakemake
 
+from da4icl.commands.check import Preview
 from da4icl.config.loading import load_settings
 from da4icl.engine import devices, forward, runner
-from da4icl.study.preview import Preview
 
 
 def doctor(*words):

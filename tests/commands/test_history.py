@@ -13,9 +13,8 @@ from studies import counting_tokens, make_study, plan_of, read_results, run_here
 
 import da4icl
 from da4icl.commands.clean import clean
-from da4icl.commands.compare import compare, shown
 from da4icl.commands.explain import explain
-from da4icl.commands.runs import listing
+from da4icl.commands.runs import compare, listing, shown
 from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
 

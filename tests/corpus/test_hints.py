@@ -9,9 +9,9 @@ from layouts import write
 from studies import ROOT, write_table
 
 from da4icl import StudyError
+from da4icl.commands.check import Preview
 from da4icl.config.loading import parse_settings
 from da4icl.corpus.standalone import read_new
-from da4icl.study.preview import Preview
 
 HINT = re.compile(r"`([^`]+)` in the entry of '(\w+)' under `corpora`")
 SITE_A = {"Samples": "a{n}", "Group": "{label}", "MEEM": "2{n}", "Speech": "{text}"}

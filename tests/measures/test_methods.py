@@ -19,8 +19,7 @@ from studies import configure, make_cohort, read_results, run_here
 import da4icl
 from da4icl.commands.export import export
 from da4icl.methods.baselines import FewWords
-from da4icl.methods.folds import inner_tasks
-from da4icl.methods.task import Prepared, Task
+from da4icl.methods.task import Prepared, Task, inner_tasks
 from da4icl.retrieval import Transcript
 
 FEW_WORDS = FewWords(name="few-words", use="few-words")

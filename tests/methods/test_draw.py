@@ -12,10 +12,9 @@ from studies import make_study, run_here
 
 from da4icl.findings import Findings
 from da4icl.hashing import uniform
-from da4icl.methods.caveats import caveats_of
-from da4icl.methods.folds import inner_tasks
 from da4icl.methods.preparing import prepare
-from da4icl.methods.task import Prepared, Task, by_seed, demos_for
+from da4icl.methods.registry import caveats_of
+from da4icl.methods.task import Prepared, Task, by_seed, demos_for, inner_tasks
 from da4icl.settings.defaults import Anchoring
 
 TASK = Task(("AD", "HC"), transcripts("support", 30), transcripts("queries", 6))

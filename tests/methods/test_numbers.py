@@ -22,9 +22,8 @@ from da4icl.commands.check import check
 from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
-from da4icl.methods.folds import fold_numbers
 from da4icl.methods.linear import PENALTIES
-from da4icl.methods.task import Prepared, Task
+from da4icl.methods.task import Prepared, Task, fold_numbers
 from da4icl.retrieval import Transcript
 from da4icl.study.stages.scoring import linear
 

@@ -34,8 +34,8 @@ from da4icl.config.loading import parse_settings
 from da4icl.engine.progress import Progress
 from da4icl.errors import StudyError
 from da4icl.fitting.scoring import score_together
-from da4icl.methods.caveats import caveats_of
 from da4icl.methods.preparing import fit, prepare
+from da4icl.methods.registry import caveats_of
 from da4icl.methods.task import FrozenModel, Task
 from da4icl.report.about_methods import Titles, paper_rows
 

@@ -13,9 +13,9 @@ from studies import ROOT, SHORT_PROMPT, configure, invoke, make_study, manifests
 
 import da4icl
 from da4icl.commands.clean import clean
-from da4icl.commands.compare import compare
 from da4icl.commands.explain import explain
 from da4icl.commands.export import export
+from da4icl.commands.runs import compare
 from da4icl.config.loading import load_settings
 
 STORE = """

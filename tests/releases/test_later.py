@@ -27,8 +27,8 @@ from studies import (
 )
 
 import da4icl
-from da4icl.commands.compare import compare
 from da4icl.commands.explain import explain
+from da4icl.commands.runs import compare
 from da4icl.config.loading import parse_settings
 from da4icl.methods import registry
 

@@ -9,6 +9,7 @@ from helpers import Bench, engine_for, method
 from inline import inputs_of
 from studies import ROOT, SHORT_LORA_PROMPT, counting_tokens, jobs_named, make_study, planned_jobs, run_here
 
+from da4icl.commands.check import Preview
 from da4icl.config.loading import load_settings
 from da4icl.engine.engine import Engine
 from da4icl.fitting.scoring import score_together
@@ -16,7 +17,6 @@ from da4icl.methods.preparing import prepare
 from da4icl.methods.task import Prepared
 from da4icl.study.estimates import job_tokens
 from da4icl.study.inputs import Inputs
-from da4icl.study.preview import Preview
 
 SCRIPT = runpy.run_path(str(ROOT / "benchmarks/paper_tokens.py"))
 PAPER = yaml.safe_load((ROOT / "src/da4icl/commands/templates/paper.yaml").read_text())

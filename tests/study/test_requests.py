@@ -21,7 +21,7 @@ from snakemake.settings.types import OutputSettings, ResourceSettings
 from snakemake_executor_plugin_slurm.utils import set_gres_string
 from studies import ROOT, SHORT_PROMPT, configure, jobs_named, make_study, planned_jobs, run_here
 
-from da4icl.commands.check import check
+from da4icl.commands.check import Preview, check
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.engine import devices
 from da4icl.engine.lock import LockedModel, ModelLock
@@ -29,7 +29,6 @@ from da4icl.prompt import ModelInfo
 from da4icl.study import job as running
 from da4icl.study.estimates import ModelSizes, device_bytes
 from da4icl.study.plan import Plan
-from da4icl.study.preview import Preview
 from da4icl.study.run_state import PROGRESS
 from da4icl.study.study import Study
 

@@ -11,7 +11,7 @@ from studies import configure, counting_tokens, jobs_named, make_cohort, predict
 import da4icl
 from da4icl.commands.explain import explain
 from da4icl.errors import StudyError
-from da4icl.study.artifact_files import read_vectors
+from da4icl.study.artifacts import read_vectors
 
 RECIPE = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate": True}
 WITH_NEW = [{"name": "train", "path": "train.csv"}, {"name": "test", "path": "new.csv"}]

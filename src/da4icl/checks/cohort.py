@@ -10,8 +10,8 @@ from da4icl.errors import some
 from da4icl.findings import Findings, Severity
 from da4icl.methods.task import Task
 from da4icl.settings import CorpusSettings
-from da4icl.settings.columns import USUAL
 from da4icl.settings.defaults import COVARIATES
+from da4icl.settings.study import USUAL
 
 Corpora = Mapping[str, Sequence[Measurements]]
 # Folds are uneven when the largest is over twice the smallest, and has at least five transcripts more.

@@ -8,6 +8,7 @@ from itertools import cycle, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from da4icl.commands.check import Preview
 from da4icl.config.study import Settings
 from da4icl.engine.loading import ways_to_shrink
 from da4icl.engine.lock import LockedModel
@@ -17,7 +18,6 @@ from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
 from da4icl.study.estimates import Measured, keep_measured, size_in_words
 from da4icl.study.job import peak_memory
-from da4icl.study.preview import Preview
 
 if TYPE_CHECKING:
     from da4icl.checks.trial import Trial

@@ -7,20 +7,19 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeGuard
 
-from da4icl.commands.explain_person import Answered, Query, describe_person, truth_of
-from da4icl.commands.explain_text import ANCHOR_MARK, Explanation
+from da4icl.commands.explain_output import ANCHOR_MARK, Answered, Explanation, Query, describe_person, truth_of
 from da4icl.engine.passes import Edit
 from da4icl.errors import StudyError, suggest
 from da4icl.fitting.fitted import Combination
 from da4icl.methods.anchored import Anchored
 from da4icl.methods.base import Method
 from da4icl.methods.blend import Blend
-from da4icl.methods.caveats import caveats_of
 from da4icl.methods.ensemble import Ensemble
 from da4icl.methods.imported import Imported
 from da4icl.methods.in_context import InContext, answer_temperature
 from da4icl.methods.preparing import sub_prompt, with_embeddings
 from da4icl.methods.questions import Question, margin_pass, question_about
+from da4icl.methods.registry import caveats_of
 from da4icl.methods.task import ANY_SEED, Chosen, Prepared, Score, Task, VectorSource
 from da4icl.methods.task_vector import TaskVector
 from da4icl.report.run_record import RunRecord

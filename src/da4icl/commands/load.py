@@ -10,12 +10,12 @@ from typing import Any
 import pandas as pd
 
 from da4icl.errors import StudyError
+from da4icl.files import opened
 from da4icl.study.artifacts import Damaged
 from da4icl.study.finished import FinishedStudy
 from da4icl.study.inputs import ScoredMethod
 from da4icl.study.results_folder import last_run, read_table
 from da4icl.study.run_state import RESULTS
-from da4icl.study_folder import opened
 
 
 def _demo_rows(scored: ScoredMethod) -> Iterator[tuple[Any, ...]]:

@@ -16,14 +16,14 @@ from da4icl.corpus.rows import transcript_rows
 from da4icl.corpus.standalone import read_new
 from da4icl.corpus.table import read_speakers
 from da4icl.errors import StudyError, some
+from da4icl.files import opened
 from da4icl.findings import Findings, stop_on
 from da4icl.fitting.models import ONE_AT_A_TIME
-from da4icl.methods.caveats import caveats_of
+from da4icl.methods.registry import caveats_of
 from da4icl.methods.task import Score
 from da4icl.report.wording import SYNTHETIC
-from da4icl.settings.audio import ANY_LANGUAGE, AudioSettings
 from da4icl.settings.study import Reading
-from da4icl.study_folder import opened
+from da4icl.settings.types import ANY_LANGUAGE, AudioSettings
 from da4icl.target import Target
 from da4icl.transcription.transcribing import transcribe_records
 

@@ -10,10 +10,12 @@ from typing import Any
 
 from da4icl.checks import novelty
 from da4icl.checks.novelty import CommonWords, SupportWords, why_no_answers
+from da4icl.commands.export import read_export
 from da4icl.corpus.overlap import person
 from da4icl.corpus.words import count_words, filler_warnings
 from da4icl.engine.lock import LockedModel, ModelLock
 from da4icl.errors import StudyError, some
+from da4icl.files import opened
 from da4icl.fitting.fitted import Fitted, FittedPart, Refuse
 from da4icl.fitting.models import Models, Setup
 from da4icl.methods.baselines import shared_covariates
@@ -22,11 +24,8 @@ from da4icl.methods.measures import Measures
 from da4icl.methods.task import Score, as_transcript
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings, Reading
-from da4icl.study import export
-from da4icl.study.finished import FinishedStudy
-from da4icl.study.history import Run
+from da4icl.study.finished import FinishedStudy, Run
 from da4icl.study.run_state import RESULTS
-from da4icl.study_folder import opened
 from da4icl.target import Target
 from da4icl.user_code import UserFile, holding
 
@@ -203,7 +202,7 @@ class FromExport(Scorer):
     settings_come_from = "An export reads new files as its study did."
 
     def __init__(self, folder: Path, name: str | None, model: PathLike | None) -> None:
-        self._export, fitted, self._common_words = export.read(folder)
+        self._export, fitted, self._common_words = read_export(folder)
         if name not in (None, fitted.method.name):
             raise StudyError(f"{folder} holds {fitted.method.name} alone. Leave --method out.")
         self.fitted = fitted.with_setups(_located(part.setup, model) for part in fitted.parts)

@@ -1,13 +1,22 @@
-"""`da4icl runs`: a study's earlier runs, and what differed from each to the next."""
+"""`da4icl runs` and `compare`: a study's earlier runs, and what differed between them."""
 
-from collections.abc import Iterator
-from typing import Any
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from da4icl.config.recorded import Changes, change_lines, setting_changes
 from da4icl.errors import StudyError, some
+from da4icl.evaluation.differences import Side, answer_changes, common_queries, is_unchanged, metric_changes
+from da4icl.evaluation.sample import KEYS
+from da4icl.methods.registry import caveats_of
 from da4icl.report.results import headline_views_of
-from da4icl.report.wording import METRIC_NAMES, number
-from da4icl.study.history import Run, runs
+from da4icl.report.table import Table, as_text
+from da4icl.report.wording import BLANK, METRIC_NAMES, gap, heading, number, p_value
+from da4icl.study.finished import Run, runs
+from da4icl.study.run_state import RESULTS
 
 MOST_SHOWN = 8  # changes, and methods
 NO_RUN = "This study has no finished run yet. Run it first: `da4icl run`."
@@ -73,3 +82,194 @@ def listing() -> str:
         lines += [f"Run {run.name}, {run.finished:%Y-%m-%d %H:%M}{where}", *details]
         before = run
     return "\n".join([*lines, "", "`da4icl compare A B` sets two side by side; with no numbers, the last two."])
+
+
+MOST_ANSWERS = 20  # for each method
+
+
+class Comparison(NamedTuple):
+    """What differs between an earlier run, A, and a later one, B."""
+
+    a: Run
+    b: Run
+    settings: Changes
+    differences: pd.DataFrame  # of each method's metrics
+    changed: pd.DataFrame  # the queries whose answer is another
+    notes: list[str]
+    same: list[str]  # the methods whose every score and answer is as it was
+
+
+def _named_run(name: str, history: Sequence[Run]) -> Run:
+    """The run of this number, or else the results in this folder."""
+    for run in history:
+        if run.name == name:
+            return run
+    path = Path(name).expanduser()
+    for folder in (path, path / RESULTS):
+        if (folder / "run.json").is_file():
+            return Run(folder, name)
+    hint = f"This study's runs are {some((run.name for run in history), 20)}" if history else "There is no study here"
+    raise StudyError(f"'{name}' is neither a run's number nor a folder of results. {hint}.")
+
+
+def _two_runs(first: str | None, second: str | None) -> tuple[Run, Run]:
+    history = runs()
+    if not history and not (first and second):
+        raise StudyError(NO_RUN)
+    if not first and len(history) < 2:
+        raise StudyError("This study has one run. Change something first, as in `da4icl run --config gamma=0.5`.")
+    a = _named_run(first, history) if first else history[-2]
+    b = _named_run(second, history) if second else history[-1]
+    return a, b
+
+
+def _folds(run: Run, side: Side) -> pd.DataFrame:
+    """Each cross-validated transcript's fold in each of the run's draws, which go by their seed."""
+    rows = side.predictions.reindex(columns=[*KEYS, "seed", "fold"]).dropna().drop_duplicates()
+    return rows[rows["seed"] < len(run.settings.draws)]
+
+
+def _moved(folds: pd.DataFrame) -> int:
+    """How many people lie in another fold of one draw. None do where the same folds have other numbers."""
+    pairs = folds[["fold_a", "fold_b"]].drop_duplicates()
+    if pairs["fold_a"].is_unique and pairs["fold_b"].is_unique:
+        return 0
+    return int(folds.loc[folds["fold_a"] != folds["fold_b"], "group"].nunique())
+
+
+def _fold_notes(a: Run, b: Run, before: Side, after: Side) -> Iterator[str]:
+    """How the runs' folds differ, which moves scores whatever else changed."""
+    both = _folds(a, before).merge(_folds(b, after), on=[*KEYS, "seed"], suffixes=("_a", "_b"))
+    both = both.merge(b.people[[*KEYS, "group"]], on=KEYS)
+    if both.empty:
+        return
+    moved = [_moved(folds) for _, folds in both.groupby("seed")]
+    if any(moved):
+        count = str(moved[0]) if min(moved) == max(moved) else f"{min(moved)} to {max(moved)}"
+        in_draws = f", in each of {len(moved)} draws" if len(moved) > 1 else ""
+        remedy = "" if b.settings.redraw_folds else " `redraw_folds: true`, with several seeds, shows how much."
+        yield (
+            f"{count} of {both['group'].nunique()} people changed fold between A and B{in_draws}. "
+            f"That alone moves scores and figures.{remedy}"
+        )
+    if len(a.settings.draws) != len(b.settings.draws):
+        yield (
+            f"Draws of the folds: {len(a.settings.draws)} in A, and {len(b.settings.draws)} in B. "
+            "Figures are means over the draws, so that alone moves them."
+        )
+
+
+def _notes(a: Run, b: Run, before: Side, after: Side, queries: pd.DataFrame) -> Iterator[str]:
+    """What the comparison leaves out, and what else a reader of it should know."""
+    for letter, side, other in (("A", before, after), ("B", after, before)):
+        others = set(other.predictions["method"])
+        if alone := [name for name in side.predictions["method"].unique() if name not in others]:
+            yield f"Only {letter} has {some(alone, 8)}."
+        if lost := len(side.predictions.dropna(subset="label").drop_duplicates(KEYS)) - len(queries):
+            yield f"Left out are the queries of {letter} that the other run lacks or relabels: {lost}."
+    texts = queries.merge(a.people, on=KEYS)
+    if edited := int((texts["text_x"] != texts["text_y"]).sum()):
+        yield f"Queries that have another text in B than in A: {edited}."
+    if overlapping := int(queries["overlap"].sum()):
+        yield f"The figures leave out the queries that overlap the support set of either run: {overlapping}."
+    yield from _fold_notes(a, b, before, after)
+    yield from caveats_of(*a.settings.methods, *b.settings.methods)
+    yield from dict.fromkeys(run.note for run in (a, b) if run.note)
+
+
+def _aim(run: Run) -> str:
+    """What a run predicts, in words that do not depend on the order of its labels."""
+    return " or ".join(sorted(run.target.labels)) or run.target.column
+
+
+def compare(first: str | None = None, second: str | None = None) -> Comparison:
+    """Compares two runs, each given by its number or its folder. By default they are the last two."""
+    a, b = _two_runs(first, second)
+    if _aim(a) != _aim(b):
+        raise StudyError(f"{a.name} predicts {_aim(a)}, and {b.name} {_aim(b)}. Choose two that predict the same.")
+    before, after = (Side(run.table("predictions"), run.target) for run in (a, b))
+    if before.predictions[KEYS].drop_duplicates().merge(after.predictions[KEYS].drop_duplicates()).empty:
+        raise StudyError(f"{a.name} and {b.name} have no query in common, by corpus and id. Choose two that do.")
+    methods = [name for name in after.predictions["method"].unique() if name in set(before.predictions["method"])]
+    queries = common_queries(before, after, b.people)
+    overlapping_in_a = a.people[a.people["overlap"]].set_index(KEYS).index
+    queries["overlap"] |= queries.set_index(KEYS).index.isin(overlapping_in_a)
+    return Comparison(
+        a,
+        b,
+        settings=changed_settings(a, b),
+        differences=metric_changes(before, after, queries[~queries["overlap"]], methods),
+        changed=answer_changes(before, after),
+        notes=list(_notes(a, b, before, after, queries)),
+        same=[name for name in methods if is_unchanged(name, before, after)],
+    )
+
+
+def _difference_tables(comparison: Comparison) -> Iterator[Table]:
+    for corpus, rows in comparison.differences.groupby("corpus", sort=False):
+        title = f"On {corpus}: {rows['n'].iloc[0]} transcripts of {rows['n_participants'].iloc[0]} participants"
+        table = Table("", title, ["Method", "Metric", "A", "B", "B less A (95% interval)", "p, Holm"], left=2)
+        table.notes.append(
+            "Intervals are paired, over participants. Where no one's result differs, they show how far more people "
+            "might. If you choose a setting by these figures, its score here is too high."
+        )
+        for row in rows.itertuples():
+            if row.method in comparison.same:
+                test = number(row.metric, row.difference, "+") + " (the same scores)", BLANK
+            else:
+                test = gap(row), p_value(row.p_holm)
+            table.add(row.method, heading(row.metric), number(row.metric, row.a), number(row.metric, row.b), *test)
+        yield table
+
+
+def _answer(value: Any) -> str:
+    if pd.isna(value):
+        return BLANK
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
+
+
+def _answer_tables(changed: pd.DataFrame, title: str) -> Iterator[Table]:
+    for method, rows in changed.groupby("method", sort=False):
+        table = Table("", f"{title}, under {method}: {len(rows)}", ["Corpus", "Id", "Truth", "A", "B"], left=5)
+        if len(rows) > MOST_ANSWERS:
+            table.notes.append(f"These are the first {MOST_ANSWERS}; --json lists all.")
+        for row in rows.head(MOST_ANSWERS).itertuples():
+            table.add(row.corpus, row.id, *map(_answer, (row.label, row.a, row.b)))
+        yield table
+
+
+def _lines(comparison: Comparison) -> Iterator[str]:
+    for letter, run in (("A", comparison.a), ("B", comparison.b)):
+        name = f"run {run.name}" if run.name.isdecimal() else run.name
+        yield f"{letter} is {name}, of {run.finished:%Y-%m-%d %H:%M}."
+    yield "\nSettings that changed:" if comparison.settings else "\nNo setting changed."
+    yield from (f"  {line}" for line in change_lines(comparison.settings, longest=200))
+    yield ""
+    yield from map(as_text, _difference_tables(comparison))
+    if comparison.b.target.labels:
+        title, nothing = "Who changed sides", "No one changed sides."
+    else:
+        title, nothing = "Estimates that moved most", "No estimate moved."
+    yield from map(as_text, _answer_tables(comparison.changed, title))
+    if comparison.changed.empty:
+        yield nothing
+    if comparison.same:
+        yield f"The change had no effect at all on {some(comparison.same, 8)}."
+    yield from comparison.notes
+
+
+def shown(comparison: Comparison, as_json: bool) -> str:
+    """What `da4icl compare` prints."""
+    if not as_json:
+        return "\n".join(_lines(comparison))
+    return json.dumps(
+        {
+            "a": comparison.a.name,
+            "b": comparison.b.name,
+            "settings": comparison.settings,
+            "notes": comparison.notes,
+            "same": comparison.same,
+            "differences": json.loads(comparison.differences.to_json(orient="records")),
+            "changed": json.loads(comparison.changed.to_json(orient="records")),
+        }
+    )

@@ -12,14 +12,13 @@ from da4icl.measures.word_lists import Vocabulary
 from da4icl.methods.base import Method, OnModel
 from da4icl.methods.bert import Bert
 from da4icl.methods.in_context import answer_temperature
-from da4icl.reserved_names import MAJORITY
-from da4icl.settings.columns import NOT_MEASURED, USUAL, Columns
 from da4icl.settings.defaults import Anchoring
-from da4icl.settings.model import ModelSettings
 from da4icl.settings.study import (
+    NOT_MEASURED,
     OF_TWO,
     PLACEHOLDER,
-    UNREADABLE,
+    USUAL,
+    Columns,
     CorpusSettings,
     Label,
     PromptSettings,
@@ -27,7 +26,7 @@ from da4icl.settings.study import (
     ReportSettings,
     label_key,
 )
-from da4icl.settings.types import MOST, Name, Positive
+from da4icl.settings.types import MAJORITY, MOST, UNREADABLE, ModelSettings, Name, Positive
 from da4icl.target import Target, target_of
 
 MOST_LABELS = 100

@@ -13,9 +13,9 @@ import chardet
 
 from da4icl.corpus.words import TERMINAL_COLOURS
 from da4icl.errors import StudyError, some
+from da4icl.files import in_study
 from da4icl.findings import Unreadable
 from da4icl.hashing import checksum
-from da4icl.study_folder import in_study
 from da4icl.user_code import read_file
 
 # CHAT stands apart: its headers describe the participant, and a folder that has it is read in no other format.

@@ -14,7 +14,7 @@ from da4icl.corpus.cells import any_table
 from da4icl.corpus.files import clean_id
 from da4icl.corpus.record import HIGHEST, id_key, number_or_none
 from da4icl.settings import CorpusSettings
-from da4icl.settings.columns import USUAL, column_key
+from da4icl.settings.study import USUAL, column_key
 
 CellsByHeader = Mapping[str, Sequence[str]]
 Headers = Mapping[str, str | None]  # by meaning; None where only the user can tell

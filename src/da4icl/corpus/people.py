@@ -16,7 +16,7 @@ from da4icl.corpus.record import Record, id_key
 from da4icl.errors import some
 from da4icl.findings import Findings
 from da4icl.settings import CorpusSettings, label_key
-from da4icl.settings.columns import column_key
+from da4icl.settings.study import column_key
 
 MOST_YEARS_APART = 10  # between one person's transcripts
 

@@ -26,7 +26,7 @@ from da4icl.corpus.words import drop_phrases, single_words_dropped
 from da4icl.errors import StudyError, some
 from da4icl.findings import Case, Findings, Unreadable
 from da4icl.settings import CorpusSettings, Label, Reading, label_key
-from da4icl.settings.columns import column_key
+from da4icl.settings.study import column_key
 
 _PITT_ID = re.compile(r"(?P<participant>\d{1,3})-(?P<visit>\d{1,2})")
 # The label file of ADReSS's test set. What 1 and 0 mean in any other table, only the config can say.

@@ -13,7 +13,7 @@ from da4icl.corpus.record import Row, clean_sex, id_key
 from da4icl.errors import some
 from da4icl.findings import Case, Findings, Unreadable
 from da4icl.settings import Reading
-from da4icl.settings.columns import column_key
+from da4icl.settings.study import column_key
 
 _ROW_WITHIN_CELL = re.compile(r"\n[^\n\t:]*\t")  # a further line with a tab, which follows no speaker's label
 # What a spreadsheet makes of a long number, as it shows it and as it then stores it; and of an id such as 1-2.

@@ -1,11 +1,14 @@
-"""Answers passes from the memo where it can, and loads the model only for the rest."""
+"""Answers passes from the cache where it can, loads the model only for the rest, and counts tokens and progress."""
 
 from __future__ import annotations
 
+import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any
@@ -14,8 +17,39 @@ import numpy as np
 
 from da4icl.engine.cache import COMPUTING, ArrayStore, Cache, installed, store_name
 from da4icl.engine.passes import Floats, Pass, Read, size_of, walk
-from da4icl.engine.progress import Progress
 from da4icl.hashing import digest
+
+log = logging.getLogger(__name__)
+
+LINE_SECONDS = 10
+
+
+class Progress:
+    """Counts finished units of work, such as tokens or training steps."""
+
+    def __init__(self, total: int, unit: str) -> None:
+        self.total = total
+        self.unit = unit
+        self.done = 0
+        self._started_at = time.monotonic()
+        self._line_at = self._started_at
+
+    def advance(self, amount: int = 1) -> None:
+        """Counts some more units as done."""
+        self.done = min(self.done + amount, self.total)
+        if not self.done:
+            return
+        now = time.monotonic()
+        time_left = timedelta(seconds=round((now - self._started_at) * (self.total - self.done) / self.done))
+        is_line_due = self.done == self.total or now - self._line_at >= LINE_SECONDS
+        if is_line_due:
+            self._line_at = now
+        log.log(
+            logging.INFO if is_line_due else logging.DEBUG,
+            f"{self.done:,} of {self.total:,} {self.unit}, {time_left} left",
+            extra={"progress": self.done / self.total},
+        )
+
 
 if TYPE_CHECKING:
     from da4icl.engine.runner import Runner

@@ -13,10 +13,9 @@ from pydantic import BaseModel, TypeAdapter
 
 from da4icl.engine.cache import store_name
 from da4icl.errors import StudyError
-from da4icl.files import write_json
+from da4icl.files import in_study, write_json
 from da4icl.hashing import checksum, digest
 from da4icl.settings import ModelSettings
-from da4icl.study_folder import in_study
 
 LOCK = Path("model.lock")
 FORMAT = 1

@@ -14,8 +14,7 @@ from da4icl.evaluation.metrics import Answers, Reals, chance_levels, metric_name
 from da4icl.evaluation.sample import METRIC_COLUMNS, Rows, Sample, answers_of
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import Covariates, shared_covariates
-from da4icl.methods.folds import affordable_inner_tasks
-from da4icl.methods.task import Prepared, Task
+from da4icl.methods.task import Prepared, Task, affordable_inner_tasks
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import COVARIATES, FEW_WORDS, TIMING
 from da4icl.target import Quantity, Target

@@ -15,7 +15,7 @@ from da4icl.findings import Unreadable
 from da4icl.hashing import uniform
 from da4icl.measures.word_lists import Vocabulary
 from da4icl.methods.baselines import Baseline
-from da4icl.methods.folds import fold_numbers
+from da4icl.methods.task import fold_numbers
 from da4icl.retrieval import Transcript
 from da4icl.settings import label_key
 from da4icl.settings.types import Strict

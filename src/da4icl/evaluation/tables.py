@@ -14,8 +14,8 @@ from da4icl.evaluation.sample import KEYS, METRIC_COLUMNS, Rows, Sample, samples
 from da4icl.methods.baselines import Baseline, unasked
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import MEAN
-from da4icl.target import Classes, Quantity, Target, against_the_rest
+from da4icl.settings.types import MEAN
+from da4icl.target import Quantity, Target, against_the_rest
 
 READINGS = ["margin", "label_mass", "probability", "threshold"]  # what a table of predictions has beside the answer
 # For any number of classes runs.csv has these columns, and after them those of any other metric.
@@ -179,15 +179,6 @@ def study_tables(
         "added": table(covariates.ADDED_COLUMNS, covariates.added, contenders, analysis.covariates, by_key, tasks[0]),
         "groups": covariates.group_differences(transcripts, analysis.covariates, target),
     }
-
-
-def evaluate(predictions: pd.DataFrame, transcripts: pd.DataFrame, labels: Sequence[str], reference: str) -> Rows:
-    """The metrics of predicted classes and their tests against the reference, for benchmarks/growth.py."""
-    pairs = [(name, reference) for name in predictions["method"].unique() if name != reference]
-    rows: Rows = []
-    for _, sample in samples(predictions, transcripts, Classes(labels)):
-        rows += sample.metrics() + sample.runs() + differences.accuracy_tests(sample, pairs)
-    return rows
 
 
 def _aurocs(values: Reals, truth: pd.Series, labels: Sequence[str]) -> Reals:

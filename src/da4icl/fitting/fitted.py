@@ -12,8 +12,7 @@ import numpy as np
 from da4icl.delivery import Delivery
 from da4icl.fitting.calibration import Fit, Fits, fit_calibrations, stored_fit
 from da4icl.fitting.models import Models, Setup
-from da4icl.fitting.scoring import score_together
-from da4icl.fitting.tuning import best, trials, with_choice
+from da4icl.fitting.scoring import best, score_together, trials, with_choice
 from da4icl.methods.anchored import Anchored
 from da4icl.methods.base import Method, Portable
 from da4icl.methods.blend import Blend, Reals, blending_matrix

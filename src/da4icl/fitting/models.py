@@ -26,9 +26,8 @@ from da4icl.methods.task import FrozenModel, Pretrained, Task, study_task
 from da4icl.prompt import ModelInfo, Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings import Label
-from da4icl.settings.model import ModelSettings
 from da4icl.settings.study import PromptSettings
-from da4icl.settings.types import Strict
+from da4icl.settings.types import ModelSettings, Strict
 
 # The engine puts hooks on a shared model, and training seeds torch's one generator, so threads take turns.
 ONE_AT_A_TIME = RLock()

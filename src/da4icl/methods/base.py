@@ -18,7 +18,7 @@ from da4icl.methods.demos import Index
 from da4icl.methods.task import Arrays, Prepared, Scored, Task
 from da4icl.prompt import Prompter
 from da4icl.settings.defaults import Deciding
-from da4icl.settings.model import ModelSettings
+from da4icl.settings.types import ModelSettings
 from da4icl.target import Target
 from da4icl.user_code import Definition, WrongResult, file_of, is_reference
 

@@ -20,8 +20,8 @@ from da4icl.methods.linear import linear_values, linear_weights
 from da4icl.methods.measures import standardised_measures
 from da4icl.methods.task import Arrays, Prepared, Task
 from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, MEAN, TIMING
-from da4icl.settings.types import Name
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING
+from da4icl.settings.types import MEAN, Name
 from da4icl.target import Target
 
 MOST_CATEGORIES = 50  # the commonest; a column of ids or notes would otherwise take one each

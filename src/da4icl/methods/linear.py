@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from da4icl.methods.folds import affordable_inner_tasks
-from da4icl.methods.task import Task
+from da4icl.methods.task import Task, affordable_inner_tasks
 from da4icl.target import Quantity, Target, in_label_order
 
 PENALTIES = 10.0 ** np.arange(6, -3.1, -0.5)  # the strongest first, which wins a tie

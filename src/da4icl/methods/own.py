@@ -12,11 +12,11 @@ from typing import Any, Self
 from pydantic import TypeAdapter, model_serializer
 
 from da4icl.errors import StudyError
+from da4icl.files import in_study
 from da4icl.methods.base import Method, Needs
 from da4icl.methods.task import Prepared, Task
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
-from da4icl.study_folder import in_study
 from da4icl.user_code import COMPILED_FORMATS, Definition, WrongResult
 
 # What a class may write, and is then called as `Method`'s is.

@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from da4icl.engine.passes import Floats
 from da4icl.findings import Findings
 from da4icl.methods.base import Needs, OnModel, Portable, check_layer, layer_number
-from da4icl.methods.folds import affordable_inner_tasks, inner_tasks
 from da4icl.methods.linear import PENALTIES, held_out_errors, logistic, ridge, state_weights
 from da4icl.methods.preparing import with_embeddings
-from da4icl.methods.task import Arrays, Prepared, Scored, Task
+from da4icl.methods.task import Arrays, Prepared, Scored, Task, affordable_inner_tasks, inner_tasks
 from da4icl.prompt import Prompter
 from da4icl.settings.defaults import Layer
 from da4icl.target import Quantity, Target

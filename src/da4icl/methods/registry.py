@@ -1,5 +1,6 @@
-"""Every method by its name in the config."""
+"""Every method by its name in the config, and what every output must say of some of them."""
 
+from collections import defaultdict
 from typing import Any
 
 from da4icl.measures.effects import FEWEST_SPEAKERS
@@ -15,11 +16,11 @@ from da4icl.methods import (
     lora,
     measures,
     probe,
-    spz,
     task_vector,
     tfidf,
 )
 from da4icl.methods.base import Method
+from da4icl.methods.task_vector import TaskVector
 
 # For each name: its class, and the settings that make it that method.
 METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {
@@ -43,7 +44,7 @@ METHODS: dict[str, tuple[type[Method], dict[str, Any]]] = {
     "covariates": (baselines.Covariates, {}),
     "length": (baselines.Length, {}),
     "measures": (measures.Measures, {}),
-    "spz": (spz.Spz, {}),
+    "spz": (bert.Spz, {}),
     "recipe": (blend.Blend, {"of": [{"use": "probe"}, {"use": "tfidf", "min_people": FEWEST_SPEAKERS}]}),
 }
 
@@ -54,3 +55,47 @@ def method_from(values: dict[str, Any]) -> Method:
 
 
 blend.Blend.read_part = method_from
+
+
+# A word that stands after a method's name wherever a person reads it, and the rest of a sentence that explains it.
+MARKS = {
+    "our readout": "reads the model's states: that readout is ours, not the paper's.",
+    "reconstruction": (
+        "is a reconstruction of SPZ from its abstract and one figure. It may differ from its authors' system."
+    ),
+}
+IGNORES_THE_QUERY = (
+    "overwrites the arrow's last state with a vector that no query affects, so a margin read there is one number for "
+    "all the queries of a seed and fold."
+)
+
+
+def mark_of(method: Method) -> str:
+    """The method's key in `MARKS`. It is empty if none is due."""
+    if method.use == "spz":
+        return "reconstruction"
+    return "our readout" if method.model_dump().get("readout") == "states" else ""
+
+
+def _ignores_the_query(method: Method) -> bool:
+    if not isinstance(method, TaskVector) or (method.strength, method.layer) != (1, "last"):
+        return False
+    return all(index.serves_every_query for index in method.needs.indexes)
+
+
+def caveats_of(*methods: Method) -> list[str]:
+    """What every output that names these methods must say. What holds for several of them is said once."""
+    subjects: dict[str, list[str]] = defaultdict(list)  # by the rest of their sentence
+    for method in methods:
+        for part in method.parts:
+            name = part.name if part is method else f"{part.name}, in {method.name},"
+            if _ignores_the_query(part):
+                subjects[IGNORES_THE_QUERY].append(name)
+            if mark := mark_of(part):
+                subjects[MARKS[mark]].append(name)
+    caveats = []
+    for rest, names in subjects.items():
+        first, *others = dict.fromkeys(names)
+        likewise = f" The same holds for {', '.join(name.rstrip(',') for name in others)}." if others else ""
+        caveats.append(f"{first} {rest}{likewise}")
+    return caveats

@@ -1,10 +1,10 @@
-"""A task, what may be prepared for it, and what a method answers."""
+"""A task and its folds, what may be prepared for it, and what a method answers."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,10 +17,11 @@ from da4icl.engine.cache import Cache
 from da4icl.engine.engine import Engine
 from da4icl.engine.lock import LockedModel
 from da4icl.engine.passes import Floats
+from da4icl.errors import StudyError
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Demo, Transcript
-from da4icl.settings import Label
-from da4icl.target import Classes, Target, target_of
+from da4icl.settings import INNER_FOLDS, Label
+from da4icl.target import Classes, Quantity, Target, target_of
 
 ANY_SEED = -1
 
@@ -257,3 +258,61 @@ def study_task(
 def favoured_answers(target: Classes, scores: Sequence[Score]) -> list[int]:
     """The answers with the best scores, or those of the calibrated threshold. Nothing is drawn."""
     return [target.favoured(score.margin - np.nan_to_num(score.threshold), score.values) for score in scores]
+
+
+def _person(transcript: Transcript) -> str:
+    return transcript.group or transcript.id
+
+
+def _people_by_class(transcripts: Sequence[Transcript], labels: Sequence[str]) -> dict[str, int]:
+    """How many people each class has. With no labels, all are in one class without a name."""
+    if not labels:
+        return {"": len(set(map(_person, transcripts)))}
+    return {label: len({_person(t) for t in transcripts if t.label == label}) for label in labels}
+
+
+@lru_cache(maxsize=256)  # every method of a job asks for the same inner folds
+def _stratified_folds(strata: tuple[object, ...], people: tuple[str, ...], folds: int, seed: int) -> tuple[int, ...]:
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    numbers = np.empty(len(people), int)
+    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
+    for number, (_, held_out) in enumerate(splitter.split(numbers, np.array(strata), np.array(people))):
+        numbers[held_out] = number
+    return tuple(numbers.tolist())
+
+
+def fold_numbers(transcripts: Sequence[Transcript], labels: Sequence[str], folds: int, seed: int = 0) -> list[int]:
+    """The fold of each of these labelled transcripts. With no labels, they are stratified by their values."""
+    for label, count in _people_by_class(transcripts, labels).items():
+        if count < folds and label:
+            raise StudyError(
+                f"{folds} folds need {folds} different people labelled {label}, and there are only {count}; "
+                "near-copies count as one person."
+            )
+        if count < folds:
+            raise StudyError(f"{folds} folds need {folds} different people with a value, and there are only {count}.")
+    strata = (Classes(labels) if labels else Quantity("value")).strata(transcripts, folds)
+    return list(_stratified_folds(tuple(strata.tolist()), tuple(map(_person, transcripts)), folds, seed))
+
+
+def holding_out(task: Task, numbers: Sequence[int], fold: int) -> Task:
+    """The task whose queries are one fold of the support set, and whose support set is the rest."""
+    placed = list(zip(task.support, numbers, strict=True))
+    support = [transcript for transcript, number in placed if number != fold]
+    queries = [transcript for transcript, number in placed if number == fold]
+    return replace(task, support=support, queries=queries)
+
+
+def inner_tasks(task: Task, seed: int = 0, folds: int = INNER_FOLDS) -> list[Task]:
+    """The tasks for whatever is chosen or calibrated on the support set."""
+    numbers = fold_numbers(task.support, task.labels, folds, seed)
+    return [holding_out(task, numbers, fold) for fold in range(folds)]
+
+
+def affordable_inner_tasks(task: Task) -> list[Task]:
+    """The inner tasks: fewer where there are too few people for five, and none where there are too few for two."""
+    folds = min(INNER_FOLDS, *_people_by_class(task.support, task.labels).values())
+    if folds < 2:
+        return []
+    return [inner for inner in inner_tasks(task, folds=folds) if inner.queries]

@@ -12,10 +12,9 @@ from da4icl.engine.passes import BlockStates, Change, Edit, Pass
 from da4icl.findings import Findings
 from da4icl.methods.base import Needs, check_layer, layer_number
 from da4icl.methods.demos import Index, choose_demos
-from da4icl.methods.folds import inner_tasks
 from da4icl.methods.in_context import InContext
 from da4icl.methods.questions import Question, ask, passes_for
-from da4icl.methods.task import Chosen, Prepared, Score, Scored, Task, demos_for, favoured_answers
+from da4icl.methods.task import Chosen, Prepared, Score, Scored, Task, demos_for, favoured_answers, inner_tasks
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import Layer

@@ -19,8 +19,7 @@ import numpy as np
 from pydantic import Field
 
 from da4icl.engine.cache import COMPUTING, ArrayStore, Cache, installed
-from da4icl.engine.engine import NETWORK_LOCK
-from da4icl.engine.progress import Progress
+from da4icl.engine.engine import NETWORK_LOCK, Progress
 from da4icl.errors import StudyError
 from da4icl.files import link, write_json
 from da4icl.hashing import checksum, digest

@@ -12,7 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from da4icl.engine.devices import overflow_advice
-from da4icl.engine.progress import Progress
+from da4icl.engine.engine import Progress
 from da4icl.errors import StudyError
 from da4icl.files import replacing
 from da4icl.hashing import uniform

@@ -10,18 +10,18 @@ from da4icl.config.study import Settings
 from da4icl.methods.anchored import Anchored
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import Baseline, Covariates
-from da4icl.methods.bert import Bert
+from da4icl.methods.bert import Bert, Spz
 from da4icl.methods.blend import Blend
-from da4icl.methods.caveats import caveats_of
 from da4icl.methods.demos import DCR_PAIRS
 from da4icl.methods.ensemble import Ensemble
 from da4icl.methods.imported import Imported
 from da4icl.methods.in_context import InContext
-from da4icl.methods.spz import Spz
+from da4icl.methods.registry import caveats_of
 from da4icl.methods.task_vector import STRENGTHS, TaskVector
 from da4icl.report.wording import column_title, listed
 from da4icl.settings import MAJORITY, ModelSettings
-from da4icl.settings.defaults import FEW_WORDS, LENGTH, MEAN, TIMING
+from da4icl.settings.defaults import FEW_WORDS, LENGTH, TIMING
+from da4icl.settings.types import MEAN
 from da4icl.user_code import is_reference
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from da4icl.evaluation.differences import ALPHA
 from da4icl.evaluation.metrics import chance_levels, metric_named
 from da4icl.findings import Severity
-from da4icl.methods.caveats import caveats_of
+from da4icl.methods.registry import caveats_of
 from da4icl.prompt import LOW_MASS
 from da4icl.report.about_methods import covariates_of
 from da4icl.report.performance import has_misplaced_threshold

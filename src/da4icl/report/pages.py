@@ -17,8 +17,8 @@ from da4icl.findings import Severity
 from da4icl.measures.effects import FEWEST_SPEAKERS
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import unasked
-from da4icl.methods.caveats import caveats_of
 from da4icl.methods.questions import TOP_K
+from da4icl.methods.registry import caveats_of
 from da4icl.prompt import low_mass_warning, placeholders
 from da4icl.report import about_methods, limitations, paper_figures, people, performance, predictions, speech, sweeps
 from da4icl.report.results import Results, views_of
@@ -26,7 +26,8 @@ from da4icl.report.table import Table, as_markdown, as_text, in_markdown
 from da4icl.report.templates import in_html, render
 from da4icl.report.wording import counted, heading, number, with_interval
 from da4icl.settings import INNER_FOLDS, MAJORITY, fill
-from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, MEAN, TIMING
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING
+from da4icl.settings.types import MEAN
 
 SUMMARY_METHODS = 3
 SUMMARY_VIEWS = 4

@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 
 from da4icl.evaluation.covariates import MISSING, OTHER, bands, categories
+from da4icl.files import in_study
 from da4icl.methods.base import Method
 from da4icl.report.about_methods import imported_file, own_model
 from da4icl.report.run_record import RunRecord
-from da4icl.study_folder import in_study
 from da4icl.user_code import is_reference
 
 FEWEST = 5  # people whom a figure about age, education, MMSE or the like must describe

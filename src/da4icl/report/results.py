@@ -21,7 +21,7 @@ from da4icl.report.privacy import Paths
 from da4icl.report.run_record import ModelRecord, RunRecord
 from da4icl.report.wording import SYNTHETIC, Row, column_title, counted, first_few, listed
 from da4icl.settings import MAJORITY, UNREADABLE
-from da4icl.settings.defaults import MEAN
+from da4icl.settings.types import MEAN
 from da4icl.target import Target
 
 MOST_FEATURED = 12

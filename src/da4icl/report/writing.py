@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from da4icl.files import write_json
 from da4icl.hashing import digest
-from da4icl.methods.caveats import caveats_of
+from da4icl.methods.registry import caveats_of
 from da4icl.report import (
     cohort,
     pages,

@@ -1,13 +1,10 @@
 """The validated types that a study's settings are made of. `da4icl.config` puts them together."""
 
-from da4icl.settings.audio import AudioSettings
-from da4icl.settings.columns import Columns
-from da4icl.settings.defaults import INNER_FOLDS, MAJORITY, Anchoring
-from da4icl.settings.model import ModelSettings
+from da4icl.settings.defaults import INNER_FOLDS, Anchoring
 from da4icl.settings.study import (
     ANY_TASK,
     PLACEHOLDER,
-    UNREADABLE,
+    Columns,
     CorpusSettings,
     Label,
     PromptSettings,
@@ -16,3 +13,4 @@ from da4icl.settings.study import (
     fill,
     label_key,
 )
+from da4icl.settings.types import MAJORITY, UNREADABLE, AudioSettings, ModelSettings

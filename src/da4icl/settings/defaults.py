@@ -7,8 +7,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from da4icl.errors import suggest
-from da4icl.reserved_names import MAJORITY as MAJORITY
-from da4icl.reserved_names import MEAN as MEAN
 from da4icl.settings.types import MOST, Count, Number, Positive, Strict
 from da4icl.user_code import is_reference
 

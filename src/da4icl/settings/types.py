@@ -1,10 +1,10 @@
-"""The strict base of all settings, and the wording of what they refuse."""
+"""The strict base of all settings, the wording of what they refuse, and the settings of a model and a recogniser."""
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from da4icl.errors import suggest
 
@@ -72,3 +72,102 @@ def complaints(error: ValidationError, place: str = "") -> Iterator[str]:
         else:
             message = f"{item['msg'].replace('valid tuple', 'list').removeprefix('Input ')}, not {value!r}."
         yield f"{where.lstrip('.')}: {message}" if where else message
+
+
+class ModelSettings(Strict):
+    """The config's `model`, or a method's."""
+
+    name: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """A name on the Hugging Face Hub, or a folder."""
+    revision: Name = "main"
+    """`model.lock` pins its commit on first use."""
+    device: str = "auto"
+    """`auto`, `cpu`, `mps`, `cuda` or one GPU, such as `cuda:1`."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """The precision. `auto` suits the device."""
+    quantize: Annotated[Literal["none", "8bit", "4bit"], OrNone] = "none"
+    """Makes the weights smaller. It needs the extra `quantize`."""
+    threads: Positive | None = None
+    """The most CPU threads for a model job. By default all that it may use."""
+
+    @field_validator("device")
+    @classmethod
+    def _device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+            raise ValueError(f"'{device}' is not valid. {suggest(device, ('auto', 'cpu', 'cuda', 'cuda:0', 'mps'))}")
+        return device
+
+    @property
+    def key(self) -> str:
+        """A text that is equal for settings that the lock pins alike."""
+        key = f"{self.name}@{self.revision} {self.dtype} {self.device}"
+        return key if self.quantize == "none" else f"{key} {self.quantize}"
+
+    @property
+    def short_name(self) -> str:
+        """The model as a table shows it: without its owner or its parent folders."""
+        name = self.name.rstrip("/").rpartition("/")[2]
+        if self.revision != "main":
+            name += f"@{self.revision}"
+        if self.quantize != "none":
+            name += f"-{self.quantize}"
+        return name
+
+    def under(self, override: Any) -> Any:
+        """These settings beneath a method's `model`, a name or a mapping. Anything else is left for validation."""
+        if override in (None, "null", "none", "None"):
+            return None
+        changes = {"name": override} if isinstance(override, str) else override
+        if not isinstance(changes, dict):
+            return changes
+        inherited = self.model_dump()
+        if changes.get("name", self.name) != self.name:
+            del inherited["revision"]  # which belongs to its model alone
+        return inherited | changes
+
+
+ANY_LANGUAGE = "auto"
+
+
+def _channel_number(channel: Any) -> Any:
+    return {"left": 0, "right": 1}.get(channel, channel) if isinstance(channel, str) else channel
+
+
+class AudioSettings(Strict):
+    """The config's `audio`: the recogniser, and which speech in a recording is the participant's."""
+
+    model: Name = "openai/whisper-small"
+    """A Whisper model: a name on the Hugging Face Hub, or a folder."""
+    revision: Name = "main"
+    """`model.lock` pins its commit on first use."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """The recogniser's precision."""
+    language: Name = "en"
+    """Its code, such as `en`, `es`, `pt` or `zh`. `auto` tells it for each recording."""
+    prompt: str | dict[str, str] | None = None
+    """A text with fillers that sets the style, or one for each language. By default ours; empty is none."""
+    channel: Annotated[Count, BeforeValidator(_channel_number)] | None = None
+    """The participant's channel: 0 or `left`, 1 or `right`, and so on."""
+    segments: Name | None = None
+    """Who speaks when: a folder with a CSV, RTTM, TextGrid or Audacity file for each recording, or one RTTM file."""
+
+    @field_validator("language")
+    @classmethod
+    def _code(cls, language: str) -> str:
+        """The language without its region: pt-BR is pt."""
+        match = re.fullmatch(rf"({ANY_LANGUAGE}|[a-z]{{2,3}})(?:[-_]\w+)?", language.lower())
+        if not match:
+            raise ValueError(f"'{language}' is not a language's code. Give one such as en, es, pt or zh, or auto.")
+        return match[1]
+
+    def recogniser(self, where: ModelSettings) -> ModelSettings:
+        """The Whisper model's settings. It runs on the device of `where`, which is the study's model."""
+        return ModelSettings(
+            name=self.model, revision=self.revision, dtype=self.dtype, device=where.device, threads=where.threads
+        )
+
+
+# Names in the results that no label or method may take.
+UNREADABLE = "unreadable"  # an answer that gives no label
+MAJORITY = "majority-class"  # the baseline for classes
+MEAN = "mean"  # the baseline for a number

@@ -28,13 +28,11 @@ from da4icl.hashing import digest
 from da4icl.methods.base import Method
 from da4icl.methods.delta_knn import DeltaKnn
 from da4icl.methods.demos import Index, choose_demos
-from da4icl.methods.folds import inner_tasks
 from da4icl.methods.registry import method_from
-from da4icl.methods.task import Prepared, Score, Task
+from da4icl.methods.task import Prepared, Score, Task, inner_tasks
 from da4icl.methods.trained import Trained, seal, weights_file
 from da4icl.report.run_record import RunRecord
-from da4icl.study.artifact_files import fold_in, read_rows, score_in
-from da4icl.study.artifacts import ARTIFACTS, RECORD, Artifact, Damaged
+from da4icl.study.artifacts import ARTIFACTS, RECORD, Artifact, Damaged, fold_in, read_rows, score_in
 from da4icl.study.inputs import Inputs
 from da4icl.study.study import Fold
 

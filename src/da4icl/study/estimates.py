@@ -24,7 +24,7 @@ from da4icl.methods.task import Task
 from da4icl.methods.trained import Trained
 from da4icl.prompt import ModelInfo, Prompter
 from da4icl.settings.defaults import INNER_FOLDS
-from da4icl.settings.model import ModelSettings
+from da4icl.settings.types import ModelSettings
 from da4icl.study.artifacts import ARTIFACTS
 from da4icl.study.keys import Job
 from da4icl.study.study import Fold, Part, Study, outer_folds

@@ -14,7 +14,7 @@ from da4icl.engine.lock import CACHE
 from da4icl.engine.passes import Floats
 from da4icl.fitting.fitted import Combination, Fitted, FittedPart
 from da4icl.fitting.models import Models, Setup
-from da4icl.fitting.tuning import with_choice
+from da4icl.fitting.scoring import with_choice
 from da4icl.methods.anchored import chooses_gamma
 from da4icl.methods.base import Method
 from da4icl.methods.blend import Blend
@@ -22,7 +22,9 @@ from da4icl.methods.demos import Index
 from da4icl.methods.preparing import Embedded, mean_norms
 from da4icl.methods.task import ANY_SEED, Chosen, Prepared, Score, Task, Vectors, VectorSource, as_transcript
 from da4icl.retrieval import Transcript
-from da4icl.study.artifact_files import (
+from da4icl.study.artifacts import (
+    ARTIFACTS,
+    Artifact,
     EmbeddingRow,
     demos_in,
     fold_in,
@@ -32,7 +34,6 @@ from da4icl.study.artifact_files import (
     read_vectors,
     score_in,
 )
-from da4icl.study.artifacts import ARTIFACTS, Artifact
 from da4icl.study.keys import Job
 from da4icl.study.study import Fold, fold_name, outer_folds
 

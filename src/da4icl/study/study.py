@@ -14,7 +14,7 @@ from da4icl.engine.lock import LockedModel, ModelLock, model_folder
 from da4icl.fitting.models import Setup
 from da4icl.hashing import digest, package_checksum
 from da4icl.methods.base import Method, OnModel
-from da4icl.settings.model import ModelSettings
+from da4icl.settings.types import ModelSettings
 
 
 class Fold(NamedTuple):

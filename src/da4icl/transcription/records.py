@@ -22,7 +22,7 @@ from da4icl.errors import some
 from da4icl.findings import Case, Findings, Severity, Unreadable
 from da4icl.hashing import digest
 from da4icl.settings import AudioSettings, Reading
-from da4icl.settings.audio import ANY_LANGUAGE
+from da4icl.settings.types import ANY_LANGUAGE
 
 VERSION = 1  # Raise it when a change to the code moves the words. Nothing else in the code makes them stale.
 # A transcription of an earlier edition was made without repairs and without the second look for soft speech. It holds

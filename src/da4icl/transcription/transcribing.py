@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from da4icl.corpus.record import Record
+from da4icl.engine.engine import Progress
 from da4icl.engine.lock import LockedModel, ModelLock, model_folder
-from da4icl.engine.progress import Progress
 from da4icl.errors import StudyError, suggest
 from da4icl.files import replacing
 from da4icl.findings import Findings
 from da4icl.hashing import digest
 from da4icl.settings import AudioSettings, ModelSettings, Reading
-from da4icl.settings.audio import ANY_LANGUAGE
+from da4icl.settings.types import ANY_LANGUAGE
 from da4icl.transcription.records import EDITION, Request, Transcription, prompts_of, requests_of, with_transcriptions
 
 

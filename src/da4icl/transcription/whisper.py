@@ -22,7 +22,7 @@ from da4icl.engine.cache import COMPUTING, installed
 from da4icl.engine.loading import from_folder, quiet_transformers
 from da4icl.engine.lock import LockedModel, model_folder
 from da4icl.errors import StudyError
-from da4icl.settings.audio import ANY_LANGUAGE
+from da4icl.settings.types import ANY_LANGUAGE
 from da4icl.transcription.records import EDITION, OTHER_LANGUAGE, Request, Transcription
 from da4icl.transcription.voice import Window, find_speech, pack_windows
 

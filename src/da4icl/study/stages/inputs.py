@@ -17,7 +17,7 @@ from da4icl.errors import StudyError
 from da4icl.findings import Findings
 from da4icl.hashing import digest
 from da4icl.study import earlier_formats
-from da4icl.study.artifact_files import FOLDS, OVERLAP, TRANSCRIPTS, write_rows
+from da4icl.study.artifacts import FOLDS, OVERLAP, TRANSCRIPTS, write_rows
 from da4icl.study.estimates import measure
 from da4icl.study.inputs import Inputs
 from da4icl.study.job import Facts

@@ -20,7 +20,7 @@ from da4icl.evaluation.sample import KEYS
 from da4icl.evaluation.tables import layer_table, study_tables
 from da4icl.findings import Findings
 from da4icl.fitting.models import Models, Setup
-from da4icl.fitting.tuning import quality
+from da4icl.fitting.scoring import quality
 from da4icl.methods.anchored import chooses_gamma
 from da4icl.methods.base import Method, shown
 from da4icl.methods.in_context import InContext
@@ -29,9 +29,8 @@ from da4icl.methods.task import VectorSource, as_transcript
 from da4icl.report.results import Choice, Cost, GammaCurve, Results, States
 from da4icl.report.run_record import ModelRecord, RunRecord
 from da4icl.report.writing import write_results
-from da4icl.study import history
-from da4icl.study.artifact_files import LAYERS
-from da4icl.study.artifacts import FORMAT, Artifact
+from da4icl.study.artifacts import FORMAT, LAYERS, Artifact
+from da4icl.study.finished import add_to_history, keep_earlier_release
 from da4icl.study.inputs import Inputs, ScoredMethod
 from da4icl.study.job import Facts
 from da4icl.study.keys import Job
@@ -274,6 +273,6 @@ def report(job: Job, inputs: Inputs, output: Any) -> None:
     )
     write_results(results, job.artifact.folder)
     _write_transcriptions(study, inputs)
-    history.keep_earlier_release()
+    keep_earlier_release()
     replace_results(job.artifact.folder, job.key)
-    history.keep()
+    add_to_history()

@@ -23,7 +23,7 @@ from da4icl.methods.preparing import (
 )
 from da4icl.methods.task import Chosen, Prepared, Task, VectorSource
 from da4icl.retrieval import Transcript
-from da4icl.study.artifact_files import DEMOS, EMBEDDINGS, demo_rows, write_rows, write_vectors, writing_states
+from da4icl.study.artifacts import DEMOS, EMBEDDINGS, demo_rows, write_rows, write_vectors, writing_states
 from da4icl.study.inputs import Inputs
 from da4icl.study.keys import Job
 from da4icl.study.study import outer_folds

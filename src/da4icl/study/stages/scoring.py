@@ -9,8 +9,7 @@ from typing import Any
 
 from da4icl.engine.passes import Pass
 from da4icl.files import write_json
-from da4icl.fitting.scoring import Ready, score_together
-from da4icl.fitting.tuning import best, choice_of, trials
+from da4icl.fitting.scoring import Ready, best, choice_of, score_together, trials
 from da4icl.hashing import digest
 from da4icl.methods.base import Method
 from da4icl.methods.in_context import answer_temperature
@@ -18,15 +17,7 @@ from da4icl.methods.preparing import fit
 from da4icl.methods.questions import Question, margin_pass
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
-from da4icl.study.artifact_files import (
-    LAYERS,
-    SCORES,
-    ScoresByTask,
-    layer_rows,
-    predictions_schema,
-    score_rows,
-    write_rows,
-)
+from da4icl.study.artifacts import LAYERS, SCORES, ScoresByTask, layer_rows, predictions_schema, score_rows, write_rows
 from da4icl.study.inputs import Inputs, ScoredMethod, folder_of_fold
 from da4icl.study.job import Facts
 from da4icl.study.keys import Job, jobs_of

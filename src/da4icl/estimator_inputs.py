@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from da4icl.config.loading import CONFIG, parse_settings
+from da4icl.config.loading import CONFIG, parse_settings, read_yaml
 from da4icl.config.study import Settings, are_the_papers
-from da4icl.config.yaml_file import read_yaml
 from da4icl.corpus.record import Record
 from da4icl.corpus.standalone import read_new
 from da4icl.engine.lock import CACHE

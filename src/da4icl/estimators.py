@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
-from da4icl.checks.inspection import inspect_study
-from da4icl.checks.requirements import has_inner_folds
+from da4icl import estimator_inputs as inputs
+from da4icl.checks.inspection import has_inner_folds, inspect_study
 from da4icl.config.recorded import recorded_settings
 from da4icl.config.study import Settings
 from da4icl.corpus.people import apparent_visits
@@ -23,19 +23,17 @@ from da4icl.corpus.record import Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.engine.lock import LOCK, LockedModel, ModelLock
 from da4icl.errors import some
-from da4icl.estimators import inputs
-from da4icl.estimators.inputs import BadInput, with_addresses
-from da4icl.files import private_folder
+from da4icl.estimator_inputs import BadInput, with_addresses
+from da4icl.files import opened, private_folder
 from da4icl.findings import Findings
 from da4icl.fitting.calibration import Calibration, Tempering
 from da4icl.fitting.fitted import Fitted
 from da4icl.fitting.models import ONE_AT_A_TIME, Models, Setup
 from da4icl.methods.base import Method, OnModel
-from da4icl.methods.caveats import caveats_of
 from da4icl.methods.imported import Imported
+from da4icl.methods.registry import caveats_of
 from da4icl.methods.task import Score, as_transcript, favoured_answers
 from da4icl.settings import ModelSettings
-from da4icl.study_folder import opened
 from da4icl.target import Classes
 from da4icl.user_code import UserFile, holding
 from da4icl.user_code import UserFile as OwnFile
