@@ -9,6 +9,7 @@ __version__ = "0.3.0"
 _PUBLIC = {
     "Classifier": "da4icl.estimators",
     "Regressor": "da4icl.estimators",
+    "upgrade_estimator": "da4icl.study.earlier_formats",
     "load": "da4icl.commands.load",
     "predict": "da4icl.commands.predict",
     "StudyError": "da4icl.errors",

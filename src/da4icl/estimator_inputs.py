@@ -4,7 +4,9 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -167,8 +169,8 @@ def records_of(texts: Any, settings: Settings) -> list[Record]:
     return records
 
 
-def memo_of(cache: Any) -> Path | None:
-    """The memo's folder: a study's own, if `cache` is a study or its artifacts, and otherwise `cache` itself."""
+def cache_folder(cache: Any) -> Path | None:
+    """The cache's folder: a study's own, if `cache` is a study or its artifacts, and otherwise `cache` itself."""
     if cache is None:
         return None
     folder = Path(cache).expanduser().absolute()
@@ -193,18 +195,20 @@ def with_references(settings: Any) -> Any:
     """The settings with each function or class as a config would name it."""
 
     def named(value: Any) -> Any:
-        return reference_to(value) if callable(value) or isinstance(value, Address) else value
+        if isinstance(value, SimpleNamespace):  # from `with_addresses`
+            return reference_to(Address(**vars(value)))
+        return reference_to(value) if callable(value) else value
 
     return _mapped(settings, named)
 
 
 def with_addresses(settings: Any) -> Any:
-    """The settings in a form that another process can unpickle, even if it cannot import the user's module."""
+    """The settings with each function or class as its address, which unpickles without the user's module or ours."""
 
     def addressed(value: Any) -> Any:
         if inspect.isfunction(value) or inspect.isclass(value):
             with suppress(StudyError):  # which `fit` reports
-                return address_of(value)
+                return SimpleNamespace(**asdict(address_of(value)))
         return value
 
     return _mapped(settings, addressed)

@@ -1,11 +1,13 @@
 """`da4icl.Classifier` and `da4icl.Regressor`: any method as a scikit-learn estimator, in one process."""
 
 import logging
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,7 +24,7 @@ from da4icl.corpus.people import apparent_visits
 from da4icl.corpus.record import Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.engine.lock import LOCK, LockedModel, ModelLock
-from da4icl.errors import some
+from da4icl.errors import StudyError, some
 from da4icl.estimator_inputs import BadInput, with_addresses
 from da4icl.files import opened, private_folder
 from da4icl.findings import Findings
@@ -34,11 +36,13 @@ from da4icl.methods.imported import Imported
 from da4icl.methods.registry import caveats_of
 from da4icl.methods.task import Score, as_transcript, favoured_answers
 from da4icl.settings import ModelSettings
+from da4icl.study import earlier_formats
 from da4icl.target import Classes
 from da4icl.user_code import UserFile, holding
-from da4icl.user_code import UserFile as OwnFile
 
 log = logging.getLogger("da4icl")
+
+FORMAT = 2  # of a pickled estimator
 
 
 @cache
@@ -47,11 +51,11 @@ def _from_the_hub(model: ModelSettings, study: Path) -> LockedModel:
         return ModelLock().pin(model)
 
 
-def _pinned(model: ModelSettings, memo: Path | None) -> LockedModel:
-    """The model's commit and precision. With a study's memo they are that study's, since the memo goes by them."""
+def _pinned(model: ModelSettings, cache_folder: Path | None) -> LockedModel:
+    """The model's commit and precision. With a study's cache they are that study's, since its keys have them."""
     if (folder := Path(model.name).expanduser()).is_dir():
         return replace(ModelLock().pin(model), name=str(folder.absolute()))
-    study = memo.parent.parent if memo else Path.cwd()
+    study = cache_folder.parent.parent if cache_folder else Path.cwd()
     return _from_the_hub(model, study if (study / LOCK).exists() else Path.cwd())
 
 
@@ -69,7 +73,7 @@ def _with_value(mapping: Mapping[str, Any], path: Sequence[str], value: Any) -> 
 def _setup(settings: Settings, part: Method, cache_folder: Path | None) -> Setup:
     if isinstance(part, Imported) or part.needs.covariates:
         raise BadInput(f"method: {part.name} does not work from the texts, which are all that an estimator has.")
-    return Setup.of(settings, part, partial(_pinned, memo=cache_folder))
+    return Setup.of(settings, part, partial(_pinned, cache_folder=cache_folder))
 
 
 def _check(settings: Settings, rows: Sequence[Mapping[str, Any]], setups: Sequence[Setup], models: Models) -> None:
@@ -98,22 +102,21 @@ class _Fit(NamedTuple):
     def save(self) -> dict[str, Any]:
         """The form in which a pickle holds it. That names no class of ours, so that later releases can read it."""
         fitted, arrays = self.fitted.save()
-        files = [asdict(file) | {"has_read": file.has_read} for file in self.user_files.values()]
+        files = [(asdict(file), file.has_read) for file in self.user_files.values()]
         return {"config": self.settings.model_dump(mode="json"), "fitted": fitted, "arrays": arrays, "files": files}
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> Self:
         user_files = {}
-        for fields in saved["files"]:
-            file = user_files[fields["name"]] = UserFile(**{key: fields[key] for key in fields.keys() - {"has_read"}})
-            file.has_read.update(fields["has_read"])
+        for fields, has_read in saved["files"]:
+            file = user_files[fields["name"]] = UserFile(**fields)
+            file.has_read.update(has_read)
         with holding(user_files):
             settings = recorded_settings(saved, "the pickled estimator", loaded=saved["fitted"]["method"]["name"])
             fitted = Fitted.load(settings.methods[0], saved["fitted"], saved["arrays"])
         parts = zip(fitted.parts, fitted.method.parts, strict=True)
-        return cls(
-            settings, fitted.with_setups(part.setup.placed(settings, entry) for part, entry in parts), user_files
-        )
+        setups = [part.setup.placed(settings, entry) for part, entry in parts]
+        return cls(settings, fitted.with_setups(setups), user_files)
 
 
 class Estimator(BaseEstimator):
@@ -133,7 +136,7 @@ class Estimator(BaseEstimator):
 
     @property
     def _models(self) -> Models:
-        folder = inputs.memo_of(self.cache)
+        folder = inputs.cache_folder(self.cache)
         if folder not in self._models_by_cache:
             if folder and not folder.exists():  # one that exists may hold the user's own files too
                 private_folder(folder)
@@ -154,7 +157,18 @@ class Estimator(BaseEstimator):
         state.pop("_models_by_cache", None)
         if fit := state.pop("_fit_result", None):
             state["_saved"] = fit.save()
-        return state | {name: with_addresses(state[name]) for name in ("method", "config")}
+        return state | {name: with_addresses(state[name]) for name in ("method", "config")} | {"format": FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.pop("format", 1)
+        if version > FORMAT:
+            raise StudyError("This estimator was pickled by a newer da4icl. Upgrade da4icl.")
+        if version == 1:
+            state, fit = earlier_formats.estimator_state(state)
+            if fit:
+                self._fit_result = _Fit(*fit)
+            type(self).__init__(self)  # for the parameters that it lacks
+        vars(self).update(state)
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
@@ -187,13 +201,13 @@ class Estimator(BaseEstimator):
         else:
             self.config = _with_value(config, path, value)
 
-    def _settings(self, config: Mapping[str, Any], target: str = "label") -> tuple[Settings, dict[str, OwnFile]]:
+    def _settings(self, config: Mapping[str, Any], target: str = "label") -> tuple[Settings, dict[str, UserFile]]:
         """The settings of a fit, and the user's files that were read for them."""
-        user_files: dict[str, OwnFile] = {}
+        user_files: dict[str, UserFile] = {}
         with holding(user_files):
             return inputs.settings_of(self.method, config, target), user_files
 
-    def _fit(self, settings: Settings, user_files: dict[str, OwnFile], records: Sequence[Record], groups: Any) -> None:
+    def _fit(self, settings: Settings, user_files: dict[str, UserFile], records: Sequence[Record], groups: Any) -> None:
         """Fits the settings' one method to records that have what is predicted."""
         check_consistent_length(records, groups)
         if groups is not None:
@@ -210,7 +224,7 @@ class Estimator(BaseEstimator):
                 "they reach it only after sklearn.set_config(enable_metadata_routing=True)."
             )
         with ONE_AT_A_TIME, holding(user_files):
-            setups = [_setup(settings, part, inputs.memo_of(self.cache)) for part in method.parts]
+            setups = [_setup(settings, part, inputs.cache_folder(self.cache)) for part in method.parts]
             self._models.keep_only(setups)
             _check(settings, rows, setups, self._models)
             self._fit_result = _Fit(settings, Fitted.fit(method, setups, support, self._models), user_files)
@@ -230,7 +244,7 @@ class Classifier(ClassifierMixin, Estimator):
     - `method`: a name, or an entry as under `methods` in config.yaml. A function or class of your own may
       stand where the config has `my_file.py:name`.
     - `config`: a dict of other settings, or the path of a config.yaml or of its study.
-    - `cache`: a study whose memo it shares, or any folder in which to keep one.
+    - `cache`: a study whose cache it shares, or any folder in which to keep one.
     - `classes`: the names of the integers 0, 1, … where `y` holds those. scikit-learn's wrappers number the classes in
       sorted order, so for them give the names in that order, as in `classes=["AD", "HC"]`.
     """
@@ -274,7 +288,7 @@ class Classifier(ClassifierMixin, Estimator):
         return np.array(list(map(self._target.class_values, scores)))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """For each text of `X`, the lead of `classes_[1]`, or with more than two classes a score for each."""
+        """For each text of `X`, the margin of `classes_[1]`, or with more than two classes a score for each."""
         values = self._by_class(self._values(self._scores(X)))
         return values[:, 1] - values[:, 0] if len(self.classes_) == 2 else values
 
@@ -317,3 +331,17 @@ class Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> NDArray[np.float64]:
         """An estimate for each text of `X`."""
         return np.array([score.estimate for score in self._scores(X)])
+
+
+class _InFormat1:
+    """What a plain `pickle.load` finds where format 1 has an estimator's class."""
+
+    def __new__(cls) -> NoReturn:
+        raise StudyError(
+            "This estimator was pickled by an earlier da4icl. Open its file with da4icl.upgrade_estimator(path), "
+            "and save what that returns."
+        )
+
+
+sys.modules[earlier_formats.ESTIMATORS_MODULE] = ModuleType(earlier_formats.ESTIMATORS_MODULE)
+vars(sys.modules[earlier_formats.ESTIMATORS_MODULE]).update(Classifier=_InFormat1, Regressor=_InFormat1)

@@ -1,16 +1,18 @@
 """The estimators against the workflow, and inside scikit-learn's own tools."""
 
 import gc
+import io
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from clinic import make_clinic, people
-from da4icl.pipeline import in_process
 from helpers import transcripts
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -21,11 +23,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
-from studies import SHORT_PROMPT, counting_tokens, make_study, predictions_of
+from studies import ROOT, SHORT_LORA_PROMPT, SHORT_PROMPT, counting_tokens, make_study, predictions_of
 
 import da4icl
 from da4icl.engine.engine import Engine
 from da4icl.engine.passes import BlockStates
+from da4icl.fitting import models
 
 X, Y = zip(*((t.text, t.label) for t in transcripts("support", 24)), strict=True)
 
@@ -33,13 +36,13 @@ X, Y = zip(*((t.text, t.label) for t in transcripts("support", 24)), strict=True
 @pytest.fixture
 def loads(monkeypatch):
     """A weak reference to each model that is loaded."""
-    references, load = [], in_process.load_model
+    references, load = [], models.load_model
 
     def recording(*start):
         references.append(weakref.ref(model := load(*start)))
         return model
 
-    monkeypatch.setattr(in_process, "load_model", recording)
+    monkeypatch.setattr(models, "load_model", recording)
     return references
 
 
@@ -115,7 +118,7 @@ def test_a_grid_over_gamma_loads_the_model_once_and_extracts_each_vector_once(mo
     assert loads[0]() is None
 
 
-def test_parameters_are_never_changed_in_place_and_a_fit_can_be_pickled(llama):
+def test_parameters_are_never_changed_in_place(llama):
     config = {"model": {"name": str(llama), "threads": 1}, "prompt": SHORT_PROMPT}
     first = da4icl.Classifier("probe", config)
     second = clone(first).set_params(gamma=0.5, config__model__threads=2, method__layer=1)
@@ -125,9 +128,85 @@ def test_parameters_are_never_changed_in_place_and_a_fit_can_be_pickled(llama):
         first.fit(X, Y).get_params() == {"method": "probe", "config": config, "cache": None, "classes": None}
         and "gamma" not in config
     )
-    margins, saved = first.decision_function(X[:3]), pickle.dumps(first)
-    del first
-    assert list(pickle.loads(saved).decision_function(X[:3])) == list(margins)
+
+
+class Recording(pickle.Unpickler):
+    """Notes each class and function that a pickle names."""
+
+    def __init__(self, saved):
+        super().__init__(io.BytesIO(saved))
+        self.names = set()
+
+    def find_class(self, module, name):
+        self.names.add(f"{module}.{name}")
+        return super().find_class(module, name)
+
+
+def check_copies(fitted, holds_text):
+    """A pickle has no class of ours and no needless text, and every kind of copy answers as the estimator does."""
+
+    def answers(estimator):
+        steps = (getattr(estimator, step, None) for step in ("predict", "predict_proba", "decision_function"))
+        return [step(["the boy is um taking a cookie", "water on the floor"]).tolist() for step in steps if step]
+
+    saved = pickle.dumps(fitted)
+    unpickler = Recording(saved)
+    joblib.dump(fitted, "saved.joblib", compress=True)
+    for copy in (unpickler.load(), joblib.load("saved.joblib"), deepcopy(fitted)):
+        assert answers(copy) == answers(fitted) == answers(deepcopy(copy))
+    others = {name for name in unpickler.names if not name.startswith(("numpy.", "pathlib.", "types."))}
+    assert others == {f"da4icl.{type(fitted).__name__}"}
+    assert any(text[:-1].encode() in saved for text in X) == holds_text
+
+
+TRAINED = {"epochs": 1, "batch_size": 12}
+WITH_DEMOS = [
+    {"use": "da4icl", "gamma": "auto", "gamma_candidates": [3], "calibrate": True},
+    {"use": "da4icl", "readout": "states"},
+    {"use": "icl-random", "decode": "generate", "pairs": 1},
+    {"use": "icl-ensemble", "pairs": 1},
+    {"use": "tv-add", "pairs": 1},
+    {"use": "delta-knn", "pairs": 1},
+    {"use": "blend", "of": ["icl-random", "tfidf"]},
+]
+WITHOUT_DEMOS = [
+    *({"use": use} for use in ("icl-zero", "tfidf", "length", "measures", "probe", "recipe")),
+    {"use": "icl-zero", "readout": "states", "calibrate": True},
+    *({"use": use} | TRAINED for use in ("bert-cls", "spz", "lora-cls")),
+    {"use": "lora-gen"} | TRAINED | SHORT_LORA_PROMPT,
+]
+
+
+@pytest.mark.parametrize("method", WITH_DEMOS + WITHOUT_DEMOS, ids=lambda method: method["use"])
+def test_a_pickle_has_only_settings_and_arrays_and_answers_alike(llama, encoder, method):
+    entry = method | {"encoder": str(encoder)} if method["use"] in ("bert-cls", "spz") else method
+    check_copies(da4icl.Classifier(entry, on(llama)).fit(X, Y), holds_text=method in WITH_DEMOS)
+
+
+def test_pickles_of_three_classes_and_of_a_number_answer_alike(llama, encoder):
+    check_copies(da4icl.Classifier("recipe", on(llama)).fit(X, ["AD", "MCI", "HC"] * 8), holds_text=False)
+    for method in ("recipe", {"use": "bert-cls", "encoder": str(encoder)} | TRAINED):
+        check_copies(da4icl.Regressor(method, on(llama)).fit(X, list(map(len, X))), holds_text=False)
+
+
+def test_a_pickle_of_a_users_class_and_function_names_neither(llama, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    from own_edit import turn
+    from own_method import Nearest
+
+    for method in (Nearest, {"use": "da4icl", "anchoring": turn}):
+        fitted = da4icl.Classifier(method, on(llama)).fit(X, Y)
+        check_copies(fitted, holds_text=True)
+        refitted = clone(pickle.loads(pickle.dumps(fitted))).fit(X, Y)
+        assert list(refitted.decision_function(X[:2])) == list(fitted.decision_function(X[:2]))
+
+
+def test_a_pickle_in_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr("da4icl.estimators.FORMAT", 99)
+        saved = pickle.dumps(da4icl.Classifier())
+    with pytest.raises(da4icl.StudyError, match="newer da4icl"):
+        pickle.loads(saved)
 
 
 @pytest.mark.parametrize(
@@ -184,13 +263,13 @@ def test_unexplained_integers_are_refused_only_where_the_model_is_asked_for_a_la
         with pytest.raises(ValueError, match="parameter `classes`"):
             cross_val_predict(da4icl.Classifier("icl-zero", config), X, Y, cv=2, method="predict_proba")
     probe = da4icl.Classifier("probe", on(llama)).fit(X, ones_for_ad)
-    assert list(probe.predict(X)) == ones_for_ad and probe.settings_.label_names == ("0", "1")
+    assert list(probe.predict(X)) == ones_for_ad and probe._fit_result.settings.label_names == ("0", "1")
     three = people("support", 18)
     numbers = three["label"].map(["AD", "HC", "MCI"].index)
     explained = da4icl.Classifier("icl-zero", on(llama), classes=["HC", "AD"]).fit(X, ones_for_ad)
     named = da4icl.Classifier("icl-zero", on(llama), classes=["AD", "HC", "MCI"]).fit(three["text"], numbers)
     assert explained.predict_proba(X)[:, 1] == pytest.approx(expected)
-    assert [label.text for label in named.settings_.labels] == ["AD", "HC", "MCI"]
+    assert [label.text for label in named._fit_result.settings.labels] == ["AD", "HC", "MCI"]
 
 
 @pytest.mark.parametrize("classes", ["AD", ["AD"], ["AD", "AD"], {"AD", "HC"}, ["ill", "well"]])

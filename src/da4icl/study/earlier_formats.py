@@ -5,6 +5,7 @@ and each fold has an `index` artifact of its own. In format 1, so has each metho
 """
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -12,29 +13,40 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+from pydantic_core import to_jsonable_python
 
+from da4icl.config.recorded import recorded_settings
 from da4icl.config.study import Settings
 from da4icl.corpus.files import file_checksum
 from da4icl.corpus.overlap import groups
+from da4icl.delivery import Delivery
 from da4icl.engine.cache import COMPUTING, Cache
 from da4icl.engine.lock import CACHE
 from da4icl.errors import StudyError
 from da4icl.files import link
+from da4icl.fitting.fitted import Combination, Fitted, FittedPart
 from da4icl.fitting.models import Models, Setup
+from da4icl.fitting.scoring import with_choice
 from da4icl.hashing import digest
+from da4icl.methods.anchored import chooses_gamma
 from da4icl.methods.base import Method
 from da4icl.methods.delta_knn import DeltaKnn
 from da4icl.methods.demos import Index, choose_demos
 from da4icl.methods.registry import method_from
-from da4icl.methods.task import Prepared, Score, Task, inner_tasks
+from da4icl.methods.task import Arrays, Prepared, Score, Task, inner_tasks
+from da4icl.methods.tfidf import SPLITS, Tfidf, _vectorizer
 from da4icl.methods.trained import Trained, seal, weights_file
 from da4icl.report.run_record import RunRecord
+from da4icl.retrieval import Transcript
 from da4icl.study.artifacts import ARTIFACTS, RECORD, Artifact, Damaged, fold_in, read_rows, score_in
 from da4icl.study.inputs import Inputs
 from da4icl.study.study import Fold
+from da4icl.user_code import Definition, UserFile, holding
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -243,3 +255,111 @@ def adopt_trained_weights(settings: Settings) -> None:
         with suppress(StudyError):
             if artifact.record["node"]["code"] in _TRAINED_CODE:
                 _adopt(artifact, settings, models)
+
+
+# Pickled estimators, which in format 1 name the internal classes of their release
+
+ESTIMATORS_MODULE = "da4icl.estimators.public"
+
+
+class _Fields(dict[str, Any]):
+    """Stands in for a pickled object as a dict of its fields, or for a named tuple as a plain one."""
+
+    def __new__(cls, *items: Any) -> Any:
+        return items or super().__new__(cls)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.update(state.get("__dict__", state), **state.get("__pydantic_extra__") or {})
+
+
+def _own_method(definition: Definition) -> _Fields:
+    """Stands in for a method of a user's class. Its file is run, since its settings may be of types from there."""
+    _ = definition.value
+    return _Fields()
+
+
+# By their names in format 1, the classes and functions for which `_Fields` will not do.
+_UNPICKLED_AS = {
+    "Address": SimpleNamespace,
+    "Definition": Definition,
+    "Delivery": Delivery,
+    "OwnFile": UserFile,
+    "Score": Score,
+    "Transcript": Transcript,
+    "_blank": _own_method,
+}
+
+
+def upgrade_estimator(path: str | os.PathLike[str]) -> Any:
+    """An estimator that an earlier release saved with pickle or joblib, in today's form. The file is not changed.
+
+    - `path`: the file. It may hold a pipeline or a search with such estimators in it. Like any pickle it can run
+      code, so open only one that you trust.
+
+    Nothing is trained again, and the margins are the same. Save the result to open it in the usual way from then on:
+
+        estimator = da4icl.upgrade_estimator("old.joblib")
+        joblib.dump(estimator, "new.joblib")
+    """
+    from joblib.numpy_pickle import NumpyUnpickler, _validate_fileobject_and_memmap
+
+    class Unpickler(NumpyUnpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            if module == ESTIMATORS_MODULE:
+                return super().find_class("da4icl", name)
+            if module.startswith("da4icl."):
+                return _UNPICKLED_AS.get(name, _Fields)
+            return super().find_class(module, name)
+
+    with Path(path).open("rb") as file, _validate_fileobject_and_memmap(file, file.name) as (decompressed, _):
+        return Unpickler(file.name, decompressed, ensure_native_byte_order=True).load()
+
+
+class _UnsplitTfidf(Tfidf):
+    """TF-IDF as the first estimators had it, which took a run of Chinese characters for one word."""
+
+    def _fit_vectorizer(self, support: Sequence[Transcript]) -> tuple[Any, Any]:
+        vectorizer = _vectorizer(splits_characters=False)
+        return vectorizer, vectorizer.fit_transform([transcript.text for transcript in support])
+
+    def learned(self, task: Task, prepared: Prepared) -> Arrays:
+        return {name: array for name, array in super().learned(task, prepared).items() if name != SPLITS}
+
+
+def _fitted(method: Method, state: Mapping[str, Any]) -> Fitted:
+    scratch = TemporaryDirectory(prefix="da4icl-")
+    for name, contents in state["_folder"]["files"].items():
+        file = Path(scratch.name, name)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(contents)
+    parts = []
+    held_out = []
+    for number, entry in enumerate(method.parts):
+        fields, (chosen, old_task, _, scores) = state["_parts"][number]
+        part = entry.for_scoring().model_copy(update={"seeds": 1})
+        if chooses_gamma(part):
+            part = with_choice(part, chosen)
+        setup = Setup.model_validate(fields)
+        task = setup.task(old_task["support"])
+        prepared = Prepared(weights=Path(scratch.name, str(number)) if part.is_fitted else None)
+        learned = None
+        if isinstance(part, Tfidf) and "_own_files" not in state:  # which the later release added
+            learned = _UnsplitTfidf(name=part.name, use=part.use).learned(task, prepared)
+        parts.append(FittedPart(part, setup, task, prepared, learned))
+        held_out.append(scores)
+    return Fitted(method, parts, Combination.fit(parts[0].task, method, held_out), scratch)
+
+
+def estimator_state(
+    state: Mapping[str, Any],
+) -> tuple[dict[str, Any], tuple[Settings, Fitted, dict[str, UserFile]] | None]:
+    """From an estimator's state in format 1: its attributes that are still in use, and its fit, if it has one."""
+    gone = {"_engines", "_folder", "_parts", "_own_files", "settings_", "chosen_"}
+    attributes = {name: value for name, value in state.items() if name not in gone}
+    if "settings_" not in state:
+        return attributes, None
+    config = to_jsonable_python(state["settings_"])
+    user_files = dict(state.get("_own_files", {}))
+    with holding(user_files):
+        settings = recorded_settings({"config": config}, "the pickled estimator", loaded=config["methods"][0]["name"])
+        return attributes, (settings, _fitted(settings.methods[0], state), user_files)
