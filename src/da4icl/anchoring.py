@@ -47,7 +47,7 @@ def mix(h: Tensor, v: Tensor, mu: Tensor, strength: Tensor) -> Tensor:
 EDITS = {"project": project, "add": add, "replace": replace, "mix": mix}
 
 
-def gamma_by_block(gamma: float | Sequence[float], blocks: int) -> tuple[float, ...]:
-    """γ(ℓ) for each block, from one number or from equal bands of depth."""
+def gamma_by_block(gamma: float | Sequence[float], depth: int) -> tuple[float, ...]:
+    """γ(ℓ) for each layer, from one number or from equal bands of depth."""
     bands = gamma if isinstance(gamma, Sequence) else [gamma]
-    return tuple(float(bands[block * len(bands) // blocks]) for block in range(blocks))
+    return tuple(float(bands[layer * len(bands) // depth]) for layer in range(depth))

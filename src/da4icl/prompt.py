@@ -37,7 +37,7 @@ class ModelInfo:
 
     layers: int
     width: int
-    cache_width: int  # numbers that a block caches for each token
+    cache_width: int  # numbers that a layer caches for each token
     context: int | None
     parameters: int
     opening: list[int]  # the BOS, or the chat template up to the system text
@@ -177,6 +177,10 @@ class Prompter:
     def length(self, text: str) -> int:
         """The paper's ℓ(d), before any cut."""
         return len(self.encode(text))
+
+    def by_length(self, transcripts: Iterable[Transcript]) -> list[Transcript]:
+        """The transcripts in order of their tokens, the shortest first."""
+        return sorted(transcripts, key=lambda transcript: self.length(transcript.text))
 
     def head_for(self, system: str) -> tuple[int, ...]:
         """The tokens that come before the first demo, with this system text."""

@@ -26,10 +26,10 @@ class Transcript:
     group: str = ""  # equal for a participant's visits and for near-copies, within the support set
     length: int = 0  # ℓ(d), in tokens
     embedding: NDArray[np.float32] | None = None  # φ(d)
-    states: NDArray[np.float32] | None = None  # (blocks, width): h(ℓ), averaged over its zero-shot prompt
+    states: NDArray[np.float32] | None = None  # (layers, width): h(ℓ), averaged over its zero-shot prompt
     value: float | None = None  # where a number is predicted, this stands in for the label
     covariates: Mapping[str, float | str] = field(default_factory=dict)  # such as age; never the predicted number
-    delivery: Delivery = Delivery()  # noqa: RUF009  # it is frozen, and as a class's value it serves older pickles
+    delivery: Delivery = Delivery()  # noqa: RUF009  # it is frozen
 
     @property
     def is_known(self) -> bool:

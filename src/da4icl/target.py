@@ -3,8 +3,8 @@
 A target turns a method's values for a query into an answer, and knows its own metrics, strata, baseline, columns and
 words, so that other code need not ask which kind it is.
 
-Classes have two orders, and only this file knows how they relate. *Values* stand in the order of the labels. An
-*answer* is a class's number counted from the last label, so that of two classes the first, positive one is 1.
+*Values* always stand in the order of the labels. An *answer* is a class's code in stored scores and for a classifier.
+It counts from the last label, so that of two classes the first, positive one is 1, as scikit-learn expects.
 """
 
 from __future__ import annotations
@@ -53,14 +53,9 @@ def in_label_order(by_answer: ArrayLike) -> NDArray[Any]:
     return np.flip(by_answer, -1)
 
 
-def in_answer_order(by_label: ArrayLike) -> NDArray[Any]:
-    """The inverse of `in_label_order`."""
-    return np.flip(by_label, -1)
-
-
 def best_answer(values: ArrayLike) -> int:
     """The answer for the class with the highest value; of equals, for the last label."""
-    return int(in_answer_order(values).argmax())
+    return int(np.flip(values).argmax())
 
 
 def against_the_rest(values: ArrayLike) -> NDArray[np.float64]:
@@ -74,7 +69,7 @@ class Target:
     """What every kind of target answers."""
 
     is_binary: ClassVar[bool] = False
-    main_metrics: ClassVar[tuple[str, ...]]  # a report leads with these, the first as its headline; each `is_compared`
+    main_metrics: ClassVar[tuple[str, ...]]  # a report begins with these, the first as its headline; each `is_compared`
     swept_metric: ClassVar[str]  # what a curve over γ or over models shows
     ranking_metric: ClassVar[str]  # how well the scores order the transcripts, whatever the answers are
     deciding_metrics: ClassVar[tuple[str, ...]]  # the first of these that any method has says which one is best
@@ -138,7 +133,7 @@ class Target:
         raise NotImplementedError
 
     def lead(self, score: HasVerdict, predicted: str | float) -> float:
-        """What `explain --influence` follows: the predicted class's lead over the best other one, or the estimate."""
+        """What `explain --influence` follows: the predicted class's margin over the best other one, or the estimate."""
         raise NotImplementedError
 
 
@@ -231,7 +226,7 @@ class TwoClasses(Classes):
     is_binary = True
 
     def verdict(self, values: ArrayLike) -> Verdict:
-        """`values` has a number for each class, or only the first one's lead."""
+        """`values` has a number for each class, or only the first one's margin."""
         numbers = np.ravel(values).astype(float).tolist()
         if len(numbers) not in (1, 2):
             raise ValueError(f"{len(numbers)} values for 2 classes")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from da4icl.methods.blend import CONSTANT
 from da4icl.methods.task import Score, Task, by_seed
-from da4icl.target import NEGATIVE, POSITIVE, best_answer, in_answer_order
+from da4icl.target import NEGATIVE, POSITIVE, best_answer
 
 
 class Calibration(NamedTuple):
@@ -74,7 +74,7 @@ class Tempering(NamedTuple):
         values = (self.slope or 1) * np.array(score.values) + self.offsets
         second, best = np.sort(values)[-2:]
         answer = best_answer(values)
-        probability = float(in_answer_order(self.probabilities(values))[answer])
+        probability = float(self.probabilities(values)[::-1][answer])
         return score._replace(
             margin=float(best - second), answer=answer, probability=probability, values=tuple(values.tolist())
         )

@@ -24,7 +24,7 @@ from da4icl.methods.task import Prepared, Score, Scored, Task, by_seed, favoured
 from da4icl.methods.task_vector import TaskVector
 from da4icl.methods.trained import Trained
 from da4icl.settings.defaults import as_gamma
-from da4icl.target import Classes, against_the_rest, in_answer_order
+from da4icl.target import Classes, against_the_rest
 
 # Queries are scored in batches, so that memory does not grow with their number. Prefixes are shared within a batch.
 BATCH_TOKENS = 2**22  # in a batch's prompts, unless that leaves it too few queries
@@ -101,7 +101,7 @@ def _quality_of_seed(task: Task, scores: Sequence[Score]) -> Quality:
     if target.is_binary:
         auroc = roc_auc_score(truth, [score.margin for score in scores])
     else:
-        odds = against_the_rest([in_answer_order(score.values) for score in scores])
+        odds = against_the_rest([score.values[::-1] for score in scores])  # a column for each answer
         auroc = roc_auc_score(np.eye(target.width)[truth], odds)
     return {"balanced_accuracy": balanced_accuracy_score(truth, favoured_answers(target, scores)), "auroc": auroc}
 

@@ -1,7 +1,12 @@
 """DA4ICL: in-context learning in which each demo's anchor is edited with a task vector.
 
-DCR (Eq. 3) is `retrieval.dcr`. The task vectors (Eq. 5 and 6) and μ come from `preparing.py`. The engine applies each
-`Edit` at every layer, with `anchoring.project` (Eq. 7 to 9).
+The paper's steps, and where each is:
+
+1. DCR chooses each query's demos, and each demo's sub-demos (Eq. 3): `retrieval.dcr`, for what `needs` asks.
+2. A demo's task vector v is the hidden state at its arrow after its sub-demos (Eq. 5 and 6): `preparing.task_vectors`.
+3. The prompt shows the demos and then the query (Eq. 13): `InContext.questions`.
+4. Each demo's arrow is an anchor, with an `Edit` that holds its v, μ and γ: `Anchored.questions`.
+5. After each layer, the engine applies that edit (Eq. 7 to 9): `anchoring.project`.
 """
 
 from collections.abc import Sequence
@@ -16,7 +21,7 @@ from da4icl.anchoring import gamma_by_block
 from da4icl.engine.passes import Change, Edit
 from da4icl.errors import StudyError
 from da4icl.findings import Findings
-from da4icl.hashing import digest, uniform
+from da4icl.hashing import uniform
 from da4icl.methods.base import Method, Needs, shown
 from da4icl.methods.demos import Retrieval, exclusions
 from da4icl.methods.in_context import InContext
@@ -36,7 +41,7 @@ class Anchored(InContext, Anchoring):
     """How each demo's sub-demos are chosen."""
 
     def questions(self, task: Task, prepared: Prepared) -> list[Question]:
-        """The plain prompts, with an edit at each demo's anchor."""
+        """The prompts of plain in-context learning, with an edit at each demo's anchor."""
         plain = super().questions(task, prepared)
         if not self.needs.vectors:  # γ is 0
             return plain
@@ -50,7 +55,7 @@ class Anchored(InContext, Anchoring):
 
         questions = []
         for question in plain:
-            mu_span = len(question.tokens) if self.mu == "prompt" else 0
+            mu_span = len(question.tokens) if self.mu == "prompt" else 0  # then the engine measures μ as it runs
             sources = zip(question.anchors, self.vector_sources(task, prepared, question), strict=True)
             edits = tuple(Edit(anchor, change(source), mu_span) for anchor, source in sources)
             questions.append(question._replace(edits=edits))
@@ -79,22 +84,24 @@ class Anchored(InContext, Anchoring):
         return tuple(gamma if layer in anchored else 0.0 for layer, gamma in enumerate(gammas))
 
     @property
+    def needs(self) -> Needs:
+        needs = super().needs
+        has_edits = any(np.any(candidate.gamma) for candidate in self.candidates)
+        sub_demos = None
+        if self.vectors != "none":  # also with γ = 0, so that no γ changes the choice of demos
+            order: Order = "listed" if self.order == "shuffled" else self.order
+            sub_demos = self._index("sub", self.sub_retrieval, order, exclude_main=self.sub_exclude == "main")
+        is_seeded = needs.seeds or self.vectors == "shuffled" or bool(has_edits and sub_demos and sub_demos.seeds)
+        return replace(needs, vectors=has_edits, sub_demos=sub_demos, seeds=is_seeded)
+
+    # `gamma: auto`, and what the workflow asks
+
+    @property
     def candidates(self) -> Sequence[Self]:
         """The method with each γ that it may take. Under `auto`, 0 is always one, and the first."""
         if self.gamma != "auto":
             return [self]
         return [self.model_copy(update={"gamma": gamma}) for gamma in dict.fromkeys((0.0, *self.gamma_candidates))]
-
-    @property
-    def needs(self) -> Needs:
-        needs = super().needs
-        edits = any(np.any(candidate.gamma) for candidate in self.candidates)
-        sub_demos = None
-        if self.vectors != "none":  # also with γ = 0, so that no γ changes the choice of demos
-            order: Order = "listed" if self.order == "shuffled" else self.order
-            sub_demos = self._index("sub", self.sub_retrieval, order, exclude_main=self.sub_exclude == "main")
-        is_seeded = needs.seeds or self.vectors == "shuffled" or bool(edits and sub_demos and sub_demos.seeds)
-        return replace(needs, vectors=edits, sub_demos=sub_demos, seeds=is_seeded)
 
     def description(self, target: Target) -> str:
         gamma = "chosen on the support set" if self.gamma == "auto" else f"= {shown(self.gamma)}"
@@ -105,10 +112,6 @@ class Anchored(InContext, Anchoring):
     def for_scoring(self) -> Self:
         method = super().for_scoring()
         return method if self.gamma == "auto" else method.model_copy(update={"gamma_candidates": ()})
-
-    def _readout_file(self, seed: int) -> str:
-        # Each candidate for γ has hidden states of its own.
-        return f"gamma-{digest(np.ravel(self.gamma).tolist())[:12]}-{super()._readout_file(seed)}"
 
     @model_validator(mode="after")
     def _has_an_effect(self) -> Self:
@@ -139,4 +142,5 @@ def _shuffled(donors: Sequence[Transcript], question: Question) -> list[Transcri
 
 
 def chooses_gamma(method: Method) -> bool:
+    """Whether held-out support scores choose a method's γ."""
     return isinstance(method, Anchored) and method.gamma == "auto"

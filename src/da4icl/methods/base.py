@@ -1,6 +1,7 @@
 """What a method is: its settings, what it needs, and how it fits and scores.
 
-To write one, derive from `Method`, or from `OnModel` if it uses the language model, and write `values`.
+To write one, derive from `Method`, or from `OnModel` if it uses the language model, and write `values`. A built-in
+one also gets a name in `registry.py`.
 """
 
 from collections.abc import Sequence
@@ -50,34 +51,6 @@ class Needs:
         return self.embeddings or self.vectors or any(index.uses_embeddings for index in self.indexes)
 
 
-def _checked_values(values: ArrayLike, task: Task, definition: Definition) -> NDArray[np.float64]:
-    """What a user's `values` gave, once it is seen to be a row of numbers for each query."""
-    count = len(task.queries)
-    classes = len(task.labels)
-    shapes: list[tuple[int, ...]] = [(count, classes)] if classes else []
-    if classes <= 2:
-        shapes += [(count,), (count, 1)]
-    try:
-        rows = np.asarray(values, float)
-        gave = f"the shape {rows.shape}" if rows.ndim else type(values).__name__
-    except (TypeError, ValueError):
-        rows = np.array(np.nan)
-        gave = "something other than equal rows of numbers"
-    if rows.shape not in shapes:
-        row = f"a number for each of the {classes} classes" if classes else "one number"
-        raise WrongResult(
-            f"{definition.place('values')}: `values` of {definition.name} gave {gave} for {count} queries. "
-            f"Return a row for each query, with {row}."
-        )
-    for query, numbers in zip(task.queries, rows, strict=True):
-        if not np.isfinite(numbers).all():
-            raise StudyError(
-                f"{definition.place('values')}: `values` of {definition.name} gave {numbers} for "
-                f"{query.corpus}/{query.id}. Return finite numbers."
-            )
-    return rows
-
-
 class Method(Deciding):
     """A way to score queries, given a labelled support set. Its fields are its settings in the config."""
 
@@ -96,7 +69,7 @@ class Method(Deciding):
         """Learns from the task's support set, into files in the folder. `prepared.fitted(name)` finds them again."""
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
-        """A row for each query: a number for each class, the first class's lead over the second, or an estimate."""
+        """A row for each query: a number for each class, the first class's margin over the second, or an estimate."""
         raise NotImplementedError(f"{type(self).__name__} needs `values` or `score`")
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
@@ -198,15 +171,43 @@ class Portable(Method):
         raise NotImplementedError
 
 
-def layer_number(layer: int | str, blocks: int) -> int:
-    """The number of the block that `layer` names, in a model of this many."""
-    return blocks - 1 if layer == "last" else int(layer)
+def _checked_values(values: ArrayLike, task: Task, definition: Definition) -> NDArray[np.float64]:
+    """What a user's `values` gave, once it is seen to be a row of numbers for each query."""
+    count = len(task.queries)
+    classes = len(task.labels)
+    shapes: list[tuple[int, ...]] = [(count, classes)] if classes else []
+    if classes <= 2:
+        shapes += [(count,), (count, 1)]
+    try:
+        rows = np.asarray(values, float)
+        gave = f"the shape {rows.shape}" if rows.ndim else type(values).__name__
+    except (TypeError, ValueError):
+        rows = np.array(np.nan)
+        gave = "something other than equal rows of numbers"
+    if rows.shape not in shapes:
+        row = f"a number for each of the {classes} classes" if classes else "one number"
+        raise WrongResult(
+            f"{definition.place('values')}: `values` of {definition.name} gave {gave} for {count} queries. "
+            f"Return a row for each query, with {row}."
+        )
+    for query, numbers in zip(task.queries, rows, strict=True):
+        if not np.isfinite(numbers).all():
+            raise StudyError(
+                f"{definition.place('values')}: `values` of {definition.name} gave {numbers} for "
+                f"{query.corpus}/{query.id}. Return finite numbers."
+            )
+    return rows
 
 
-def check_layer(method: str, layer: int | str, blocks: int, findings: Findings) -> None:
-    """Reports a `layer` that a model with this many blocks does not have."""
-    if isinstance(layer, int) and layer >= blocks:
-        findings.error(f"{method}: layer {layer} is too deep. The last block is {blocks - 1}.")
+def layer_number(layer: int | str, depth: int) -> int:
+    """The number of the layer that the setting `layer` names, in a model of this depth."""
+    return depth - 1 if layer == "last" else int(layer)
+
+
+def check_layer(method: str, layer: int | str, depth: int, findings: Findings) -> None:
+    """Reports a `layer` that a model of this depth does not have."""
+    if isinstance(layer, int) and layer >= depth:
+        findings.error(f"{method}: layer {layer} is too deep. The last layer is {depth - 1}.")
 
 
 def shown(value: Any) -> str:

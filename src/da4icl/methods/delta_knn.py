@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from da4icl.findings import Findings
 from da4icl.methods.base import Method
 from da4icl.methods.demos import DELTA_FILE, Index
-from da4icl.methods.in_context import InContext, by_length
+from da4icl.methods.in_context import InContext
 from da4icl.methods.questions import Question, class_scores, label_passes
 from da4icl.methods.task import ANY_SEED, Task
 from da4icl.prompt import Prompter
@@ -69,7 +69,7 @@ class DeltaKnn(InContext):
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         super().check_model(task, prompter, held_out, findings)
         if len(task.support) > 1:
-            *_, demo, longest = by_length(prompter, task.support)
+            *_, demo, longest = prompter.by_length(task.support)
             if problem := prompter.misfit([demo], longest):
                 findings.error(problem)
 

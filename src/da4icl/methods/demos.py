@@ -186,11 +186,12 @@ def _slots(task: Task, index: Index, main: Chosen) -> Iterator[tuple[Transcript,
             yield centre, Slot(centre.corpus, centre.id, seed, member)
 
 
-def choose_demos(task: Task, index: Index, prepared: Prepared) -> Chosen:
+def choose_demos(task: Task, index: Index, prepared: Prepared | None = None) -> Chosen:
     """The demos of every query, or the sub-demos of every support transcript.
 
     `prepared` has Δ for Delta-KNN, and the main demos for sub-demos that exclude those.
     """
+    prepared = prepared or Prepared()
     delta = np.load(prepared.fitted(DELTA_FILE)) if index.retrieval == "delta" else None
     choose = partial(_choose, task, index, retriever(index.retrieval), delta)
     slots = _slots(task, index, prepared.demos)

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from statistics import median
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -12,8 +13,8 @@ from da4icl.hashing import uniform
 from da4icl.methods.base import Needs
 from da4icl.methods.demos import Index, retriever
 from da4icl.methods.in_context import InContext
-from da4icl.methods.questions import ask
-from da4icl.methods.task import Layers, Prepared, Score, Scored, Task
+from da4icl.methods.questions import Question, ask, question_about
+from da4icl.methods.task import Layers, Prepared, Score, Scored, Task, demos_for
 from da4icl.settings.defaults import Order
 from da4icl.settings.types import MOST, Positive
 from da4icl.target import NO_ANSWER, Classes, Target
@@ -43,6 +44,14 @@ class Ensemble(InContext):
     members: Annotated[Positive, Field(le=MOST)] = 5
     """The prompts that vote."""
 
+    def questions(self, task: Task, prepared: Prepared) -> list[Question]:
+        """A prompt for each query, seed and member."""
+        questions = []
+        for query, seed, member in product(task.queries, task.seeds(self.seeds), range(self.members)):
+            demos = demos_for(prepared.demos, query, seed, member) if self.n_pairs else ()
+            questions.append(question_about(task, query, seed, demos, member))
+        return questions
+
     def score(self, task: Task, prepared: Prepared) -> Scored:
         questions = self.questions(task, prepared)
         scores = ask(task.model, questions, self)
@@ -63,9 +72,9 @@ class Ensemble(InContext):
     def needs(self) -> Needs:
         return replace(super().needs, seeds=True)
 
-    @property
-    def _samples_answers(self) -> bool:
-        return True
+    def for_scoring(self) -> Self:
+        # The members' answers are drawn while it scores.
+        return super().for_scoring().model_copy(update={"temperature": self.temperature})
 
     def description(self, target: Target) -> str:
         return f"a vote of {self.members} prompts of {super().description(target)}"

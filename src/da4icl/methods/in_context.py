@@ -1,32 +1,31 @@
-"""Plain in-context learning, and the base of every method that asks the frozen model for a label."""
+"""Plain in-context learning, and the base of every method that asks the frozen model for a label.
+
+A method's `questions` are its prompts, and `answer` runs them. The functions after the class serve `readout: states`,
+which is not in the paper.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from da4icl.engine.passes import Floats, Pass
 from da4icl.findings import Findings
+from da4icl.hashing import digest
 from da4icl.methods.base import Method, Needs, OnModel
 from da4icl.methods.demos import Index, Retrieval, retriever
 from da4icl.methods.linear import logistic, state_weights
 from da4icl.methods.preparing import prepare, with_embeddings
 from da4icl.methods.questions import Question, arrow_states, ask, passes_for, question_about, state_pass
-from da4icl.methods.task import ANY_SEED, Prepared, Score, Scored, Task, demos_for, inner_tasks
+from da4icl.methods.task import ANY_SEED, Arrays, Prepared, Score, Scored, Task, demos_for, inner_tasks, read_arrays
 from da4icl.prompt import Prompter
-from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import Order, Prompting
+from da4icl.settings.defaults import Anchoring, Order, Prompting
 from da4icl.target import Target
-
-
-def by_length(prompter: Prompter, transcripts: Iterable[Transcript]) -> list[Transcript]:
-    """The transcripts in order of their tokens, the shortest first."""
-    return sorted(transcripts, key=lambda transcript: prompter.length(transcript.text))
 
 
 class InContext(OnModel, Prompting):
@@ -39,27 +38,19 @@ class InContext(OnModel, Prompting):
         return Scored(self.answer(task, prepared, self.questions(task, prepared)))
 
     def questions(self, task: Task, prepared: Prepared) -> list[Question]:
-        """A prompt for each query, seed, and member of an ensemble."""
+        """Eq. 13: for each query and seed, the prompt that shows its demos and then the query."""
         needs = self.needs
-        seeds = task.seeds(self.seeds) if needs.seeds else [ANY_SEED]
         questions = []
-        for query, seed, member in product(task.queries, seeds, range(getattr(self, "members", 1))):
-            demos = demos_for(prepared.demos, query, seed, member) if needs.demos else ()
-            questions.append(question_about(task, query, seed, demos, member))
+        for query, seed in product(task.queries, task.seeds(self.seeds) if needs.seeds else [ANY_SEED]):
+            demos = demos_for(prepared.demos, query, seed) if needs.demos else ()
+            questions.append(question_about(task, query, seed, demos))
         return questions
 
     def answer(self, task: Task, prepared: Prepared, questions: Sequence[Question]) -> list[Score]:
         """A score for each question, from the label logits or from the hidden states."""
-        by_labels = ask(task.model, questions, self)
-        if self.readout == "labels":
-            return by_labels
-        scores = []
-        for score, by_layer in zip(by_labels, self.values_by_layer(task, prepared, questions), strict=True):
-            layers = score.layers._replace(readout=by_layer) if score.layers else None
-            scores.append(
-                task.score_of(score, by_layer.mean(0), score.seed)._replace(prompt=score.prompt, layers=layers)
-            )
-        return scores
+        if self.readout == "states":
+            return _scores_from_states(task, self, questions, self.values_by_layer(task, prepared, questions))
+        return ask(task.model, questions, self)
 
     def passes(self, task: Task, prepared: Prepared) -> Iterable[Pass]:
         """The passes that `score` will ask for. They run beforehand, and share prefixes with other methods' passes."""
@@ -68,36 +59,6 @@ class InContext(OnModel, Prompting):
         if self.readout == "states":
             passes += [state_pass(task.model, question) for question in questions]
         return passes
-
-    # `readout: states`
-
-    @property
-    def is_fitted(self) -> bool:
-        return self.readout == "states" or type(self).fit is not InContext.fit
-
-    def fit(self, task: Task, folder: Path) -> None:
-        if self.readout == "labels":
-            return
-        for candidate in self.candidates:
-            for seed, readout in fit_readouts(task, candidate, candidate.questions).items():
-                readout.save(folder / candidate._readout_file(seed))
-
-    def _readout_file(self, seed: int) -> str:
-        return "readout.npz" if seed == ANY_SEED else f"readout-seed{seed}.npz"
-
-    def values_by_layer(self, task: Task, prepared: Prepared, questions: Sequence[Question]) -> list[NDArray[Any]]:
-        """For each question, what each layer's regression makes of it: (layers, values)."""
-        files = {question.seed: prepared.fitted(self._readout_file(question.seed)) for question in questions}
-        if all(file.exists() for file in files.values()):
-            readouts = {seed: Readout.load(file) for seed, file in files.items()}
-        else:  # a study with no corpus to evaluate fits only its folds, and leaves the whole support set to `predict`
-            readouts = fit_readouts(task, self, self.questions)
-        states = arrow_states(task.model, questions)
-        return [
-            readouts[question.seed].by_layer(of_query) for question, of_query in zip(questions, states, strict=True)
-        ]
-
-    # What it needs
 
     @property
     def needs(self) -> Needs:
@@ -115,6 +76,7 @@ class InContext(OnModel, Prompting):
         return self._index("main", self.retrieval, self.order) if self.n_pairs else None
 
     def _index(self, role: Literal["main", "sub"], retrieval: str, order: Order, **more: Any) -> Index:
+        """A choice of demos, without the settings that cannot change it, so that methods can share it."""
         how = retriever(retrieval)
         is_drawn = how.is_drawn or order == "shuffled" or more.get("pseudo_query")
         index = Index(
@@ -129,27 +91,10 @@ class InContext(OnModel, Prompting):
 
     def for_scoring(self) -> Self:
         demos = self.needs.demos
-        method = super().for_scoring().model_copy(update={"draw": demos.draw if demos else "query"})
-        return method if self._samples_answers else method.model_copy(update={"temperature": 0.0})
-
-    @property
-    def _samples_answers(self) -> bool:
-        """Whether sampling happens while scoring, and not afterwards from the margin."""
-        return self.decode == "generate"
-
-    def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
-        if not task.queries or prompter.misfit([], by_length(prompter, task.everyone)[-1]):
-            return  # a transcript that is too long by itself is reported once, for all methods
-        generates = self.decode == "generate"
-        asks_support = self.needs.sub_demos or self.readout == "states" or held_out
-        last = by_length(prompter, task.everyone if asks_support else task.queries)[-1]
-        classes = [by_length(prompter, (t for t in task.support if t.label == label)) for label in task.labels]
-        shortest = [demo for members in classes for demo in members[: self.n_pairs]]
-        longest = [demo for members in classes for demo in members[::-1][: self.n_pairs]]
-        if problem := prompter.misfit(shortest, last, generate=generates):
-            findings.error(f"Even with the shortest demos: {problem}")
-        elif problem := prompter.misfit(longest, last, generate=generates):
-            findings.warn(f"If retrieval picks the longest demos, the run will stop after the index. {problem}")
+        # An answer is drawn from the margin after scoring, and a generated one during it.
+        temperature = self.temperature if self.decode == "generate" else 0.0
+        draw = demos.draw if demos else "query"
+        return super().for_scoring().model_copy(update={"draw": draw, "temperature": temperature})
 
     def description(self, target: Target) -> str:
         if not self.n_pairs:
@@ -157,6 +102,40 @@ class InContext(OnModel, Prompting):
         retrieval = "diverse and contrastive" if self.retrieval == "dcr" else self.retrieval
         examples = f"{self.n_pairs} examples of each class"
         return f"in-context learning with {examples}, by {retrieval} retrieval, in {self.order} order"
+
+    def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
+        if not task.queries or prompter.misfit([], prompter.by_length(task.everyone)[-1]):
+            return  # a transcript that is too long by itself is reported once, for all methods
+        generates = self.decode == "generate"
+        asks_support = self.needs.sub_demos or self.readout == "states" or held_out
+        last = prompter.by_length(task.everyone if asks_support else task.queries)[-1]
+        classes = [prompter.by_length(t for t in task.support if t.label == label) for label in task.labels]
+        shortest = [demo for members in classes for demo in members[: self.n_pairs]]
+        longest = [demo for members in classes for demo in members[::-1][: self.n_pairs]]
+        if problem := prompter.misfit(shortest, last, generate=generates):
+            findings.error(f"Even with the shortest demos: {problem}")
+        elif problem := prompter.misfit(longest, last, generate=generates):
+            findings.warn(f"If retrieval picks the longest demos, the run will stop after the index. {problem}")
+
+    # `readout: states`
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.readout == "states" or type(self).fit is not InContext.fit
+
+    def fit(self, task: Task, folder: Path) -> None:
+        for candidate in self.candidates if self.readout == "states" else ():
+            for seed, readout in _fit_readouts(task, candidate).items():
+                np.savez(folder / _readout_file(candidate, seed), allow_pickle=False, **readout)
+
+    def values_by_layer(self, task: Task, prepared: Prepared, questions: Sequence[Question]) -> list[NDArray[Any]]:
+        """For each question, the log-odds that each layer's regression gives it: (layers, values)."""
+        readouts = _readouts(task, self, prepared, {question.seed for question in questions})
+        values = []
+        for question, states in zip(questions, arrow_states(task.model, questions), strict=True):
+            readout = readouts[question.seed]
+            values.append(np.einsum("lw,lwv->lv", states, readout["weights"]) + readout["intercepts"])
+        return values
 
 
 def answer_temperature(method: Method) -> float:
@@ -169,37 +148,18 @@ def fits_readout(method: Method) -> bool:
     return isinstance(method, InContext) and method.readout == "states"
 
 
-class Readout(NamedTuple):
-    """Each block's regression, as it applies to states that are not standardised. Two classes have one value."""
+def _fit_readout(task: Task, states: Floats) -> Arrays:
+    """A regression for each layer of the support set's hidden states, (transcripts, layers, width).
 
-    weights: NDArray[np.float64]  # (blocks, width, values)
-    intercepts: NDArray[np.float64]  # (blocks, values)
-
-    def by_layer(self, states: Floats) -> NDArray[np.float64]:
-        """The log-odds, (blocks, values), that each block's regression gives one query's states, (blocks, width)."""
-        return np.asarray(np.einsum("bw,bwv->bv", states, self.weights) + self.intercepts)
-
-    def save(self, file: Path) -> None:
-        np.savez(file, weights=self.weights, intercepts=self.intercepts)
-
-    @classmethod
-    def load(cls, file: Path) -> "Readout":
-        with np.load(file) as arrays:
-            return cls(**arrays)
+    Its `weights` are (layers, width, values) and its `intercepts` (layers, values). Two classes have one value.
+    """
+    _, layers, width = states.shape
+    fits = [state_weights(task, states[:, layer], logistic) for layer in range(layers)]
+    weights, intercepts = zip(*fits, strict=True)
+    return {"weights": np.reshape(weights, (layers, width, -1)), "intercepts": np.reshape(intercepts, (layers, -1))}
 
 
-def _fit_layers(task: Task, states: Floats) -> Readout:
-    """The regressions on the support set's states, (transcripts, blocks, width)."""
-    _, blocks, width = states.shape
-    weights, intercepts = zip(
-        *(state_weights(task, states[:, block], logistic) for block in range(blocks)), strict=True
-    )
-    return Readout(np.reshape(weights, (blocks, width, -1)), np.reshape(intercepts, (blocks, -1)))
-
-
-def fit_readouts(
-    task: Task, method: Method, questions_of: Callable[[Task, Prepared], Sequence[Question]]
-) -> dict[int, Readout]:
+def _fit_readouts(task: Task, method: InContext) -> dict[int, Arrays]:
     """A readout for each seed that the method's questions have, from the task's support set alone.
 
     Each support transcript is a query of its inner fold, which is a whole task with its own demos, sub-demos and μ. So
@@ -207,10 +167,38 @@ def fit_readouts(
     """
     states: dict[int, dict[str, Floats]] = defaultdict(dict)  # by seed and id
     for inner in inner_tasks(with_embeddings(replace(task, queries=[]), method.needs)):
-        questions = questions_of(inner, prepare(inner, method, Prepared()))
+        questions = method.questions(inner, prepare(inner, method, Prepared()))
         for question, of_query in zip(questions, arrow_states(inner.model, questions), strict=True):
             states[question.seed][question.query.id] = of_query
     return {
-        seed: _fit_layers(task, np.array([by_id[transcript.id] for transcript in task.support]))
+        seed: _fit_readout(task, np.array([by_id[transcript.id] for transcript in task.support]))
         for seed, by_id in states.items()
     }
+
+
+def _readout_file(method: InContext, seed: int) -> str:
+    name = "readout.npz" if seed == ANY_SEED else f"readout-seed{seed}.npz"
+    if isinstance(method, Anchoring):  # each candidate for γ has hidden states of its own
+        return f"gamma-{digest(np.ravel(method.gamma).tolist())[:12]}-{name}"
+    return name
+
+
+def _readouts(task: Task, method: InContext, prepared: Prepared, seeds: Iterable[int]) -> dict[int, Arrays]:
+    """The readouts of these seeds, as `fit` saved them."""
+    files = {seed: prepared.fitted(_readout_file(method, seed)) for seed in seeds}
+    if not all(file.exists() for file in files.values()):
+        # A study with no corpus to evaluate fits only its folds, and leaves the whole support set to `predict`.
+        return _fit_readouts(task, method)
+    return {seed: read_arrays(file) for seed, file in files.items()}
+
+
+def _scores_from_states(
+    task: Task, method: InContext, questions: Sequence[Question], values: Sequence[NDArray[Any]]
+) -> list[Score]:
+    """The scores from the mean of the layers' log-odds, with the prompt and the lens that the label logits had."""
+    scores = []
+    for by_labels, by_layer in zip(ask(task.model, questions, method), values, strict=True):
+        layers = by_labels.layers._replace(readout=by_layer) if by_labels.layers else None
+        score = task.score_of(by_labels, by_layer.mean(0), by_labels.seed)
+        scores.append(score._replace(prompt=by_labels.prompt, layers=layers))
+    return scores

@@ -1,14 +1,13 @@
 """A linear model on any features: logistic regression with balanced classes, or for a number ridge regression."""
 
 from collections.abc import Callable, Sequence
-from functools import singledispatch
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from da4icl.methods.task import Task, affordable_inner_tasks
-from da4icl.target import Quantity, Target, in_label_order
+from da4icl.target import in_label_order
 
 PENALTIES = 10.0 ** np.arange(6, -3.1, -0.5)  # the strongest first, which wins a tie
 
@@ -27,7 +26,7 @@ def ridge(rows: Any, truth: NDArray[Any], penalties: Sequence[float] | NDArray[n
 def _ridge_estimates(rows: Any, truth: NDArray[Any], new: Any) -> NDArray[np.float64]:
     """What `ridge` estimates for the new rows, (new rows, penalties).
 
-    Choosing a block under redrawn folds takes some 45,000 of these. With more features than rows, the products of the
+    Choosing a layer in repeated folds takes some 45,000 of these. With more features than rows, the products of the
     rows are all that is needed, and one decomposition of those serves every penalty.
     """
     from sklearn.utils.extmath import safe_sparse_dot
@@ -55,55 +54,47 @@ def held_out_errors(task: Task, inner: Sequence[Task], features: Features) -> ND
     return errors
 
 
-class _Linear(NamedTuple):
-    """A fitted model of scikit-learn's, and its function from rows to outputs."""
-
-    model: Any
-    outputs: Callable[[Any], Any]
-
-
-@singledispatch
-def _fit(target: Target, task: Task, features: Features, rows: Any) -> _Linear:
-    """The linear model that suits the target, fitted to the support set's rows."""
+def _fit(task: Task, features: Features, rows: Any) -> Any:
+    """The linear model that suits the task's target, fitted to the support set's rows."""
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(rows, target.truth(task.support))
-    return _Linear(model, model.decision_function)
-
-
-@_fit.register
-def _fit_ridge(target: Quantity, task: Task, features: Features, rows: Any) -> _Linear:
+    truth = task.target.truth(task.support)
+    if task.labels:
+        return LogisticRegression(class_weight="balanced", max_iter=1000).fit(rows, truth)
     penalty = PENALTIES[held_out_errors(task, affordable_inner_tasks(task), features).argmin()]
-    model = ridge(rows, target.truth(task.support), [penalty])
-    return _Linear(model, lambda new: np.ravel(model.predict(new)))
+    return ridge(rows, truth, [penalty])
 
 
 def linear_values(task: Task, features: Features) -> NDArray[np.float64]:
     """A method's `values`, from a linear model on these features."""
     rows, new = features(task)
-    outputs = _fit(task.target, task, features, rows).outputs(new)
-    return in_label_order(outputs.reshape(len(outputs), -1)).reshape(outputs.shape)
+    model = _fit(task, features, rows)
+    outputs = model.decision_function(new) if task.labels else np.ravel(model.predict(new))
+    return in_label_order(outputs) if outputs.ndim == 2 else outputs
 
 
 def linear_weights(task: Task, features: Features, rows: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The same model's weights (features, values) and intercepts (values,), given the support set's rows."""
-    model = _fit(task.target, task, features, rows).model
+    return _coefficients(_fit(task, features, rows))
+
+
+def _coefficients(model: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """A model's weights and intercepts. There is one value for two classes or a number, and else one for each class."""
     return in_label_order(np.atleast_2d(model.coef_).T), in_label_order(np.ravel(model.intercept_))
 
 
 def state_weights(
     task: Task, states: NDArray[np.float32], fit: Callable[[Any, Any], Any]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Weights and intercepts that apply to one block's states as they are. `fit` takes rows and their truth."""
+    """Weights and intercepts that apply to one layer's hidden states as they are. `fit` takes rows and their truth."""
     from sklearn.preprocessing import StandardScaler
 
     scaler = StandardScaler()
     # The weights lie in the span of the rows, so the fit needs no more columns than there are transcripts.
     basis, coordinates = np.linalg.qr(scaler.fit_transform(states.astype(np.float64)).T)
-    model = fit(coordinates.T, task.target.truth(task.support))
-    # One row for two classes or a number, and else one for each class.
-    weights = np.array([basis @ row / scaler.scale_ for row in in_label_order(np.atleast_2d(model.coef_).T).T])
-    intercepts = in_label_order(np.ravel(model.intercept_)) - [row @ scaler.mean_ for row in weights]
+    in_span, intercepts = _coefficients(fit(coordinates.T, task.target.truth(task.support)))
+    weights = np.array([basis @ column / scaler.scale_ for column in in_span.T])
+    intercepts = intercepts - [row @ scaler.mean_ for row in weights]
     return weights.squeeze().T, intercepts.squeeze()
 
 

@@ -33,8 +33,8 @@ def _targets(model: Any) -> list[str] | None:
 
     from da4icl.engine.layers import decoder_layers
 
-    in_blocks = set(decoder_layers(model).modules())  # and so not in an image encoder
-    linear = [name for name, part in model.named_modules() if isinstance(part, torch.nn.Linear) and part in in_blocks]
+    in_layers = set(decoder_layers(model).modules())  # and so not in an image encoder
+    linear = [name for name, part in model.named_modules() if isinstance(part, torch.nn.Linear) and part in in_layers]
     usual = [name for name in linear if name.endswith((".q_proj", ".v_proj", ".qkv_proj"))]
     return None if model.config.model_type in DEFAULTS else usual or linear
 

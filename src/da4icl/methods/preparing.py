@@ -23,7 +23,7 @@ class Embedded(NamedTuple):
     """A transcript with its length and φ, and what it adds to μ."""
 
     transcript: Transcript
-    norm_sums: Floats  # (blocks,)
+    norm_sums: Floats  # (layers,)
     n_normed: int  # the tokens in those sums
 
 
@@ -33,7 +33,7 @@ def _first_counted(model: FrozenModel) -> int:
 
 
 def zero_shot_passes(model: FrozenModel, transcript: Transcript, phi: bool, states: bool) -> list[Pass]:
-    """One pass that reads φ, states or both; and with φ the zero-shot margin's passes, which are left in the memo."""
+    """One pass that reads φ, hidden states or both. With φ the zero-shot margin's passes follow, for the cache."""
     start = _first_counted(model)
     tokens = model.prompter.build([], transcript).tokens
     reads: list[Read] = []
@@ -55,7 +55,7 @@ def readout_passes(model: FrozenModel, transcript: Transcript) -> list[Pass]:
 
 
 def embeddings_of(model: FrozenModel, transcripts: Sequence[Transcript]) -> list[Embedded]:
-    """Each transcript with its φ, and the sizes of its states from which μ is made."""
+    """Each transcript with its φ, and the norms of its hidden states from which μ is made."""
     passes = [run for transcript in transcripts for run in zero_shot_passes(model, transcript, phi=True, states=False)]
     readings = model.engine.run(passes)
     step = 1 + len(model.prompter.partings)  # passes a transcript
@@ -67,7 +67,7 @@ def embeddings_of(model: FrozenModel, transcripts: Sequence[Transcript]) -> list
 
 
 def mean_states(model: FrozenModel, transcripts: Sequence[Transcript]) -> Floats:
-    """h(ℓ) of each zero-shot prompt, averaged over the tokens that μ counts: (transcripts, blocks, width)."""
+    """h(ℓ) of each zero-shot prompt, averaged over the tokens that μ counts: (transcripts, layers, width)."""
     passes = [run for transcript in transcripts for run in zero_shot_passes(model, transcript, phi=False, states=True)]
     info = model.prompter.info
     return np.array(model.engine.run(passes), np.float32).reshape(len(passes), info.layers, info.width)

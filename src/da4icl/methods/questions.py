@@ -76,7 +76,7 @@ def state_pass(model: FrozenModel, question: Question) -> Pass:
 
 
 def arrow_states(model: FrozenModel, questions: Sequence[Question]) -> list[Floats]:
-    """Each question's h(ℓ) at the query's arrow, (blocks, width). Its label logits are left in the memo."""
+    """Each question's h(ℓ) at the query's arrow, (layers, width). Its label logits are left in the cache."""
     passes = [state_pass(model, question) for question in questions]
     passes += [run for question in questions for run in label_passes(model, question)]
     readings = model.engine.run(passes)[: len(questions)]
@@ -96,12 +96,12 @@ def class_scores(model: FrozenModel, readings: Sequence[Sequence[Floats]]) -> li
 
 
 def _layers(model: FrozenModel, target: Classes, readings: Sequence[Sequence[Floats]]) -> Layers:
-    """What one question's `label_passes` read at each block."""
-    blocks = model.prompter.info.layers
-    by_parting = [lens.reshape(blocks, -1).tolist() for _, lens, *_ in readings]
-    verdicts = [target.verdict(model.prompter.class_scores(logits)) for logits in zip(*by_parting, strict=True)]
+    """What one question's `label_passes` read at each layer."""
+    layers = model.prompter.info.layers
+    by_pass = [lens.reshape(layers, -1).tolist() for _, lens, *_ in readings]
+    verdicts = [target.verdict(model.prompter.class_scores(logits)) for logits in zip(*by_pass, strict=True)]
     _, _, *effects = readings[0]
-    mean_effects = effects[0].reshape(-1, blocks, 2).mean(0, np.float64) if effects else None
+    mean_effects = effects[0].reshape(-1, layers, 2).mean(0, np.float64) if effects else None
     return Layers(np.array(list(map(target.compact, verdicts))), mean_effects)
 
 

@@ -65,8 +65,8 @@ MARKS = {
     ),
 }
 IGNORES_THE_QUERY = (
-    "overwrites the arrow's last state with a vector that no query affects, so a margin read there is one number for "
-    "all the queries of a seed and fold."
+    "overwrites the arrow's last hidden state with a vector that no query affects, so a margin read there is one "
+    "number for all the queries of a seed and fold."
 )
 
 

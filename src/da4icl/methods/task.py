@@ -28,6 +28,12 @@ ANY_SEED = -1
 Arrays = dict[str, NDArray[Any]]
 
 
+def read_arrays(file: Path) -> Arrays:
+    """What `np.savez` wrote."""
+    with np.load(file) as arrays:
+        return dict(arrays)
+
+
 @dataclass(frozen=True)
 class FrozenModel:
     """The language model: `prompter` builds its prompts, and `engine` runs them."""
@@ -159,8 +165,8 @@ class VectorSource(NamedTuple):
 class Vectors:
     """The task vectors of a support set, and μ."""
 
-    mu: Floats  # (blocks,)
-    rows: dict[VectorSource, Floats]  # each (blocks, width)
+    mu: Floats  # (layers,)
+    rows: dict[VectorSource, Floats]  # each (layers, width)
 
 
 @dataclass(frozen=True)
@@ -180,11 +186,11 @@ class Prepared:
 
 
 class Layers(NamedTuple):
-    """What one prompt showed at each block. Values are a margin, or with more than two classes a number for each."""
+    """What one prompt showed at each layer. Values are a margin, or with more than two classes a number for each."""
 
-    lens: NDArray[np.float64]  # (blocks, values), by the label logits
-    effects: NDArray[np.float64] | None = None  # (blocks, 2): `EditEffects`, as means over the prompt's edits
-    readout: NDArray[np.float64] | None = None  # (blocks, values), by each block's regression
+    lens: NDArray[np.float64]  # (layers, values), by the label logits
+    effects: NDArray[np.float64] | None = None  # (layers, 2): `EditEffects`, as means over the prompt's edits
+    readout: NDArray[np.float64] | None = None  # (layers, values), by each layer's regression
 
 
 class Score(NamedTuple):
@@ -193,11 +199,11 @@ class Score(NamedTuple):
     corpus: str
     id: str
     seed: int  # ANY_SEED where no seed could change it
-    margin: float  # the lead of the positive class, or among more than two of the best one; see also `estimate`
+    margin: float  # of the positive class, or among more than two of the best one; see also `estimate`
     answer: int | None = None  # set by a method that answers for itself; otherwise each seed draws one
     label_mass: float = np.nan  # the probability that the model gave the labels' deciding tokens
     prompt: str = ""  # a hash of the prompt and its edits
-    probability: float = np.nan  # where it is calibrated, that of the class whose lead the margin is
+    probability: float = np.nan  # where it is calibrated, that of the class whose margin this is
     threshold: float = np.nan  # then, the margin above which it answers positive
     values: Sequence[float] = ()  # one for each class, where there are more than two
     layers: Layers | None = None  # where the model `reads_layers`

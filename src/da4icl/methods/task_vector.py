@@ -1,4 +1,4 @@
-"""The test-centric baselines (Eq. 16 to 19): one vector, put into the zero-shot query's arrow at one block."""
+"""The test-centric baselines (Eq. 16 to 19): one vector, put into the zero-shot query's arrow at one layer."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -33,53 +33,53 @@ class _Extraction(NamedTuple):
 
 
 class TaskVector(InContext):
-    """Takes a vector from demos and a pseudo-query, and mixes it into the state of the query alone."""
+    """Takes a vector from demos and a pseudo-query, and mixes it into the hidden state of the query alone."""
 
     strength: Annotated[Number, Field(ge=0, le=1)] = 0.5
-    """The vector's share of the query's state."""
+    """The vector's share of the query's hidden state."""
     layer: Layer = "last"
-    """The block that is edited: `last`, `auto` or its number."""
+    """The layer that is edited: `last`, `auto` or its number."""
 
-    def _extractions(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[_Extraction]:
+    def _extractions(self, task: Task, main: Chosen, layers: Sequence[int]) -> list[_Extraction]:
         extractions = []
         for query, seed in product(task.queries, task.seeds(self.seeds)):
             *demos, pseudo_query = task.transcripts(demos_for(main, query, seed))
             tokens = task.model.prompter.build(demos, pseudo_query).tokens
-            extractions.append(_Extraction(query, seed, Pass(tokens, (BlockStates(tuple(blocks)),))))
+            extractions.append(_Extraction(query, seed, Pass(tokens, (BlockStates(tuple(layers)),))))
         return extractions
 
-    def _edited_questions(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[Question]:
-        """A question for each query, seed and block, in that order."""
+    def _edited_questions(self, task: Task, main: Chosen, layers: Sequence[int]) -> list[Question]:
+        """A question for each query, seed and layer, in that order."""
         prompter = task.model.prompter
-        extractions = self._extractions(task, main, blocks)
+        extractions = self._extractions(task, main, layers)
         readings = task.model.engine.run([extraction.run for extraction in extractions])
         questions = []
         for (query, seed, _), (states,) in zip(extractions, readings, strict=True):
             tokens = prompter.build([], query).tokens
-            for block, vector in zip(blocks, states.reshape(len(blocks), 1, -1), strict=True):
-                strength = tuple(self.strength if other == block else 0.0 for other in range(prompter.info.layers))
+            for layer, vector in zip(layers, states.reshape(len(layers), 1, -1), strict=True):
+                strength = tuple(self.strength if other == layer else 0.0 for other in range(prompter.info.layers))
                 edit = Edit(len(tokens) - 1, Change("mix", strength, vector))
                 questions.append(Question(query, seed, tokens, edits=(edit,)))
         return questions
 
-    def _ask(self, task: Task, main: Chosen, blocks: Sequence[int]) -> list[Score]:
-        """A score for each query, seed and block, in that order."""
-        return ask(task.model, self._edited_questions(task, main, blocks), self)
+    def _ask(self, task: Task, main: Chosen, layers: Sequence[int]) -> list[Score]:
+        """A score for each query, seed and layer, in that order."""
+        return ask(task.model, self._edited_questions(task, main, layers), self)
 
     def _layer(self, task: Task) -> int:
-        """The block that is edited. Under `auto` it has the best held-out balanced accuracy; of equals, the deepest."""
-        blocks = range(task.model.prompter.info.layers)
+        """The layer that is edited. Under `auto` it has the best held-out balanced accuracy; of equals, the deepest."""
+        layers = range(task.model.prompter.info.layers)
         if self.layer != "auto":
-            return layer_number(self.layer, len(blocks))
+            return layer_number(self.layer, len(layers))
         trial = self.model_copy(update={"seeds": 1, "decode": "margin"})
         right: dict[str | None, list[np.ndarray]] = {label: [] for label in task.labels}
         for inner in inner_tasks(replace(task, repeat=None)):  # seed 0's demos choose it, in any repeat
-            scores = trial._ask(inner, choose_demos(inner, trial._demo_index(), Prepared()), blocks)
-            answers = np.reshape(favoured_answers(Classes(task.labels), scores), (-1, len(blocks)))
-            for query, by_block in zip(inner.queries, answers, strict=True):
-                right[task.by_id[query.id].label].append(by_block == task.truth([query.id]))
+            scores = trial._ask(inner, choose_demos(inner, trial._demo_index()), layers)
+            answers = np.reshape(favoured_answers(Classes(task.labels), scores), (-1, len(layers)))
+            for query, by_layer in zip(inner.queries, answers, strict=True):
+                right[task.by_id[query.id].label].append(by_layer == task.truth([query.id]))
         quality = np.mean([np.mean(rows, axis=0) for rows in right.values()], axis=0).round(12)
-        return max(blocks, key=lambda block: (quality[block], block))
+        return max(layers, key=lambda layer: (quality[layer], layer))
 
     def with_chosen_layer(self, task: Task) -> Self:
         """The method with its layer filled in, once for all queries."""
@@ -93,8 +93,8 @@ class TaskVector(InContext):
         return passes_for(task.model, self._edited_questions(task, prepared.demos, [self._layer(task)]), self)
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
-        block = self._layer(task)
-        return Scored(self._ask(task, prepared.demos, [block]), {"layer": block})
+        layer = self._layer(task)
+        return Scored(self._ask(task, prepared.demos, [layer]), {"layer": layer})
 
     def _demo_index(self) -> Index:
         return self._index("main", self.retrieval, self.order, pseudo_query=True)
@@ -111,18 +111,18 @@ class TaskVector(InContext):
         if prompter.shared:
             findings.note(
                 "The label texts begin with the same token, so the margin is read after the arrow, where a task vector "
-                "at the last block has no effect. Give the tv- methods an earlier layer, or change labels[].text."
+                "at the last layer has no effect. Give the tv- methods an earlier layer, or change labels[].text."
             )
         elif self.strength == 1 and self._demo_index().serves_every_query:
             findings.note(
-                "tv-replace at the last block overwrites the only state that the margin reads. With random demos and "
-                "`draw: seed`, its margin is one number for all the queries of a seed."
+                "tv-replace at the last layer overwrites the only hidden state that the margin reads. With random "
+                "demos and `draw: seed`, its margin is one number for all the queries of a seed."
             )
         elif self.strength == 1:
             findings.note(
-                "tv-replace at the last block overwrites the only state that the margin reads. It sees the query only "
-                "through the choice of demos, as in the paper."
+                "tv-replace at the last layer overwrites the only hidden state that the margin reads. It sees the "
+                "query only through the choice of demos, as in the paper."
             )
 
     def description(self, target: Target) -> str:
-        return f"a task vector (strength {self.strength:g}, block {self.layer}) from {super().description(target)}"
+        return f"a task vector (strength {self.strength:g}, layer {self.layer}) from {super().description(target)}"

@@ -127,7 +127,7 @@ class Trained(Method):
         return f"{self._kind}-{digest(deciding)}"
 
     def store(self, task: Task, cached: Cache) -> Path:
-        """The memo's folder for the weights of all seeds."""
+        """The cache's folder for the weights of all seeds."""
         return cached.folder / "weights" / self.recipe(task)
 
     @contextmanager
@@ -167,7 +167,7 @@ class Trained(Method):
         return cached.store(f"{self._kind}-{self.version_of_margins(task)}", *self.packages)
 
     def margin_keys(self, task: Task, weights: str) -> list[bytes]:
-        """Each query's key in the memo of margins. `weights` tells one seed's from all others."""
+        """Each query's key among the cached margins. `weights` tells one seed's from all others."""
         names = (json.dumps([weights, self.inputs(task, query)]) for query in task.queries)
         return [hashlib.blake2b(name.encode(), digest_size=16).digest() for name in names]
 
@@ -177,29 +177,29 @@ class Trained(Method):
         return [f"{recipe} {seed}" for seed in task.seeds(self.seeds)]
 
     def _margins(
-        self, task: Task, memo: ArrayStore, names: Sequence[str], load: Callable[[int], Learner]
+        self, task: Task, store: ArrayStore, names: Sequence[str], load: Callable[[int], Learner]
     ) -> list[Score]:
         """The queries' scores under each seed's weights, which `names` tells apart and `load` loads."""
         seeds = task.seeds(self.seeds)
         keys = {seed: self.margin_keys(task, name) for seed, name in zip(seeds, names, strict=True)}
-        known = memo.find({key for of_seed in keys.values() for key in of_seed})
+        known = store.find({key for of_seed in keys.values() for key in of_seed})
         scores = []
         for seed in seeds:
             missing = {key: query for key, query in zip(keys[seed], task.queries, strict=True) if key not in known}
             if missing:
-                self._compute(task, load(seed), missing, memo, known)
+                self._compute(task, load(seed), missing, store, known)
             scores += [task.score_of(q, known[key], seed) for q, key in zip(task.queries, keys[seed], strict=True)]
         return scores
 
     def _compute(
-        self, task: Task, learner: Learner, queries: dict[bytes, Transcript], memo: ArrayStore, known: dict[bytes, Any]
+        self, task: Task, learner: Learner, queries: dict[bytes, Transcript], store: ArrayStore, known: dict[bytes, Any]
     ) -> None:
-        """Adds the queries' values to the memo and to `known`. They run one at a time, so that none moves another."""
+        """Adds the queries' values to the store and to `known`. They run one at a time, so that none moves another."""
         import torch
 
         from da4icl.engine.devices import device_name, overflow_advice
 
-        memo.device = device_name(next(learner.net.parameters()).device)
+        store.device = device_name(next(learner.net.parameters()).device)
         progress = Progress(len(queries), "queries")
         for key, query in queries.items():
             with torch.no_grad(), self._on_the_device():
@@ -208,17 +208,17 @@ class Trained(Method):
             if not np.isfinite(known[key]).all():
                 advice = overflow_advice(learner.net, "Lower learning_rate.")
                 raise StudyError(f"{self.use} overflowed on {query.id}. {advice}")
-            memo.add(key, known[key])
-            memo.flush_if_due()
+            store.add(key, known[key])
+            store.flush_if_due()
             progress.advance()
-        memo.flush()
+        store.flush()
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
         folder = prepared.fitted("")
         names = [checksum(weights_file(folder, seed)) for seed in task.seeds(self.seeds)]
-        memo = self.margin_memo(task, task.cache or Cache(folder / "memo"))
+        store = self.margin_memo(task, task.cache or Cache(folder / "memo"))
         with self._learner_on_demand(task) as learner:
-            scores = self._margins(task, memo, names, lambda seed: _loaded(learner(), weights_file(folder, seed)))
+            scores = self._margins(task, store, names, lambda seed: _loaded(learner(), weights_file(folder, seed)))
         return Scored(scores)
 
     def inner_scores(self, task: Task, cached: Cache) -> list[Score]:
