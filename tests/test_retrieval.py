@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from da4icl.methods.prompting.index import build_index
 from helpers import method, transcripts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +12,7 @@ from studies import ROOT
 
 from da4icl import retrieval
 from da4icl.errors import StudyError
+from da4icl.methods.demos import choose_demos
 from da4icl.methods.task import Task, inner_tasks
 from da4icl.retrieval import Transcript
 from da4icl.target import POSITIVE, Classes, Verdict
@@ -52,7 +52,7 @@ def test_semantic_takes_the_nearest_of_each_class(task):
 
 def test_the_three_orders_arrange_the_same_demos(task):
     listed, far, shuffled = (
-        build_index(task, method("da4icl", order=order, seeds=4).main_index)
+        choose_demos(task, method("da4icl", order=order, seeds=4).needs.demos)
         for order in ("listed", "far_first", "shuffled")
     )
     for slot, demos in listed.items():
@@ -63,22 +63,22 @@ def test_the_three_orders_arrange_the_same_demos(task):
         for order in (far[slot], *drawn):
             assert set(order) == set(demos)
             assert [t.label for t in task.transcripts(order)] == ["AD", "HC"] * 4
-    assert method("da4icl", order="shuffled").sub_index == method("da4icl").sub_index
+    assert method("da4icl", order="shuffled").needs.sub_demos == method("da4icl").needs.sub_demos
 
 
 @pytest.mark.parametrize("how", ["dcr", "random", "semantic"])
 def test_a_transcript_is_never_its_own_sub_demo(task, how):
-    for slot, demos in build_index(task, method("da4icl", sub_retrieval=how).sub_index).items():
+    for slot, demos in choose_demos(task, method("da4icl", sub_retrieval=how).needs.sub_demos).items():
         assert len({slot.id, *(demo.id for demo in demos)}) == 9
 
 
 def test_another_query_or_seed_moves_no_draw(task):
-    few = build_index(replace(task, queries=task.queries[1:]), method("icl-random", seeds=2).main_index)
-    assert few.items() < build_index(task, method("icl-random", seeds=5).main_index).items()
+    few = choose_demos(replace(task, queries=task.queries[1:]), method("icl-random", seeds=2).needs.demos)
+    assert few.items() < choose_demos(task, method("icl-random", seeds=5).needs.demos).items()
 
 
 def test_random_demos_are_uniform(task):
-    chosen = build_index(task, method("icl-random", pairs=1, seeds=400).main_index)
+    chosen = choose_demos(task, method("icl-random", pairs=1, seeds=400).needs.demos)
     counts = Counter(demo.id for demos in chosen.values() for demo in demos)
     assert len(counts) == 16 and all(110 < count < 190 for count in counts.values())
 
@@ -94,9 +94,9 @@ def test_seeds_answer_with_the_sigmoid_of_the_margin(margin, share):
 
 
 def test_the_documented_retrieval_function(task):
-    index = method("da4icl", retrieval=f"{ROOT}/examples/own_retrieval.py:shared_words", pairs=1).main_index
+    index = method("da4icl", retrieval=f"{ROOT}/examples/own_retrieval.py:shared_words", pairs=1).needs.demos
     twin = replace(task.queries[0], text=task.support[5].text)
-    demos, _ = build_index(replace(task, queries=[twin]), index).values()  # one for each seed
+    demos, _ = choose_demos(replace(task, queries=[twin]), index).values()  # one for each seed
     assert [t.label for t in task.transcripts(demos)] == ["AD", "HC"] and demos[1].id == task.support[5].id
 
 
@@ -107,7 +107,7 @@ def test_the_documented_retrieval_function(task):
 def test_a_faulty_retrieval_function_is_named(task, body, message):
     Path("mine.py").write_text(f"def pick(query, support, pairs, seed):\n    assert query.label is None\n    {body}\n")
     with pytest.raises(StudyError, match=rf"(?s)mine.py:pick.*{message}"):
-        build_index(task, method("da4icl", sub_retrieval="mine.py:pick").sub_index)
+        choose_demos(task, method("da4icl", sub_retrieval="mine.py:pick").needs.sub_demos)
 
 
 def test_inner_folds_hold_out_each_person_whole_and_hide_labels():

@@ -27,7 +27,7 @@ from studies import (
 from da4icl.commands.check import check
 from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings
-from da4icl.corpus.overlap import Entry, groups
+from da4icl.corpus.overlap import groups
 from da4icl.errors import StudyError
 from da4icl.evaluation.design import Splitting, assign_folds
 from da4icl.retrieval import Transcript
@@ -59,8 +59,9 @@ def test_folds_keep_people_whole_and_classes_even(visits, folds):
 
 
 def test_a_person_is_one_whether_an_id_or_a_column_names_them():
-    entries = [Entry("c", "001-0", "a boy", "001", True), Entry("c", "001-2", "the sink runs", "001", False)]
-    assert len(set(groups(entries))) == 1
+    first = {"id": "001-0", "text": "a boy", "participant": "001", "named_participant": True}
+    second = {"id": "001-2", "text": "the sink runs", "participant": "001", "named_participant": False}
+    assert len(set(groups([first, second]))) == 1
 
 
 def test_a_fold_gives_what_a_study_of_its_own_would(llama):

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from da4icl.pipeline.plan import costs
 from helpers import sentence, transcripts
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,12 +15,14 @@ from studies import (
     configure,
     flipped,
     invoke,
+    jobs_named,
     make_cohort,
     make_study,
-    plan_of,
+    planned_jobs,
     predictions_of,
     read_results,
     run_here,
+    statistics_of,
     write_corpus,
     write_table,
 )
@@ -36,15 +37,10 @@ from da4icl.evaluation.design import Analysis, Splitting, assign_folds
 from da4icl.evaluation.tables import study_tables
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
+from da4icl.study.estimates import Sizes, job_tokens
 
 NO_MODEL = "no model is needed"
 RECIPE = {"name": "recipe", "use": "blend", "of": ["probe", "tfidf"], "calibrate": True}
-
-
-def statistics(name, **overrides):
-    run_here("infer", **overrides)
-    artifact = next(artifact for artifact in plan_of(**overrides).nodes if artifact.stage == "statistics")
-    return pd.read_parquet(artifact.file(f"{name}.parquet"))
 
 
 def of_seed(table, seed):
@@ -120,13 +116,13 @@ def test_a_repeat_trains_its_own_seed_alone(encoder):
 
 def test_repeats_share_the_cache_and_the_jobs(llama):
     make_cohort(llama, methods=[RECIPE, "icl-zero"])
-    jobs = len(plan_of().nodes)
+    jobs = len(planned_jobs())
     assert run_here("infer")[1] > 0
     assert run_here("infer", redraw_folds=True, seeds=3)[1] == 0
-    assert len(plan_of(redraw_folds=True, seeds=3).nodes) == jobs
+    assert len(planned_jobs(redraw_folds=True, seeds=3)) == jobs
 
     configure(methods=["da4icl", "icl-random"], redraw_folds=True)
-    assert len(plan_of(seeds=10).nodes) == len(plan_of(seeds=1).nodes)
+    assert len(planned_jobs(seeds=10)) == len(planned_jobs(seeds=1))
     configure(methods=[{"use": "icl-random", "pairs": 1}])
     one, second = (run_here("infer", seeds=seeds)[1] for seeds in (1, 2))
     assert second == pytest.approx(one, rel=0.2)
@@ -135,10 +131,10 @@ def test_repeats_share_the_cache_and_the_jobs(llama):
 def test_the_estimate_counts_one_seeds_work_in_each_repeat(llama):
     make_cohort(llama, methods=["icl-random", "lora-cls", "da4icl", "probe"], redraw_folds=True)
     run_here("validate")
-    sizes = plan_of().validate.facts["sizes"]
+    sizes = Sizes(**jobs_named("validate")[0].artifact.facts["sizes"])
 
     def tokens(stage, **overrides):
-        return sum(costs.tokens(node, sizes) for node in plan_of(**overrides).nodes.values() if node.stage == stage)
+        return sum(job_tokens(job, sizes) for job in jobs_named(stage, **overrides))
 
     for stage, factor in {"embed": 1, "train": 4, "extract_vectors": 4, "score": 4}.items():
         assert tokens(stage, seeds=4) == pytest.approx(factor * tokens(stage, redraw_folds=False), abs=5)
@@ -164,10 +160,10 @@ def test_the_result_files_keep_their_shape():
     assert read_results("folds")["fold"].tolist() == first
     assert pd.read_parquet("results/transcripts.parquet")["fold"].dropna().tolist() == first
 
-    baselines = statistics("baselines")
+    baselines = statistics_of()["baselines"]
     assert set(baselines["seed"]) == {0, 1, 2, 3} and set(baselines["corpus"]) == {"train", "test"}
     for seed in (0, 3):
-        plain = statistics("baselines", **in_the_folds_of(predictions, seed))
+        plain = statistics_of(**in_the_folds_of(predictions, seed))["baselines"]
         pd.testing.assert_frame_equal(of_seed(plain, 0), of_seed(baselines, seed))
 
     runs = read_results("runs").query("corpus == 'train' and subset == 'all' and method == 'tfidf'")
@@ -188,7 +184,7 @@ def test_there_is_no_test_over_repeats(is_repeated):
     halves = support[:6], support[6:]
     tasks = [Task(("AD", "HC"), support, queries)]
     for seed in range(6) if is_repeated else [None]:
-        tasks += [Task(("AD", "HC"), *pair, draw=seed) for pair in (halves, halves[::-1])]
+        tasks += [Task(("AD", "HC"), *pair, repeat=seed) for pair in (halves, halves[::-1])]
     tables = study_tables(answers, everyone, [*support, *queries], tasks, Analysis(methods=("a", "b"), reference="a"))
     tests = tables["comparisons"].query("subset == 'all'").set_index("corpus")[["p_t", "p_wilcoxon"]]
     assert tests.loc["support"].isna().tolist() == [is_repeated] * 2 and tests.loc["queries"].notna().all()
@@ -205,8 +201,8 @@ def test_a_number_is_redrawn_with_visits_and_copies_together():
     assert (redrawn.groupby([redrawn["id"].str[1:], "seed"])["fold"].nunique() == 1).all()
     assert (redrawn.groupby("id")["fold"].nunique() > 1).any()
     for name in ("predictions", "baselines"):
-        plain = statistics(name, **in_the_folds_of(redrawn, 1))
-        pd.testing.assert_frame_equal(of_seed(plain, 0), of_seed(statistics(name), 1))
+        plain = statistics_of(**in_the_folds_of(redrawn, 1))[name]
+        pd.testing.assert_frame_equal(of_seed(plain, 0), of_seed(statistics_of()[name], 1))
 
 
 def test_with_the_folds_fixed_a_label_changes_nothing_in_its_own_fold(monkeypatch):

@@ -113,7 +113,7 @@ def test_measures_that_never_vary_give_no_score():
     task = Task(("AD", "HC"), support, [Transcript("q", "q", "a b c.")])
     measures = method("measures")
     assert measures.values(task, Prepared()) == [0]
-    assert measures.portable_values(task, measures.portable(task, Prepared())).tolist() == [[0]]
+    assert measures.values_from(task, measures.learned(task, Prepared())).tolist() == [[0]]
 
 
 def test_a_new_list_reruns_no_model_job_and_a_users_method_keeps_its_name(llama):

@@ -62,12 +62,12 @@ def test_another_speakers_turn_is_neither_speech_nor_silence(tones, recogniser):
 
 
 def forget_times():
-    """Makes the memo's transcriptions what an earlier release stored, and removes all that was made from them."""
+    """Makes the cache's transcriptions what an earlier release stored, and removes all that was made from them."""
     for path in Path("artifacts/memo/transcriptions").rglob("*.json"):
         stored = json.loads(path.read_text().partition("\n")[2])
         del stored["turns"]
         path.write_text(f"{digest(json.dumps(stored))}\n{json.dumps(stored)}")
-    for stage in ("transcribe", "preprocess", "statistics", "report"):
+    for stage in ("transcribe", "preprocess", "report"):
         shutil.rmtree(Path("artifacts", stage))
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from da4icl.methods.finetuned import training
 from helpers import sentence, transcripts
 from safetensors.torch import load_file
 from studies import ROOT, SHORT_LORA_PROMPT, make_study, predictions_of, run_here, write_corpus, write_table
 
 from da4icl.errors import StudyError
+from da4icl.methods import training_loop
 from da4icl.methods.registry import METHODS
 
 
@@ -34,7 +34,7 @@ def test_each_trained_baseline_learns_a_separable_task(llama, encoder, use):
     assert (table["predicted"] == table["label"]).mean() >= 0.9
 
     write_corpus("test.csv", separable("queries", 21))
-    assert "train" not in [node.stage for node in run_here("infer")[0]]
+    assert "train" not in [job.rule for job in run_here("infer")[0]]
     assert predictions_of().head(20).equals(table)
 
 
@@ -44,7 +44,7 @@ def test_training_that_is_interrupted_ends_with_the_same_weights(llama, encoder,
         return [load_file(path) for path in sorted(Path("artifacts/train").glob("*/*.safetensors"))]
 
     make_study(llama, methods=[{"use": use, "epochs": 2} | ({"encoder": str(encoder)} if use == "bert-cls" else {})])
-    steps, advance = [], training.Progress.advance
+    steps, advance = [], training_loop.Progress.advance
 
     def counted(progress, amount=1):
         steps.append(progress.unit)
@@ -52,8 +52,8 @@ def test_training_that_is_interrupted_ends_with_the_same_weights(llama, encoder,
             raise KeyboardInterrupt
         advance(progress, amount)
 
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
-    monkeypatch.setattr(training.Progress, "advance", counted)
+    monkeypatch.setattr(training_loop, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(training_loop.Progress, "advance", counted)
     stop_at = None
     run_here("infer")
     unbroken, whole = [{name: w.clone() for name, w in seed.items()} for seed in weights()], len(steps)

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from da4icl.methods.finetuned import training
-from da4icl.methods.fitting import folds, tuning
 from helpers import Bench, method, transcripts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,8 +23,8 @@ from sklearn.preprocessing import StandardScaler
 from studies import (
     SHORT_PROMPT,
     flipped,
+    jobs_named,
     make_study,
-    plan_of,
     predictions_of,
     read_results,
     run_here,
@@ -38,14 +36,13 @@ from da4icl.engine.cache import Cache
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
 from da4icl.fitting.calibration import fit_calibration
-from da4icl.methods import probe
-from da4icl.methods.blend import Blend
-from da4icl.methods.delta_knn import deltas
-from da4icl.methods.task import ANY_SEED, Prepared, Pretrained, Score, Task
+from da4icl.fitting.fitted import Combination
+from da4icl.fitting.scoring import trials
+from da4icl.methods import delta_knn, linear, probe, training_loop
+from da4icl.methods.preparing import prepare
+from da4icl.methods.task import ANY_SEED, Prepared, Pretrained, Score, Task, fold_numbers
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
-from da4icl.study.stages.scoring import linear
-from da4icl.study.study import Part
 
 HERE = Prepared(weights=Path())
 
@@ -68,7 +65,7 @@ def test_the_probe_is_scikit_learns_on_plain_transformers_states(llama, bench, l
     )
     truth = [t.label == "AD" for t in task.support]
     plain = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced", tol=1e-10, max_iter=5000))
-    split = PredefinedSplit(folds.fold_numbers(task.support, task.labels, 5))
+    split = PredefinedSplit(fold_numbers(task.support, task.labels, 5))
     areas = [
         round(roc_auc_score(truth, cross_val_predict(plain, states, truth, cv=split, method="decision_function")), 9)
         for states in support.swapaxes(0, 1)
@@ -101,13 +98,13 @@ def test_delta_knn_is_brute_force_and_runs_each_demo_once(llama, monkeypatch):
         positive, negative = ([t for t in ranked if t.label == label] for label in task.labels)
         expected.append(margin([positive[0], negative[0], positive[1], negative[1]], query))
 
-    monkeypatch.setattr(deltas, "AT_ONCE", 30)
+    monkeypatch.setattr(delta_knn, "AT_ONCE", 30)
     before = bench.engine.tokens
     settings.fit(task, Path())
     alone = sum(prompter.size([], t) - len(prompter.head) + len(prompter.shared) for t in task.support)
     demos = sum(prompter.size([t], t) - prompter.size([], t) + len(prompter.head) for t in task.support)
     assert bench.engine.tokens - before <= 9 * alone + demos
-    assert margins(settings.score(task, HERE).scores) == pytest.approx(expected, abs=1e-4)
+    assert margins(settings.score(task, prepare(task, settings, HERE)).scores) == pytest.approx(expected, abs=1e-4)
 
 
 class Margin(ClassifierMixin, BaseEstimator):
@@ -151,20 +148,25 @@ def test_scores_that_are_constant_reversed_or_useless_get_the_share(values):
 
 
 def test_a_blend_standardises_each_part_for_each_shared_seed():
+    task = Task(("AD", "HC"), [Transcript("s", "0", "", "HC"), Transcript("s", "1", "", "AD")], [])
+
     def part(seeds, held_out, query):
-        return Part(
+        return (
             [Score("q", "a", seed, query + seed) for seed in seeds],
             [Score("s", str(n), seed, value) for seed in seeds for n, value in enumerate(held_out)],
         )
 
-    def blend(parts):
-        return Blend.model_construct().combine(Task(("AD", "HC"), [], []), parts)
+    def blend(*parts):
+        scores, held_out = zip(*parts, strict=True)
+        combination = Combination.fit(task, method("recipe"), held_out)
+        return combination.blend(task, scores), combination.blend(task, held_out)
 
     fixed, constant = part([ANY_SEED], [10, 30], 41), part([0, 1, 2], [5, 5], 100)
-    blended = blend([fixed, part([0, 1], [-1, 3], -7), constant])
-    assert [score[2:5] for score in blended.scores] == [(0, (2 - 4) / 3, 0), (1, (2 - 3.5) / 3, 0)]
-    assert margins(blended.held_out) == [-2 / 3, 2 / 3] * 2
-    assert blend([fixed, fixed]).scores == [Score("q", "a", ANY_SEED, 2, 1)]
+    scores, held_out = blend(fixed, part([0, 1], [-1, 3], -7), constant)
+    assert [(score.seed, score.answer) for score in scores] == [(0, 0), (1, 0)]
+    assert margins(scores) == pytest.approx([(2 - 4) / 3, (2 - 3.5) / 3])
+    assert margins(held_out) == pytest.approx([-2 / 3, 2 / 3] * 2)
+    assert blend(fixed, fixed)[0] == [Score("q", "a", ANY_SEED, 2, 1)]
 
 
 @pytest.mark.parametrize(
@@ -182,12 +184,14 @@ def test_a_blend_standardises_each_part_for_each_shared_seed():
     ids=lambda entry: entry["use"],
 )
 def test_with_inner_folds_fixed_a_held_out_label_changes_no_score_of_its_fold(bench, encoder, monkeypatch, entry):
-    monkeypatch.setattr(folds, "fold_numbers", lambda support, *_: [n // 2 % 5 for n in range(len(support))])
+    monkeypatch.setattr(
+        "da4icl.methods.task.fold_numbers", lambda support, *_: [n // 2 % 5 for n in range(len(support))]
+    )
     settings, task = method(seeds=1, **entry), bench.task
-    if settings.use in ("bert", "lora", "spz"):
+    if settings.use == "bert-pool":
         task = replace(task, pretrained=Pretrained(ModelLock().pin(ModelSettings(name=str(encoder))), "cpu", 1))
     before, after = (
-        np.array([margins(trial.held_out) for trial in tuning.trials(each, [settings])[0]])
+        np.array([margins(trial.held_out) for trial in trials(each, [settings])[0]])
         for each in (task, replace(task, support=flipped(task.support, ["s10"])))
     )
     assert (before[:, :4] == after[:, :4]).all()  # the first fold: s00, s01, s10 and s11
@@ -199,7 +203,7 @@ def test_gamma_auto_is_the_best_of_five_separate_studies_and_costs_little_to_cha
     candidates, support = [0.0, 3.0, [8.0, 0.0], -1.0], transcripts("support", 20)
     fixed = [{"name": str(n), "use": "da4icl", "gamma": gamma} for n, gamma in enumerate(candidates)]
     make_study(llama, seeds=1, temperature=0, methods=fixed)
-    numbers, tables = np.array(folds.fold_numbers(support, ("AD", "HC"), 5)), []
+    numbers, tables = np.array(fold_numbers(support, ("AD", "HC"), 5)), []
     for fold in range(5):
         write_corpus("train.csv", np.array(support)[numbers != fold])
         write_corpus("test.csv", np.array(support)[numbers == fold])
@@ -224,7 +228,7 @@ def test_gamma_auto_is_the_best_of_five_separate_studies_and_costs_little_to_cha
 
     assert run_here("infer", calibrate=True)[1] == 0
     write_corpus("test.csv", transcripts("queries", 5))
-    assert [node.artifact.facts["tokens"] for node in run_here("infer")[0] if node.stage == "tune"] == [0]
+    assert not any(job.artifact.facts["tokens"] for job in run_here("infer")[0] if job.rule == "tune")
 
 
 def test_calibration_moves_the_answers_and_no_margin_and_the_report_scores_it(llama):
@@ -242,11 +246,11 @@ def test_calibration_moves_the_answers_and_no_margin_and_the_report_scores_it(ll
         assert brier["mean"][name] == pytest.approx(brier_score_loss(own["label"] == "AD", own["probability"]))
         assert brier["ci_low"][name] < brier["mean"][name] < brier["ci_high"][name]
     assert all(words in Path("results/report.html").read_text() for words in ("Probabilities against", "Brier scores"))
-    assert sum(artifact.stage == "tune" for artifact in plan_of().nodes) == 2
+    assert [len(job.parts) for job in jobs_named("tune")] == [1]  # the blend shares icl-zero's held-out scores
 
 
 def test_a_killed_tuning_job_trains_no_fold_again(bench, encoder, monkeypatch):
-    calls, fit, settings = [], training.fit, method("bert-cls", seeds=1, epochs=1)
+    calls, fit, settings = [], training_loop.train_weights, method("bert-cls", seeds=1, epochs=1)
     task = replace(bench.task, pretrained=Pretrained(ModelLock().pin(ModelSettings(name=str(encoder))), "cpu", 1))
 
     def counted(*arguments):
@@ -255,18 +259,18 @@ def test_a_killed_tuning_job_trains_no_fold_again(bench, encoder, monkeypatch):
             raise KeyboardInterrupt
         return fit(*arguments)
 
-    ((unbroken,),) = tuning.trials(task, [settings])
-    monkeypatch.setattr(training, "fit", counted)
+    ((unbroken,),) = trials(task, [settings])
+    monkeypatch.setattr(training_loop, "train_weights", counted)
     task = replace(task, cache=Cache(Path("kept")))
     with pytest.raises(KeyboardInterrupt):
-        tuning.trials(task, [settings])
-    ((resumed,),) = tuning.trials(task, [settings])
+        trials(task, [settings])
+    ((resumed,),) = trials(task, [settings])
     assert margins(resumed.held_out) == margins(unbroken.held_out) and len(calls) == 6
     assert not any(Path("kept").rglob("*.safetensors"))
 
 
 @given(st.integers(0, 999), st.integers(6, 60), st.sampled_from([3, 200]), st.sampled_from([0, 1, 30]))
-def test_the_search_for_a_block_fits_what_scikit_learn_would(seed, size, width, gap):
+def test_the_search_for_a_layer_fits_what_scikit_learn_would(seed, size, width, gap):
     draw, positive, kept = np.random.default_rng(seed), np.arange(size + 4) % 3 == 0, np.arange(size + 4) < size
     states = draw.normal(gap * positive[:, None], 1, (size + 4, width)) * draw.lognormal(0, 3, width)
     states = np.c_[states, np.full(size + 4, 0.1)].astype(np.float32)

@@ -10,7 +10,6 @@ import pytest
 import reference
 import torch
 from clinic import THREE, make_clinic
-from da4icl.pipeline.storage import state_files
 from helpers import prompter_for
 from reference import Reference
 from scipy.special import softmax
@@ -18,11 +17,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from studies import SHORT_LORA_PROMPT, SHORT_PROMPT, configure, plan_of, predictions_of, read_results, run_here
+from studies import SHORT_LORA_PROMPT, SHORT_PROMPT, configure, predictions_of, read_results, run_here
 
 import da4icl
 from da4icl.commands.explain import explain
-from da4icl.config.loading import parse_settings
+from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
 from da4icl.fitting.calibration import fit_tempering
 from da4icl.methods.ensemble import vote
@@ -30,6 +29,7 @@ from da4icl.methods.questions import read_answer
 from da4icl.methods.registry import METHODS
 from da4icl.methods.task import Score, Task
 from da4icl.retrieval import Transcript
+from da4icl.study.artifacts import read_states
 from da4icl.target import NO_ANSWER, Classes, Verdict
 
 NAMES, TEXTS = ("AD", "MCI", "HC"), {label["name"]: label["text"] for label in THREE}
@@ -148,7 +148,7 @@ def test_the_linear_methods_are_scikit_learns_and_the_networks_learn(llama, enco
     support, queries = make_clinic(llama, 30, 12, methods=methods)
     found = dict(iter(predictions_of().groupby("method")))
     assert all((rows["predicted"] == rows["label"]).mean() > 0.8 for rows in found.values())
-    states = state_files.read_states(next(Path("artifacts/embed").glob("*/states.h5")))
+    states = read_states(next(Path("artifacts/embed").glob("*/states.h5")))
     block = [
         [states[corpus, id_][1] for id_ in own["id"]] for corpus, own in {"train": support, "test": queries}.items()
     ]
@@ -233,7 +233,7 @@ def test_blocks_stand_for_a_list_with_zeros(llama, blocks, expected):
     ]
     make_clinic(llama, 15, 1, methods=methods, gamma=[2, 3], vectors="none")
     short, long = predictions_of()[SCORES].to_numpy().tolist()
-    assert short == long and plan_of().settings.methods[0].gamma_by_layer(4) == tuple(expected)
+    assert short == long and load_settings().methods[0].gamma_by_layer(4) == tuple(expected)
 
 
 @pytest.mark.parametrize(

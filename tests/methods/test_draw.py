@@ -4,18 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from da4icl.methods.abilities import paper_role
-from da4icl.methods.prompting.index import build_index
 from helpers import Bench, method, transcripts
 from reference import Reference
 from studies import make_study, run_here
 
+from da4icl.config.loading import parse_settings
 from da4icl.findings import Findings
 from da4icl.hashing import uniform
+from da4icl.methods.demos import choose_demos
 from da4icl.methods.preparing import prepare
 from da4icl.methods.registry import caveats_of
 from da4icl.methods.task import Prepared, Task, by_seed, demos_for, inner_tasks
-from da4icl.settings.defaults import Anchoring
+from da4icl.report.about_methods import paper_rows
 
 TASK = Task(("AD", "HC"), transcripts("support", 30), transcripts("queries", 6))
 
@@ -36,7 +36,7 @@ def scores_of(bench, use, **settings):
 
 @pytest.mark.parametrize("draw", ["query", "seed"])
 def test_demos_and_the_pseudo_query_are_those_with_the_least_hashes(draw):
-    chosen = build_index(TASK, method("tv-add", draw=draw, pairs=2).main_index)
+    chosen = choose_demos(TASK, method("tv-add", draw=draw, pairs=2).needs.demos)
     for query in TASK.queries:
         text = query.text if draw == "query" else ""
         ranked = sorted(TASK.support, key=lambda t: uniform(1, "demos main 0", text, t.id))
@@ -48,25 +48,25 @@ def test_demos_and_the_pseudo_query_are_those_with_the_least_hashes(draw):
 
 @pytest.mark.parametrize("order", ["listed", "shuffled"])
 def test_each_seed_and_member_has_one_draw_whatever_the_queries(order):
-    index = method("icl-ensemble", draw="seed", members=3, order=order).main_index
-    chosen = build_index(TASK, index)
+    index = method("icl-ensemble", draw="seed", members=3, order=order).needs.demos
+    chosen = choose_demos(TASK, index)
     draws = {(slot.seed, slot.member, demos) for slot, demos in chosen.items()}
     assert len(draws) == len(set(chosen.values())) == 2 * 3
-    assert build_index(replace(TASK, queries=TASK.queries[3:]), index).items() <= chosen.items()
+    assert choose_demos(replace(TASK, queries=TASK.queries[3:]), index).items() <= chosen.items()
 
 
 def test_each_fold_draws_from_its_own_support_set():
-    index = method("tv-add", draw="seed").main_index
+    index = method("tv-add", draw="seed").needs.demos
     for outer in inner_tasks(TASK):
         for task in (outer, *inner_tasks(outer)):
-            draws = set(build_index(task, index).values())
+            draws = set(choose_demos(task, index).values())
             assert len(draws) == 2
             assert {demo.id for demos in draws for demo in demos} <= task.by_id.keys() - {q.id for q in task.queries}
 
 
 def test_retrieved_demos_stay_and_share_the_pseudo_query_unless_it_is_among_them(bench):
     for_query, for_seed = (
-        build_index(bench.task, method("tv-add", retrieval="semantic", pairs=2, draw=draw).main_index)
+        choose_demos(bench.task, method("tv-add", retrieval="semantic", pairs=2, draw=draw).needs.demos)
         for draw in ("query", "seed")
     )
     for slot, (*demos, pseudo_query) in for_seed.items():
@@ -76,7 +76,7 @@ def test_retrieved_demos_stay_and_share_the_pseudo_query_unless_it_is_among_them
 
 
 def test_margins_after_a_shared_prefix_are_a_plain_loops(bench, llama):
-    chosen = build_index(bench.task, method("icl-random", draw="seed", pairs=2).main_index)
+    chosen = choose_demos(bench.task, method("icl-random", draw="seed", pairs=2).needs.demos)
     plain = Reference(llama)
     queries = {query.id: query for query in bench.task.queries}
     for score in scores_of(bench, "icl-random", draw="seed", pairs=2):
@@ -97,11 +97,14 @@ def test_margins_after_a_shared_prefix_are_a_plain_loops(bench, llama):
     ],
 )
 def test_only_a_method_that_draws_gets_another_key_or_leaves_the_papers_row(entry, has_effect):
+    def rows(entry, **defaults):
+        return paper_rows(parse_settings({"methods": [entry | {"name": "m"}], **defaults}))
+
     usual, shared = method(**entry), method(**entry, draw="seed")
     assert (usual.key != shared.key) == has_effect
-    assert (paper_role(shared, Anchoring()) is None) == has_effect
-    assert paper_role(shared, Anchoring(draw="seed")) == paper_role(usual, Anchoring())
-    assert usual.needs.sub_index == shared.needs.sub_index
+    assert (not rows(entry | {"draw": "seed"})) == has_effect
+    assert rows(entry, draw="seed") == rows(entry)
+    assert usual.needs.sub_demos == shared.needs.sub_demos
 
 
 @pytest.mark.parametrize(
@@ -123,7 +126,7 @@ def test_a_method_has_the_caveat_where_its_margin_is_constant(bench, use, settin
     assert any("one number" in caveat for caveat in caveats_of(method(use, **settings))) == is_constant
 
 
-def test_labels_that_begin_alike_leave_a_vector_at_the_last_block_without_effect(llama, tmp_path):
+def test_labels_that_begin_alike_leave_a_vector_at_the_last_layer_without_effect(llama, tmp_path):
     bench = Bench(llama, tmp_path, support=4, labels={"AD": "the mother is falling", "HC": "the mother is drying"})
     edited, plain = scores_of(bench, "tv-replace", pairs=1, seeds=1), scores_of(bench, "icl-zero")
     assert [score.margin for score in edited] == pytest.approx([score.margin for score in plain], abs=1e-4)

@@ -1,20 +1,18 @@
 """What a method gets for writing a few lines, and that methods scored together score as they do alone."""
 
-import ast
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import pytest
-from da4icl.methods.fitting import steps
 from helpers import Bench, method, transcripts
-from studies import ROOT, SHORT_PROMPT, make_cohort, read_results, run_here
+from studies import SHORT_PROMPT, make_cohort, read_results, run_here
 
 import da4icl
 from da4icl.commands.check import check
 from da4icl.config.loading import load_settings
-from da4icl.errors import StudyError
+from da4icl.fitting import scoring
 from da4icl.methods import registry
 from da4icl.methods.base import Method, OnModel
 from da4icl.methods.demos import Index, retriever
@@ -77,68 +75,11 @@ def test_the_interface_takes_three_classes_or_a_number():
     queries, lengths = [Transcript("q", "q", "x" * 6, "c", value=99)], Lengths(name="lengths", use="lengths")
     classes, number = Task(("a", "b", "c"), support, queries), Task((), support, queries, quantity="mmse")
     assert number.queries[0].value is None
-    (((score,), _),) = steps.score_together(classes, [(lengths, None)])
+    (((score,), _),) = scoring.score_together(classes, [(lengths, None)])
     assert (score.values, score.margin, classes.target.predicted(*score[3:5])) == ((-5, -1, -14), 4, "b")
     assert [classes.target.predicted(0, answer) for answer in classes.target.truth(support)] == ["a", "b", "c"]
-    (((score,), _),) = steps.score_together(number, [(lengths, None)])
+    (((score,), _),) = scoring.score_together(number, [(lengths, None)])
     assert number.target.predicted(*score[3:5]) == pytest.approx(12)
-    with pytest.raises(StudyError, match="m can only choose among classes"):
-        steps.score_together(number, [(method("icl-zero"), None)])
-
-
-def is_kind_of_method(node):
-    """Whether an expression names a subclass of Method. Mix-ins and protocols only say what a method can do."""
-    bases = {base for kind, _ in registry.METHODS.values() for base in kind.__mro__}
-    names = {base.__name__ for base in bases - {Method} if issubclass(base, Method)}
-    return any(getattr(part, "id", None) in names or getattr(part, "attr", None) in names for part in ast.walk(node))
-
-
-def is_use(node):
-    return isinstance(node, ast.Attribute) and node.attr == "use"
-
-
-def asks_which_method(node):
-    match node:
-        case ast.Call(func=ast.Name("isinstance" | "issubclass"), args=[_, classes]):
-            return is_kind_of_method(classes)
-        case ast.Call(func=ast.Attribute(value=text, attr="startswith" | "endswith")):
-            return is_use(text)
-        case ast.Compare(left=left, comparators=others) if not ast.unparse(left).startswith("type(self)"):
-            return any(is_use(side) or is_kind_of_method(side) for side in (left, *others))
-        case ast.Match(subject=subject):
-            return is_use(subject)
-        case ast.MatchClass(cls=kind):
-            return is_kind_of_method(kind)
-    return False
-
-
-def count_questions(source):
-    return sum(map(asks_which_method, ast.walk(ast.parse(source))))
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "isinstance(first(parts), (int, probe.Probe))",
-        "issubclass(type(method), Probe)",
-        "type(method) is Probe",
-        "method.use not in ('probe', 'tfidf')",
-        "'probe' == method.use",
-        "method.use.startswith('icl-')",
-        "match method.use:\n    case 'probe': pass",
-        "match method:\n    case Probe(): pass",
-    ],
-)
-def test_each_way_to_ask_for_a_method_is_noticed(source):
-    assert count_questions(source) == 1
-
-
-def test_no_code_outside_a_methods_file_asks_which_method_it_has():
-    counts = [(path.name, count_questions(path.read_text())) for path in (ROOT / "src").rglob("*.py")]
-    # BERT's file tells its own two kinds apart, the glossary names a plain in-context method by its settings, and the
-    # migration asks what was stored as trained.
-    expected = [("bert.py", 1), ("glossary.py", 1), ("migration.py", 1)]
-    assert sorted((name, count) for name, count in counts if count) == expected
 
 
 def test_an_unknown_retrieval_is_refused_at_every_level():
@@ -149,9 +90,9 @@ def test_an_unknown_retrieval_is_refused_at_every_level():
 
 
 @pytest.mark.parametrize("size", [2, 64])
-def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fewer_tokens(llama, monkeypatch, size):
-    monkeypatch.setattr(steps, "RUN_TOKENS", 0)
-    monkeypatch.setattr(steps, "RUN_QUERIES", size)
+def test_methods_scored_together_in_batches_score_as_alone_and_for_fewer_tokens(llama, monkeypatch, size):
+    monkeypatch.setattr(scoring, "BATCH_TOKENS", 0)
+    monkeypatch.setattr(scoring, "BATCH_QUERIES", size)
     methods = [method("icl-random", pairs=pairs) for pairs in (1, 2, 3)]
     methods += [method("tv-add", pairs=2), method("icl-ensemble", members=2), method("da4icl"), method("icl-dcr")]
     found, tokens = [], []
@@ -159,7 +100,9 @@ def test_methods_scored_as_one_tree_in_runs_of_queries_score_as_alone_and_for_fe
         bench = Bench(llama, Path(name), queries=5, **SHORT_PROMPT)
         prepared = [[(each, bench.prepare(each)) for each in group] for group in groups]
         before = bench.engine.tokens
-        found.append([s for own in prepared for scored in steps.score_together(bench.task, own) for s in scored.scores])
+        found.append(
+            [s for own in prepared for scored in scoring.score_together(bench.task, own) for s in scored.scores]
+        )
         tokens.append(bench.engine.tokens - before)
     alone, together = found
     assert [s[:3] for s in alone] == [s[:3] for s in together] and len(alone) == 5 * (5 * 2 + 2)

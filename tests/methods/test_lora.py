@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from da4icl.methods.fitting.fitted import _score_part, fit_part
 from helpers import LABELS, method, prompter_for, transcripts
 from peft import LoraConfig, inject_adapter_in_model
 from safetensors.torch import load_file
@@ -23,7 +22,9 @@ from da4icl.engine.cache import Cache
 from da4icl.engine.engine import Engine
 from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError
+from da4icl.fitting.scoring import trials
 from da4icl.methods.lora import Adapted, Lora, LoraGenerative
+from da4icl.methods.preparing import fit
 from da4icl.methods.task import FrozenModel, Pretrained, Task
 from da4icl.settings import ModelSettings
 
@@ -105,8 +106,10 @@ def task_on(folder, memo, **settings):
 
 
 def lora_margins(task, use, folder, holds_out=False):
-    fitted = fit_part(task, method(use, seeds=1, epochs=1, learning_rate=0.01), holds_out, Path(folder))
-    scores, held_out = _score_part(fitted, transcripts("queries", 2), lambda misfits: None)
+    lora = method(use, seeds=1, epochs=1, learning_rate=0.01)
+    prepared = fit(task, lora, Path(folder))
+    held_out = trials(task, [lora])[0][0].held_out if holds_out else []
+    scores = lora.score(replace(task, queries=transcripts("queries", 2)), prepared).scores
     return [score.margin for score in (*scores, *held_out)]
 
 
@@ -123,7 +126,7 @@ def test_all_folds_and_methods_share_one_model_which_goes_with_its_task(llama, l
 def test_a_job_loads_the_model_once(llama, loads):
     make_study(llama, 4, 2, methods=[{"use": "lora-cls", "epochs": 1}], seeds=1, folds=2)
     ran, _ = run_here("infer")
-    assert len(loads) == sum(node.loads_model for node in ran) == 2
+    assert len(loads) == sum(job.loads_model for job in ran) == 2
 
 
 @pytest.mark.parametrize("quantize", ["none", "8bit"])

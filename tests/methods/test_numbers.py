@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clinic import make_clinic, people
-from da4icl.pipeline.storage import state_files
 from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -22,10 +21,10 @@ from da4icl.commands.check import check
 from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
-from da4icl.methods.linear import PENALTIES
+from da4icl.methods.linear import PENALTIES, _ridge_estimates
 from da4icl.methods.task import Prepared, Task, fold_numbers
 from da4icl.retrieval import Transcript
-from da4icl.study.stages.scoring import linear
+from da4icl.study.artifacts import read_states
 
 
 def best_ridge(features, rows, support):
@@ -48,7 +47,7 @@ def test_estimates_are_scikit_learns_ridge_with_the_best_held_out_penalty(llama)
     expected = best_ridge(words, support["text"], support).predict(queries["text"])
     assert found["tfidf"]["predicted"].to_numpy() == pytest.approx(expected, abs=1e-5)
     assert found["tfidf"]["label"].tolist() == queries["mmse"].tolist()
-    states = state_files.read_states(next(Path("artifacts/embed").glob("*/states.h5")))
+    states = read_states(next(Path("artifacts/embed").glob("*/states.h5")))
     rows, new = (
         np.array([states[c, id_][2] for id_ in own["id"]], float)
         for c, own in {"train": support, "test": queries}.items()
@@ -195,5 +194,5 @@ def test_the_covariates_are_a_balanced_logistic_regression_with_gaps_filled_from
 def test_wide_rows_get_scikit_learns_estimates_for_every_penalty(as_rows):
     draw = np.random.default_rng(0)
     rows, truth = draw.normal(1, 1, (25, 200)), draw.normal(25, 3, 20)
-    expected = [Ridge(penalty).fit(rows[:20], truth).predict(rows[20:]) for penalty in linear.PENALTIES]
-    assert pytest.approx(np.array(expected)) == linear._ridge_estimates(as_rows(rows[:20]), truth, as_rows(rows[20:])).T
+    expected = [Ridge(penalty).fit(rows[:20], truth).predict(rows[20:]) for penalty in PENALTIES]
+    assert pytest.approx(np.array(expected)) == _ridge_estimates(as_rows(rows[:20]), truth, as_rows(rows[20:])).T

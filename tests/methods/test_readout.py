@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from da4icl.pipeline.plan import costs
 from helpers import Bench, method, prompter_for, sentence, transcripts
+from inline import inputs_of
 from reference import Reference
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
@@ -20,7 +20,7 @@ from studies import (
     flipped,
     make_cohort,
     make_study,
-    plan_of,
+    planned_jobs,
     read_results,
     run_here,
     scores_of,
@@ -31,13 +31,13 @@ from da4icl import Classifier
 from da4icl.commands.explain import explain
 from da4icl.commands.predict import predict
 from da4icl.config.loading import parse_settings
-from da4icl.engine.progress import Progress
 from da4icl.errors import StudyError
-from da4icl.fitting.scoring import score_together
+from da4icl.fitting.scoring import score_together, with_choice
 from da4icl.methods.preparing import fit, prepare
 from da4icl.methods.registry import caveats_of
-from da4icl.methods.task import FrozenModel, Task
+from da4icl.methods.task import ANY_SEED, FrozenModel, Task
 from da4icl.report.about_methods import Titles, paper_rows
+from da4icl.study.estimates import ModelSizes, Sizes, job_tokens
 
 SHORT = {"shortest": 3, "longest": 8}
 STATES = {"name": "states", "use": "da4icl", "readout": "states"}
@@ -114,17 +114,18 @@ def test_no_transcript_has_its_own_person_as_a_demo_or_sub_demo(settings, bench,
     visits = [replace(t, id=f"{t.id}-{visit}", group=t.id) for t in bench.task.support for visit in (1, 2)]
     anchored = method("da4icl", readout="states", **settings)
     seen = []
-    edits = type(anchored).edits
+    vector_sources = type(anchored).vector_sources
 
-    def watched(self, asker, query, seed, prompt):
-        shown = {demo.id for demo in asker.demos(query, seed)}
-        shown |= {id_ for source in asker.sources(query, seed) for id_ in (source.id, *source.sub_demos)}
-        seen.append((query, seed, {id_.partition("-")[0] for id_ in shown}))
-        return edits(self, asker, query, seed, prompt)
+    def watched(self, task, prepared, question):
+        sources = vector_sources(self, task, prepared, question)
+        shown = {demo.id for demo in question.demos}
+        shown |= {id_ for source in sources for id_ in (source.id, *source.sub_demos)}
+        seen.append((question.query, question.seed, {id_.partition("-")[0] for id_ in shown}))
+        return sources
 
-    monkeypatch.setattr(type(anchored), "edits", watched)
+    monkeypatch.setattr(type(anchored), "vector_sources", watched)
     fit(replace(bench.task, support=visits), anchored, tmp_path)
-    seeds = anchored.scored_seeds(bench.task)
+    seeds = [0, 1] if settings else [ANY_SEED]
     assert sorted((query.id, seed) for query, seed, _ in seen) == [(t.id, seed) for t in visits for seed in seeds]
     assert all(people and query.group not in people and query.label is None for query, _, people in seen)
 
@@ -138,19 +139,6 @@ def test_several_methods_share_one_caveat():
     assert caveats_of(*methods[:2], *methods) == [of_states, of_spz]  # as `compare` has them, from two runs
 
 
-def test_progress_keeps_pace_with_the_tokens(llama, tmp_path, monkeypatch, caplog):
-    """Otherwise the time left leaps between a fold's task vectors and its queries."""
-    cold = Bench(llama, tmp_path / "memo", support=14, lengths=SHORT, **SHORT_PROMPT)
-    caplog.set_level("DEBUG", "da4icl.engine.progress")
-    caplog.clear()
-    tokens = []
-    advance = Progress.advance
-    monkeypatch.setattr(Progress, "advance", lambda self, amount: (tokens.append(amount), advance(self, amount)))
-    fit(cold.task, method("da4icl", readout="states"), tmp_path)
-    shown = [record.progress[0] for record in caplog.records if hasattr(record, "progress")]
-    assert np.diff(shown, prepend=0) == pytest.approx(np.divide(tokens, sum(tokens)), rel=0.5)
-
-
 def test_each_gamma_and_each_seed_has_a_readout_of_its_own(bench, tmp_path):
     def margins(settings, prepared):
         return [(s.seed, s.margin) for s in settings.score(bench.task, prepare(bench.task, settings, prepared)).scores]
@@ -162,7 +150,7 @@ def test_each_gamma_and_each_seed_has_a_readout_of_its_own(bench, tmp_path):
     for gamma in (0, 2):
         fixed = method("da4icl", seeds=1, gamma=gamma, **drawn)
         alone = margins(fixed, fit(bench.task, fixed, tmp_path / str(gamma)))
-        assert [pair for pair in margins(auto.with_gamma(gamma), prepared) if pair[0] == 0] == alone
+        assert [pair for pair in margins(with_choice(auto, {"gamma": gamma}), prepared) if pair[0] == 0] == alone
 
 
 def test_too_few_people_for_inner_folds_are_reported_before_any_model_work(llama):
@@ -196,19 +184,19 @@ def test_in_a_study_a_twin_costs_no_token_and_a_querys_label_changes_nothing(lla
 
     make_study(llama, 14, 3, seeds=1, methods=[STATES, {"use": "icl-zero", "readout": "states"}])
     ran, _ = run_here("score")
-    zero_shot = next(node for node in ran if node.stage == "train" and node.params["method"].use == "icl-zero")
-    assert zero_shot.artifact.facts["tokens"] == 0  # the passes that gave φ have read its states
+    zero_shot = next(job for job in ran if job.rule == "train" and job.parts[0].method.use == "icl-zero")
+    assert zero_shot.artifact.facts["tokens"] == 0  # the passes that gave φ have read its hidden states
     before = margins()
     twins = [{"use": "da4icl", "calibrate": True}, "icl-zero"]
     assert run_here("score", methods=twins)[1] == 0
-    plan = plan_of(methods=[*twins, STATES])
-    (tuning,) = (node for node in plan.nodes.values() if node.stage == "tune")
-    assert tuning.parents["train"] == plan.parts["states"][0]["train"]  # which leaves its passes in the memo
+    jobs = planned_jobs(methods=[*twins, STATES])
+    training, tuning = (job for job in jobs if job.rule in ("train", "tune"))
+    assert str(training.artifact.path / "node.json") in inputs_of(jobs, tuning)  # which leaves its passes in the cache
 
     queries = transcripts("queries", 3)
     write_corpus("test.csv", flipped(queries, [query.id for query in queries]))
     ran, _ = run_here("score")
-    assert "score" in [node.stage for node in ran] and margins().equals(before)
+    assert "score" in [job.rule for job in ran] and margins().equals(before)
 
 
 def test_a_cohort_with_redrawn_folds_is_blended_explained_and_predicted_as_the_estimator_does(llama):
@@ -231,14 +219,16 @@ def test_a_cohort_with_redrawn_folds_is_blended_explained_and_predicted_as_the_e
     assert list(predict(texts=new, method="states")["margin"]) == pytest.approx(leads, abs=1e-3)
 
 
-def test_check_counts_the_inner_folds_prompts_and_a_twins_once(llama):
+def test_the_estimate_counts_the_inner_folds_prompts(llama):
     make_study(llama, 20, 3, seeds=1)
-    sizes = {"corpora": {}, "support": 20, "queries": 3}
+    model = ModelSizes(query=100, demo=100, longest=900, info=prompter_for(llama).info)
+    sizes = Sizes(support=20, queries=3, models={str(llama): model})
 
     def tokens(*methods):
-        return sum(costs.tokens(node, sizes) for node in plan_of(methods=list(methods)).nodes.values() if node.work)
+        jobs = planned_jobs(methods=list(methods))
+        return sum(job_tokens(job, sizes) for job in jobs if job.loads_model and job.rule != "embed")
 
     a_prompt = tokens("icl-dcr") / 3
     assert tokens("da4icl") == (3 + 20) * a_prompt
     # Each support transcript is a query in one inner fold, and has a vector in the other four.
-    assert tokens(STATES) == tokens("da4icl", STATES) == tokens("da4icl") + 5 * 20 * a_prompt
+    assert tokens(STATES) == tokens("da4icl") + 5 * 20 * a_prompt

@@ -9,7 +9,6 @@ from helpers import LABELS, SMALL_MODEL, Bench, margins, method, paper_margins
 from reference import Reference
 from transformers import AutoTokenizer
 
-from da4icl.methods import in_context
 from da4icl.methods.task import demos_for
 from da4icl.target import NO_ANSWER
 
@@ -77,10 +76,10 @@ def test_anchored_variants(bench, ref, options):
     prepared, task, prompter = bench.prepare(settings), bench.task, bench.prompter
     queries = {query.id: query for query in task.queries}
     mu = ref.mu([prompter.build([], t).tokens for t in task.support], len(prompter.head))
-    for score in settings.score(task, prepared).scores:
+    for score, question in zip(settings.score(task, prepared).scores, settings.questions(task, prepared), strict=True):
         query = queries[score.id]
-        demos = task.transcripts(demos_for(prepared.main, query, score.seed))
-        sources = in_context.Questions(task, settings, prepared).sources(query, score.seed)
+        demos = task.transcripts(demos_for(prepared.demos, query, score.seed))
+        sources = settings.vector_sources(task, prepared, question)
         vectors = [None] * 8
         if settings.vectors != "none":
             ids, donors = [demo.id for demo in demos], [source.id for source in sources]
@@ -102,7 +101,7 @@ def test_plain_icl(bench, ref, use, pairs):
     settings = method(use, pairs=pairs)
     prepared, task = bench.prepare(settings), bench.task
     score = settings.score(task, prepared).scores[-1]
-    demos = task.transcripts(demos_for(prepared.main, task.queries[-1], score.seed)) if pairs else []
+    demos = task.transcripts(demos_for(prepared.demos, task.queries[-1], score.seed)) if pairs else []
     assert [demo.label for demo in demos] == ["AD", "HC"] * pairs
     logits = ref.run(bench.prompter.build(demos, task.queries[-1]).tokens)[0]
     positive, negative = bench.prompter.deciding
@@ -116,7 +115,7 @@ def test_task_vector_baselines(bench, ref, use, layer, block, retrieval):
     settings = method(use, layer=layer, retrieval=retrieval)
     prepared, task, prompter = bench.prepare(settings), bench.task, bench.prompter
     score = settings.score(task, prepared).scores[-1]
-    *demos, pseudo = task.transcripts(demos_for(prepared.main, task.queries[-1], score.seed))
+    *demos, pseudo = task.transcripts(demos_for(prepared.demos, task.queries[-1], score.seed))
     assert len(demos) == 8 and pseudo not in demos
     v, s = ref.vector(prompter.build(demos, pseudo).tokens)[block], {"tv-add": 0.5, "tv-replace": 1}[use]
 
@@ -140,7 +139,7 @@ def test_ensemble_is_the_vote_of_its_members(bench, ref, retrieval):
     settings = method("icl-ensemble", retrieval=retrieval, temperature=0, seeds=1)
     prepared, task = bench.prepare(settings), bench.task
     for query, score in zip(task.queries, settings.score(task, prepared).scores, strict=True):
-        sets = [demos_for(prepared.main, query, 0, member) for member in range(5)]
+        sets = [demos_for(prepared.demos, query, 0, member) for member in range(5)]
         assert len(set(sets)) > 1
         assert (len({frozenset(demos) for demos in sets}) == 1) == (retrieval == "dcr")
         prompts = [bench.prompter.build(task.transcripts(demos), query).tokens for demos in sets]
@@ -162,7 +161,7 @@ def test_generate_reads_the_label_that_the_real_model_writes(tmp_path):
     prepared, model = bench.prepare(settings), Reference(SMALL_MODEL).model
     scores = settings.score(bench.task, prepared).scores
     for query, score in zip(bench.task.queries, scores, strict=True):
-        tokens = bench.prompter.build(bench.task.transcripts(demos_for(prepared.main, query, 0)), query).tokens
+        tokens = bench.prompter.build(bench.task.transcripts(demos_for(prepared.demos, query, 0)), query).tokens
         output = model.generate(torch.tensor([tokens.tolist()]), max_new_tokens=6, do_sample=False)[0, len(tokens) :]
         text = AutoTokenizer.from_pretrained(SMALL_MODEL).decode(output).strip()
         assert score.answer != NO_ANSWER and text.startswith(LABELS["AD" if score.answer else "HC"])

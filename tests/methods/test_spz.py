@@ -7,20 +7,21 @@ import pytest
 import torch
 from helpers import method, transcripts
 from safetensors.torch import load_file
-from studies import make_study, plan_of, read_results, run_here
+from studies import jobs_named, make_study, read_results, run_here
 from transformers import AutoModel, AutoTokenizer
 
 import da4icl
 from da4icl.commands.explain import explain
 from da4icl.engine.lock import ModelLock
 from da4icl.methods.task import Pretrained, Task
+from da4icl.settings import ModelSettings
 
 
 def test_it_scores_without_noise_holds_its_gate_and_is_marked_everywhere(llama, encoder):
     spz = {"use": "spz", "encoder": str(encoder), "epochs": 25, "patience": 25, "learning_rate": 0.01, "gate": 0.2}
     make_study(llama, 20, methods=[spz, "da4icl"], seeds=1, reference="spz")
     run_here()
-    weights = load_file(plan_of().parts["spz"][0]["train"][0].file("seed-0.safetensors"))
+    weights = load_file(jobs_named("train")[0].artifact.file("seed-0.safetensors"))
     network, tokenizer = AutoModel.from_pretrained(encoder).eval(), AutoTokenizer.from_pretrained(encoder)
     network.load_state_dict({name.removeprefix("encoder."): value for name, value in weights.items()}, strict=False)
     study = da4icl.load()
@@ -46,7 +47,9 @@ def test_it_scores_without_noise_holds_its_gate_and_is_marked_everywhere(llama, 
 
 def test_noise_is_for_training_alone_and_the_penalty_holds_the_gate(encoder):
     spz, batch = method("spz", encoder=str(encoder), gate=0.2, dropout=0), transcripts("support", 8)
-    task = Task(("AD", "HC"), batch, [], pretrained=Pretrained(ModelLock().pin(spz.needs.encoder), "cpu", 1))
+    task = Task(
+        ("AD", "HC"), batch, [], pretrained=Pretrained(ModelLock().pin(ModelSettings(name=spz.encoder)), "cpu", 1)
+    )
     torch.manual_seed(0)
     learner = spz.learner(task)
     learner.net.train()["encoder"].eval()
