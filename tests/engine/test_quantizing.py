@@ -86,8 +86,8 @@ def test_the_size_of_llama_8b(quantize, gigabytes):
 def test_a_checkpoint_that_comes_quantised_is_sized_as_it_is_stored_and_runs():
     load_model(pinned(tiny.save_model("model", **WIDE), quantize="4bit"), "cpu", 1, 0).save_pretrained("small")
     tiny.tokenizer().save_pretrained("small")
-    card, _ = describe(pinned("small"), True)
-    counts = card.parameters, card.linear_parameters, card.expert_parameters, card.stored_bits
+    info, _ = describe(pinned("small"), True)
+    counts = info.parameters, info.linear_parameters, info.expert_parameters, info.stored_bits
     stored = Path("small/model.safetensors").stat().st_size
     assert loading.weight_bytes(pinned("small"), *counts) == pytest.approx(stored, rel=0.15)
     assert load_model(pinned("small"), "cpu", 1, 10**14)(torch.tensor([[5, 6]])).logits.isfinite().all()
@@ -119,8 +119,10 @@ def test_a_format_that_cannot_be_loaded_is_refused_before_any_work(method, said)
 
 def test_a_missing_bitsandbytes_is_named(llama, monkeypatch):
     monkeypatch.setattr(loading, "find_spec", lambda name: None)
+    make_study(llama)
+    run_here("validate")  # which caches the model's description
     with pytest.raises(StudyError, match="pip install bitsandbytes"):
-        describe(pinned(llama, quantize="4bit"), True)
+        run_here("validate", model={"name": str(llama), "device": "cpu", "quantize": "4bit"})
 
 
 def test_gpt_oss_as_it_is_published_is_widened_and_needs_no_kernel():

@@ -36,7 +36,7 @@ def fit_calibration(task: Task, held_out: Sequence[Score]) -> Calibration:
     from sklearn.linear_model import LogisticRegression
 
     margins = np.array([score.margin for score in held_out])
-    positive = task.is_positive(score.id for score in held_out)
+    positive = task.truth(score.id for score in held_out) == POSITIVE
     targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
     mean, sd = float(margins.mean()), float(margins.std())
     share = float(targets.mean())
@@ -74,7 +74,7 @@ class Tempering(NamedTuple):
         values = (self.slope or 1) * np.array(score.values) + self.offsets
         second, best = np.sort(values)[-2:]
         answer = best_answer(values)
-        probability = float(self.probabilities(values)[::-1][answer])
+        probability = float(self.probabilities(values)[::-1][answer])  # answers count from the last label
         return score._replace(
             margin=float(best - second), answer=answer, probability=probability, values=tuple(values.tolist())
         )

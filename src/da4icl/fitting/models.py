@@ -95,7 +95,9 @@ class Models:
     def _description(self, model: LockedModel, prompt: PromptSettings) -> tuple[ModelInfo, str]:
         """A model's shape and its tokenizer. They are cached, since importing Transformers takes seconds."""
         arguments = prompt.chat_template == "auto", prompt.answer_turn
-        file = self.cache.folder / "models" / f"{digest([model.revision, arguments, package_checksum()])}.json"
+        # Describing a model also refuses a quantisation that it cannot take.
+        key = digest([model.revision, model.quantize, arguments, package_checksum()])
+        file = self.cache.folder / "models" / f"{key}.json"
         if stored := read_sealed(file):
             return ModelInfo(**stored["model"]), stored["tokenizer"]
         info, tokenizer = _describe(model, *arguments)

@@ -120,10 +120,6 @@ class Task:
         """The queries and the support set. A transcript that is in both stands once."""
         return list({(t.corpus, t.id): t for t in (*self.queries, *self.support)}.values())
 
-    def is_positive(self, ids: Iterable[str]) -> NDArray[np.bool_]:
-        """Whether each of the support transcripts with these ids has the first label."""
-        return np.array([self.by_id[id_].label == self.labels[0] for id_ in ids], bool)
-
     def counting(self, caller: str) -> AbstractContextManager[None]:
         """Counts the tokens that the language model is asked for within as this caller's."""
         return self.frozen.engine.counting(caller) if self.frozen else nullcontext()
