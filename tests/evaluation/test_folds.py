@@ -164,7 +164,8 @@ def test_folds_that_cannot_work_are_refused_before_any_model_work(llama, config,
         Path(edit[0]).write_text(Path(edit[0]).read_text().replace(*edit[1:]))
     with pytest.raises(StudyError, match=message):
         run_here()
-    assert message in check(load_settings())[0] and not Path("artifacts/memo").exists()
+    assert message in check(load_settings())[0]
+    assert {folder.name for folder in Path("artifacts/memo").glob("*/")} <= {"models"}  # which only describes it
 
 
 def test_another_task_is_told_to_set_its_labels_and_gets_no_prompt_about_dementia(llama):

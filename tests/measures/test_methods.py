@@ -65,7 +65,7 @@ def test_few_words_finds_nothing_in_noise_since_each_fold_chooses_its_own():
     for seed in range(6):
         task = Task(("AD", "HC"), chatter(40, seed), [])
         scores = [score for fold in inner_tasks(task) for score in FEW_WORDS.score(fold, Prepared()).scores]
-        areas.append(roc_auc_score(task.is_positive(s.id for s in scores), [s.margin for s in scores]))
+        areas.append(roc_auc_score(task.truth(s.id for s in scores), [s.margin for s in scores]))
     assert np.mean(areas) == pytest.approx(0.5, abs=0.12)  # words chosen from all 40 would give about 0.9
 
 

@@ -297,4 +297,4 @@ def test_what_cannot_be_chosen_is_refused_before_any_model_work(llama, size, ent
     make_study(llama, size, methods=[entry])
     with pytest.raises(StudyError, match=message):
         run_here()
-    assert not Path("artifacts/memo").exists()
+    assert {folder.name for folder in Path("artifacts/memo").glob("*/")} <= {"models"}  # which only describes it
