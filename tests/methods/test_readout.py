@@ -139,6 +139,15 @@ def test_several_methods_share_one_caveat():
     assert caveats_of(*methods[:2], *methods) == [of_states, of_spz]  # as `compare` has them, from two runs
 
 
+def test_a_prompt_runs_once_for_its_hidden_states_and_its_label_logits(bench, tmp_path):
+    settings = method("icl-zero", readout="states")
+    prepared = fit(bench.task, settings, tmp_path)
+    (query,) = transcripts("new", 1)
+    before = bench.engine.tokens
+    settings.score(replace(bench.task, queries=[query]), prepared)
+    assert 0 < bench.engine.tokens - before <= bench.prompter.size([], query)
+
+
 def test_each_gamma_and_each_seed_has_a_readout_of_its_own(bench, tmp_path):
     def margins(settings, prepared):
         return [(s.seed, s.margin) for s in settings.score(bench.task, prepare(bench.task, settings, prepared)).scores]

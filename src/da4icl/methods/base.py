@@ -30,7 +30,7 @@ class Needs:
 
     seeds: bool = False  # it is scored anew for each seed
     covariates: tuple[str, ...] = ()  # the names of those that it reads
-    states: bool = False  # each transcript's `states`
+    states: bool = False  # each transcript's `states`, its mean hidden state at each layer
     embeddings: bool = False  # each transcript's `embedding`, φ
     demos: Index | None = None  # how its demos are chosen
     sub_demos: Index | None = None  # and their sub-demos

@@ -74,7 +74,7 @@ def mean_states(model: FrozenModel, transcripts: Sequence[Transcript]) -> Floats
 
 
 def with_embeddings(task: Task, needs: Needs) -> Task:
-    """The task with the φ and the states that are needed, for the transcripts that lack them."""
+    """The task with the φ and the hidden states that are needed, for the transcripts that lack them."""
 
     def complete(transcripts: Sequence[Transcript], phi: bool) -> Sequence[Transcript]:
         if phi and any(transcript.embedding is None for transcript in transcripts):

@@ -1,6 +1,7 @@
 """Every method by its name in the config, and what every output must say of some of them."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from da4icl.measures.effects import FEWEST_SPEAKERS
@@ -57,30 +58,18 @@ def method_from(values: dict[str, Any]) -> Method:
 blend.Blend.read_part = method_from
 
 
-# A word that stands after a method's name wherever a person reads it, and the rest of a sentence that explains it.
-MARKS = {
-    "our readout": "reads the model's states: that readout is ours, not the paper's.",
-    "reconstruction": (
-        "is a reconstruction of SPZ from its abstract and one figure. It may differ from its authors' system."
-    ),
-}
-IGNORES_THE_QUERY = (
-    "overwrites the arrow's last hidden state with a vector that no query affects, so a margin read there is one "
-    "number for all the queries of a seed and fold."
-)
-
-
-def mark_of(method: Method) -> str:
-    """The method's key in `MARKS`. It is empty if none is due."""
+def _caveats(method: Method) -> Iterator[str]:
+    """The sentences that are due about one part of a method, without their subject."""
+    replaces_the_last = isinstance(method, TaskVector) and (method.strength, method.layer) == (1, "last")
+    if replaces_the_last and all(index.serves_every_query for index in method.needs.indexes):
+        yield (
+            "overwrites the arrow's last state with a vector that no query affects, so a margin read there is one "
+            "number for all the queries of a seed and fold."
+        )
     if method.use == "spz":
-        return "reconstruction"
-    return "our readout" if method.model_dump().get("readout") == "states" else ""
-
-
-def _ignores_the_query(method: Method) -> bool:
-    if not isinstance(method, TaskVector) or (method.strength, method.layer) != (1, "last"):
-        return False
-    return all(index.serves_every_query for index in method.needs.indexes)
+        yield "is a reconstruction of SPZ from its abstract and one figure. It may differ from its authors' system."
+    if method.model_dump().get("readout") == "states":  # also for a user's method that is known only by its record
+        yield "reads the model's states: that readout is ours, not the paper's."
 
 
 def caveats_of(*methods: Method) -> list[str]:
@@ -89,10 +78,8 @@ def caveats_of(*methods: Method) -> list[str]:
     for method in methods:
         for part in method.parts:
             name = part.name if part is method else f"{part.name}, in {method.name},"
-            if _ignores_the_query(part):
-                subjects[IGNORES_THE_QUERY].append(name)
-            if mark := mark_of(part):
-                subjects[MARKS[mark]].append(name)
+            for rest in _caveats(part):
+                subjects[rest].append(name)
     caveats = []
     for rest, names in subjects.items():
         first, *others = dict.fromkeys(names)
