@@ -5,7 +5,7 @@ import pickle
 import shutil
 from pathlib import Path
 
-from studies import command, make_cohort, plan_of, run_here
+from studies import command, jobs_named, make_cohort, run_here
 
 from da4icl.findings import Case, Findings, Severity
 
@@ -41,7 +41,8 @@ def test_a_run_prints_each_warning_once_whether_or_not_it_validates():
     assert "near-copies" not in Path("results/summary.txt").read_text()
     assert command("da4icl", "run").stderr.count("are near-copies") == 1
 
-    shutil.rmtree(plan_of().validate.folder)
-    printed = command("da4icl", "run", plan_of().validate.folder / "node.json").stderr
+    folder = jobs_named("validate")[0].artifact.folder
+    shutil.rmtree(folder)
+    printed = command("da4icl", "run", folder / "node.json").stderr
     assert printed.count("Warning:") == printed.count("are near-copies") == 1
     assert "Left out: train: 1 labelled 'other'" in printed

@@ -10,7 +10,7 @@ import tiny
 from helpers import transcripts
 from layouts import chat, write
 from reference import Reference
-from studies import ROOT, command, configure, invoke, make_study, plan_of, read_results, run_here, write_corpus
+from studies import ROOT, command, configure, invoke, make_study, planned_jobs, read_results, run_here, write_corpus
 
 from da4icl import __version__
 from da4icl.errors import StudyError
@@ -97,7 +97,7 @@ def test_all_problems_come_together_before_the_model_loads(llama):
     corpora = [{"name": "train", "path": "a"}, {"name": "test", "path": "b.csv", "label_file": "l.csv"}]
     make_study(llama, corpora=corpora, gamma=[1] * 5)
     checked = invoke("check")
-    run_here("describe")
+    run_here("preprocess")
     failed = command("da4icl", "run", ok=False)
     for message in (
         "a/cc/1.cha: no participant speech",
@@ -120,7 +120,7 @@ def test_a_prompt_that_may_not_fit_is_a_warning_now_and_an_error_after_the_index
     assert checked.exit_code == 0 and "the run will stop after the index" in checked.stdout
     with pytest.raises(StudyError, match=r"train/big.*max_transcript_tokens"):
         run_here()
-    assert not any(artifact.is_done for artifact in plan_of().nodes if artifact.stage in ("score", "extract_vectors"))
+    assert not any(job.artifact.is_done for job in planned_jobs() if job.rule in ("score", "extract_vectors"))
 
 
 def test_check_shows_the_study_and_writes_nothing(llama):

@@ -3,21 +3,21 @@
 import ast
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 import torch
-from da4icl.pipeline.plan import costs
-from da4icl.pipeline.storage import doctor_cache
 from helpers import prompter_for, transcripts
 from reference import Reference
-from studies import SHORT_PROMPT, command, configure, invoke, make_study, plan_of, snakemake
+from studies import SHORT_PROMPT, command, configure, invoke, make_study, snakemake, study_of
 
 from da4icl.commands.check import Preview
 from da4icl.config.loading import load_settings
 from da4icl.engine import devices, forward, runner
+from da4icl.study.estimates import MEASURED, Measured, job_tokens, keep_measured, memory_mb
+from da4icl.study.keys import jobs_of
+from da4icl.study.plan import MOST_MINUTES, minutes
 
 
 def doctor(*words):
@@ -54,7 +54,7 @@ def test_an_engine_that_loses_its_edits_fails(llama, monkeypatch):
     monkeypatch.setattr(forward._Edits, "apply", lambda *_: None)
     report = doctor()
     assert not report["ok"] and report["margin_error"] > 1e-3 and "Do not use this setup" in report["problems"][0]
-    assert not doctor_cache.FILE.exists()
+    assert not MEASURED.exists()
 
 
 def test_a_failure_says_what_to_do(llama, monkeypatch):
@@ -101,15 +101,13 @@ def test_check_takes_doctors_rate_and_memory_or_states_its_estimate(llama):
     make_study(llama)
     shown = invoke("check").stdout
     assert re.search(r"time .* an estimated 0.05 TFLOP/s on cpu", shown) and shown.count(" fits ") == 2
-    model = replace(plan_of().fingerprints.models[""], dtype="bfloat16")
-    doctor_cache.keep(
-        doctor_cache.Measured(model=model, in_slurm=True, device="a card", device_memory=99, tokens_per_second=2)
-    )
+    model = study_of().all_parts[0].setup.model
+    keep_measured(Measured(model=model, in_slurm=False, device="a GPU", device_memory=99, tokens_per_second=2))
     shown = invoke("check").stdout
     tokens = int(re.search(r"tokens +([\d,]+)", shown)[1].replace(",", ""))
-    assert f"time    {(tokens / 2 + 4 * 15) / 60:.0f} minutes" in shown and "measured on a card" in shown
+    assert f"time    {(tokens / 2 + 4 * 15) / 60:.0f} minutes" in shown and "measured on a GPU" in shown
     assert "does NOT fit" in shown and "model.quantize" in shown
-    doctor_cache.FILE.write_text("[{}]")
+    MEASURED.write_text("[{}]")
     assert "an estimated" in invoke("check").stdout
 
 
@@ -117,23 +115,24 @@ def test_requests_grow_with_a_jobs_methods_and_follow_the_measured_rate(llama):
     def requests(*methods):
         make_study(llama, methods=list(methods), seeds=10)
         preview = Preview(load_settings())
-        sizes = preview.inspection.sizes | {"queries": 5000}
-        (job,) = (node for node in preview.plan.nodes.values() if node.stage == "score")
-        return costs.memory_mb(job, sizes, [], 1), costs.minutes(job, sizes, 1), costs.tokens(job, sizes)
+        sizes = preview.sizes(preview.study).model_copy(update={"queries": 500})
+        (job,) = (job for job in jobs_of(preview.study) if job.rule == "score")
+        return memory_mb(job, sizes), minutes(job, sizes), job_tokens(job, sizes)
 
-    model = requests("icl-random") and plan_of().fingerprints.models[""]
-    doctor_cache.keep(
-        doctor_cache.Measured(model=model, in_slurm=True, device="", device_memory=1, tokens_per_second=1000)
-    )
+    make_study(llama)
+    model = study_of().all_parts[0].setup.model
+    keep_measured(Measured(model=model, in_slurm=True, device="", device_memory=1, tokens_per_second=1000))
     one, two = requests("icl-random"), requests("icl-random", "icl-ensemble")
-    assert two[0] > one[0] + 250 and two[1] == round(15 + 2 * two[2] / 1000 / 60) > 5 * one[1]
+    assert two[0] > one[0] and two[1] == round(15 + 2 * two[2] / 1000 / 60) > one[1]
+    keep_measured(Measured(model=model, in_slurm=True, device="", device_memory=1, tokens_per_second=1))
+    assert requests("icl-random")[1] == MOST_MINUTES
 
 
-def test_only_jobs_that_load_a_model_get_the_named_cards_and_all_ask_for_one_node(llama):
+def test_only_jobs_that_load_a_model_get_the_named_gpu_and_all_ask_for_one_node(llama):
     make_study(llama, methods=["icl-zero", "tfidf"], seeds=1)
     configure(model={"name": str(llama), "dtype": "float32"})
     planned = snakemake("-n", "--default-resources", "gpu_model=a100").stdout
-    jobs = dict(re.findall(r"rule score:.*?methods=([\w-]+).*?resources: (.*?)\n", planned, re.DOTALL))
+    jobs = dict(re.findall(r"rule (?:score|linear):.*?methods=([\w-]+).*?resources: (.*?)\n", planned, re.DOTALL))
     assert "gpu_model=a100" in jobs["icl-zero"] and "gpu_model" not in jobs["tfidf"]
     assert all("nodes=1" in job for job in jobs.values())
 

@@ -8,10 +8,15 @@ import pytest
 from clinic import make_clinic, people
 from studies import invoke, read_results, run_here
 
-from da4icl.commands.explain import explain, show
+from da4icl.commands.explain import explain
+from da4icl.commands.explain_output import explanation_lines
 
 NO_MODEL = "no model is needed"
 CALIBRATED = {"use": "tfidf", "calibrate": True}
+
+
+def printed(explained):
+    return "\n".join(explanation_lines(explained))
 
 
 def figures_of(explained):
@@ -47,12 +52,12 @@ def test_two_classes_with_visits_in_the_draw_of_each_seed():
     assert figures["sex"]["ranges"]["HC"] == {"n": 12, "same": (sexes == support["sex"][0]).sum()}
     assert "seconds" not in figures
 
-    printed = " ".join(invoke("explain", "s00").stdout.split())
-    assert f"MMSE {support['mmse'][0]} 18 (17 to 19) 28 (27 to 29) AD" in printed
-    assert "Other visits of s00" in printed and "train/s03 2 AD AD" in printed
+    text = " ".join(invoke("explain", "s00").stdout.split())
+    assert f"MMSE {support['mmse'][0]} 18 (17 to 19) 28 (27 to 29) AD" in text
+    assert "Other visits of s00" in text and "train/s03 2 AD AD" in text
 
 
-def test_three_classes_an_unlabelled_corpus_and_a_visit_in_the_support_set(capsys):
+def test_three_classes_an_unlabelled_corpus_and_a_visit_in_the_support_set():
     support, queries = make_clinic(NO_MODEL, methods=["tfidf"])
     support.assign(participant=support["id"]).to_csv("train.csv", index=False)
     queries.assign(participant=queries["id"].replace("q01", "s01")).to_csv("test.csv", index=False)
@@ -62,16 +67,14 @@ def test_three_classes_an_unlabelled_corpus_and_a_visit_in_the_support_set(capsy
     assert explained["person"]["groups"] == {"AD": 2, "MCI": 1, "HC": 2}
     lead = row["score_MCI"] - max(row["score_AD"], row["score_HC"])
     assert figures_of(explained)["Score for MCI"]["value"] == pytest.approx(lead)
-    show(explained)
-    assert "train/s01 MCI not scored" in " ".join(capsys.readouterr().out.split())
+    assert "train/s01 MCI not scored" in " ".join(printed(explained).split())
 
     queries.drop(columns="label").to_csv("test.csv", index=False)
     run_here()
     explained = explain("q01")
     assert explained["person"]["compared_with"] == "train" and not figures_of(explained)["Score for AD"]["ranges"]
     assert_ranges(figures_of(explained)["education"], support["education"], support["label"])
-    show(explained)
-    assert "Beside the other people of train" in capsys.readouterr().out
+    assert "Beside the other people of train" in printed(explained)
 
 
 def test_a_number_has_bands_for_classes_and_a_run_without_measures_says_so():
@@ -85,23 +88,22 @@ def test_a_number_has_bands_for_classes_and_a_run_without_measures_says_so():
     assert "mmse" not in figures_of(explained) and "words" in figures_of(explained)
 
     Path("results/measures.csv").unlink()
-    printed = invoke("explain", "s00").stdout
-    assert "Education" in printed and "This run has no measures" in printed
+    text = invoke("explain", "s00").stdout
+    assert "Education" in text and "This run has no measures" in text
 
 
-def test_imported_answers_have_no_score_and_influence_leads_with_the_strongest_sentences(capsys):
+def test_imported_answers_have_no_score_and_influence_leads_with_the_strongest_sentences():
     _, queries = make_clinic(NO_MODEL, methods=["tfidf", {"use": "imported", "path": "other.csv"}])
     queries.loc[0, "text"] = " ".join(people("long", 12)["text"])
     queries.to_csv("test.csv", index=False)
     queries[["id"]].assign(predicted="HC").to_csv("other.csv", index=False)
     run_here()
     explained = explain("q00", name="imported")
-    show(explained)
+    assert "predicted HC" in printed(explained)
     assert {figure["kind"] for figure in explained["person"]["figures"]} == {"covariate", "measure"}
 
     explained = explain("q00", name="tfidf", with_influence=True)
-    show(explained)
-    *strongest, rest = capsys.readouterr().out.partition("The sentences that matter most:\n")[2].splitlines()
+    *strongest, rest = printed(explained).partition("The sentences that matter most:\n")[2].splitlines()
     ranked = pd.DataFrame(explained["sentence_influence"]).sort_values("influence", key=abs, ascending=False)
     assert [line.split(None, 1)[1] for line in strongest] == list(ranked["sentence"][:5])
     assert f"None of the other 19 changes it by more than {abs(ranked['influence'].iloc[5]):.4f}" in rest

@@ -9,7 +9,7 @@ import pytest
 from clinic import make_clinic
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
-from studies import counting_tokens, make_study, plan_of, read_results, run_here, write_table
+from studies import counting_tokens, jobs_named, make_study, read_results, run_here, write_table
 
 import da4icl
 from da4icl.commands.clean import clean
@@ -82,7 +82,7 @@ def test_load_gives_the_tables_from_any_folder(llama, monkeypatch):
     write_table("test.csv", [("id", "label", "text"), ("007", "AD", "the boy"), ("=1", "HC", "the girl")])
     run_here()
     shown_demos, folder = explain("007")["demos"], Path.cwd()
-    embedded = pd.read_parquet(plan_of().parts["da4icl"][0]["embed"][0].file("embeddings.parquet"))
+    embedded = pd.read_parquet(jobs_named("embed")[0].artifact.file("embeddings.parquet"))
     monkeypatch.chdir(folder.parent)
     study = da4icl.load(folder.name)
     assert {"007", "=1"} < set(study.predictions["id"]) and len(study.transcripts) == 26

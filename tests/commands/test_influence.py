@@ -9,7 +9,8 @@ from reference import Reference
 from studies import SHORT_PROMPT, counting_tokens, make_study, read_results, run_here
 
 import da4icl
-from da4icl.commands.explain import SENTENCE, explain, show
+from da4icl.commands.explain import SENTENCE, explain
+from da4icl.commands.explain_output import explanation_lines
 from da4icl.errors import StudyError
 from da4icl.retrieval import Transcript
 
@@ -32,7 +33,7 @@ def test_sentences_end_at_their_marks(sentences):
     assert SENTENCE.findall("".join(sentences)) == sentences
 
 
-def test_influence_is_the_change_in_a_plain_loops_lead_and_costs_less(llama, capsys):
+def test_influence_is_the_change_in_a_plain_loops_lead_and_costs_less(llama):
     make_study(llama, methods=["da4icl"], temperature=5, seeds=6)
     support = people("support", 12, ("AD", "HC")).set_index("id")
     support.to_csv("train.csv")
@@ -65,12 +66,11 @@ def test_influence_is_the_change_in_a_plain_loops_lead_and_costs_less(llama, cap
         expected, abs=1e-3
     )
     assert sum(tokens) < 0.65 * sum(sizes)
-    show(told)
-    assert f"True label AD, predicted {told['predicted']}" in capsys.readouterr().out
+    assert f"True label AD, predicted {told['predicted']}" in "\n".join(explanation_lines(told))
 
 
 @pytest.mark.parametrize("target", ["label", "mmse"])
-def test_a_blends_influence_is_what_predict_gives_without_the_sentence(llama, target, capsys):
+def test_a_blends_influence_is_what_predict_gives_without_the_sentence(llama, target):
     parts = ["probe", "tfidf", *[{"use": "icl-random", "pairs": 1}] * (target == "label")]
     methods = [
         {"name": "recipe", "use": "blend", "of": parts, "calibrate": True},
@@ -81,8 +81,9 @@ def test_a_blends_influence_is_what_predict_gives_without_the_sentence(llama, ta
     queries[["id"]].assign(predicted=queries[target]).to_csv("other.csv", index=False)
     run_here()
     told = explain("q00", name="recipe", seed=1, with_influence=True)
-    show(told)
-    assert "she is drying dishes" in capsys.readouterr().out and len(told["demo_influence"]) == 3 * (target == "label")
+    assert "she is drying dishes" in "\n".join(explanation_lines(told)) and len(told["demo_influence"]) == 3 * (
+        target == "label"
+    )
     if target == "mmse":  # a changed text would draw other demos
         table = da4icl.predict(texts={str(n): without(n) for n in (None, 0, 1, 2)})
         whole, *rest = table["predicted"].fillna(table["margin"])  # which has an estimate that is withheld

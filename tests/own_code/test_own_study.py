@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from da4icl.methods.abilities import paper_role
 from helpers import Bench, margins, method
 from inline import execute
 from reference import Reference
-from studies import ROOT, configure, invoke, make_cohort, make_study, plan_of, read_results, run_here
+from studies import ROOT, configure, invoke, make_cohort, make_study, planned_jobs, read_results, run_here, scores_of
 
 import da4icl
 from da4icl.commands.check import check
@@ -21,6 +20,7 @@ from da4icl.commands.export import export
 from da4icl.config.loading import load_settings, parse_settings
 from da4icl.errors import StudyError
 from da4icl.methods.registry import method_from
+from da4icl.report.about_methods import paper_rows
 
 WORDS = """\
 import pickle
@@ -136,15 +136,14 @@ def test_an_edited_class_reruns_only_its_jobs_and_a_waiting_job_refuses_it():
     Path("mine.py").write_text(WORDS)
     make_study("no model is needed", methods=["mine.py:Words", "length"], seeds=1)
     run_here("train")
-    plan = plan_of()
-    (waiting,) = plan.scores["mine.py:Words"].artifacts
+    jobs, length = planned_jobs(), scores_of("length")
+    (waiting,) = (job for job in jobs if job.rule == "score")
     Path("mine.py").write_text(WORDS.replace("SIGN = [1]", "SIGN = [2]"))
     with pytest.raises(StudyError, match=r"mine\.py changed after this run was planned"):
-        execute(plan, plan.nodes[waiting])
-    assert not waiting.is_done
-    after = plan_of()
-    assert after.scores["length"] == plan.scores["length"]
-    assert {"train", "score"} <= {artifact.stage for artifact in after.nodes.keys() - plan.nodes.keys()}
+        execute(jobs, waiting)
+    assert not waiting.artifact.is_done
+    assert scores_of("length") == length
+    assert {"train", "score"} <= {job.rule for job in planned_jobs() if job.key not in {old.key for old in jobs}}
 
 
 def test_a_classs_fields_are_checked_and_take_only_the_defaults_that_the_config_states():
@@ -192,7 +191,7 @@ def test_a_class_without_a_description_is_described_by_its_docstring():
 def test_a_users_prompting_method_is_no_row_of_the_paper():
     Path("mine.py").write_text(HEAD + "class Mine(InContext):\n    pass\n")
     settings = parse_settings({"methods": [MINE, "icl-random"]})
-    assert [paper_role(entry, settings) for entry in settings.methods] == [None, "icl/random/4"]
+    assert paper_rows(settings) == {"icl/random/4": "icl-random"}
 
 
 def test_an_edit_is_keyed_by_its_whole_file_and_leaves_blocks_without_gamma_alone(llama, tmp_path):

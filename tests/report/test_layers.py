@@ -14,7 +14,7 @@ from phrases import said
 from reference import Reference
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
-from studies import SHORT_PROMPT, make_study, plan_of, read_results, run_here
+from studies import SHORT_PROMPT, make_study, planned_jobs, read_results, run_here
 
 from da4icl.config.loading import parse_settings
 from da4icl.engine.passes import Change, Edit, EditEffects, LabelLogits, LensLogits, Pass
@@ -167,6 +167,7 @@ def test_a_study_with_folds_and_a_further_corpus(llama):
 
     ran, tokens = run_here("infer", report={"layers": False})
     assert tokens == 0 and ran
-    assert not [
-        artifact for artifact in plan_of(report={"layers": False}).nodes if any(artifact.folder.glob("layers*"))
-    ]
+    scoring = [job for job in planned_jobs(report={"layers": False}) if job.rule == "score"]
+    assert scoring and all(
+        pd.read_parquet(file).empty for job in scoring for file in job.artifact.folder.glob("layers*")
+    )

@@ -45,7 +45,7 @@ def people(name, sizes, seed):
 
 def results_of(folder, corpora, scores, **config):
     """Runs a study of imported scores up to its report, and gives what that would be made from."""
-    with chdir(folder), patch("da4icl.pipeline.stages.results.report.write_results") as write:
+    with chdir(folder), patch("da4icl.study.stages.results.write_results") as write:
         for name, table in (corpora | scores).items():
             table.to_csv(f"{name}.csv", index=False)
         configure(

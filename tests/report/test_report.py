@@ -19,7 +19,7 @@ from studies import (
     command,
     configure,
     make_study,
-    plan_of,
+    planned_jobs,
     read_results,
     run_here,
     write_corpus,
@@ -73,8 +73,8 @@ def paper(paper_folder, monkeypatch):
 
 def test_the_full_grid_loads_the_frozen_model_in_four_jobs_besides_lora(llama, encoder):
     paper_study(llama, encoder)
-    jobs = [f"{node.stage} {node.title}".split() for node in plan_of().nodes.values() if node.loads_model]
-    frozen = [stage for stage, model, *rest in jobs if model == llama.name and "lora" not in "".join(rest)]
+    jobs = [job.title.split() for job in planned_jobs() if job.loads_model]
+    frozen = [rule for rule, model, *rest in jobs if model == llama.name and "lora" not in "".join(rest)]
     assert frozen == ["embed", "extract_vectors", "score", "score"] and len(jobs) == 4 + 2 * 5
 
 

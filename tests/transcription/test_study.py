@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import tiny
 from sounds import said, silence, write
-from studies import configure, make_cohort, plan_of, run_here, write_table
+from studies import configure, jobs_named, make_cohort, run_here, write_table
 
 import da4icl
 from da4icl.commands.check import check
@@ -37,8 +37,8 @@ def study(tones, recogniser):
 
 def texts(until="infer", **overrides):
     ran, _ = run_here(until, **overrides)
-    rows = pd.read_parquet(plan_of(**overrides).support[0].file("transcripts.parquet"))
-    new = sum(node.artifact.facts["transcribed"] for node in ran if node.stage == "transcribe")
+    rows = pd.read_parquet(jobs_named("preprocess", **overrides)[0].artifact.file("transcripts.parquet"))
+    new = sum(job.artifact.facts["transcribed"] for job in ran if job.rule == "transcribe")
     return dict(zip(rows["id"], rows["text"], strict=True)), new
 
 
@@ -129,7 +129,9 @@ def test_a_correction_is_used_and_never_overwritten(study):
     renamed = {"corpora": [{"name": "d", "path": "c"}]}
     assert "not used: transcribed/c/p0.txt" in check(load_settings(renamed))[0]
     run_here("infer", **renamed)
-    assert "not used: transcribed/c/p0.txt" in plan_of(**renamed).validate.facts["findings"][0]["text"]
+    assert (
+        "not used: transcribed/c/p0.txt" in jobs_named("validate", **renamed)[0].artifact.facts["findings"][0]["text"]
+    )
 
     write("new/q.flac", said("the girl is drying a plate"))
     scores = da4icl.predict("new", texts={"typed": "the girl is drying a plate"}, one_speaker=True).set_index("id")
