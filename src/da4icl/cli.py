@@ -24,7 +24,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # those tracebacks can show transcripts
 )
 
-
 Segments = Annotated[str | None, typer.Option(help="Who speaks when: CSV, RTTM, TextGrid, Audacity labels, a folder.")]
 
 
@@ -186,10 +185,7 @@ def explain(
     from da4icl.commands.explain_output import explanation_lines
 
     explained = explain_query(id_, corpus, method, seed, influence)
-    if as_json:
-        print(json.dumps(explained))
-    else:
-        print(*explanation_lines(explained), sep="\n")
+    print(json.dumps(explained) if as_json else "\n".join(explanation_lines(explained)))
 
 
 @app.command()
@@ -233,9 +229,10 @@ def compare(
 ) -> None:
     """Show what changed between two runs, by default the last two: settings, figures, and who changed sides."""
     from da4icl.commands.runs import compare as compare_runs
-    from da4icl.commands.runs import shown
+    from da4icl.commands.runs import comparison_json, comparison_lines
 
-    print(shown(compare_runs(a, b), as_json))
+    comparison = compare_runs(a, b)
+    print(comparison_json(comparison) if as_json else "\n".join(comparison_lines(comparison)))
 
 
 @app.command()

@@ -62,12 +62,12 @@ def test_the_share_marked_in_the_same_task_is_what_the_doubt_says_even_where_vis
         seeds = random.Random(trial).sample(range(400), people + 20)
         first_visits = told("jar", seeds[:people])
         support = SupportWords([row | {"text": f"{row['text']} v{n}"} for row in first_visits for n in range(visits)])
-        for yardstick in (support, CommonWords.of(support)):
-            marks = yardstick.marks(texts_of(told("jar", seeds[people:])))
+        for usual in (support, CommonWords.of(support)):
+            marks = usual.marks(texts_of(told("jar", seeds[people:])))
             same.append(np.mean(marks.is_marked))
         other.append(np.mean(support.marks(texts_of(told("dog", range(10)))).is_marked))
     one_in = {8: 7, 40: 14, 20: 11}[people]
-    assert f"about 1 in {one_in} " in marks.doubt
+    assert f"about 1 in {one_in} " in marks.warning
     assert 0.4 / one_in < np.mean(same[::2]) < 1.5 / one_in and np.mean(same[1::2]) < 2 / one_in
     assert np.mean(other) > 0.95
 

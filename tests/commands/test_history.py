@@ -9,12 +9,12 @@ import pytest
 from clinic import make_clinic
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
-from studies import counting_tokens, jobs_named, make_study, read_results, run_here, write_table
+from studies import counting_tokens, invoke, jobs_named, make_study, read_results, run_here, write_table
 
 import da4icl
 from da4icl.commands.clean import clean
 from da4icl.commands.explain import explain
-from da4icl.commands.runs import compare, listing, shown
+from da4icl.commands.runs import compare, listing
 from da4icl.config.loading import load_settings
 from da4icl.errors import StudyError
 
@@ -44,11 +44,11 @@ def test_compare_says_what_a_change_changed(llama):
     gained = int((second["predicted"] == second["label"])[turned].sum())
     assert rows.loc["da4icl", "accuracy"]["p"] == pytest.approx(binomtest(gained, len(turned)).pvalue)
     assert not rows.loc["icl-dcr"]["difference"].any() and found.same == ["icl-dcr"]
-    assert shown(found, as_json=False).count("(the same scores)") == 3
+    assert invoke("compare").stdout.count("(the same scores)") == 3
     assert compare("first", ".").differences.equals(found.differences)
     assert list(compare("2", "1").differences["difference"]) == list(-found.differences["difference"])
-    assert f"Who changed sides, under da4icl: {len(turned)}" in shown(found, as_json=False)
-    assert len(json.loads(shown(found, as_json=True))["changed"]) == len(turned)
+    assert f"Who changed sides, under da4icl: {len(turned)}" in invoke("compare").stdout
+    assert len(json.loads(invoke("compare", "--json").stdout)["changed"]) == len(turned)
     assert "gamma: [1.0, 0.2, 0.2, 1.0] -> -3.0" in listing() and listing().count("Balanced accuracy on test") == 2
     with pytest.raises(StudyError, match="runs are 1, 2"):
         compare("7")
@@ -72,7 +72,7 @@ def test_runs_with_other_people_methods_and_targets(llama):
     with pytest.raises(StudyError, match="predicts AD or HC or MCI, and 3 mmse"):
         compare()
     run_here(target="mmse", drop_phrases=["uh"])
-    assert list(compare().differences["metric"]) == ["rmse", "mae", "r"] and "moved most" in shown(compare(), False)
+    assert list(compare().differences["metric"]) == ["rmse", "mae", "r"] and "moved most" in invoke("compare").stdout
     Path("artifacts/history/1/run.json").write_text("{")
     assert "Run 1: artifacts/history/1 is damaged" in listing()
 

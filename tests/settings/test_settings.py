@@ -17,7 +17,7 @@ def test_config_yaml_shows_every_setting_at_its_default_unless_it_says_otherwise
     shown = yaml.safe_load("\n".join(lines))
     assert set(shown) == set(Settings.model_fields) and set(shown["model"]) == set(ModelSettings.model_fields)
     settings = parse_settings(shown)
-    assert (settings.lead_method, settings.prompt.answer_turn) == ("recipe", "assistant")
+    assert (settings.primary_method, settings.prompt.answer_turn) == ("recipe", "assistant")
     unmarked = yaml.safe_load("\n".join(line for line in lines if "# NOT THE DEFAULT" not in line))
     assert parse_settings(unmarked).model_dump() == parse_settings({}).model_dump()
 

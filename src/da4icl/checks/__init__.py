@@ -1,1 +1,1 @@
-"""One validation, for `da4icl check` and for the workflow; and the doubts about new transcripts."""
+"""One validation, for `da4icl check` and for the workflow; and the warnings about new transcripts."""

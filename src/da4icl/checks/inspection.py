@@ -39,20 +39,14 @@ class Inspection:
     task: Task  # whose queries are all that get a prediction
 
 
+# The corpora
+
+
 def _by_corpus(rows: Rows) -> Corpora:
     corpora = defaultdict(list)
     for row in rows:
         corpora[row["corpus"]].append(row)
     return dict(corpora)
-
-
-def _check_columns(settings: Settings, rows: Rows, findings: Findings) -> None:
-    """Checks the columns of the target and of the covariates."""
-    by_corpus = defaultdict(list)
-    for row in rows:
-        by_corpus[row["corpus"]].append(measurements(row))
-    check_target(settings, by_corpus, findings)
-    check_covariates(settings, by_corpus, findings)
 
 
 def _note_unlabelled(settings: Settings, corpora: Corpora, findings: Findings) -> None:
@@ -75,10 +69,6 @@ def _check_transcription(corpora: Corpora, findings: Findings) -> None:
         findings.warn(warning, severity=Severity.BIASED, public=warning)
 
 
-def _size(rows: Rows) -> int:
-    return len({row["id"] for row in rows})
-
-
 def _check_people(
     settings: Settings, corpora: Corpora, labelled: Rows, queries: Rows, findings: Findings
 ) -> list[Overlap]:
@@ -86,8 +76,9 @@ def _check_people(
     overlap = find_overlap(labelled, queries)
     overlapping = {(pair.corpus, pair.id) for pair in overlap}
     for name, count in Counter(corpus for corpus, _ in overlapping).items():
+        total = len({row["id"] for row in corpora[name]})
         findings.note(
-            f"{name}: {count} of {_size(corpora[name])} queries overlap the support set, by text or by participant. "
+            f"{name}: {count} of {total} queries overlap the support set, by text or by participant. "
             "The headline figures leave these out."
         )
     for name, rows in corpora.items():
@@ -102,6 +93,9 @@ def _check_people(
     return overlap
 
 
+# The folds, and the size of the support set
+
+
 def draw_folds(settings: Settings, corpus: Sequence[Transcript]) -> FoldNumbers:
     """The outer folds of the support corpus, drawn or from the user's table. There are none without `folds`."""
     if not settings.folds:
@@ -111,73 +105,6 @@ def draw_folds(settings: Settings, corpus: Sequence[Transcript]) -> FoldNumbers:
         repeat: assign_folds(corpus, labels, Splitting(settings.folds, settings.fold_file, repeat))
         for repeat in settings.draws
     }
-
-
-def _fold_tasks(settings: Settings, task: Task, folds: FoldNumbers) -> list[list[Task]]:
-    """For each repeat, the task of each outer fold."""
-    by_repeat = []
-    for fold_of in folds.values():
-        numbers = [fold_of[transcript.id] for transcript in task.support]
-        by_repeat.append([holding_out(task, numbers, fold) for fold in range(settings.folds or 0)])
-    return by_repeat
-
-
-def _check_support(settings: Settings, task: Task, draws: Sequence[Sequence[Task]], findings: Findings) -> None:
-    """Checks that the support set is enough for every method: whole, in each outer fold, and in inner folds."""
-    check_support(task, draws, settings.methods, settings.support, findings)
-    folds = draws[0] if draws else []  # whoever makes them uneven does so in every draw
-    findings.warn(*uneven_folds(settings.support, folds, "folds"))
-    if not folds and any(map(has_inner_folds, settings.methods)):
-        with suppress(StudyError):  # which `check_support` has reported
-            findings.warn(*uneven_folds(settings.support, inner_tasks(task), "inner folds"))
-
-
-def _check_models(settings: Settings, task: Task, prompters: Prompters, findings: Findings) -> None:
-    for model, prompter in prompters.items():
-        of_model = Findings()
-        check_lengths(task, prompter, of_model)
-        for method in settings.methods:
-            for part in method.parts:
-                if isinstance(part, OnModel) and settings.model_of(part) == model:
-                    part.check_model(task, prompter, method.holds_out, of_model)
-        findings.extend(of_model, prefix=f"With {model.name}: " if len(prompters) > 1 else "")
-
-
-def inspect_study(settings: Settings, rows: Rows, prompters: Prompters, findings: Findings) -> Inspection:
-    """Adds to `findings`. `rows` has all corpora."""
-    quantity = settings.quantity
-    support_rows = [row for row in rows if row["corpus"] == settings.support]
-    query_rows = [row for row in rows if row["corpus"] != settings.support]
-    corpora = _by_corpus([*support_rows, *query_rows])
-    support = [as_transcript(row, quantity) for row in support_rows]
-    labelled_rows = [row for row, transcript in zip(support_rows, support, strict=True) if transcript.is_known]
-    queries = [as_transcript(row, quantity, labelled=False) for row in query_rows]
-    task = study_task(settings.labels, quantity, [transcript for transcript in support if transcript.is_known], queries)
-
-    if not findings.errors:
-        _check_columns(settings, rows, findings)
-    # Where reading failed and left no label, all that follows from that would only bury the cause.
-    has_failed = bool(findings.errors) and not labelled_rows
-    if not has_failed:
-        _note_unlabelled(settings, corpora, findings)
-    _check_transcription(corpora, findings)
-    for warning in corpus_warnings(labelled_rows, _by_corpus(query_rows)):
-        findings.warn(warning, severity=Severity.INVALID, public=warning)
-    overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
-    folds: FoldNumbers = {}
-    if not has_failed:
-        try:
-            folds = draw_folds(settings, support)
-        except Unreadable as error:
-            findings.error(*error.messages)
-        _check_support(settings, task, _fold_tasks(settings, task, folds), findings)
-
-    # The queries of this task are all that get a prediction.
-    whole_task = replace(task, queries=[*support, *task.queries]) if settings.folds else task
-    check_files(settings, whole_task, prompters, findings)
-    _check_models(settings, whole_task, prompters, findings)
-    findings.merge()
-    return Inspection(overlap, folds, whole_task)
 
 
 def has_inner_folds(method: Method) -> bool:
@@ -221,28 +148,36 @@ def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[st
             )
 
 
-def _too_few_in_any(whole: Task, draws: Sequence[Sequence[Task]], method: Method, splits: int) -> Iterator[str]:
+def _too_few_in_any(whole: Task, repeats: Sequence[Sequence[Task]], method: Method, splits: int) -> Iterator[str]:
     yield from _too_few(whole, method, splits, "")
-    for seed, folds in enumerate(draws):
+    for seed, folds in enumerate(repeats):
         of_seed = f" of seed {seed}" if seed else ""
         for number, fold in enumerate(folds):
             yield from _too_few(fold, method, splits, f" with fold {number}{of_seed} held out")
 
 
-def check_support(
-    whole: Task, draws: Sequence[Sequence[Task]], methods: Sequence[Method], corpus: str, findings: Findings
-) -> None:
-    """The support set must be large enough for each method. `draws` has the tasks of each draw's folds."""
-    for method in methods:
+def _check_support(settings: Settings, task: Task, folds: FoldNumbers, findings: Findings) -> None:
+    """Checks that the support set is enough for every method: whole, in each outer fold, and in inner folds."""
+    repeats = []
+    for fold_of in folds.values():
+        numbers = [fold_of[transcript.id] for transcript in task.support]
+        repeats.append([holding_out(task, numbers, fold) for fold in range(settings.folds or 0)])
+    for method in settings.methods:
         for part in method.parts:
             splits = int(method.holds_out) + int(part.needs.inner_folds)
-            if problem := next(_too_few_in_any(whole, draws[: method.seeds], part, splits), None):
-                findings.error(f"{corpus}: {problem}")
+            if problem := next(_too_few_in_any(task, repeats[: method.seeds], part, splits), None):
+                findings.error(f"{settings.support}: {problem}")
+    if repeats:  # whoever makes the folds uneven does so in every repeat
+        findings.warn(*uneven_folds(settings.support, repeats[0], "folds"))
+    elif any(map(has_inner_folds, settings.methods)):
+        with suppress(StudyError):  # which is reported above
+            findings.warn(*uneven_folds(settings.support, inner_tasks(task), "inner folds"))
 
 
-def check_files(
-    settings: Settings, task: Task, prompters: Mapping[ModelSettings, Prompter], findings: Findings
-) -> None:
+# The methods and their models
+
+
+def _check_files(settings: Settings, task: Task, prompters: Prompters, findings: Findings) -> None:
     """The methods' own files must suit the task, whose queries are all that get a prediction, with folds too."""
     for method in settings.methods:
         for part in method.parts:
@@ -254,7 +189,7 @@ def check_files(
                 findings.error(str(error))
 
 
-def check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:
+def _check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:
     """Each transcript must fit the model's context. Those that `max_transcript_tokens` cuts get a warning."""
     everyone = task.everyone
     limit = prompter.limit
@@ -265,3 +200,56 @@ def check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:
     for transcript in everyone:
         if problem := prompter.misfit([], transcript):
             findings.error(problem)
+
+
+def _check_models(settings: Settings, task: Task, prompters: Prompters, findings: Findings) -> None:
+    for model, prompter in prompters.items():
+        of_model = Findings()
+        _check_lengths(task, prompter, of_model)
+        for method in settings.methods:
+            for part in method.parts:
+                if isinstance(part, OnModel) and settings.model_of(part) == model:
+                    part.check_model(task, prompter, method.holds_out, of_model)
+        findings.extend(of_model, prefix=f"With {model.name}: " if len(prompters) > 1 else "")
+
+
+# All of it
+
+
+def inspect_study(settings: Settings, rows: Rows, prompters: Prompters, findings: Findings) -> Inspection:
+    """Adds to `findings`. `rows` has all corpora."""
+    quantity = settings.quantity
+    support_rows = [row for row in rows if row["corpus"] == settings.support]
+    query_rows = [row for row in rows if row["corpus"] != settings.support]
+    corpora = _by_corpus([*support_rows, *query_rows])
+    support = [as_transcript(row, quantity) for row in support_rows]
+    labelled_rows = [row for row, transcript in zip(support_rows, support, strict=True) if transcript.is_known]
+    queries = [as_transcript(row, quantity, labelled=False) for row in query_rows]
+    task = study_task(settings.labels, quantity, [transcript for transcript in support if transcript.is_known], queries)
+
+    if not findings.errors:
+        measured = {name: list(map(measurements, of_corpus)) for name, of_corpus in corpora.items()}
+        check_target(settings, measured, findings)
+        check_covariates(settings, measured, findings)
+    # Where reading failed and left no label, all that follows from that would only bury the cause.
+    has_failed = bool(findings.errors) and not labelled_rows
+    if not has_failed:
+        _note_unlabelled(settings, corpora, findings)
+    _check_transcription(corpora, findings)
+    for warning in corpus_warnings(labelled_rows, _by_corpus(query_rows)):
+        findings.warn(warning, severity=Severity.INVALID, public=warning)
+    overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
+    folds: FoldNumbers = {}
+    if not has_failed:
+        try:
+            folds = draw_folds(settings, support)
+        except Unreadable as error:
+            findings.error(*error.messages)
+        _check_support(settings, task, folds, findings)
+
+    # The queries of this task are all that get a prediction.
+    whole_task = replace(task, queries=[*support, *task.queries]) if settings.folds else task
+    _check_files(settings, whole_task, prompters, findings)
+    _check_models(settings, whole_task, prompters, findings)
+    findings.merge()
+    return Inspection(overlap, folds, whole_task)

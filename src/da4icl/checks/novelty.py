@@ -62,7 +62,7 @@ class Marks(NamedTuple):
         return f"about 1 in {round((self.support_people + 1) / self._rank)}"
 
     @property
-    def doubt(self) -> str:
+    def warning(self) -> str:
         """What is said of one marked transcript."""
         return (
             "Its words are unlike the support set's, so it may be of another task or language. Or the speech is just "
@@ -147,8 +147,8 @@ class SupportWords:
     def likeness(self, texts: Sequence[str]) -> Floats:
         """Each new text's mean TF-IDF cosine to its three nearest support transcripts."""
         everyone = np.ones((1, len(self._person)), dtype=bool)
-        blocks = (texts[first : first + MOST_TEXTS] for first in range(0, len(texts), MOST_TEXTS))
-        return np.concatenate([[], *(self._likeness(*_term_frequencies(b, self._columns), everyone) for b in blocks)])
+        batches = (texts[first : first + MOST_TEXTS] for first in range(0, len(texts), MOST_TEXTS))
+        return np.concatenate([[], *(self._likeness(*_term_frequencies(b, self._columns), everyone) for b in batches)])
 
     def own_likeness(self) -> Floats:
         """The same for each support transcript, as if its person were new."""

@@ -138,7 +138,7 @@ def _try_out(task: Task, part: Method, prompter: Prompter | None, findings: Find
     method = part.candidates[-1].model_copy(update={"seeds": 1})
     with TemporaryDirectory(prefix="da4icl-") as scratch:
         if prompter:
-            task = replace(task, frozen=FrozenModel(prompter, _MadeUpEngine(prompter.info, Path(scratch, "memo"))))
+            task = replace(task, frozen=FrozenModel(prompter, _MadeUpEngine(prompter.info, Path(scratch, "cache"))))
         try:
             with method.own_definition.running() if method.own_definition else nullcontext():
                 _take_steps(task, method, Path(scratch, "fitted"))

@@ -50,12 +50,12 @@ def _demos_that_fit(prompter: Prompter, demos: Sequence[Transcript], query: Tran
 def _anchored_passes(model: FrozenModel, demos: Sequence[Transcript], queries: Sequence[Transcript]) -> Iterator[Pass]:
     """A pass for each query. A demo's vector is from its zero-shot pass, which costs a ninth and edits as much."""
     prompter = model.prompter
-    blocks = prompter.info.layers
-    gamma = gamma_by_block(PAPER_GAMMA, blocks)
+    layers = prompter.info.layers
+    gamma = gamma_by_block(PAPER_GAMMA, layers)
     mu = mean_norms(embeddings_of(model, queries))
-    every_block = BlockStates(tuple(range(blocks)))
-    states = model.engine.run([Pass(prompter.build([], demo).tokens, (every_block,)) for demo in demos])
-    changes = [Change("project", gamma, vector.reshape(blocks, -1), mu) for (vector,) in states]
+    every_layer = BlockStates(tuple(range(layers)))
+    states = model.engine.run([Pass(prompter.build([], demo).tokens, (every_layer,)) for demo in demos])
+    changes = [Change("project", gamma, vector.reshape(layers, -1), mu) for (vector,) in states]
     for query in queries:
         prompt = prompter.build(_demos_that_fit(prompter, demos, query), query)
         edits = tuple(map(Edit, prompt.anchors, changes))
@@ -97,8 +97,8 @@ def try_model(loaded: Any, prompter: Prompter, support: Sequence[Transcript], lo
     while len(demos) > 1 and max(prompter.size(demos, query) for query in queries) > longest:
         demos.pop()
 
-    with TemporaryDirectory() as memo:
-        model = FrozenModel(prompter, Engine(lambda: loaded, "", Path(memo)), coarse)
+    with TemporaryDirectory() as cache:
+        model = FrozenModel(prompter, Engine(lambda: loaded, "", Path(cache)), coarse)
         anchored = list(_anchored_passes(model, demos, queries))
         zero_shot = [_zero_shot_pass(model, query) for query in queries]
         unedited = [Pass(run.tokens, run.reads) for run in anchored]

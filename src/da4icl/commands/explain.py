@@ -31,6 +31,12 @@ from da4icl.study.study import Fold
 from da4icl.target import Target
 from da4icl.user_code import file_of, is_reference
 
+# Up to an end mark. A decimal point is none, nor are the three dots that stand for a pause.
+SENTENCE = re.compile(r"\S.*?(?:(?<=[^\s.])(?!\.\.)[.!?]+[\"”»)]*(?=\s|$)| [.!?](?=\s|$)|[。！？]+|$)\s*", re.DOTALL)
+
+
+# The score and the answer
+
 
 def _find(queries: Collection[Query], id_: str, corpus: str | None) -> Query:
     """The one query of this id, in this corpus if one is named."""
@@ -82,8 +88,15 @@ def _answers(target: Target, truth: str | float | None, answered: Answered) -> E
     return answers | {"scores": scores} if scores else answers
 
 
-# Up to an end mark. A decimal point is none, nor are the three dots that stand for a pause.
-SENTENCE = re.compile(r"\S.*?(?:(?<=[^\s.])(?!\.\.)[.!?]+[\"”»)]*(?=\s|$)| [.!?](?=\s|$)|[。！？]+|$)\s*", re.DOTALL)
+def _part_margins(scored: ScoredMethod, fold: Fold | None, query: Query, seed: int) -> Iterator[Explanation]:
+    """The margin of each part of a blend, before it is standardised."""
+    for part, inputs in scored.parts:
+        for score in inputs.scores(part, "scores.parquet", seed={seed, ANY_SEED})[fold]:
+            if score.query == query:
+                yield {"method": part.name, "margin": score.margin}
+
+
+# The prompt
 
 
 class _Part(NamedTuple):
@@ -146,6 +159,9 @@ def _prompt(method: InContext, task: Task, prepared: Prepared, score: Score) -> 
         for demo, anchor, source in zip(question.demos, question.anchors, sources, strict=True)
     ]
     return explained
+
+
+# The influence of each sentence and demo
 
 
 class _Omissions(NamedTuple):
@@ -227,11 +243,7 @@ def _influence(parts: Sequence[_Part], combination: Combination, predicted: str 
     }
 
 
-def _part_margins(scored: ScoredMethod, fold: Fold | None, query: Query, seed: int) -> Iterator[Explanation]:
-    for part, inputs in scored.parts:
-        for score in inputs.scores(part, "scores.parquet", seed={seed, ANY_SEED})[fold]:
-            if score.query == query:
-                yield {"method": part.name, "margin": score.margin}
+# The command
 
 
 def explain(

@@ -1,74 +1,34 @@
-"""What `explain` prints for a person to read: the query's score, covariates and measures beside other people's."""
+"""For `explain`: a query's score, covariates and measures beside other people's, and the whole explanation as text."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import singledispatch
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from da4icl.config.study import Settings
 from da4icl.corpus.overlap import person
-from da4icl.corpus.rows import Measurements, measurements
+from da4icl.corpus.rows import measurements
 from da4icl.measures.word_lists import measures_of
 from da4icl.methods.task import Score, as_transcript
 from da4icl.report.table import Table, as_text
 from da4icl.report.wording import BLANK, capitalised, column_title
 from da4icl.study.results_folder import read_table
 from da4icl.study.run_state import RESULTS
-from da4icl.target import Classes, Quantity, Target
+from da4icl.target import Target
 
 BANDS = 3  # of a number, which stand in for classes
+ANCHOR_MARK = "⚓"
+MOST_INFLUENCES = 5
+SENTENCE_LETTERS = 200
 
 Query = tuple[str, str]  # a corpus and an id
 Row = Mapping[str, Any]  # of transcripts.parquet
-Kind = Literal["score", "covariate", "measure"]
+Explanation = dict[str, Any]  # what --json prints, or a part of it; its keys depend on the method and the target
 
 
-class Range(TypedDict, total=False):
-    """A group's values. For a category, it has how many are like the person in place of the three figures."""
-
-    n: int
-    low: float
-    median: float
-    high: float
-    same: int
-
-
-class Figure(TypedDict):
-    """One thing that is known of the person, beside each group's range."""
-
-    kind: Kind
-    name: str
-    title: str
-    decimals: int
-    value: float | str
-    ranges: dict[str, Range]  # by group, of those that have any value
-
-
-class Visit(TypedDict):
-    """Another transcript of the same speaker. One that was only learned from has no prediction."""
-
-    corpus: str
-    id: str
-    visit: str | None
-    label: str | float | None
-    predicted: str | float | None
-    scores: dict[str, float]
-    covariates: Measurements
-
-
-class Person(TypedDict):
-    """What `explain` adds to a score."""
-
-    participant: str
-    visit: str | None
-    compared_with: str  # the corpus of the other people
-    groups: dict[str, int]  # by class, or by band of a number, its transcripts
-    figures: list[Figure]
-    has_measures: bool  # a run by an earlier release has none
-    other_visits: list[Visit]
+# The speaker beside the others
 
 
 class Answered(NamedTuple):
@@ -78,17 +38,20 @@ class Answered(NamedTuple):
     predicted: str | float
 
 
+Answers = Mapping[Query, Answered]  # of one method, for one seed
+
+
 class _Column(NamedTuple):
     """One thing that may be known of each transcript."""
 
-    kind: Kind
+    kind: str  # score, covariate or measure
     name: str
     title: str
     decimals: int
     values: Mapping[Query, float | str]
 
 
-def covariate_title(name: str) -> str:
+def _covariate_title(name: str) -> str:
     """A covariate's name at the head of a row or a column."""
     return capitalised(column_title(name))
 
@@ -97,19 +60,10 @@ def _key(row: Row) -> Query:
     return row["corpus"], row["id"]
 
 
-@singledispatch
 def _groups(target: Target, truths: Mapping[Query, Any]) -> dict[str, list[Query]]:
     """The transcripts of each class, or of each band of a number."""
-    raise NotImplementedError
-
-
-@_groups.register
-def _classes(target: Classes, truths: Mapping[Query, Any]) -> dict[str, list[Query]]:
-    return {label: [query for query in truths if truths[query] == label] for label in target.labels}
-
-
-@_groups.register
-def _bands(target: Quantity, truths: Mapping[Query, Any]) -> dict[str, list[Query]]:
+    if target.labels:
+        return {label: [query for query in truths if truths[query] == label] for label in target.labels}
     values = pd.Series(list(truths.values()), dtype=float)
     queries = list(truths)
     band_of = (values.rank(method="min") - 1) * BANDS // len(values)  # so that equal values share a band
@@ -120,27 +74,18 @@ def _bands(target: Quantity, truths: Mapping[Query, Any]) -> dict[str, list[Quer
     return groups
 
 
-@singledispatch
-def _scores(target: Target, score: Score) -> dict[str, float]:
-    """A query's score by its title, on a scale that all queries share."""
-    raise NotImplementedError
-
-
-@_scores.register
-def _leads(target: Classes, score: Score) -> dict[str, float]:
-    if len(target.compact(score)) != target.width:  # imported answers may come without scores
+def _scores(target: Target, answered: Answered | None) -> dict[str, float]:
+    """A query's scores by their titles, on a scale that all queries share."""
+    if answered is None:
         return {}
-    threshold = 0 if math.isnan(score.threshold) else score.threshold
-    return {f"Score for {label}": target.lead(score, label) - threshold for label in target.labels[: target.width]}
-
-
-@_scores.register
-def _estimate(target: Quantity, score: Score) -> dict[str, float]:
-    return {f"Estimated {column_title(target.column)}": score.margin}
-
-
-def _known_scores(target: Target, scored: Answered | None) -> dict[str, float]:
-    scores = _scores(target, scored.score) if scored else {}
+    score = answered.score
+    if not target.labels:
+        scores = {f"Estimated {column_title(target.column)}": score.margin}
+    elif len(target.compact(score)) == target.width:
+        threshold = 0 if math.isnan(score.threshold) else score.threshold
+        scores = {f"Score for {name}": target.lead(score, name) - threshold for name in target.labels[: target.width]}
+    else:  # imported answers may come without scores
+        scores = {}
     return {title: value for title, value in scores.items() if math.isfinite(value)}
 
 
@@ -155,30 +100,31 @@ def _measure_columns(settings: Settings) -> Iterator[_Column]:
             yield _Column("measure", name, measure.title, measure.decimals, table[name].dropna().to_dict())
 
 
-def _columns(query: Query, rows: Sequence[Row], scored: Mapping[Query, Answered], settings: Settings) -> list[_Column]:
+def _columns(query: Query, rows: Sequence[Row], answered: Answers, settings: Settings) -> list[_Column]:
     """The scores and the covariates that the query has."""
-    scores = {other: _known_scores(settings.prediction_target, scored[other]) for other in scored}
+    scores = {other: _scores(settings.prediction_target, answered[other]) for other in answered}
     covariates = {_key(row): measurements(row) for row in rows}
     columns = [_Column("score", title, title, 2, _by_name(scores, title)) for title in scores[query]]
     for name in covariates[query]:
         if name != settings.quantity:
             values = _by_name(covariates, name)
             is_whole = all(isinstance(value, str) or float(value).is_integer() for value in values.values())
-            columns.append(_Column("covariate", name, covariate_title(name), 0 if is_whole else 2, values))
+            columns.append(_Column("covariate", name, _covariate_title(name), 0 if is_whole else 2, values))
     return columns
 
 
-def _range(value: float | str, others: Sequence[float | str]) -> Range:
-    """Another corpus may hold words where this one holds numbers, and those cannot be compared."""
+def _range(value: float | str, others: Sequence[float | str]) -> Explanation:
+    """A group's lowest, median and highest value; or for a category, how many have the same one as the person."""
     if isinstance(value, str):
         return {"n": len(others), "same": sum(other == value for other in others)}
-    numbers = [other for other in others if not isinstance(other, str)]
+    numbers = [other for other in others if not isinstance(other, str)]  # another corpus may hold words here
     if not numbers:
         return {"n": 0}
     return {"n": len(numbers), "low": min(numbers), "median": float(np.median(numbers)), "high": max(numbers)}
 
 
-def _figure(column: _Column, query: Query, groups: Mapping[str, Sequence[Query]]) -> Figure:
+def _figure(column: _Column, query: Query, groups: Mapping[str, Sequence[Query]]) -> Explanation:
+    """One thing that is known of the person, beside the range of each group that has it."""
     value = column.values[query]
     ranges = {
         name: _range(value, [column.values[other] for other in others if other in column.values])
@@ -210,27 +156,28 @@ def _others(corpus: str, strangers: Sequence[Row], settings: Settings) -> tuple[
     return name, groups
 
 
-def _visit(row: Row, scored: Answered | None, settings: Settings) -> Visit:
+def _visit(row: Row, answered: Answered | None, settings: Settings) -> Explanation:
+    """Another transcript of the same speaker. One that was only learned from has no prediction."""
     return {
         "corpus": row["corpus"],
         "id": row["id"],
         "visit": row["visit"],
         "label": truth_of(row, settings),
-        "predicted": scored.predicted if scored else None,
-        "scores": _known_scores(settings.prediction_target, scored),
+        "predicted": answered.predicted if answered else None,
+        "scores": _scores(settings.prediction_target, answered),
         "covariates": measurements(row),
     }
 
 
-def describe_person(row: Row, rows: Sequence[Row], scored: Mapping[Query, Answered], settings: Settings) -> Person:
-    """The speaker of one of the `rows`, which are all corpora's. `scored` is by one method, for one seed."""
+def describe_person(row: Row, rows: Sequence[Row], answered: Answers, settings: Settings) -> Explanation:
+    """The speaker of one of the `rows`, which are all corpora's."""
     query = _key(row)
     speaker = person(row)
     visits = [other for other in rows if person(other) == speaker and other is not row]
     strangers = [other for other in rows if person(other) != speaker]
     compared_with, groups = _others(row["corpus"], strangers, settings)
-    has_measures = (RESULTS / "measures.csv").exists()
-    columns = [*_columns(query, rows, scored, settings), *(_measure_columns(settings) if has_measures else ())]
+    has_measures = (RESULTS / "measures.csv").exists()  # a run by an earlier release has none
+    columns = [*_columns(query, rows, answered, settings), *(_measure_columns(settings) if has_measures else ())]
     return {
         "participant": row["participant"],
         "visit": row["visit"],
@@ -238,15 +185,11 @@ def describe_person(row: Row, rows: Sequence[Row], scored: Mapping[Query, Answer
         "groups": {name: len(queries) for name, queries in groups.items()},
         "figures": [_figure(column, query, groups) for column in columns if query in column.values],
         "has_measures": has_measures,
-        "other_visits": [_visit(other, scored.get(_key(other)), settings) for other in visits],
+        "other_visits": [_visit(other, answered.get(_key(other)), settings) for other in visits],
     }
 
 
-Explanation = dict[str, Any]  # what --json prints; its keys depend on the method and the target
-
-ANCHOR_MARK = "⚓"
-MOST_INFLUENCES = 5
-SENTENCE_LETTERS = 200
+# The explanation as text
 
 
 def _how_it_was_scored(explained: Explanation) -> Iterator[str]:
@@ -256,7 +199,7 @@ def _how_it_was_scored(explained: Explanation) -> Iterator[str]:
             yield f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{sub_demos}".rstrip()
         yield f"\nThe prompt, with {ANCHOR_MARK} after each anchor:\n\n{explained['prompt']}\n"
         if "block_scores" in explained:
-            yield f"The score is the mean of {len(explained['block_scores'])} blocks' regressions. --json lists all."
+            yield f"The score is the mean of {len(explained['block_scores'])} layers' regressions. --json lists all."
     elif "parts" in explained:
         for part in explained["parts"]:
             if "target" in explained:
@@ -287,22 +230,22 @@ def _outcome(explained: Explanation) -> Iterator[str]:
         yield f"Label mass {explained['label_mass']:.3f}"
 
 
-def _shown(value: float | str | None, decimals: int | None = None) -> str:
+def _cell(value: float | str | None, decimals: int | None = None) -> str:
     if value is None or isinstance(value, str):
         return value or BLANK
     return f"{round(value, 2):zg}" if decimals is None else f"{value:z.{decimals}f}"
 
 
-def _range_cell(of_group: Range | None, decimals: int) -> str:
+def _range_cell(of_group: Explanation | None, decimals: int) -> str:
     if not of_group:
         return BLANK
     if "same" in of_group:
         return f"{of_group['same']} of {of_group['n']} too"
-    low, high = _shown(of_group["low"], decimals), _shown(of_group["high"], decimals)
-    return f"{_shown(round(of_group['median'], max(decimals, 1)), decimals or None)} ({low} to {high})"
+    low, high = _cell(of_group["low"], decimals), _cell(of_group["high"], decimals)
+    return f"{_cell(round(of_group['median'], max(decimals, 1)), decimals or None)} ({low} to {high})"
 
 
-def _within(figure: Figure) -> str:
+def _within(figure: Explanation) -> str:
     """The groups in whose range the value lies. It is empty where that is all of them, which tells nothing."""
     value, ranges = figure["value"], figure["ranges"]
     if isinstance(value, str):
@@ -311,45 +254,38 @@ def _within(figure: Figure) -> str:
     return "" if len(names) == len(ranges) else ", ".join(names) or "none"
 
 
-def _beside_the_others(person: Person, has_classes: bool) -> str:
-    groups = person["groups"]
+def _beside_the_others(speaker: Explanation, has_classes: bool) -> str:
+    groups = speaker["groups"]
     header = ["", "This one", *(f"{name} (n = {count})" for name, count in groups.items()), "Only in range of"]
-    title = f"\nBeside the other people of {person['compared_with']}: their median (lowest to highest)"
+    title = f"\nBeside the other people of {speaker['compared_with']}: their median (lowest to highest)"
     table = Table("", title, header)
-    for figure in person["figures"]:
+    for figure in speaker["figures"]:
         ranges = (_range_cell(figure["ranges"].get(name), figure["decimals"]) for name in groups)
-        table.add(figure["title"], _shown(figure["value"], figure["decimals"]), *ranges, _within(figure))
-    if has_classes and any(figure["kind"] == "score" for figure in person["figures"]):
-        table.notes.append("A score is the class's lead over the best other one, less any threshold: above 0 it wins.")
-    if person["has_measures"]:
+        table.add(figure["title"], _cell(figure["value"], figure["decimals"]), *ranges, _within(figure))
+    if has_classes and any(figure["kind"] == "score" for figure in speaker["figures"]):
+        table.notes.append("A score is the class's margin over the best other, less any threshold: above 0 it wins.")
+    if speaker["has_measures"]:
         table.notes.append("Repeats, fillers, pauses and word lists are counted per 100 words.")
     else:
         table.notes.append("This run has no measures of speech. `da4icl run` adds them, and repeats no model work.")
     return as_text(table.trimmed()).rstrip()
 
 
-def _other_visits(participant: str, visits: Sequence[Visit]) -> str:
+def _other_visits(participant: str, visits: Sequence[Explanation]) -> str:
     scores = list(dict.fromkeys(title for visit in visits for title in visit["scores"]))
     covariates = [name for name in ("age", "mmse") if any(name in visit["covariates"] for visit in visits)]
-    header = ["Transcript", "Visit", "True", "Predicted", *scores, *map(covariate_title, covariates)]
+    header = ["Transcript", "Visit", "True", "Predicted", *scores, *map(_covariate_title, covariates)]
     table = Table("", f"\nOther visits of {participant}", header)
     for visit in visits:
         table.add(
             f"{visit['corpus']}/{visit['id']}",
-            _shown(visit["visit"]),
-            _shown(visit["label"]),
-            "not scored" if visit["predicted"] is None else _shown(visit["predicted"]),
-            *(_shown(visit["scores"].get(title), 2) for title in scores),
-            *(_shown(visit["covariates"].get(name)) for name in covariates),
+            _cell(visit["visit"]),
+            _cell(visit["label"]),
+            "not scored" if visit["predicted"] is None else _cell(visit["predicted"]),
+            *(_cell(visit["scores"].get(title), 2) for title in scores),
+            *(_cell(visit["covariates"].get(name)) for name in covariates),
         )
     return as_text(table.trimmed()).rstrip()
-
-
-def _person(explained: Explanation) -> Iterator[str]:
-    person: Person = explained["person"]
-    yield _beside_the_others(person, has_classes="target" not in explained)
-    if person["other_visits"]:
-        yield _other_visits(person["participant"], person["other_visits"])
 
 
 def _strongest(kind: str, influences: Sequence[tuple[str, float]]) -> Iterator[str]:
@@ -363,20 +299,20 @@ def _strongest(kind: str, influences: Sequence[tuple[str, float]]) -> Iterator[s
         yield f"  None of the other {len(rest)} changes it by more than {abs(rest[0][1]):.4f}. --json lists all."
 
 
+def _shortened(sentence: str) -> str:
+    return f"{sentence[:SENTENCE_LETTERS]}..." if len(sentence) > SENTENCE_LETTERS else sentence
+
+
 def _influences(explained: Explanation) -> Iterator[str]:
     if "target" in explained:
         yield "\nHow the estimate changes when one thing is left out."
     else:
-        lead = f"the lead of {explained['influence_on']}"
-        yield f"\nHow {lead} changes when one thing is left out. Below 0, it spoke for that answer."
+        margin = f"the margin of {explained['influence_on']}"
+        yield f"\nHow {margin} changes when one thing is left out. Below 0, it spoke for that answer."
     sentences = [(_shortened(entry["sentence"]), entry["influence"]) for entry in explained["sentence_influence"]]
     demos = [(f"demo {demo['id']} ({demo['label']})", demo["influence"]) for demo in explained["demo_influence"]]
     yield from _strongest("sentences", sentences)
     yield from _strongest("demos", demos)
-
-
-def _shortened(sentence: str) -> str:
-    return f"{sentence[:SENTENCE_LETTERS]}..." if len(sentence) > SENTENCE_LETTERS else sentence
 
 
 def explanation_lines(explained: Explanation) -> Iterator[str]:
@@ -388,6 +324,9 @@ def explanation_lines(explained: Explanation) -> Iterator[str]:
     yield explained["note"] or ""
     yield from _how_it_was_scored(explained)
     yield from _outcome(explained)
-    yield from _person(explained)
+    speaker = explained["person"]
+    yield _beside_the_others(speaker, has_classes="target" not in explained)
+    if speaker["other_visits"]:
+        yield _other_visits(speaker["participant"], speaker["other_visits"])
     if "influence_on" in explained:
         yield from _influences(explained)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -16,11 +17,12 @@ from safetensors.numpy import load_file, save
 
 from da4icl import __version__
 from da4icl.checks import novelty
-from da4icl.checks.novelty import CommonWords, SupportWords, why_no_answers
+from da4icl.checks.novelty import CommonWords, SupportWords
 from da4icl.config.study import Settings
+from da4icl.corpus.overlap import Rows
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError, some
-from da4icl.files import keep_private, private_folder, sealed, write_json
+from da4icl.files import in_study, keep_private, private_folder, sealed, write_json
 from da4icl.fitting.fitted import Fitted, under
 from da4icl.hashing import checksum
 from da4icl.measures.effects import FEWEST_SPEAKERS
@@ -32,8 +34,9 @@ from da4icl.methods.trained import Trained
 from da4icl.report.pages import model_card
 from da4icl.report.wording import listed
 from da4icl.settings import Reading
-from da4icl.study import results_folder
 from da4icl.study.finished import FinishedStudy, Run
+from da4icl.study.inputs import ScoredMethod
+from da4icl.study.run_state import RESULTS
 
 FORMAT = 3
 MANIFEST = "export.json"
@@ -42,10 +45,9 @@ CARD = "README.md"
 COMMON_WORDS = "common_words"  # among the arrays, unless the support set has too few people
 
 
-class Export(BaseModel):
-    """What an export's manifest has besides the settings of its `Fitted` method."""
+class StudyFacts(BaseModel):
+    """What `predict` must know of the study that a method was fitted in. An export's manifest has these keys."""
 
-    da4icl: str  # the version that wrote it
     reading: Reading
     recogniser: LockedModel | None
     usual_words: tuple[float, float]  # the lengths between which most support transcripts lie
@@ -54,8 +56,33 @@ class Export(BaseModel):
     is_synthetic: bool  # the support set was the bundled example
     why_no_answers: str | None = None  # how it failed in its own study; formats 1 and 2 do not say
 
+    @classmethod
+    def of(cls, study: FinishedStudy, method: Method, support: Rows) -> Self:
+        reading, recogniser = study.reading()
+        run = Run(in_study(RESULTS), "the last run")
+        target = study.settings.prediction_target
+        return cls(
+            reading=reading,
+            recogniser=recogniser,
+            usual_words=novelty.usual_words(row["text"] for row in support),
+            splits_characters=True,
+            is_typed=novelty.is_typed(support),
+            is_synthetic=bool(study.run.get("note")),
+            why_no_answers=novelty.why_no_answers(method.name, target, run.table("metrics"), run.table("predictions")),
+        )
 
-def _write(folder: Path, export: Export, fitted: Fitted, words: CommonWords | None, card: str) -> None:
+
+def support_rows(scored: ScoredMethod) -> Rows:
+    """The transcripts that a method learned from, as rows of transcripts.parquet."""
+    inputs = scored.inputs[0]
+    known = inputs.split().by_id
+    return [row for row in inputs.rows if row["corpus"] == inputs.settings.support and row["id"] in known]
+
+
+# The format
+
+
+def _write(folder: Path, facts: StudyFacts, fitted: Fitted, words: CommonWords | None, card: str) -> None:
     """Writes the arrays, the model card and the manifest."""
     settings, arrays = fitted.save()
     if words:
@@ -63,11 +90,11 @@ def _write(folder: Path, export: Export, fitted: Fitted, words: CommonWords | No
     contiguous = {name: np.array(array, order="C") for name, array in arrays.items()}
     (folder / WEIGHTS).write_bytes(save(contiguous))  # `save_file` would shut the user's group out
     (folder / CARD).write_text(card, encoding="utf-8")
-    head = {"format_version": FORMAT, "weights_sha256": checksum(folder / WEIGHTS)}
-    write_json(folder / MANIFEST, sealed(head | settings | export.model_dump(mode="json")))
+    head = {"format_version": FORMAT, "da4icl": __version__, "weights_sha256": checksum(folder / WEIGHTS)}
+    write_json(folder / MANIFEST, sealed(head | settings | facts.model_dump(mode="json")))
 
 
-def read_export(folder: Path) -> tuple[Export, Fitted, CommonWords | None]:
+def read_export(folder: Path) -> tuple[StudyFacts, Fitted, CommonWords | None]:
     """An export in any format up to today's, once it is seen to be whole."""
     again = "Copy the folder again, or export it again."
     if not (folder / MANIFEST).is_file():
@@ -76,7 +103,7 @@ def read_export(folder: Path) -> tuple[Export, Fitted, CommonWords | None]:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format_version"] > FORMAT:
             raise StudyError(f"{folder} was written by a newer da4icl. Upgrade da4icl.")
-        export = Export.model_validate(manifest)
+        facts = StudyFacts.model_validate(manifest)
         method = method_from(manifest["method"])
         if manifest != sealed(manifest) or not all(isinstance(part, Portable) for part in method.parts):
             raise ValueError
@@ -87,7 +114,10 @@ def read_export(folder: Path) -> tuple[Export, Fitted, CommonWords | None]:
     except (ValueError, KeyError, TypeError, RecursionError):
         raise StudyError(f"{folder / MANIFEST} is damaged, or was edited. {again}") from None
     words = under(arrays, COMMON_WORDS)
-    return export, fitted, CommonWords(**words) if words else None
+    return facts, fitted, CommonWords(**words) if words else None
+
+
+# What can be exported
 
 
 def _why_not_portable(part: Method) -> str | None:
@@ -134,16 +164,20 @@ def _check(method: Method, settings: Settings, folder: Path) -> None:
         raise StudyError(f"{folder} exists, and nothing was changed. Choose a new or empty folder.")
 
 
+# The command
+
+
 def _with_absolute_path(model: LockedModel | None) -> LockedModel | None:
     if model and model.is_folder:
         return replace(model, name=str(Path(model.name).expanduser().absolute()))
     return model
 
 
-def _without_study_files(reading: Reading) -> Reading:
-    """The reading settings without those that are about the study's own files and ids."""
-    audio = reading.audio.model_copy(update={"segments": None}) if reading.audio else None
-    return reading.model_copy(update={"speaker_file": None, "one_speaker": False, "audio": audio})
+def _away_from_the_study(facts: StudyFacts) -> StudyFacts:
+    """The facts without the reading settings that are about the study's own files and ids."""
+    audio = facts.reading.audio.model_copy(update={"segments": None}) if facts.reading.audio else None
+    reading = facts.reading.model_copy(update={"speaker_file": None, "one_speaker": False, "audio": audio})
+    return facts.model_copy(update={"reading": reading, "recogniser": _with_absolute_path(facts.recogniser)})
 
 
 @contextmanager
@@ -168,31 +202,16 @@ def export(folder: Path, name: str | None = None) -> list[str]:
     scored = study.scored(method)
     fitted = scored.fitted()
     setups = [part.setup.model_copy(update={"model": _with_absolute_path(part.setup.model)}) for part in fitted.parts]
-    task = fitted.parts[0].task
-    support = [
-        row for row in scored.inputs[0].rows if row["corpus"] == study.settings.support and row["id"] in task.by_id
-    ]
-    note = study.run.get("note")
-    reading, recogniser = study.reading()
-    shown = Run(results_folder.RESULTS, "the last run")
-    metrics = shown.table("metrics")
-    manifest = Export(
-        da4icl=__version__,
-        reading=_without_study_files(reading),
-        recogniser=_with_absolute_path(recogniser),
-        usual_words=novelty.usual_words(transcript.text for transcript in task.support),
-        splits_characters=True,
-        is_typed=novelty.is_typed(support),
-        is_synthetic=bool(note),
-        why_no_answers=why_no_answers(method.name, task.target, metrics, shown.table("predictions")),
-    )
+    support = support_rows(scored)
+    facts = _away_from_the_study(StudyFacts.of(study, method, support))
+    metrics = Run(RESULTS, "the last run").table("metrics")
     models = [setup.model for setup in setups if setup.model]
-    card = model_card(method, study.settings, support, metrics, models, note)
+    card = model_card(method, study.settings, support, metrics, models, study.run.get("note"))
     with _new_folder(folder) as new:
-        _write(new, manifest, fitted.with_setups(setups), CommonWords.of(SupportWords(support)), card)
+        _write(new, facts, fitted.with_setups(setups), CommonWords.of(SupportWords(support)), card)
     return [
         f"Wrote {method.name} to {folder}. Use it with `da4icl predict PATH --from {folder}`.",
         f"Before you share it, read in {folder / CARD} what can still be learned from it.",
-        *([f"{manifest.why_no_answers} So it gives margins, and no answers."] if manifest.why_no_answers else []),
+        *([f"{facts.why_no_answers} So it gives margins, and no answers."] if facts.why_no_answers else []),
         *(f"It needs the model in {model.name}, which is not copied." for model in models if model.is_folder),
     ]

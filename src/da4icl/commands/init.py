@@ -37,6 +37,34 @@ MCI = Label(name="MCI", text="Mild Cognitive Impairment")
 KNOWN = {AD: r"ads|alzheimer.*|demented", MCI: r"mcis", HC: r"controls|healthy.*|hcs|nc|normal"}
 POSITIVE = ("1", "yes", "true", "positive", "pos")  # such a class comes first, where there are two
 
+IGNORE = """# These hold transcripts, or what is made from them.
+/artifacts/
+/results/
+/transcribed/
+/.results-*/
+/logs/
+/.snakemake/
+/data/
+"""
+SNAKEFILE = '''# Runs this study with `snakemake --cores 1 --resources gpu=1`. A target goes before those options.
+import da4icl
+
+
+include: da4icl.SNAKEFILE
+
+
+rule study:
+    """The study's results. Add the outputs of your own rules here."""
+    default_target: True
+    input:
+        rules.all.input,
+'''
+
+Kind = Literal["study", "example", "paper", "cohort"]
+
+
+# Guessing a cohort's settings
+
 
 @dataclass
 class CohortGuess:
@@ -201,7 +229,7 @@ def _guess_tables(cohort: Path, files: Sequence[Path], label_file: Path | None) 
     )
 
 
-def guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
+def _guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
     """Reads a table or a folder with the settings that it seems to need, and says what it found."""
     files = files_under(cohort) if cohort.is_dir() else []
     guess = _guess_tables(cohort, files, label_file)
@@ -224,30 +252,7 @@ def guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
     return guess
 
 
-IGNORE = """# These hold transcripts, or what is made from them.
-/artifacts/
-/results/
-/transcribed/
-/.results-*/
-/logs/
-/.snakemake/
-/data/
-"""
-SNAKEFILE = '''# Runs this study with `snakemake --cores 1 --resources gpu=1`. A target goes before those options.
-import da4icl
-
-
-include: da4icl.SNAKEFILE
-
-
-rule study:
-    """The study's results. Add the outputs of your own rules here."""
-    default_target: True
-    input:
-        rules.all.input,
-'''
-
-Kind = Literal["study", "example", "paper", "cohort"]
+# Writing the config
 
 
 def _yaml(value: object) -> str:
@@ -333,7 +338,7 @@ def _cohort_config(template: str, folder: Path, cohort: Path, label_file: Path |
         raise StudyError(f"{label_file}: no such file. Give --label-file a table with a row for each transcript.")
     if folder.is_relative_to(cohort):
         raise StudyError(f"{folder} lies in the cohort, so its files would be read as transcripts. Put it elsewhere.")
-    guess = guess_cohort(cohort, label_file)
+    guess = _guess_cohort(cohort, label_file)
     corpus = f"path: {_path_in_config(cohort, folder)}"
     if guess.label_file:
         corpus += f"\n    label_file: {_path_in_config(guess.label_file, folder)}"

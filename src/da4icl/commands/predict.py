@@ -5,34 +5,227 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from da4icl.commands.predict_from import Cautions, FromExport, FromStudy, PathLike, Scorer
+from da4icl.checks import novelty
+from da4icl.checks.novelty import CommonWords, SupportWords
+from da4icl.commands.export import StudyFacts, read_export, support_rows
+from da4icl.corpus.overlap import Rows, person
 from da4icl.corpus.record import RECORDING, Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.corpus.standalone import read_new
 from da4icl.corpus.table import read_speakers
+from da4icl.corpus.words import count_words, filler_warnings
+from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError, some
 from da4icl.files import opened
 from da4icl.findings import Findings, stop_on
-from da4icl.fitting.models import ONE_AT_A_TIME
+from da4icl.fitting.fitted import Fitted, FittedPart, Refuse
+from da4icl.fitting.models import ONE_AT_A_TIME, Models, Setup
+from da4icl.methods.baselines import shared_covariates
+from da4icl.methods.imported import Imported
+from da4icl.methods.measures import Measures
 from da4icl.methods.registry import caveats_of
-from da4icl.methods.task import Score
+from da4icl.methods.task import Score, as_transcript
 from da4icl.report.wording import SYNTHETIC
-from da4icl.settings.study import Reading
+from da4icl.retrieval import Transcript
+from da4icl.settings import ModelSettings, Reading
 from da4icl.settings.types import ANY_LANGUAGE, AudioSettings
+from da4icl.study.finished import FinishedStudy
 from da4icl.target import Target
 from da4icl.transcription.transcribing import transcribe_records
+from da4icl.user_code import UserFile, holding
 
 log = logging.getLogger(__name__)
 
-
+RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
+FOREIGN_WORDS = 20  # fewer may be unlike the support set's by chance
+FLAT = "{} did no better than chance on held-out support transcripts."
+FOREIGN = "It shares so few words with the support set that it must be of another task or language."
+NOT_CHECKED = "It was not checked whether the transcripts are of the task that the method learned from, since {}."
 TYPED = (
     "It was transcribed by a recogniser, and the support set came as text. If people typed that, the two may differ."
 )
+
+PathLike = str | os.PathLike[str]
+
+
+# Warnings about new transcripts
+
+
+@dataclass
+class Cautions:
+    """What there is to say about the new transcripts. The sentences go by id."""
+
+    warnings: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    no_answer: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # why one is withheld
+    remarks: list[str] = field(default_factory=list)  # on the batch as a whole
+
+    def withhold_all(self, rows: Rows, reason: str) -> None:
+        for row in rows:
+            self.no_answer[row["id"]].append(reason)
+
+
+def _check_lengths(facts: StudyFacts, rows: Rows, cautions: Cautions) -> None:
+    for row in rows:
+        if odd := novelty.odd_length(row["text"], *facts.usual_words, facts.splits_characters):
+            sentence, is_too_short = odd
+            (cautions.no_answer if is_too_short else cautions.warnings)[row["id"]].append(sentence)
+
+
+def _check_task(usual: SupportWords | CommonWords, rows: Rows, cautions: Cautions) -> None:
+    """One unusual transcript may just be unusual speech. If most are, the whole batch is of another task."""
+    marks = usual.marks([row["text"] for row in rows])
+    if marks.are_of_another_task(people=len({person(row) for row in rows})):
+        cautions.withhold_all(rows, f"In this batch, {marks.finding}")
+        return
+    for row, is_marked, is_foreign in zip(rows, marks.is_marked, marks.is_foreign, strict=True):
+        if is_foreign and count_words(row["text"]) >= FOREIGN_WORDS:
+            cautions.no_answer[row["id"]].append(FOREIGN)
+        elif is_marked:
+            cautions.warnings[row["id"]].append(marks.warning)
+
+
+# What scores them: a study's last run, or an export
+
+
+class Scorer:
+    """A fitted method, with all that it takes to read new transcripts as its support set was read."""
+
+    fitted: Fitted
+    facts: StudyFacts
+    models: Models
+    settings_come_from: str  # a sentence for someone whose files cannot be read
+    home = Path()  # where its relative paths start
+    where = ModelSettings()  # the device and threads
+    new_corpus = "new"  # the name that the new transcripts go by
+
+    @property
+    def target(self) -> Target:
+        return self.fitted.parts[0].task.target
+
+    def score(self, rows: Rows, refuse: Refuse, cautions: Cautions) -> list[Score]:
+        """Scores the new transcripts, and adds to `cautions`. It is called with `home` opened as the study's folder."""
+        fitted = self.fitted
+        queries = [as_transcript(row, fitted.parts[0].setup.quantity, labelled=False) for row in rows]
+        _check_lengths(self.facts, rows, cautions)
+        self._compare_with_support(rows, queries, cautions)
+        for part in fitted.parts:
+            self._note_what_is_lost(part, queries, cautions)
+        if fitted.calibration and fitted.calibration.slope == 0:
+            cautions.withhold_all(rows, FLAT.format(fitted.method.name))
+        elif self.facts.why_no_answers:
+            cautions.withhold_all(rows, self.facts.why_no_answers)
+        return fitted.score(queries, self.models, refuse)
+
+    def _note_what_is_lost(self, part: FittedPart, queries: Sequence[Transcript], cautions: Cautions) -> None:
+        """Notes the measures that a transcript lacks, and where its text is cut."""
+        if isinstance(part.method, Measures):
+            learned = part.arrays()
+            for query in queries:
+                if names := part.method.blanks(query, learned):
+                    median = f"It gives no {some(names, 8)}, so the method took the support set's median."
+                    cautions.warnings[query.id].append(median)
+        if limit := part.setup.max_transcript_tokens:
+            for query in queries:
+                if self.models.prompter(part.setup).cut(query.text) != query.text:
+                    cautions.warnings[query.id].append(f"It was cut to {limit} tokens.")
+
+    def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
+        """Notes how the new transcripts are unlike those that the method learned from."""
+        raise NotImplementedError
+
+
+class FromStudy(Scorer):
+    """A method of the run that a study's `results/` shows."""
+
+    settings_come_from = "predict uses the settings of the last run: if you change one, `da4icl run` first."
+
+    def __init__(self, folder: Path, name: str | None) -> None:
+        if not folder.is_dir():
+            raise StudyError(f"{folder}: no such folder. Give the folder that holds the study's config.yaml.")
+        self._user_files: dict[str, UserFile] = {}
+        with opened(folder), holding(self._user_files):
+            study = FinishedStudy.open()
+            method = study.method(name)
+            if any(isinstance(part, Imported) for part in method.parts):
+                raise StudyError(
+                    f"{method.name} rests on imported predictions, so it cannot score new text. Choose another method."
+                )
+            scored = study.scored(study.with_own_code(method, [file for part in method.parts for file in part.files]))
+            self.fitted = scored.fitted()
+            self._support = support_rows(scored)
+            self.facts = StudyFacts.of(study, method, self._support)
+        self._support_name = study.settings.support
+        self.models = study.models
+        self.home = folder
+        self.where = study.settings.model
+        if self._support_name == self.new_corpus:
+            self.new_corpus = "further"
+
+    def score(self, rows: Rows, refuse: Refuse, cautions: Cautions) -> list[Score]:
+        with holding(self._user_files):
+            return super().score(rows, refuse, cautions)
+
+    def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
+        support = self._support
+        for id_, sentence in novelty.known_people(support, rows).items():
+            cautions.warnings[id_].append(sentence)
+        support_words = SupportWords(support)
+        if support_words.is_enough:
+            _check_task(support_words, rows, cautions)
+        else:
+            cautions.remarks.append(NOT_CHECKED.format("the support set has too few people"))
+        texts = [row["text"] for row in rows]
+        if sum(map(count_words, texts)) >= RATE_WORDS:
+            known = [row["text"] for row in support]
+            cautions.remarks += filler_warnings({self._support_name: known, "the new transcripts": texts})
+        wanted = [name for part in self.fitted.method.parts for name in part.needs.covariates]
+        for name, query in product(shared_covariates(wanted, self.fitted.parts[0].task.support), queries):
+            if name not in query.covariates:
+                cautions.warnings[query.id].append(f"It has no {name}, which the method uses.")
+
+
+def _located(setup: Setup, elsewhere: PathLike | None) -> Setup:
+    """An export's setup on this machine. A model's folder must be there again, or `elsewhere`, with the same files."""
+    model = setup.model
+    if not (model and model.is_folder):
+        if model and elsewhere:
+            raise StudyError(f"This export takes {model.name} from the hub or from HF_HOME. Leave --model out.")
+        return setup
+    folder = Path(elsewhere or model.name).expanduser()
+    if not folder.is_dir() or ModelLock().pin_revision(ModelSettings(name=str(folder))).revision != model.revision:
+        raise StudyError(
+            f"{folder} does not hold the model that this method was fitted with. Give its folder with --model."
+        )
+    return setup.model_copy(update={"model": replace(model, name=str(folder))})
+
+
+class FromExport(Scorer):
+    """The method in a folder that `da4icl export` wrote."""
+
+    settings_come_from = "An export reads new files as its study did."
+
+    def __init__(self, folder: Path, name: str | None, model: PathLike | None) -> None:
+        self.facts, fitted, self._common_words = read_export(folder)
+        if name not in (None, fitted.method.name):
+            raise StudyError(f"{folder} holds {fitted.method.name} alone. Leave --method out.")
+        self.fitted = fitted.with_setups(_located(part.setup, model) for part in fitted.parts)
+        self.models = Models()
+
+    def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
+        if self._common_words:
+            _check_task(self._common_words, rows, cautions)
+        else:
+            cautions.remarks.append(NOT_CHECKED.format("this export holds no list of common words"))
+
+
+# The command
 
 
 def _within(home: Path, name: str | None) -> str | None:
@@ -41,7 +234,7 @@ def _within(home: Path, name: str | None) -> str | None:
 
 def _reading(scorer: Scorer, segments: PathLike | None, one_speaker: bool) -> Reading:
     """How the new transcripts are read: as the support corpus was. Where that has no `audio`, by the defaults."""
-    reading = scorer.reading
+    reading = scorer.facts.reading
     audio = reading.audio or AudioSettings(language=ANY_LANGUAGE)
     audio = audio.model_copy(update={"segments": str(segments) if segments else _within(scorer.home, audio.segments)})
     speaker_file = _within(scorer.home, reading.speaker_file)
@@ -60,10 +253,10 @@ def _read(
     findings.stop_on_errors()
     names = [paths] if isinstance(paths, str | os.PathLike) else paths
     files = [Path(name).expanduser() for name in names]
-    records, findings = read_new(files, texts or {}, reading, scorer.reading.audio is not None)
+    records, findings = read_new(files, texts or {}, reading, scorer.facts.reading.audio is not None)
     if any(record.waits for record in records):
         with ONE_AT_A_TIME, opened(scorer.home):
-            records = transcribe_records(records, reading, findings, scorer.recogniser, scorer.where)
+            records = transcribe_records(records, reading, findings, scorer.facts.recogniser, scorer.where)
     return records, findings
 
 
@@ -98,7 +291,7 @@ def _for_the_log(sentences_by_id: Mapping[str, Sequence[str]]) -> list[str]:
 def _note(scorer: Scorer, records: Sequence[Record]) -> str:
     """What every row must say."""
     sentences = caveats_of(scorer.fitted.method)
-    if scorer.is_synthetic or any(record.synthetic for record in records):
+    if scorer.facts.is_synthetic or any(record.synthetic for record in records):
         sentences.append(SYNTHETIC)
     return " ".join(sentences)
 
@@ -155,7 +348,7 @@ def predict(
         stop_on(problems or ())
 
     for record in records:
-        if record.read_from == RECORDING and scorer.is_typed:
+        if record.read_from == RECORDING and scorer.facts.is_typed:
             cautions.warnings[record.id].append(TYPED)
     sentences = {score.id: _sentences(cautions, score.id) for score in scores}
     for message in (*findings.warnings, *findings.left_out, *_for_the_log(sentences), *cautions.remarks):

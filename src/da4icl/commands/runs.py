@@ -19,6 +19,7 @@ from da4icl.study.finished import Run, runs
 from da4icl.study.run_state import RESULTS
 
 MOST_SHOWN = 8  # changes, and methods
+MOST_ANSWERS = 20  # for each method
 NO_RUN = "This study has no finished run yet. Run it first: `da4icl run`."
 
 
@@ -28,13 +29,16 @@ def _settings_of(run: Run) -> dict[str, Any]:
     return run.settings.model_dump(mode="json") | {"versions": run.record.get("versions", {}), "pinned": pins}
 
 
-def changed_settings(a: Run, b: Run) -> Changes:
+def _changed_settings(a: Run, b: Run) -> Changes:
     """What differs from one run's settings and input files to another's."""
     changes = setting_changes(_settings_of(a), _settings_of(b))
     old_files, new_files = a.record["input_checksums"], b.record["input_checksums"]
     if files := sorted(name for name in old_files | new_files if old_files.get(name) != new_files.get(name)):
         changes["input files"] = "as they were", f"{len(files)} added, removed or edited ({some(files, 3)})"
     return changes
+
+
+# `da4icl runs`
 
 
 def _headlines(run: Run) -> Iterator[str]:
@@ -55,7 +59,7 @@ def _headlines(run: Run) -> Iterator[str]:
 def _details(run: Run, before: Run | None) -> Iterator[str]:
     """The lines under a run's heading."""
     if before:
-        changes = list(change_lines(changed_settings(before, run)))
+        changes = list(change_lines(_changed_settings(before, run)))
         yield from changes[:MOST_SHOWN] or ["the same settings"]
         if len(changes) > MOST_SHOWN:
             yield f"and {len(changes) - MOST_SHOWN} more changes"
@@ -84,7 +88,7 @@ def listing() -> str:
     return "\n".join([*lines, "", "`da4icl compare A B` sets two side by side; with no numbers, the last two."])
 
 
-MOST_ANSWERS = 20  # for each method
+# `da4icl compare`
 
 
 class Comparison(NamedTuple):
@@ -124,13 +128,13 @@ def _two_runs(first: str | None, second: str | None) -> tuple[Run, Run]:
 
 
 def _folds(run: Run, side: Side) -> pd.DataFrame:
-    """Each cross-validated transcript's fold in each of the run's draws, which go by their seed."""
+    """Each cross-validated transcript's fold in each of the run's repeats, which go by their seed."""
     rows = side.predictions.reindex(columns=[*KEYS, "seed", "fold"]).dropna().drop_duplicates()
     return rows[rows["seed"] < len(run.settings.draws)]
 
 
-def _moved(folds: pd.DataFrame) -> int:
-    """How many people lie in another fold of one draw. None do where the same folds have other numbers."""
+def _people_moved(folds: pd.DataFrame) -> int:
+    """How many people lie in another fold of one repeat. None do where the same folds have other numbers."""
     pairs = folds[["fold_a", "fold_b"]].drop_duplicates()
     if pairs["fold_a"].is_unique and pairs["fold_b"].is_unique:
         return 0
@@ -143,13 +147,13 @@ def _fold_notes(a: Run, b: Run, before: Side, after: Side) -> Iterator[str]:
     both = both.merge(b.people[[*KEYS, "group"]], on=KEYS)
     if both.empty:
         return
-    moved = [_moved(folds) for _, folds in both.groupby("seed")]
+    moved = [_people_moved(folds) for _, folds in both.groupby("seed")]
     if any(moved):
         count = str(moved[0]) if min(moved) == max(moved) else f"{min(moved)} to {max(moved)}"
-        in_draws = f", in each of {len(moved)} draws" if len(moved) > 1 else ""
+        in_repeats = f", in each of {len(moved)} repeats" if len(moved) > 1 else ""
         remedy = "" if b.settings.redraw_folds else " `redraw_folds: true`, with several seeds, shows how much."
         yield (
-            f"{count} of {both['group'].nunique()} people changed fold between A and B{in_draws}. "
+            f"{count} of {both['group'].nunique()} people changed fold between A and B{in_repeats}. "
             f"That alone moves scores and figures.{remedy}"
         )
     if len(a.settings.draws) != len(b.settings.draws):
@@ -177,7 +181,7 @@ def _notes(a: Run, b: Run, before: Side, after: Side, queries: pd.DataFrame) -> 
     yield from dict.fromkeys(run.note for run in (a, b) if run.note)
 
 
-def _aim(run: Run) -> str:
+def _predicted(run: Run) -> str:
     """What a run predicts, in words that do not depend on the order of its labels."""
     return " or ".join(sorted(run.target.labels)) or run.target.column
 
@@ -185,8 +189,9 @@ def _aim(run: Run) -> str:
 def compare(first: str | None = None, second: str | None = None) -> Comparison:
     """Compares two runs, each given by its number or its folder. By default they are the last two."""
     a, b = _two_runs(first, second)
-    if _aim(a) != _aim(b):
-        raise StudyError(f"{a.name} predicts {_aim(a)}, and {b.name} {_aim(b)}. Choose two that predict the same.")
+    of_a, of_b = _predicted(a), _predicted(b)
+    if of_a != of_b:
+        raise StudyError(f"{a.name} predicts {of_a}, and {b.name} {of_b}. Choose two that predict the same.")
     before, after = (Side(run.table("predictions"), run.target) for run in (a, b))
     if before.predictions[KEYS].drop_duplicates().merge(after.predictions[KEYS].drop_duplicates()).empty:
         raise StudyError(f"{a.name} and {b.name} have no query in common, by corpus and id. Choose two that do.")
@@ -197,7 +202,7 @@ def compare(first: str | None = None, second: str | None = None) -> Comparison:
     return Comparison(
         a,
         b,
-        settings=changed_settings(a, b),
+        settings=_changed_settings(a, b),
         differences=metric_changes(before, after, queries[~queries["overlap"]], methods),
         changed=answer_changes(before, after),
         notes=list(_notes(a, b, before, after, queries)),
@@ -238,7 +243,8 @@ def _answer_tables(changed: pd.DataFrame, title: str) -> Iterator[Table]:
         yield table
 
 
-def _lines(comparison: Comparison) -> Iterator[str]:
+def comparison_lines(comparison: Comparison) -> Iterator[str]:
+    """What `da4icl compare` prints."""
     for letter, run in (("A", comparison.a), ("B", comparison.b)):
         name = f"run {run.name}" if run.name.isdecimal() else run.name
         yield f"{letter} is {name}, of {run.finished:%Y-%m-%d %H:%M}."
@@ -258,10 +264,8 @@ def _lines(comparison: Comparison) -> Iterator[str]:
     yield from comparison.notes
 
 
-def shown(comparison: Comparison, as_json: bool) -> str:
-    """What `da4icl compare` prints."""
-    if not as_json:
-        return "\n".join(_lines(comparison))
+def comparison_json(comparison: Comparison) -> str:
+    """What `da4icl compare --json` prints."""
     return json.dumps(
         {
             "a": comparison.a.name,

@@ -17,10 +17,20 @@ from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING, Anch
 from da4icl.settings.study import ANY_TASK, USUAL, Columns, CorpusSettings, Reading
 from da4icl.settings.types import complaints
 
+CONFIG = Path("config.yaml")
+DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-zero"]
+# The prompt of lora-gen, in a study whose own prompt names no picture.
+WRITING_ANY_TEXT = {
+    "system": "You take part in a study of language.",
+    "instruction": "Write a text of this kind: {label}.",
+}
 MOST_VALUES = 100_000
 FOUND = "# found by init"  # marks a guess, which a later key of the same name replaces
 # Their values are matched with what files say, so they stay as typed. YAML would read 01 as 1, and no as false.
 TEXT_KEYS = ("name", "aliases", "ignore_labels", "speaker", "gem")
+
+
+# Reading YAML
 
 
 def _as_typed(node: yaml.Node) -> yaml.Node:
@@ -52,7 +62,7 @@ def _count_values(node: yaml.Node, most: int) -> int:
 
 
 class _NoRepeats(yaml.SafeLoader):
-    """YAML lets the later of two equal keys win in silence. Two blocks of one name, such as `prompt`, are joined."""
+    """YAML lets the later of two equal keys win in silence. Two mappings of one name, such as `prompt`, are joined."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._guessed_lines = {number for number, line in enumerate(stream) if FOUND.encode() in line}
@@ -95,13 +105,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return config
 
 
-CONFIG = Path("config.yaml")
-DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-zero"]
-# The prompt of lora-gen, in a study whose own prompt names no picture.
-WRITING_ANY_TEXT = {
-    "system": "You take part in a study of language.",
-    "instruction": "Write a text of this kind: {label}.",
-}
+# From a mapping to settings
 
 
 def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[str]:

@@ -182,8 +182,8 @@ def read_methods(
     entries: Any,
     defaults: dict[str, Any],
     model: ModelSettings,
-    meaning_of: Callable[[str], str] = str,
-    stated: Collection[str] = (),
+    meaning_of: Callable[[str], str],
+    stated: Collection[str],
 ) -> tuple[list[Method], list[str]]:
     """The methods in the config's order, and a line for each problem."""
     if not isinstance(entries, list | tuple) or not entries:

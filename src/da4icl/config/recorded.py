@@ -1,4 +1,4 @@
-"""The settings of a finished run. Reading them runs no file of the user's, unless that is asked for."""
+"""The settings of a finished run, and how two runs' differ. Reading them runs no file of the user's, unless asked."""
 
 import json
 import os
@@ -10,6 +10,11 @@ from da4icl.config.study import Settings
 from da4icl.errors import StudyError
 from da4icl.methods.own import record_of, stand_in
 from da4icl.user_code import is_reference
+
+LONGEST_VALUE = 60  # characters
+ABSENT = "(absent)"
+
+Changes = dict[str, tuple[Any, Any]]  # by a setting's dotted path, its earlier and its later value
 
 
 def own_records(settings: Settings) -> Iterator[dict[str, Any]]:
@@ -53,10 +58,7 @@ def recorded_settings(run: Mapping[str, Any], source: str, loaded: str | None = 
     return settings.model_copy(update={"methods": tuple(methods)})
 
 
-LONGEST_VALUE = 60  # characters
-ABSENT = "(absent)"
-
-Changes = dict[str, tuple[Any, Any]]  # by a setting's dotted path, its earlier and its later value
+# What differs between two runs' settings
 
 
 def _flattened(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:

@@ -239,11 +239,11 @@ class Settings(Vocabulary, Anchoring, Reading):
 
     @property
     def draws(self) -> Sequence[int | None]:
-        """Each draw of the folds, by the seed whose own it is. None is the one draw that serves every seed."""
+        """Each repeat of the cross-validation, by the seed that draws its folds. None is one that serves every seed."""
         return range(max(method.seeds for method in self.methods)) if self.redraw_folds else [None]
 
     def draws_of(self, method: Method) -> Sequence[int | None]:
-        """The draws in which one of the study's methods runs: those of its own seeds."""
+        """The repeats in which one of the study's methods runs: those of its own seeds."""
         return self.draws[: method.seeds]
 
     def is_redrawn(self, corpus: str) -> bool:
@@ -281,7 +281,7 @@ class Settings(Vocabulary, Anchoring, Reading):
         return self.reference or self.default_method("reference")
 
     @property
-    def lead_method(self) -> str:
+    def primary_method(self) -> str:
         """The name of the method that the report is about. It comes from the config, and never from the results."""
         names = [method.name for method in self.methods]
         compared = [name for pair in self.comparisons[:1] for name in pair if name in names]

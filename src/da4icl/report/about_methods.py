@@ -220,7 +220,7 @@ _WITH_EXAMPLES = "a language model shown {} labelled examples"
 # For a reader who knows no machine learning, by the name of a built-in method or of a baseline.
 GLOSSES = {
     "tfidf": "word counts, weighted by their rarity (TF-IDF)",
-    "probe": "a regression on a language model's inner state",
+    "probe": "a regression on a language model's hidden states",
     "measures": "a regression on named measures of speech",
     "da4icl": "a language model steered by labelled examples",
     "icl-zero": "a language model asked with no examples",
@@ -229,8 +229,8 @@ GLOSSES = {
     "icl-dcr": _WITH_EXAMPLES.format("like and unlike"),
     "delta-knn": _WITH_EXAMPLES.format("the most helpful"),
     "icl-ensemble": "a vote of several prompts with examples",
-    "tv-add": "a language model with the examples' state added",
-    "tv-replace": "a language model with the examples' state put in",
+    "tv-add": "a language model with the examples' hidden state added",
+    "tv-replace": "a language model with the examples' hidden state put in",
     "bert-cls": "a text encoder trained on labelled transcripts",
     "bert-pool": "a text encoder trained on labelled transcripts",
     "spz": "a text encoder trained with added noise",
@@ -249,7 +249,7 @@ _SWEPT = {
     "sub_retrieval": "{} sub-demos",
     "model": "on {}",
     "order": "{} order",
-    "layer": "block {}",
+    "layer": "layer {}",
 }
 
 
@@ -260,7 +260,7 @@ def gloss(method: Method, public: Callable[[str], str]) -> str | None:
     if covariates := covariates_of(method):
         return f"only {listed(map(column_title, covariates))}"
     if reads_states(method):
-        return f"a regression on the states of {public(method.use)}'s prompt"
+        return f"a regression on the hidden states of {public(method.use)}'s prompt"
     if _shows_demos(method) and any(is_reference(getattr(method, key, "")) for key in ("retrieval", "sub_retrieval")):
         return "a language model shown labelled examples of your own choice"
     if (people := getattr(method, "min_people", 1)) > 1:

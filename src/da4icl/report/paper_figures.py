@@ -22,7 +22,7 @@ LAYER_PANELS = {
     "cosine": ("Cosine of v and h", 0),
     "rescale": ("Factor on the size of h", 1),
     "lens_auroc": ("AUROC of the label logits", 0.5),
-    "readout_auroc": ("AUROC of the states", 0.5),
+    "readout_auroc": ("AUROC of hidden states", 0.5),
 }
 
 Bars = dict[str, str]  # the bars at one tick: by the name of its retrieval, the name of each one's method
@@ -78,7 +78,7 @@ def figure_7(results: Results) -> Figure | None:
     labels = support["label"][states.ids].to_numpy()
     _, depth, _ = states.vectors.shape
     layers = np.unique(np.linspace(0, depth - 1, 6).round().astype(int))
-    figure, all_axes = panels([f"Block {layer}" for layer in layers], "PC 2", share=False)
+    figure, all_axes = panels([f"Layer {layer}" for layer in layers], "PC 2", share=False)
     for layer, axes in zip(layers, all_axes, strict=True):
         vectors = states.vectors[:, layer]
         left, sizes, _ = np.linalg.svd(vectors.astype(np.float64) - vectors.mean(0), full_matrices=False)
@@ -184,7 +184,7 @@ def layers_figure(results: Results) -> Figure | None:
         _draw_layers(results, axes, table[table["corpus"] == corpus], column, same_passes(results, table))
         axes.axhline(neutral, **DOTTED)
         axes.locator_params("x", integer=True, nbins=6)
-        axes.set(title=short(title + results.on(corpus), 36), xlabel="Block")
+        axes.set(title=short(title + results.on(corpus), 36), xlabel="Layer")
         if column.endswith("auroc"):
             axes.set_ylim(-0.02, 1.02)
     legend(figure, all_axes)

@@ -139,7 +139,7 @@ def _dots_figure(results: Results) -> Figure | None:
     if results.target.is_binary:
         x_label = f"Score, from more like {classes[1]} to more like {classes[0]}"
     else:
-        x_label = "Score: the true class's lead over the best other" if classes else f"Estimated {what}"
+        x_label = "Score: the true class's margin over the best other" if classes else f"Estimated {what}"
     all_axes[-1].set_xlabel(short(x_label, 60))
     if classes:
         legend(figure, all_axes)

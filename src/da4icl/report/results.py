@@ -241,7 +241,7 @@ class Results:
     @cached_property
     def primary(self) -> str:
         """The name of the method that the study is about."""
-        return self.settings.lead_method
+        return self.settings.primary_method
 
     @cached_property
     def paper_rows(self) -> dict[str, str]:

@@ -19,16 +19,6 @@ class ModelRecord(TypedDict):
     methods: list[str]  # the names of those that ran on it
 
 
-class PinRecord(TypedDict):
-    """The fields of a `LockedModel`."""
-
-    name: str
-    revision: str
-    dtype: str
-    is_folder: bool
-    quantize: str
-
-
 class RunRecord(TypedDict):
     """A run. In format 1 it lacks `quantize`, `recognisers` and `parts`. Before 0.3, models lack `is_folder`."""
 
@@ -43,8 +33,8 @@ class RunRecord(TypedDict):
     margin_noise: float | None
     # Of all models
     models: list[ModelRecord]
-    encoders: dict[str, PinRecord]  # by name
-    recognisers: dict[str, PinRecord]  # by corpus
+    encoders: dict[str, dict[str, Any]]  # by name, the fields of a `LockedModel`
+    recognisers: dict[str, dict[str, Any]]  # likewise, by corpus
     versions: dict[str, str | None]  # by package
     input_checksums: dict[str, str]  # by path
     parts: Mapping[str, Sequence[Mapping[str, Any]]]  # by method, the `setup` and the `artifacts` of each part

@@ -157,7 +157,7 @@ def _accuracy_tables(results: Results, name: str, title: str, methods: Sequence[
 
 def gamma_tables(results: Results) -> Iterator[Table]:
     methods = [name for curve in _gamma_curves(results) for name in curve]
-    return _accuracy_tables(results, "gamma", "One γ for all blocks", methods)
+    return _accuracy_tables(results, "gamma", "One γ for all layers", methods)
 
 
 def schedules_tables(results: Results) -> Iterator[Table]:
@@ -169,7 +169,7 @@ def gamma_figure(results: Results) -> Figure | None:
     for curve in _gamma_curves(results):
         first, *_, last = curve
         curves.append((f"{first} to {last}", curve))
-    return _curves_figure(results, curves, "γ at every block") if curves else None
+    return _curves_figure(results, curves, "γ at every layer") if curves else None
 
 
 def _draw_schedules(results: Results, figure: Figure, axes: Axes, schedules: Schedules) -> None:
@@ -185,7 +185,7 @@ def _draw_schedules(results: Results, figure: Figure, axes: Axes, schedules: Sch
     axes.hlines(np.arange(len(schedules) - 1) + 0.5, -0.5, depth - 0.5, "white", linewidth=3)
     axes.locator_params("x", integer=True, nbins=5)
     names = [short(results.titled(name), 36) for name in schedules]
-    axes.set(yticks=range(len(names)), yticklabels=names, xlabel="Block", ylim=(len(names) - 0.5, -0.5))
+    axes.set(yticks=range(len(names)), yticklabels=names, xlabel="Layer", ylim=(len(names) - 0.5, -0.5))
 
 
 def schedules_figure(results: Results) -> Figure | None:

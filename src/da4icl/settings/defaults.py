@@ -10,7 +10,7 @@ from da4icl.errors import suggest
 from da4icl.settings.types import MOST, Count, Number, Positive, Strict
 from da4icl.user_code import is_reference
 
-# The baselines that a study gets unasked.
+# The baselines that every study gets.
 COVARIATES = "covariates"
 LENGTH = "length"
 FEW_WORDS = "few-words"
@@ -45,7 +45,7 @@ def _layer(value: Any) -> int | str:
     if value in ("last", "auto"):
         return str(value)
     if not str(value).isdecimal():
-        raise ValueError(f"should be last, auto or a block's number from 0, not {value!r}.")
+        raise ValueError(f"should be last, auto or a layer's number from 0, not {value!r}.")
     return int(value)
 
 
@@ -58,7 +58,7 @@ def _blocks(value: Any) -> str:
     for part in parts:
         first, dash, last = part.partition("-")
         if dash and int(first) > int(last):
-            raise ValueError(f"{part} runs backwards. Give the lower block first.")
+            raise ValueError(f"{part} runs backwards. Give the lower layer first.")
     return ",".join(parts)
 
 
@@ -69,7 +69,7 @@ def _edit(value: Any) -> str:
     return str(value)
 
 
-def _block_range(part: str, depth: int) -> range:
+def _layer_range(part: str, depth: int) -> range:
     match part.split():
         case ["all"]:
             return range(depth)
@@ -82,8 +82,8 @@ def _block_range(part: str, depth: int) -> range:
 
 
 def named_blocks(blocks: str, depth: int) -> set[int]:
-    """The numbers that the setting `blocks` stands for. They may lie outside a model of this depth."""
-    return {block for part in blocks.split(",") for block in _block_range(part, depth)}
+    """The layers that the setting `blocks` stands for. They may lie outside a model of this depth."""
+    return {layer for part in blocks.split(",") for layer in _layer_range(part, depth)}
 
 
 Gamma = Annotated[float | tuple[float, ...], BeforeValidator(as_gamma)]
@@ -120,23 +120,23 @@ class Prompting(Deciding):
     decode: Literal["margin", "generate"] = "margin"
     """`generate` samples text and reads the label from it, as the paper does."""
     readout: Literal["labels", "states"] = "labels"
-    """`states` fits a regression to the states at the query's arrow, in place of reading the label logits."""
+    """`states` fits a regression to the hidden states at the query's arrow, in place of reading the label logits."""
 
 
 class Anchoring(Prompting):
-    """The settings of a method that also edits its demos' states."""
+    """The settings of a method that also edits its demos' hidden states."""
 
     gamma: Annotated[float | tuple[float, ...] | Literal["auto"], BeforeValidator(_gamma_or_auto)] = PAPER_GAMMA
     """The strength of anchoring: a number, a list for equal bands of depth, or `auto`."""
     gamma_candidates: Annotated[tuple[Gamma, ...], Field(max_length=MOST)] = GAMMA_CANDIDATES
     """What `gamma: auto` tries, besides 0."""
     blocks: Annotated[str, BeforeValidator(_blocks)] = "all"
-    """The blocks that are anchored, such as `0-7`, `first 8`, `last 8` or `[0-3, 12]`."""
+    """The layers that are anchored, such as `0-7`, `first 8`, `last 8` or `[0-3, 12]`."""
     anchoring: Annotated[str, BeforeValidator(_edit)] = "project"
-    """How a task vector changes an anchor's state: `project`, `add`, `replace` or `my_file.py:function`."""
+    """How a task vector changes an anchor's hidden state: `project`, `add`, `replace` or `my_file.py:function`."""
     vectors: Literal["own", "shuffled", "none"] = "own"
     """Controls: `shuffled` gives each demo another's vector, and `none` uses no vector."""
     mu: Literal["support", "prompt"] = "support"
-    """The tokens over which μ, the usual size of a state, is averaged."""
+    """The tokens over which μ, the usual size of a hidden state, is averaged."""
     sub_exclude: Literal["self", "main"] = "self"
     """`main` keeps the query's other demos out of each demo's sub-demos."""

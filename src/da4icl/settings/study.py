@@ -26,58 +26,6 @@ NOT_MEASURED = (
     *("id", "text", "label", "participant", "visit", "corpus", "group", "fold", "overlap", "note", "synthetic"),
     *("further", "named_participant", "read_from"),
 )
-
-
-def column_key(name: str) -> str:
-    """A header without its case, spaces and punctuation, by which headers are matched."""
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-class Columns(Strict):
-    """The names of a table's columns, where they are not the usual ones. A further key is a covariate or the target."""
-
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, str | None]
-
-    id: str | None = None
-    text: str | None = None
-    label: str | None = None
-    participant: str | None = None
-    visit: str | None = None
-    age: str | None = None
-    sex: str | None = None
-    mmse: str | None = None
-    education: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, columns: Any) -> Any:
-        """Any key passes here. The study's settings know which further ones are used."""
-        return nulls_from_text(columns, set(columns)) if isinstance(columns, dict) else columns
-
-    def names(self) -> dict[str, Sequence[str]]:
-        """Each meaning's headers. That from the config comes first; the usual ones still serve other tables."""
-        names: dict[str, Sequence[str]] = {}
-        for meaning, header in self:
-            usual = USUAL.get(meaning, (meaning,))
-            names[meaning] = (header, *usual) if header else usual
-        return names
-
-    def meaning_of(self, name: str) -> str:
-        """What a column means, which may be called by its meaning or by its header. An unknown one means itself."""
-        known = self.names()
-        if name in known:
-            return name
-        for meaning, headers in known.items():
-            if column_key(name) in map(column_key, headers):
-                return meaning
-        return name
-
-    def header_of(self, meaning: str) -> str:
-        """The key of the header that is looked for first. Meanings that share it are one column."""
-        return column_key(self.names().get(meaning, [meaning])[0])
-
-
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 OF_TWO = ("positive", "negative")  # the placeholders that need exactly two labels
 # The system text for all but the paper's classes, and for a user's own cohort.
@@ -85,6 +33,11 @@ ANY_TASK = (
     "You will read what someone said or wrote. Decide whether it points to {labels}. "
     "Begin your answer with exactly {labels}."
 )
+
+
+def column_key(name: str) -> str:
+    """A header without its case, spaces and punctuation, by which headers are matched."""
+    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def fill(template: str, **values: str) -> str:
@@ -163,6 +116,51 @@ class PromptSettings(Strict):
         return self.model_copy(update={"system": system})
 
 
+class Columns(Strict):
+    """The names of a table's columns, where they are not the usual ones. A further key is a covariate or the target."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, str | None]
+
+    id: str | None = None
+    text: str | None = None
+    label: str | None = None
+    participant: str | None = None
+    visit: str | None = None
+    age: str | None = None
+    sex: str | None = None
+    mmse: str | None = None
+    education: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, columns: Any) -> Any:
+        """Any key passes here. The study's settings know which further ones are used."""
+        return nulls_from_text(columns, set(columns)) if isinstance(columns, dict) else columns
+
+    def names(self) -> dict[str, Sequence[str]]:
+        """Each meaning's headers. That from the config comes first; the usual ones still serve other tables."""
+        names: dict[str, Sequence[str]] = {}
+        for meaning, header in self:
+            usual = USUAL.get(meaning, (meaning,))
+            names[meaning] = (header, *usual) if header else usual
+        return names
+
+    def meaning_of(self, name: str) -> str:
+        """What a column means, which may be called by its meaning or by its header. An unknown one means itself."""
+        known = self.names()
+        if name in known:
+            return name
+        for meaning, headers in known.items():
+            if column_key(name) in map(column_key, headers):
+                return meaning
+        return name
+
+    def header_of(self, meaning: str) -> str:
+        """The key of the header that is looked for first. Meanings that share it are one column."""
+        return column_key(self.names().get(meaning, [meaning])[0])
+
+
 class Reading(Strict):
     """Settings that stand at the top of the config, and that a corpus may override."""
 
@@ -227,4 +225,4 @@ class ReportSettings(Strict):
     published: bool = False
     """Puts the paper's figures beside yours."""
     layers: bool = False
-    """Writes layers.csv and its figure: what anchoring does at each block, and how well that tells the classes."""
+    """Writes layers.csv and its figure: what anchoring does at each layer, and how well that tells the classes."""

@@ -8,14 +8,19 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from da4icl.errors import suggest
 
+MOST = 1000  # of folds, seeds, pairs, members and methods
+ANY_LANGUAGE = "auto"
+# Names in the results that no label or method may take.
+UNREADABLE = "unreadable"  # an answer that gives no label
+MAJORITY = "majority-class"  # the baseline for classes
+MEAN = "mean"  # the baseline for a number
+
 
 def _not_a_switch(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"{str(value).lower()} is not a number")
     return value
 
-
-MOST = 1000  # of folds, seeds, pairs, members and methods
 
 Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0)]
@@ -126,9 +131,6 @@ class ModelSettings(Strict):
         return inherited | changes
 
 
-ANY_LANGUAGE = "auto"
-
-
 def _channel_number(channel: Any) -> Any:
     return {"left": 0, "right": 1}.get(channel, channel) if isinstance(channel, str) else channel
 
@@ -165,9 +167,3 @@ class AudioSettings(Strict):
         return ModelSettings(
             name=self.model, revision=self.revision, dtype=self.dtype, device=where.device, threads=where.threads
         )
-
-
-# Names in the results that no label or method may take.
-UNREADABLE = "unreadable"  # an answer that gives no label
-MAJORITY = "majority-class"  # the baseline for classes
-MEAN = "mean"  # the baseline for a number

@@ -21,4 +21,4 @@ methods:  # each is calibrated, as the recipe always is, so that they are compar
   # - {use: da4icl, calibrate: true, order: far_first, seeds: 1}  # the paper's method; far slower, as `check` shows
 reference: recipe  # the others are tested against this one
 redraw_folds: true  # each seed draws its own folds, since who shares a fold can move a figure by ten points
-seeds: 10  # figures are means over this many draws
+seeds: 10  # figures are means over this many repeats of the cross-validation
