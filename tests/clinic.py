@@ -1,10 +1,13 @@
 """An invented clinic: three classes, an MMSE and covariates, with words that tell each of them."""
 
 import random
+from unittest.mock import patch
 
 import pandas as pd
 from helpers import sentence
-from studies import make_study
+from studies import make_study, run_here
+
+from da4icl.report import writing
 
 THREE = [
     {"name": "AD", "text": "the mother is drying"},
@@ -36,3 +39,14 @@ def make_clinic(model, n_support=24, n_queries=6, **config):
     support.to_csv("train.csv", index=False)
     queries.to_csv("test.csv", index=False)
     return support, queries
+
+
+def run_without_pages(**overrides):
+    """Like `run_here`, but leaves the pages of results/ blank, which take half of a small study's time."""
+
+    def write_blanks(results, folder, unprintable):
+        for name in ("report.html", "summary.txt", "methods.txt"):
+            (folder / name).touch()
+
+    with patch.object(writing, "_write_report", write_blanks), patch.object(writing, "_write_people_page"):
+        return run_here(**overrides)

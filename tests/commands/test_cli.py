@@ -97,8 +97,8 @@ def test_all_problems_come_together_before_the_model_loads(llama):
     corpora = [{"name": "train", "path": "a"}, {"name": "test", "path": "b.csv", "label_file": "l.csv"}]
     make_study(llama, corpora=corpora, gamma=[1] * 5)
     checked = invoke("check")
-    run_here("preprocess")
-    failed = command("da4icl", "run", ok=False)
+    with pytest.raises(StudyError) as refusal:
+        run_here()
     for message in (
         "a/cc/1.cha: no participant speech",
         "a/cc/2.cha:7: the speaker's code lacks its colon",
@@ -109,8 +109,8 @@ def test_all_problems_come_together_before_the_model_loads(llama):
         "The prompt for test/long takes",
         "gamma has 5 values for 4 blocks",
     ):
-        assert message in failed.stderr.rpartition("Error: ")[2] and message in checked.stdout
-    assert checked.exit_code == 1 and not Path("artifacts/memo").exists() and not Path("logs/embed").exists()
+        assert message in str(refusal.value) and message in checked.stdout
+    assert checked.exit_code == 1 and not any(Path("artifacts").rglob("*.npz")) and not Path("artifacts/embed").exists()
 
 
 def test_a_prompt_that_may_not_fit_is_a_warning_now_and_an_error_after_the_index():

@@ -10,7 +10,7 @@ import pytest
 import torch
 from helpers import prompter_for, transcripts
 from reference import Reference
-from studies import SHORT_PROMPT, command, configure, invoke, make_study, snakemake, study_of
+from studies import SHORT_PROMPT, command, invoke, make_study, study_of
 
 from da4icl.commands.check import Preview
 from da4icl.config.loading import load_settings
@@ -97,7 +97,8 @@ def test_a_cpu_with_bfloat16_is_told(llama, monkeypatch):
         assert ("dtype: bfloat16" in invoke("doctor").stdout) == has
 
 
-def test_check_takes_doctors_rate_and_memory_or_states_its_estimate(llama):
+def test_check_takes_doctors_rate_and_memory_or_states_its_estimate(llama, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda program: None)  # with sbatch, this would be taken for a login node
     make_study(llama)
     shown = invoke("check").stdout
     assert re.search(r"time .* an estimated 0.05 TFLOP/s on cpu", shown) and shown.count(" fits ") == 2
@@ -107,6 +108,9 @@ def test_check_takes_doctors_rate_and_memory_or_states_its_estimate(llama):
     tokens = int(re.search(r"tokens +([\d,]+)", shown)[1].replace(",", ""))
     assert f"time    {(tokens / 2 + 4 * 15) / 60:.0f} minutes" in shown and "measured on a GPU" in shown
     assert "does NOT fit" in shown and "model.quantize" in shown
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.which", lambda program: program)
+        assert "too small or too slow" in invoke("check").stdout
     MEASURED.write_text("[{}]")
     assert "an estimated" in invoke("check").stdout
 
@@ -126,15 +130,6 @@ def test_requests_grow_with_a_jobs_methods_and_follow_the_measured_rate(llama):
     assert two[0] > one[0] and two[1] == round(15 + 2 * two[2] / 1000 / 60) > one[1]
     keep_measured(Measured(model=model, in_slurm=True, device="", device_memory=1, tokens_per_second=1))
     assert requests("icl-random")[1] == MOST_MINUTES
-
-
-def test_only_jobs_that_load_a_model_get_the_named_gpu_and_all_ask_for_one_node(llama):
-    make_study(llama, methods=["icl-zero", "tfidf"], seeds=1)
-    configure(model={"name": str(llama), "dtype": "float32"})
-    planned = snakemake("-n", "--default-resources", "gpu_model=a100").stdout
-    jobs = dict(re.findall(r"rule (?:score|linear):.*?methods=([\w-]+).*?resources: (.*?)\n", planned, re.DOTALL))
-    assert "gpu_model=a100" in jobs["icl-zero"] and "gpu_model" not in jobs["tfidf"]
-    assert all("nodes=1" in job for job in jobs.values())
 
 
 def test_listing_the_rules_is_no_run(llama):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from clinic import make_clinic, people
-from studies import invoke, read_results, run_here
+from clinic import make_clinic, people, run_without_pages
+from studies import invoke, read_results
 
 from da4icl.commands.explain import explain
 from da4icl.commands.explain_output import explanation_lines
@@ -33,7 +33,7 @@ def test_two_classes_with_visits_in_the_draw_of_each_seed():
     support, _ = make_clinic(NO_MODEL, 36, 0, methods=[CALIBRATED], ignore_labels=["MCI"], redraw_folds=True, seeds=2)
     support["participant"] = support["id"].replace("s03", "s00")
     support.assign(visit=(support["id"] == "s03") + 1).to_csv("train.csv", index=False)
-    run_here()
+    run_without_pages()
     others = support.query("participant != 's00' and label != 'MCI'").set_index("id")
     for seed in (0, 1):
         rows = read_results("predictions").query(f"seed == {seed}").set_index("id")
@@ -61,7 +61,7 @@ def test_three_classes_an_unlabelled_corpus_and_a_visit_in_the_support_set():
     support, queries = make_clinic(NO_MODEL, methods=["tfidf"])
     support.assign(participant=support["id"]).to_csv("train.csv", index=False)
     queries.assign(participant=queries["id"].replace("q01", "s01")).to_csv("test.csv", index=False)
-    run_here()
+    run_without_pages()
     explained = explain("q01")
     row = read_results("predictions").set_index("id").loc["q01"]
     assert explained["person"]["groups"] == {"AD": 2, "MCI": 1, "HC": 2}
@@ -70,7 +70,7 @@ def test_three_classes_an_unlabelled_corpus_and_a_visit_in_the_support_set():
     assert "train/s01 MCI not scored" in " ".join(printed(explained).split())
 
     queries.drop(columns="label").to_csv("test.csv", index=False)
-    run_here()
+    run_without_pages()
     explained = explain("q01")
     assert explained["person"]["compared_with"] == "train" and not figures_of(explained)["Score for AD"]["ranges"]
     assert_ranges(figures_of(explained)["education"], support["education"], support["label"])
@@ -79,7 +79,7 @@ def test_three_classes_an_unlabelled_corpus_and_a_visit_in_the_support_set():
 
 def test_a_number_has_bands_for_classes_and_a_run_without_measures_says_so():
     support, _ = make_clinic(NO_MODEL, 25, 0, methods=["tfidf"], target="mmse")
-    run_here()
+    run_without_pages()
     explained = explain("s00")
     others = support.set_index("id").drop("s00")
     bands = others.groupby("label")["mmse"].transform(lambda band: f"MMSE {band.min()} to {band.max()}")
@@ -97,7 +97,7 @@ def test_imported_answers_have_no_score_and_influence_leads_with_the_strongest_s
     queries.loc[0, "text"] = " ".join(people("long", 12)["text"])
     queries.to_csv("test.csv", index=False)
     queries[["id"]].assign(predicted="HC").to_csv("other.csv", index=False)
-    run_here()
+    run_without_pages()
     explained = explain("q00", name="imported")
     assert "predicted HC" in printed(explained)
     assert {figure["kind"] for figure in explained["person"]["figures"]} == {"covariate", "measure"}

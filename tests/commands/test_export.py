@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from clinic import make_clinic, people
+from clinic import make_clinic, people, run_without_pages
 from helpers import transcripts
 from safetensors.numpy import load_file
-from studies import invoke, make_cohort, run_here, write_corpus
+from studies import invoke, make_cohort, write_corpus
 
 import da4icl
 from da4icl.commands.export import export
@@ -31,7 +31,7 @@ def test_an_export_predicts_the_same_after_its_study_is_gone(llama, kind):
         support, _ = make_clinic(llama, 30, methods=METHODS, drop_phrases=["curtain"], **changes)
         support["id"], support.loc[0, "text"] = "patient-" + support["id"], "my name is Quirinus Oddfellow"
         support.to_csv("train.csv", index=False)
-        run_here()
+        run_without_pages()
         expected = {name: da4icl.predict(texts=NEW, method=name) for name in ("recipe", "plain", "probe", "tfidf")}
         for name in expected:
             export(Path("..", name), name)
@@ -54,7 +54,7 @@ def test_an_export_holds_no_term_that_fewer_than_five_people_said():
     support.loc[:7, "text"] += " elm street"
     support.loc[:8, "text"] += " oak road"
     support.to_csv("train.csv", index=False)
-    run_here()
+    run_without_pages()
     for name in ("tfidf", "written-out"):
         with pytest.raises(StudyError, match=r"`\{use: tfidf, min_people: 5\}`.*--method: shared"):
             invoke("export", "out", "--method", name)
@@ -77,7 +77,7 @@ def test_an_export_holds_no_term_that_fewer_than_five_people_said():
 def test_the_card_the_refusals_and_damage(llama):
     shutil.copytree(llama, "model")
     make_cohort("model", methods=["icl-semantic", "probe", WORDS], folds=2)
-    run_here()
+    run_without_pages()
     with pytest.raises(StudyError, match=r"icl-semantic puts support transcripts into every prompt.*probe, tfidf"):
         export(Path("out"))
     assert not Path("out").exists()

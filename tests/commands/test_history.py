@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from clinic import make_clinic
+from clinic import make_clinic, run_without_pages
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 from studies import counting_tokens, invoke, jobs_named, make_study, read_results, run_here, write_table
@@ -23,13 +23,13 @@ def test_compare_says_what_a_change_changed(llama):
     make_study(llama, 16, 12, seeds=1, temperature=0)
     with pytest.raises(StudyError, match="no finished run"):
         listing()
-    run_here()
+    run_without_pages()
     first = read_results("predictions").query("method == 'da4icl'").set_index("id")
     shutil.copytree("results", "first")
-    run_here()
+    run_without_pages()
     with pytest.raises(StudyError, match="has one run"):
         compare()
-    run_here(gamma=-3)
+    run_without_pages(gamma=-3)
     second = read_results("predictions").query("method == 'da4icl'").set_index("id")
     clean(load_settings(), everything=True, delete=True)
     with counting_tokens() as tokens:
@@ -58,20 +58,20 @@ def test_compare_says_what_a_change_changed(llama):
 
 def test_runs_with_other_people_methods_and_targets(llama):
     _, queries = make_clinic(llama, methods=["tfidf"], covariates=[])
-    run_here()
+    run_without_pages()
     queries.loc[0, "label"], queries.loc[1, "text"] = "HC", "the boy"
     queries.to_csv("test.csv", index=False)
-    run_here(methods=["tfidf", "length"])
+    run_without_pages(methods=["tfidf", "length"])
     found = compare()
     assert set(found.differences["n"]) == {5} and set(found.settings) == {"methods", "input files"}
     assert all(
         words in " ".join(found.notes)
         for words in ("Only B has length", "relabels: 1.", "another text in B than in A: 1.")
     )
-    run_here(target="mmse")
+    run_without_pages(target="mmse")
     with pytest.raises(StudyError, match="predicts AD or HC or MCI, and 3 mmse"):
         compare()
-    run_here(target="mmse", drop_phrases=["uh"])
+    run_without_pages(target="mmse", drop_phrases=["uh"])
     assert list(compare().differences["metric"]) == ["rmse", "mae", "r"] and "moved most" in invoke("compare").stdout
     Path("artifacts/history/1/run.json").write_text("{")
     assert "Run 1: artifacts/history/1 is damaged" in listing()
@@ -80,7 +80,7 @@ def test_runs_with_other_people_methods_and_targets(llama):
 def test_load_gives_the_tables_from_any_folder(llama, monkeypatch):
     make_study(llama, 24, methods=["da4icl", {"name": "NA", "use": "tfidf"}], folds=2, seeds=1)
     write_table("test.csv", [("id", "label", "text"), ("007", "AD", "the boy"), ("=1", "HC", "the girl")])
-    run_here()
+    run_without_pages()
     shown_demos, folder = explain("007")["demos"], Path.cwd()
     embedded = pd.read_parquet(jobs_named("embed")[0].artifact.file("embeddings.parquet"))
     monkeypatch.chdir(folder.parent)

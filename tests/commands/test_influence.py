@@ -3,10 +3,10 @@
 import pytest
 import reference
 import torch
-from clinic import make_clinic, people
+from clinic import make_clinic, people, run_without_pages
 from helpers import prompter_for
 from reference import Reference
-from studies import SHORT_PROMPT, counting_tokens, make_study, read_results, run_here
+from studies import SHORT_PROMPT, counting_tokens, make_study, read_results
 
 import da4icl
 from da4icl.commands.explain import SENTENCE, explain
@@ -38,7 +38,7 @@ def test_influence_is_the_change_in_a_plain_loops_lead_and_costs_less(llama):
     support = people("support", 12, ("AD", "HC")).set_index("id")
     support.to_csv("train.csv")
     people("queries", 1).assign(text=without(None)).to_csv("test.csv", index=False)
-    run_here()
+    run_without_pages()
     assert [explain("q00", seed=seed)["predicted"] for seed in range(6)] == read_results("predictions")[
         "predicted"
     ].tolist()
@@ -79,7 +79,7 @@ def test_a_blends_influence_is_what_predict_gives_without_the_sentence(llama, ta
     _, queries = make_clinic(llama, 24, 1, methods=methods, target=target, seeds=2)
     queries.assign(text=without(None)).to_csv("test.csv", index=False)
     queries[["id"]].assign(predicted=queries[target]).to_csv("other.csv", index=False)
-    run_here()
+    run_without_pages()
     told = explain("q00", name="recipe", seed=1, with_influence=True)
     assert "she is drying dishes" in "\n".join(explanation_lines(told)) and len(told["demo_influence"]) == 3 * (
         target == "label"

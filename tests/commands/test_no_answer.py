@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from clinic import make_clinic, people
+from clinic import make_clinic, people, run_without_pages
 from layouts import chat
-from studies import invoke, run_here, write_table
+from studies import invoke, write_table
 
 import da4icl
 
@@ -20,7 +20,7 @@ def study(change=lambda table: table, **config):
     """Runs a cohort whose words tell its classes, and exports its method. Gives the two ways to predict."""
     support, _ = make_clinic("no model is needed", 60, 0, **{"methods": [WORDS], "ignore_labels": ["MCI"]} | config)
     change(support).to_csv("train.csv", index=False)
-    run_here()
+    run_without_pages()
     assert invoke("export", "out").exit_code == 0
     return {}, {"export": "out"}
 
@@ -77,7 +77,7 @@ def test_a_method_that_gave_everyone_one_answer_gives_none_until_it_is_calibrate
         {"name": "fitted", "use": "mine.py:Fillers", "calibrate": True},
     ]
     make_clinic("no model is needed", 45, 0, methods=methods, ignore_labels=["MCI"])
-    run_here()
+    run_without_pages()
     raw, fitted = (da4icl.predict(texts=NEW, method=name) for name in ("raw", "fitted"))
     assert raw["predicted"].isna().all() and raw["warning"].str.contains("same answer.*`calibrate: true`").all()
     assert list(fitted["predicted"]) == ["AD", "HC", "AD", "HC"] and raw["margin"].equals(fitted["margin"])

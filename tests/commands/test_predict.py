@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import tiny
+from clinic import run_without_pages
 from helpers import prompter_for, transcripts
 from layouts import chat, write
 from studies import (
@@ -15,11 +16,11 @@ from studies import (
     command,
     configure,
     counting_tokens,
+    invoke,
     make_cohort,
     make_study,
     predictions_of,
     read_results,
-    run_here,
     write_corpus,
     write_table,
 )
@@ -52,7 +53,7 @@ def test_predict_gives_the_workflows_margins_under_the_last_runs_settings(llama,
         make_cohort(llama, 22, **config)
     else:
         make_study(llama, 18, 1, **config)
-    run_here(gamma=2)
+    run_without_pages(gamma=2)
     configure(gamma=0.1)
     write_corpus("new.csv", transcripts("fresh", 3))
     ours = pd.concat(da4icl.predict("new.csv", method=name) for name in read_results("predictions")["method"].unique())
@@ -67,11 +68,11 @@ def test_predict_gives_the_workflows_margins_under_the_last_runs_settings(llama,
     pd.testing.assert_frame_equal(ours[columns], theirs[columns], atol=1e-3)
 
 
-def test_predict_costs_only_the_new_transcripts_passes_even_after_folds_and_with_no_memo(llama):
+def test_predict_costs_only_the_new_transcripts_passes_even_after_folds_and_with_an_empty_cache(llama):
     make_cohort(llama, methods=["da4icl", "recipe", "delta-knn"])
     # With no other corpus, a run leaves the whole support set's vectors to `predict`.
     configure(corpora=[{"name": "train", "path": "train.csv"}, {"name": "test", "path": "test.csv"}])
-    run_here()
+    run_without_pages()
     for shard in sorted(Path("artifacts/memo").rglob("*.npz")):
         shard.unlink()
     da4icl.predict(texts={"warm": "the boy."}, method="da4icl")  # a model's first job checks prefix reuse
@@ -83,7 +84,7 @@ def test_predict_costs_only_the_new_transcripts_passes_even_after_folds_and_with
         spent[name] = sum(tokens)
 
     write_corpus("test.csv", [new])
-    run_here()
+    run_without_pages(folds=None)
     alone = prompter.size([], new)
     da4icl_prompt, delta_prompt = (len(explain(new.id, name=name)["token_ids"]) for name in ("da4icl", "delta-knn"))
     assert spent == {"da4icl": alone + da4icl_prompt, "recipe": alone, "delta-knn": delta_prompt}
@@ -104,15 +105,17 @@ def test_the_command_prints_csv_and_warns_of_what_lies_outside_the_support_set(s
     assert list(table.index) == ["a", "'=1+1", "long", "german", "copy", "b"]
     assert list(table.columns[:2]) == ["predicted", "margin"] and table["margin"]["a"] == table["margin"]["b"]
     assert table["warning"][["a", "b"]].isna().all()
-    doubts = ["far shorter", "far longer", "another task or language", "nearly the text of s00"]
-    assert all(doubt in own and doubt in done.stderr for doubt, own in zip(doubts, table["warning"][1:5], strict=True))
+    warnings = ["far shorter", "far longer", "another task or language", "nearly the text of s00"]
+    assert all(
+        warning in own and warning in done.stderr for warning, own in zip(warnings, table["warning"][1:5], strict=True)
+    )
 
 
 def test_predict_warns_of_a_known_person_and_of_a_method_at_chance():
     make_study("no model is needed", methods=[{"use": "tfidf", "calibrate": True}], seeds=1)
     rows = [(f"{n:03d}-0", ["AD", "HC"][n % 2], f"word{n} said{n}") for n in range(10)]
     write_table("train.csv", [("id", "label", "text"), *rows])
-    run_here()
+    run_without_pages()
     for name in ("001-3", "099-0", "later"):
         write(f"new/{name}.txt", f"text{name[:3]} too")
     write("new/people.csv", "id,participant,label\nlater,002,anything")
@@ -123,8 +126,8 @@ def test_predict_warns_of_a_known_person_and_of_a_method_at_chance():
 
 def test_predict_runs_on_the_last_runs_device_not_that_of_an_older_artifact(llama):
     make_study(llama, methods=["icl-zero"], seeds=1)
-    run_here(model={"dtype": "float32"})
-    run_here(model={"dtype": "float32", "device": "cuda:99"})
+    run_without_pages(model={"dtype": "float32"})
+    run_without_pages(model={"dtype": "float32", "device": "cuda:99"})
     with pytest.raises(StudyError, match="device is cuda:99"):
         da4icl.predict(texts={"a": "the boy"})
 
@@ -151,7 +154,7 @@ def test_what_predict_refuses(study):
             da4icl.predict(**arguments)
 
     write_table("other.csv", [("id", "margin"), *((t.id, 2) for t in transcripts("queries", 4))])
-    run_here(methods=[{"use": "imported", "path": "other.csv"}])
+    run_without_pages(methods=[{"use": "imported", "path": "other.csv"}])
     with pytest.raises(StudyError, match="cannot score new text"):
         da4icl.predict("1/a.txt")
 
@@ -159,7 +162,7 @@ def test_what_predict_refuses(study):
 def test_predict_refuses_an_edited_retrieval_function_and_an_overlong_transcript(llama):
     write("mine.py", "def pick(query, support, pairs, seed):\n    return [support[0].id]")
     make_study(llama, methods=[{"use": "da4icl", "retrieval": "mine.py:pick"}], seeds=1)
-    run_here()
+    run_without_pages()
     with pytest.raises(StudyError, match=r"new/long.*max_transcript_tokens"):
         da4icl.predict(texts={"long": "the " * 5000})
     write("mine.py", "def pick(query, support, pairs, seed):\n    return [support[1].id]")
@@ -170,7 +173,8 @@ def test_predict_refuses_an_edited_retrieval_function_and_an_overlong_transcript
 def test_the_command_scores_what_it_can_read_and_names_the_rest(study):
     write("new/good.txt", "the boy is on a stool.")
     write("new/empty.txt", " ")
-    done = command("da4icl", "predict", "new", ok=False)
+    done = invoke("predict", "new")
+    assert done.exit_code == 1
     assert list(pd.read_csv(io.StringIO(done.stdout))["id"]) == ["good"]
     assert "Not scored:\n  new/empty.txt: no participant speech" in done.stderr
     with pytest.raises(StudyError, match=r"empty\.txt"):

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from clinic import run_without_pages
 from helpers import transcripts
 from layouts import write
-from studies import SHORT_PROMPT, command, invoke, make_cohort, make_study, read_results, run_here
+from studies import SHORT_PROMPT, command, invoke, make_cohort, make_study, read_results
 
 import da4icl
 from da4icl import Classifier, Regressor, StudyError
@@ -52,7 +53,7 @@ def write_sum():
 
 
 def margins():
-    run_here()
+    run_without_pages()
     return set(read_results("predictions").query("method == 'mine'")["margin"])
 
 
@@ -60,7 +61,7 @@ def test_an_edit_to_a_helper_or_a_data_file_gives_new_margins_in_every_command()
     write_sum()
     make_study("no model is needed", methods=[{"name": "mine", "use": "code/mine.py:Mine"}], seeds=1)
     assert invoke("check").exit_code == 0
-    assert margins() == {5} and run_here() == ([], 0)
+    assert margins() == {5} and run_without_pages() == ([], 0)
     assert da4icl.predict(texts={"x": "the boy"})["margin"][0] == 5
     assert json.loads(invoke("explain", "q00", "--json").stdout)["margin"] == 5
     for total, (name, text) in enumerate([*SUMMED.items(), ("numbers/b.txt", "1")], 6):
@@ -148,7 +149,7 @@ def test_a_retrieval_follows_a_file_that_compiled_code_reads(llama):
     )
     for ids in (["s08", "s09"], ["s10", "s11"]):
         pq.write_table(pa.table({"id": ids}), "ids.parquet")
-        run_here()
+        run_without_pages()
         assert [demo["id"] for demo in json.loads(invoke("explain", "q00", "--json").stdout)["demos"]] == ids
 
 

@@ -25,7 +25,7 @@ from da4icl.report.about_methods import paper_rows
 WORDS = """\
 import pickle
 from pathlib import Path
-from da4icl.methods import Method
+from da4icl.methods.base import Portable
 
 Path("imported").touch()
 SIGN = [1]
@@ -33,8 +33,7 @@ SIGN = [1]
 class Middle(float):
     pass
 
-class Words(Method):
-    is_portable = True
+class Words(Portable):
     words: list[str] = ["the"]
     pairs: int = 7
 

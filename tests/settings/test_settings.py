@@ -129,4 +129,4 @@ def test_a_blend_takes_the_studys_method_of_a_name_and_gives_its_model_to_parts_
     entries = [blend, {"use": "probe", "layer": 3}, {"name": "own", "use": "probe", "model": "small"}]
     parts = parse_settings({"methods": entries}).methods[0].parts
     assert parts[0].layer == 3
-    assert [part.own_model and part.own_model.name for part in parts] == ["large", "small", "large", None]
+    assert [getattr(part, "model", None) and part.model.name for part in parts] == ["large", "small", "large", None]

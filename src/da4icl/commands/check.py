@@ -278,12 +278,14 @@ def _forecast_lines(study: Study, sizes: Sizes, cluster: bool) -> tuple[list[str
 
 def _forecast(study: Study, sizes: Sizes, slurm: bool) -> list[str]:
     """What a run would take here. With `slurm`, or on what seems to be a login node, what it would on the cluster."""
+    heading = ["On the cluster, `da4icl run --slurm` would take, roughly:"]
     if not slurm:
         lines, is_within_reach = _forecast_lines(study, sizes, cluster=False)
         if is_within_reach or not shutil.which("sbatch"):
             return ["A run would take, roughly:", *lines]
+        heading.insert(0, "This machine is too small or too slow for the study, and it can submit SLURM jobs.")
     lines, _ = _forecast_lines(Study.of(study.settings, ModelLock(), cluster=True), sizes, cluster=True)
-    return ["On the cluster, `da4icl run --slurm` would take, roughly:", *lines]
+    return [*heading, *lines]
 
 
 def check(settings: Settings, slurm: bool = False) -> tuple[str, bool]:
