@@ -77,6 +77,8 @@ rule scores:
     input:
         rules.gate.output,
         study.every(rules.validate.output.record),
+        study.every(rules.score.output.record),
+        study.every(rules.linear.output.record),
         study.every(rules.infer.output.record),
 
 

@@ -125,7 +125,7 @@ def statistics_of(**overrides):
     """The tables of the statistics by name, without building a report."""
     run_here("infer", **overrides)
     jobs = planned_jobs(**overrides)
-    return statistics(Inputs.of(jobs[-1], inputs_of(jobs, jobs[-1])))
+    return statistics(jobs[-1].study, Inputs.of(jobs[-1], inputs_of(jobs, jobs[-1])))
 
 
 def predictions_of(**overrides):

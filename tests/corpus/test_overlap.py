@@ -4,6 +4,7 @@ import random
 import pytest
 from helpers import SHARED_DATA
 from layouts import speech
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from da4icl.corpus.overlap import find_overlap, groups
 from da4icl.corpus.words import normalise
@@ -44,6 +45,19 @@ def test_groups_join_visits_and_copies():
 
 def test_texts_without_a_word_are_no_copies_of_each_other():
     assert groups([entry("c", "a") | {"text": "?"}, entry("c", "b") | {"text": "!"}]) == ["a", "b"]
+
+
+def test_the_similarity_is_the_cosine_of_scikit_learns_weights():
+    draw = random.Random(0)
+    originals = [draw.choices("the boy takes a cookie".split(), k=200) for _ in range(4)]
+    texts = [" ".join(words) for words in (*originals, originals[0][20:], [*originals[1], "and", "falls"])]
+    rows = [entry("support" if n < 4 else "queries", str(n)) | {"text": text} for n, text in enumerate(texts)]
+    vectorizer = TfidfVectorizer(ngram_range=(3, 3), token_pattern=r"\S+", sublinear_tf=True)
+    vectors = vectorizer.fit_transform(f"| {text} |" for text in texts)
+    cosines = (vectors @ vectors.T).toarray()
+    pairs = [pair for pair in find_overlap(rows[:4], rows[4:]) if pair.similarity]
+    assert {("4", "0"), ("5", "1")} <= {(pair.id, pair.support_id) for pair in pairs}
+    assert [pair.similarity for pair in pairs] == pytest.approx([cosines[int(p.id), int(p.support_id)] for p in pairs])
 
 
 @pytest.mark.skipif(not (SHARED_DATA / "sails").exists(), reason="SAILS is not beside the clone")

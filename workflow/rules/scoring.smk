@@ -92,7 +92,7 @@ rule noise:
 
 
 rule infer:
-    """One seed's answers, for every method. With redrawn folds, or without prompts, one job has all seeds."""
+    """One seed's answers, for every method. With redrawn folds one job has all seeds, and without prompts `report` has."""
     input:
         transcripts=study.corpora(rules.preprocess.output.transcripts),
         folds=study.every(rules.validate.output.folds),

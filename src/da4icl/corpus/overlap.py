@@ -44,12 +44,23 @@ def _trigrams(text: str) -> list[str]:
 
 
 def _vectors(rows: Rows) -> Any:
-    """The texts' IDF-weighted word trigrams, as sparse rows of unit length."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
+    """The texts' word trigrams, as sparse rows of unit length.
 
-    # The vectoriser refuses a corpus without any word, so it is given a vocabulary that cannot be empty.
-    trigrams = [_trigrams(row["text"]) for row in rows]
-    return TfidfVectorizer(analyzer=list, vocabulary={""}.union(*trigrams), sublinear_tf=True).fit_transform(trigrams)
+    These are the weights of TfidfVectorizer(sublinear_tf=True). Importing that would double the time of the job.
+    """
+    from scipy.sparse import csr_array
+
+    columns: dict[str, int] = {}
+    cells = [
+        (number, columns.setdefault(trigram, len(columns)))
+        for number, row in enumerate(rows)
+        for trigram in _trigrams(row["text"])
+    ]
+    vectors = csr_array((np.ones(len(cells)), np.reshape(cells, (-1, 2)).T), shape=(len(rows), len(columns)))
+    idf = 1 + np.log((1 + len(rows)) / (1 + np.bincount(vectors.indices)))
+    vectors.data = (1 + np.log(vectors.data)) * idf[vectors.indices]
+    vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(vectors.indptr))
+    return vectors
 
 
 def _copies(vectors: Any, these: Sequence[int], those: Sequence[int]) -> Iterator[tuple[int, int, float]]:

@@ -274,13 +274,12 @@ def _noise(study: Study, parts: Sequence[Part]) -> Iterator[Job]:
 
 
 def _infer(study: Study) -> Iterator[Job]:
-    settings = study.settings
-    seeds = range(max(method.seeds for method in settings.methods))
-    # A job costs a second, which only counts in a study without prompts.
-    has_prompts = any(isinstance(part, InContext) for part in settings.parts)
-    for group in [[seed] for seed in seeds] if has_prompts and not settings.redraw_folds else [list(seeds)]:
-        word = f"seed{group[0]}" if len(group) == 1 else f"seeds{group[0]}-{group[-1]}"
-        yield Job(study, "infer", {"seed": word}, _whole_study(study) | {"seeds": group})
+    # Starting a job takes a second, which is much of a study without prompts. There `report` does this work.
+    if not any(isinstance(part, InContext) for part in study.settings.parts):
+        return
+    for seeds in [list(study.seeds)] if study.settings.redraw_folds else [[seed] for seed in study.seeds]:
+        word = f"seed{seeds[0]}" if len(seeds) == 1 else f"seeds{seeds[0]}-{seeds[-1]}"
+        yield Job(study, "infer", {"seed": word}, _whole_study(study) | {"seeds": seeds})
 
 
 def jobs_of(study: Study) -> list[Job]:

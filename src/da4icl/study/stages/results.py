@@ -35,7 +35,7 @@ from da4icl.study.inputs import Inputs, ScoredMethod
 from da4icl.study.job import Facts
 from da4icl.study.keys import Job
 from da4icl.study.results_folder import replace_results
-from da4icl.study.stages.scoring import scored_methods
+from da4icl.study.stages.scoring import answers, scored_methods
 from da4icl.study.study import Fold, Study, fold_name, outer_folds
 
 PACKAGES = "python da4icl snakemake torch transformers tokenizers peft numpy scipy scikit-learn".split()
@@ -56,7 +56,14 @@ def _transcript_table(inputs: Inputs, overlap: pd.DataFrame) -> pd.DataFrame:
     return transcripts.merge(folds.astype({"fold": "Int32"}), on=KEYS, how="left")
 
 
-def statistics(inputs: Inputs) -> dict[str, pd.DataFrame]:
+def _answers(study: Study, inputs: Inputs) -> pd.DataFrame:
+    """The answers of all seeds. A study without prompts has no `infer` jobs."""
+    if inputs.having("predictions.parquet"):
+        return _frame(inputs, "predictions.parquet")
+    return answers(study, inputs, study.seeds).to_pandas()
+
+
+def statistics(study: Study, inputs: Inputs) -> dict[str, pd.DataFrame]:
     """Each table of the analysis, by its name."""
     settings = inputs.settings
     analysis = Analysis.of(settings)
@@ -65,8 +72,7 @@ def statistics(inputs: Inputs) -> dict[str, pd.DataFrame]:
     labelled = [transcript for transcript in inputs.transcripts if transcript.is_known]
     everyone = [as_transcript(row, settings.quantity, labelled=False) for row in inputs.rows]
     tasks = [inputs.split(fold) for fold in outer_folds(settings, len(settings.draws))]
-    answers = _frame(inputs, "predictions.parquet")
-    tables = study_tables(answers, transcripts.drop(columns="text"), labelled, tasks, analysis)
+    tables = study_tables(_answers(study, inputs), transcripts.drop(columns="text"), labelled, tasks, analysis)
     tables |= effect_tables(everyone, labelled, tables["predictions"], settings.prediction_target, analysis.vocabulary)
     tables |= {"transcripts": transcripts, "overlap": overlap}
     return {name: table.reset_index(drop=True) for name, table in tables.items()}
@@ -253,7 +259,7 @@ def report(job: Job, inputs: Inputs, output: Any) -> None:
     settings = study.settings
     methods = scored_methods(study, inputs)
     corpora = [artifact.facts for artifact in inputs.having("transcripts.parquet")]
-    tables = statistics(inputs)
+    tables = statistics(study, inputs)
     layers = (
         layer_table(_layers(methods), tables["transcripts"], settings.label_names) if settings.report.layers else None
     )

@@ -2,10 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from da4icl.engine.passes import Pass
 from da4icl.files import write_json
@@ -158,15 +161,20 @@ def scored_methods(study: Study, inputs: Inputs) -> list[ScoredMethod]:
     ]
 
 
-def infer(job: Job, inputs: Inputs, output: Any) -> None:
-    """Each method's answers for the job's seeds: blended, calibrated, or drawn from the margin."""
-    target = job.study.settings.prediction_target
+def answers(study: Study, inputs: Inputs, seeds: Sequence[int]) -> pa.Table:
+    """Each method's answers for these seeds: blended, calibrated, or drawn from the margin."""
+    target = study.settings.prediction_target
     texts = {(row["corpus"], row["id"]): row["text"] for row in inputs.rows}
-    answers = []
-    for scored in scored_methods(job.study, inputs):
+    rows = []
+    for scored in scored_methods(study, inputs):
         method = scored.method
-        for seed, _, final in scored.scores([seed for seed in job.settings["seeds"] if seed < method.seeds]):
+        for seed, _, final in scored.scores([seed for seed in seeds if seed < method.seeds]):
             answer = target.answer_for_seed(final, answer_temperature(method), seed, texts[final.query])
             cells = target.cells(final.margin, answer, final.values)
-            answers.append(final._asdict() | {"method": method.name, "seed": seed} | cells)
-    write_rows(output.predictions, answers, predictions_schema(target.score_columns, not target.labels))
+            rows.append(final._asdict() | {"method": method.name, "seed": seed} | cells)
+    return pa.Table.from_pylist(rows, predictions_schema(target.score_columns, not target.labels))
+
+
+def infer(job: Job, inputs: Inputs, output: Any) -> None:
+    """The answers for the job's seeds."""
+    pq.write_table(answers(job.study, inputs, job.settings["seeds"]), output.predictions)
