@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from da4icl.pipeline.storage import results_folder
 from studies import ROOT, command
 
 import da4icl
 from da4icl.corpus.files import TABLES, TRANSCRIPTS
 from da4icl.evaluation.metrics import METRIC_TABLE
 from da4icl.methods.registry import METHODS
+from da4icl.study import results_folder
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]

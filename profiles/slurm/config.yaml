@@ -9,6 +9,6 @@ slurm-status-command: squeue
 default-resources:
   cpus_per_task: 4
   # slurm_account: my_lab
-  # gpu_partition: gpu  # for the jobs that need a card
+  # gpu_partition: gpu  # for the jobs that need a GPU
   # slurm_partition: short  # for the others; by default the cluster's own default
   # gres: gpu:1  # where the site wants --gres in place of --gpus

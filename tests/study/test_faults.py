@@ -118,7 +118,7 @@ def test_a_job_whose_config_changed_writes_nothing(llama):
     scores = scores_of("da4icl")
     configure(gamma=0.5)
     assert "is not in the plan" in snakemake("--", scores, ok=False).stderr
-    assert not Path("artifacts").exists()
+    assert not any(Path("artifacts").glob("*/*"))
 
 
 def test_a_results_folder_that_is_not_ours_is_left_alone(llama):

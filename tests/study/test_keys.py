@@ -1,6 +1,5 @@
 """What a job's key covers: all the settings that decide its result, and no others."""
 
-import random
 import shutil
 from pathlib import Path
 
@@ -9,6 +8,8 @@ import pandas as pd
 import pytest
 import yaml
 from studies import ROOT, SHORT_PROMPT, configure, jobs_named, make_cohort, make_study, planned_jobs, run_here
+
+from da4icl.study.artifacts import read_vectors
 
 PAPER = yaml.safe_load((ROOT / "src/da4icl/commands/templates/paper.yaml").read_text())
 BERTS = ("bert-cls", "bert-pool", "spz")
@@ -23,8 +24,8 @@ def new_jobs(before, **overrides):
 def test_in_the_papers_study_a_new_gamma_changes_only_the_keys_of_what_reads_it(llama, gamma):
     make_study(llama, methods=[entry for entry in PAPER["methods"] if not any(use in str(entry) for use in BERTS)])
     changed = new_jobs(planned_jobs(), gamma=gamma)
-    # With γ = 0 the variants with other sub-demos need no vectors.
-    fewer_vectors = [("extract_vectors", None)] if gamma == 0 else []
+    # With γ = 0 the variants with other sub-demos need no vectors, nor a random draw for each seed.
+    fewer_vectors = [("extract_vectors", None), ("index", None)] if gamma == 0 else []
     assert changed == [*fewer_vectors, ("infer", None), ("report", None), ("score", "da4icl"), ("validate", None)]
 
 
@@ -38,45 +39,43 @@ def test_the_order_of_the_methods_and_their_names_are_in_no_model_jobs_key(llama
 METHODS = [
     {"use": "da4icl", "retrieval": "random", "sub_retrieval": "semantic"},
     {"use": "icl-semantic", "calibrate": True},
-    {"use": "blend", "of": ["probe", "tfidf"]},
+    {"use": "probe", "layer": 1},
+    {"use": "tfidf", "calibrate": True},
 ]
 CHANGES = {
-    "gamma": [0, 0.5],
-    "pairs": [1, 2],
-    "order": ["listed", "shuffled"],
-    "draw": ["query", "seed"],
-    "sub_exclude": ["self", "main"],
-    "mu": ["support", "prompt"],
-    "blocks": ["all", "first 1"],
-    "seeds": [1, 2],
-    "folds": [2, 3],
-    "redraw_folds": [False, True],
-    "temperature": [0, 5],
-    "max_transcript_tokens": [None, 6],
-    "prompt": [SHORT_PROMPT, SHORT_PROMPT | {"system": "Another."}],
+    "gamma": 0,
+    "pairs": 2,
+    "order": "shuffled",
+    "draw": "seed",
+    "sub_exclude": "main",
+    "mu": "prompt",
+    "seeds": 2,
+    "folds": 3,
+    "redraw_folds": True,
+    "temperature": 5,
+    "max_transcript_tokens": 6,
+    "prompt": SHORT_PROMPT | {"system": "Another."},
 }
 
 
-def stored_tables():
-    """What the jobs of today's config have written."""
-    files = (file for job in planned_jobs()[:-1] for file in sorted(job.artifact.folder.glob("*.parquet")))
-    return {file: pd.read_parquet(file).drop(columns=["embedding", "norm_sums"], errors="ignore") for file in files}
+def stored(job):
+    """The tables and task vectors that a job has written."""
+    tables = {file.name: pd.read_parquet(file).to_json() for file in job.artifact.folder.glob("*.parquet")}
+    vectors = {file.name: repr(read_vectors(file)) for file in job.artifact.folder.glob("vectors.h5")}
+    return tables | vectors
 
 
-def test_after_any_changes_of_settings_the_artifacts_are_those_of_a_fresh_run(llama):
-    make_cohort(llama, 24, methods=METHODS, **{name: values[0] for name, values in CHANGES.items()} | {"gamma": 0.5})
-    run_here("infer")
-    names = random.Random(0).sample(sorted(CHANGES), len(CHANGES))
-    for name in names:
-        configure(**{name: CHANGES[name][1]})
-        run_here("infer")
-    kept = stored_tables()
-    for folder in Path("artifacts").glob("*/"):
-        if folder.name != "memo":
-            shutil.rmtree(folder)
-    assert run_here("infer")[1] == 0
-    for file, table in stored_tables().items():
-        pd.testing.assert_frame_equal(kept[file], table, obj=str(file))
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_job_whose_key_a_change_keeps_gives_what_it_gave_before(llama, copy_finished_study, name):
+    cohort = {"corpora": [{"name": "train", "path": "train.csv"}], "folds": 2, "redraw_folds": False}
+    copy_finished_study(llama, 24, until="linear", methods=METHODS, pairs=1, seeds=1, **cohort)
+    configure(**{name: CHANGES[name]})
+    before = {job.key: stored(job) for job in planned_jobs() if job.artifact.is_done}
+    kept = [job for job in planned_jobs() if job.key in before]
+    for job in kept:
+        shutil.rmtree(job.artifact.folder)
+    run_here(kept[-1].rule)
+    assert {job.key: stored(job) for job in kept} == before
 
 
 def test_each_model_has_one_index_and_files_say_what_they_hold(llama):

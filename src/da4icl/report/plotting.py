@@ -27,6 +27,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # many journals refuse Type 3
     "svg.fonttype": "none",  # so that the browser finds a font for any script
     "svg.hashsalt": "da4icl",
 }
