@@ -163,12 +163,12 @@ class Estimator(BaseEstimator):
         version = state.pop("format", 1)
         if version > FORMAT:
             raise StudyError("This estimator was pickled by a newer da4icl. Upgrade da4icl.")
-        if version == 1:
+        if version == 1:  # which only `upgrade_estimator` gets this far
             state, fit = earlier_formats.estimator_state(state)
             if fit:
                 self._fit_result = _Fit(*fit)
             type(self).__init__(self)  # for the parameters that it lacks
-        vars(self).update(state)
+        super().__setstate__(state)
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = super().__sklearn_clone__()
@@ -343,5 +343,6 @@ class _InFormat1:
         )
 
 
+# Unpickling imports this module as the parent of that one, and then finds that one already loaded.
 sys.modules[earlier_formats.ESTIMATORS_MODULE] = ModuleType(earlier_formats.ESTIMATORS_MODULE)
 vars(sys.modules[earlier_formats.ESTIMATORS_MODULE]).update(Classifier=_InFormat1, Regressor=_InFormat1)

@@ -1,7 +1,7 @@
 """All that reads what earlier releases stored. Their artifacts are read where they lie, and never changed.
 
-The cache of model passes, `model.lock`, exports and transcriptions need nothing here. In format 2, each choice of demos
-and each fold has an `index` artifact of its own. In format 1, so has each method and fold in every stage.
+The cache of model passes, `model.lock`, exports and transcriptions need nothing here. In format 2 of a study, each
+choice of demos and each fold has its own `index` artifact. In format 1, so has each method and fold in every stage.
 """
 
 import json
@@ -206,15 +206,15 @@ def with_text_digests(transcripts: "pd.DataFrame") -> "pd.DataFrame":
 def _adopt_margins(method: Trained, task: Task, cached: Cache, names: Sequence[str], scores: Iterable[Score]) -> None:
     """`names` has the name of each seed's weights."""
     margins = {(score.corpus, score.id, score.seed): score.margin for score in scores}
-    memo = method.margin_memo(task, cached)
-    memo.packages = ()
+    store = method.margin_memo(task, cached)
+    store.packages = ()
     for seed, name in enumerate(names):
         keys = method.margin_keys(task, name)
-        known = memo.find(set(keys))
+        known = store.find(set(keys))
         for query, key in zip(task.queries, keys, strict=True):
             if (query.corpus, query.id, seed) in margins and key not in known:  # a shard has only some
-                memo.add(key, np.array([margins[query.corpus, query.id, seed]], np.float32))
-    memo.flush()
+                store.add(key, np.array([margins[query.corpus, query.id, seed]], np.float32))
+    store.flush()
 
 
 def _adopt(artifact: _OldArtifact, settings: Settings, models: Models) -> None:
@@ -250,7 +250,7 @@ def adopt_trained_weights(settings: Settings) -> None:
     folders = (folder for stage in ("train", "score", "tune") for folder in sorted((ARTIFACTS / stage).glob("*/")))
     artifacts = [_OldArtifact(folder) for folder in folders if re.fullmatch("[0-9a-f]+", folder.name)]
     models = Models(CACHE)
-    # Of two trainings of one recipe the first wins, so those behind results/ lead.
+    # Of two trainings of one recipe the first wins, so those behind results/ go first.
     for artifact in sorted(artifacts, key=lambda artifact: artifact not in behind_results):
         with suppress(StudyError):
             if artifact.record["node"]["code"] in _TRAINED_CODE:
@@ -327,6 +327,7 @@ class _UnsplitTfidf(Tfidf):
 
 
 def _fitted(method: Method, state: Mapping[str, Any]) -> Fitted:
+    """The fitted method in an estimator's state, whose `_folder` has the files that each part's `fit` wrote."""
     scratch = TemporaryDirectory(prefix="da4icl-")
     for name, contents in state["_folder"]["files"].items():
         file = Path(scratch.name, name)
@@ -343,7 +344,7 @@ def _fitted(method: Method, state: Mapping[str, Any]) -> Fitted:
         task = setup.task(old_task["support"])
         prepared = Prepared(weights=Path(scratch.name, str(number)) if part.is_fitted else None)
         learned = None
-        if isinstance(part, Tfidf) and "_own_files" not in state:  # which the later release added
+        if isinstance(part, Tfidf) and "_own_files" not in state:  # so it is from the release before the split
             learned = _UnsplitTfidf(name=part.name, use=part.use).learned(task, prepared)
         parts.append(FittedPart(part, setup, task, prepared, learned))
         held_out.append(scores)
