@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from da4icl.config.study import Settings
-from da4icl.methods.anchored import Anchored
+from da4icl.methods.anchored import Anchored, chooses_gamma
 from da4icl.methods.base import Method
 from da4icl.methods.baselines import Baseline, Covariates
 from da4icl.methods.bert import Bert, Spz
 from da4icl.methods.blend import Blend
-from da4icl.methods.demos import DCR_PAIRS
 from da4icl.methods.ensemble import Ensemble
 from da4icl.methods.imported import Imported
-from da4icl.methods.in_context import InContext
+from da4icl.methods.in_context import InContext, fits_readout
 from da4icl.methods.registry import caveats_of
 from da4icl.methods.task_vector import STRENGTHS, TaskVector
 from da4icl.report.wording import column_title, listed
@@ -43,22 +42,14 @@ def is_blend(method: Method) -> bool:
     return isinstance(method, Blend)
 
 
-def reads_states(method: Method) -> bool:
-    return isinstance(method, InContext) and method.readout == "states"
-
-
 def margin_is_logit(method: Method) -> bool:
     """Whether its margin is a difference of the labels' logits, which half precision moves."""
-    return isinstance(method, InContext) and not isinstance(method, Ensemble) and not reads_states(method)
-
-
-def _pairs(method: InContext) -> int:
-    return DCR_PAIRS if method.retrieval == "dcr" else method.pairs
+    return isinstance(method, InContext) and not isinstance(method, Ensemble) and not fits_readout(method)
 
 
 def _shows_demos(method: Method) -> bool:
     """Whether its prompts have demos, or a pseudo-query."""
-    return isinstance(method, TaskVector) or (isinstance(method, InContext) and _pairs(method) > 0)
+    return isinstance(method, TaskVector) or (isinstance(method, InContext) and method.n_pairs > 0)
 
 
 def random_demos_for(method: Method) -> str | None:
@@ -70,13 +61,9 @@ def random_demos_for(method: Method) -> str | None:
     return None
 
 
-def _chooses_gamma(method: Method) -> bool:
-    return isinstance(method, Anchored) and method.gamma == "auto"
-
-
 def gamma_schedule(method: Method, depth: int) -> tuple[float, ...]:
     """γ at each layer. It is empty unless the method anchors with a fixed γ."""
-    return method.gamma_by_layer(depth) if isinstance(method, Anchored) and not _chooses_gamma(method) else ()
+    return method.gamma_by_layer(depth) if isinstance(method, Anchored) and not chooses_gamma(method) else ()
 
 
 def any_shows_demos(methods: Iterable[Method]) -> bool:
@@ -97,7 +84,7 @@ def uses_inner_folds(methods: Iterable[Method]) -> bool:
     return any(
         method.calibrate
         or isinstance(method, Blend | Bert)  # an encoder chooses its epoch
-        or reads_states(method)
+        or fits_readout(method)
         or "auto" in (getattr(method, "gamma", None), getattr(method, "layer", None))
         for method in methods
     )
@@ -110,7 +97,7 @@ def settings_except(method: Method, *keys: str) -> str:
 
 def _basis(method: Method, part: InContext) -> str | None:
     """What the part's answers rest on. A blend takes a plain prompt's margin, and no answer."""
-    if reads_states(part):
+    if fits_readout(part):
         return "states"
     if isinstance(part, Ensemble):
         return "calibrated votes" if method.calibrate and not is_blend(method) else "votes"
@@ -149,7 +136,7 @@ def _paper_row(method: Method) -> str | None:
             return None
         case InContext():
             family = "icl" if type(method) is InContext else method.use
-            return f"{family}/{method.retrieval if _pairs(method) else 'random'}/{_pairs(method)}"
+            return f"{family}/{method.retrieval if method.n_pairs else 'random'}/{method.n_pairs}"
         case Imported():
             return method.name.casefold()
     return method.use
@@ -171,7 +158,7 @@ def paper_rows(settings: Settings) -> dict[str, str]:
     """For each row, such as icl/semantic/2, the name of the first built-in method that fills it at the defaults."""
     names: dict[str, str] = {}
     for method in settings.methods:
-        if is_reference(method.use) or reads_states(method) or not _has_study_defaults(method, settings):
+        if is_reference(method.use) or fits_readout(method) or not _has_study_defaults(method, settings):
             continue
         if row := _paper_row(method):
             names.setdefault(row, method.name)
@@ -190,7 +177,7 @@ def _prompts(method: InContext) -> Hashable:
     """What is equal for methods that have the same prompts, and read them alike."""
     order = "listed" if method.order == "far_first" and method.retrieval != "dcr" else method.order
     is_drawn = method.retrieval not in ("dcr", "semantic") or order == "shuffled"
-    return method.retrieval, _pairs(method), order, is_drawn and method.seeds, random_demos_for(method), method.readout
+    return method.retrieval, method.n_pairs, order, is_drawn and method.seeds, random_demos_for(method), method.readout
 
 
 def _edit(method: Anchored) -> str:
@@ -200,7 +187,7 @@ def _edit(method: Anchored) -> str:
 
 def controls(candidates: Collection[Method], settings: Settings) -> Iterator[Controls]:
     """Each anchored method that has both its controls among the candidates."""
-    fixed = [method for method in candidates if isinstance(method, InContext) and not _chooses_gamma(method)]
+    fixed = [method for method in candidates if isinstance(method, InContext) and not chooses_gamma(method)]
     editing = [method for method in fixed if isinstance(method, Anchored) and np.any(method.gamma)]
     unedited = [method for method in fixed if type(method) is InContext or isinstance(method, Anchored)]
     unedited = [method for method in unedited if method not in editing]
@@ -259,14 +246,14 @@ def gloss(method: Method, public: Callable[[str], str]) -> str | None:
         return f"a blend of {listed(public(part.name) for part in method.parts)}"
     if covariates := covariates_of(method):
         return f"only {listed(map(column_title, covariates))}"
-    if reads_states(method):
+    if fits_readout(method):
         return f"a regression on the hidden states of {public(method.use)}'s prompt"
     if _shows_demos(method) and any(is_reference(getattr(method, key, "")) for key in ("retrieval", "sub_retrieval")):
         return "a language model shown labelled examples of your own choice"
     if (people := getattr(method, "min_people", 1)) > 1:
         return f"TF-IDF of the words that at least {people} people said"
     if type(method) is InContext:  # whichever of these it began as, its settings decide what it is
-        return GLOSSES[f"icl-{method.retrieval}" if _pairs(method) else "icl-zero"]
+        return GLOSSES[f"icl-{method.retrieval}" if method.n_pairs else "icl-zero"]
     return GLOSSES.get(method.use)
 
 
@@ -284,7 +271,7 @@ def _mark(method: Method) -> str:
     """What stands after the name of a method that could be taken for a published one."""
     if isinstance(method, Spz):
         return "(reconstruction)"
-    return "(our readout)" if reads_states(method) else ""
+    return "(our readout)" if fits_readout(method) else ""
 
 
 class Titles:

@@ -9,7 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from da4icl.report.about_methods import Controls, controls, reads_states, settings_except
+from da4icl.methods.in_context import fits_readout
+from da4icl.report.about_methods import Controls, controls, settings_except
 from da4icl.report.paper_tables import ERROR_ROWS, RETRIEVALS, has_paper_tables
 from da4icl.report.plotting import COLOURS, DOTTED, legend, legend_label, panels, short
 from da4icl.report.results import Results
@@ -141,7 +142,7 @@ def anchoring_effect(results: Results) -> tuple[Controls, float, float] | None:
     if not found:
         return None
     names = min(
-        found, key=lambda each: (reads_states(results.methods[each.anchored]), each.anchored != results.primary)
+        found, key=lambda each: (fits_readout(results.methods[each.anchored]), each.anchored != results.primary)
     )
     if not results.by_method.keys() >= set(names):
         return None

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from da4icl.methods.base import Method
+from da4icl.methods.in_context import fits_readout
 from da4icl.prompt import LOW_MASS
-from da4icl.report.about_methods import margin_is_logit, random_demos_for, reads_states
+from da4icl.report.about_methods import margin_is_logit, random_demos_for
 from da4icl.report.paper_tables import published
 from da4icl.report.results import Results
 from da4icl.report.table import Cell, Table
@@ -94,7 +95,7 @@ def cost_tables(results: Results) -> Iterator[Table]:
     table = Table("table_9_10", title, header, notes=[note])
     row_of = {name: row for row, name in results.paper_rows.items()}
     for name, cost in results.costs.items():
-        if reads_states(results.methods[name]):  # which is ours, and in none of the paper's tables
+        if fits_readout(results.methods[name]):  # which is ours, and in none of the paper's tables
             continue
         tokens = [f"{count:,}" if cost.tokens_alone else BLANK for count in (cost.tokens_alone, cost.tokens_run)]
         peaks = [f"{peak / 2**20:,.0f}" if peak else BLANK for peak in (cost.peak_ram, cost.peak_gpu)]
