@@ -51,13 +51,6 @@ class Strict(BaseModel):
         optional = {name for name, field in cls.model_fields.items() if field.default is None}
         return nulls_from_text(values, optional)
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle from an earlier release lacks the newer settings, which take their defaults."""
-        super().__setstate__(state)
-        for name, field in type(self).model_fields.items():
-            if name not in vars(self):
-                vars(self)[name] = field.get_default(call_default_factory=True)
-
 
 def complaints(error: ValidationError, place: str = "") -> Iterator[str]:
     """A line for each bad value, with its place in the config."""
