@@ -1,6 +1,6 @@
 """Every GPU test, and then the benchmark on random weights in Llama-3.1-8B's shape. No Snakemake, and no download.
 
-Without a CUDA card it runs the same code on the CPU, in a tiny shape. Further arguments go to speed.py.
+Without a CUDA GPU it runs the same code on the CPU, in a tiny shape. Further arguments go to speed.py.
 """
 
 import os

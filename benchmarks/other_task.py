@@ -32,7 +32,7 @@ def marks(support: Rows, new: Rows) -> Sequence[Marks]:
     support_words = SupportWords(support)
     common_words = CommonWords.of(support_words)
     assert common_words
-    return [yardstick.marks([row["text"] for row in new]) for yardstick in (support_words, common_words)]
+    return [reference.marks([row["text"] for row in new]) for reference in (support_words, common_words)]
 
 
 def held_out(rows: Rows, size: int) -> str:

@@ -38,7 +38,7 @@ class PlainLoop:
         self.model = model
         self.prompter = work.prompter()
         self.layers = decoder_layers(model)
-        self.gamma = anchoring.gamma_by_block(GAMMA, len(self.layers))
+        self.gamma = anchoring.spread_over_layers(GAMMA, len(self.layers))
         self.batch_tokens = batch_tokens
         self.support: dict[str, Transcript] = {}
         self.mu = torch.empty(0)

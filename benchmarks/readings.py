@@ -52,8 +52,8 @@ def scores(settings: Settings, pair_counts: list[int], most: int) -> list[list[S
     prompter = Models().prompter(Setup.of(settings, InContext(name="icl", use="icl"), lambda _: locked))
     load = cache(partial(load_model, locked, settings.model.device, None, prompter.info.parameters))
     all_scores = []
-    with tempfile.TemporaryDirectory() as memo:
-        model = FrozenModel(prompter, Engine(load, "", Path(memo)))
+    with tempfile.TemporaryDirectory() as folder:
+        model = FrozenModel(prompter, Engine(load, "", Path(folder)))
         for pairs in pair_counts:
             demos = support[: 2 * pairs]
             questions = [Question(query, 0, prompter.build(demos, query).tokens) for query in queries]

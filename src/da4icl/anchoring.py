@@ -15,7 +15,7 @@ EPSILON = 1e-8
 
 
 def normalise(v: Tensor, mu: Tensor) -> Tensor:
-    """Eq. 7: the task vector, scaled to the block's typical norm."""
+    """Eq. 7: the task vector, scaled to the layer's typical norm."""
     return mu * v / v.norm(dim=-1, keepdim=True)
 
 
@@ -35,7 +35,7 @@ def add(h: Tensor, v: Tensor, mu: Tensor, gamma: Tensor) -> Tensor:
 
 
 def replace(h: Tensor, v: Tensor, mu: Tensor, gamma: Tensor) -> Tensor:
-    """Table 2, replacement. γ has no size here; it only says which blocks are edited."""
+    """Table 2, replacement. γ has no size here; it only says which layers are edited."""
     return v.where(gamma != 0, h)
 
 
@@ -47,7 +47,7 @@ def mix(h: Tensor, v: Tensor, mu: Tensor, strength: Tensor) -> Tensor:
 EDITS = {"project": project, "add": add, "replace": replace, "mix": mix}
 
 
-def gamma_by_block(gamma: float | Sequence[float], depth: int) -> tuple[float, ...]:
+def spread_over_layers(gamma: float | Sequence[float], depth: int) -> tuple[float, ...]:
     """γ(ℓ) for each layer, from one number or from equal bands of depth."""
     bands = gamma if isinstance(gamma, Sequence) else [gamma]
     return tuple(float(bands[layer * len(bands) // depth]) for layer in range(depth))

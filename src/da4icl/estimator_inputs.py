@@ -59,7 +59,9 @@ def entry_of(method: Any, config: Mapping[str, Any]) -> dict[str, Any]:
     """The parameter `method` as an entry. A name means the config's own method of that name, if it has one."""
     if isinstance(method, Mapping):
         return dict(method)
-    return next((dict(entry) for entry in _entries(config) if entry.get("name") == method), {"use": method})
+    # The methods of a sweep have longer names, so one without a name of its own leaves `use` to the built-in method.
+    entries = [entry for entry in _entries(config) if "name" in entry or "sweep" not in entry]
+    return next((dict(entry) for entry in entries if _name(entry) == method), {"use": method})
 
 
 def _support_reading(config: Mapping[str, Any]) -> dict[str, Any]:

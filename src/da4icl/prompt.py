@@ -221,7 +221,7 @@ class Prompter:
         """The tokens of a demo with its label. The first of a prompt follows the chat template, and may differ."""
         return len(self._to_arrow(self._demo, demo.text, first)) + len(self._answers[str(demo.label)])
 
-    def misfit(
+    def too_long(
         self, demos: Sequence[Transcript], last: Transcript, as_demo: bool = False, generate: bool = False
     ) -> str | None:
         """Says what is wrong if this prompt, with its answer, is longer than the model's context."""
@@ -240,7 +240,7 @@ class Prompter:
 
     def build(self, demos: Sequence[Transcript], last: Transcript, as_demo: bool = False) -> Prompt:
         """Eq. 13; or with `as_demo` Eq. 5, where the last transcript stands in the demo template without its label."""
-        if problem := self.misfit(demos, last, as_demo):
+        if problem := self.too_long(demos, last, as_demo):
             raise StudyError(problem)
         pieces = self._pieces(demos, last, as_demo)
         ends = list(accumulate(map(len, pieces)))

@@ -132,7 +132,7 @@ class Target:
         """A verdict as a table of predictions shows it, by column."""
         raise NotImplementedError
 
-    def lead(self, score: HasVerdict, predicted: str | float) -> float:
+    def margin_for(self, score: HasVerdict, predicted: str | float) -> float:
         """What `explain --influence` follows: the predicted class's margin over the best other one, or the estimate."""
         raise NotImplementedError
 
@@ -215,7 +215,7 @@ class Classes(Target):
         scores = dict(zip(self.score_columns, values, strict=True))
         return {"predicted": self.predicted(margin, answer, values), "margin": margin} | scores
 
-    def lead(self, score: HasVerdict, predicted: str | float) -> float:
+    def margin_for(self, score: HasVerdict, predicted: str | float) -> float:
         others = list(self.class_values(score))
         return others.pop(self.names.index(str(predicted))) - max(others)
 
@@ -321,7 +321,7 @@ class Quantity(Target):
     def cells(self, margin: float, answer: int | None, values: Sequence[float]) -> dict[str, Any]:
         return {"predicted": margin, "margin": math.nan}
 
-    def lead(self, score: HasVerdict, predicted: str | float) -> float:
+    def margin_for(self, score: HasVerdict, predicted: str | float) -> float:
         return score.margin
 
 

@@ -107,7 +107,7 @@ def test_all_problems_come_together_before_the_model_loads(llama):
         "l.csv:3: 'y' has a label but no transcript",
         "too few support transcripts labelled AD: 1, and da4icl needs 5",
         "The prompt for test/long takes",
-        "gamma has 5 values for 4 blocks",
+        "gamma has 5 values for 4 layers",
     ):
         assert message in str(refusal.value) and message in checked.stdout
     assert checked.exit_code == 1 and not any(Path("artifacts").rglob("*.npz")) and not Path("artifacts/embed").exists()

@@ -49,7 +49,7 @@ def test_a_table_with_headers_of_its_own(name):
     assert found == rows[list(HEADERS)].to_numpy().tolist()
     config = Path("config.yaml").read_text()
     assert "# target: mmse" in config and len(config.splitlines()) < 35
-    assert settings.redraw_folds and len(settings.draws) > 1
+    assert settings.redraw_folds and len(settings.repeats) > 1
 
 
 @pytest.mark.parametrize(

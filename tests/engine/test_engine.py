@@ -14,7 +14,7 @@ from reference import Reference
 from studies import counting_tokens
 from trees import CHANGES, LOGITS, a_pass, assert_reads_as_alone, passes, plain_run, sampled
 
-from da4icl.anchoring import gamma_by_block
+from da4icl.anchoring import spread_over_layers
 from da4icl.engine import attention, cache, runner
 from da4icl.engine.cache import ArrayStore
 from da4icl.engine.engine import Engine
@@ -208,10 +208,10 @@ def test_reading_an_answer(text, answer):
 
 
 def test_gamma_bands():
-    assert gamma_by_block([1, 0.2, 0.2, 1], 32) == (1,) * 8 + (0.2,) * 16 + (1,) * 8
-    assert gamma_by_block([1, 2], 5) == (1, 1, 1, 2, 2)
-    assert gamma_by_block([3, 1, 2], 3) == (3, 1, 2)
-    assert gamma_by_block(0.5, 2) == (0.5, 0.5)
+    assert spread_over_layers([1, 0.2, 0.2, 1], 32) == (1,) * 8 + (0.2,) * 16 + (1,) * 8
+    assert spread_over_layers([1, 2], 5) == (1, 1, 1, 2, 2)
+    assert spread_over_layers([3, 1, 2], 3) == (3, 1, 2)
+    assert spread_over_layers(0.5, 2) == (0.5, 0.5)
 
 
 def test_sampling_takes_float32_logits_whatever_else_is_read(llama, monkeypatch):

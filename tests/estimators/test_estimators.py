@@ -278,6 +278,13 @@ def test_classes_that_do_not_name_y_are_refused(classes):
         da4icl.Classifier(classes=classes).fit(X, Y)
 
 
+@pytest.mark.parametrize(("entry", "calibrate"), [({"calibrate": True}, True), ({"sweep": {"min_people": [2]}}, False)])
+def test_a_name_means_the_configs_entry_with_that_use_unless_it_is_a_sweep(entry, calibrate):
+    by_name = da4icl.Classifier("tfidf", {"methods": [{"use": "tfidf"} | entry]}).fit(X, Y)
+    written_out = da4icl.Classifier({"use": "tfidf", "calibrate": calibrate}).fit(X, Y)
+    np.testing.assert_array_equal(by_name.predict_proba(X), written_out.predict_proba(X))
+
+
 def test_no_text_is_skipped():
     fitted = da4icl.Classifier(config={"skip_unreadable": True}).fit(X, Y)
     with pytest.raises(da4icl.StudyError, match=r"(?s)000000.*no participant speech. Remove it\..*can skip none"):

@@ -306,7 +306,7 @@ def test_compare_says_who_changed_fold():
 
     renumbered = read_results("folds").assign(fold=lambda rows: 2 - rows["fold"])
     run_here(redraw_folds=True, seeds=2)
-    assert fold_notes().startswith("Draws of the folds: 1 in A, and 2 in B.")
+    assert fold_notes().startswith("Repeats of the cross-validation: 1 in A, and 2 in B.")
     run_here(redraw_folds=True, seeds=2, drop_phrases=["the"])
     assert not fold_notes()
     run_here()

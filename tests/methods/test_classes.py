@@ -242,7 +242,7 @@ def test_blocks_stand_for_a_list_with_zeros(llama, blocks, expected):
         ({"blocks": "2-9"}, "blocks is 2-9, and the model has 0-3"),
         ({"blocks": "last 5"}, "the model has 0-3"),
         ({"blocks": "3-1"}, "runs backwards"),
-        ({"blocks": "middle"}, "should be all, or blocks such as"),
+        ({"blocks": "middle"}, "should be all, or layers such as"),
         ({"blocks": "0-1", "gamma": [0, 1]}, "gamma is 0 in all of blocks 0-1"),
     ],
 )

@@ -3,13 +3,14 @@
 import io
 import json
 import pickle
+import shutil
 import tarfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from make_fixtures import FIRST, SECOND, THIRD
+from make_fixtures import FIRST, METHODS, SECOND, THIRD
 from sklearn.base import clone
 from sounds import said, write
 from studies import SHORT_PROMPT, configure, invoke, manifests, read_results, run_here
@@ -155,3 +156,11 @@ def test_no_recording_is_transcribed_again_and_a_correction_stays(answers, tones
     assert after.transcripts["text"][0] == "the boy is on the stool"
     assert after.transcripts["read_from"].equals(before.transcripts["read_from"])
     pd.testing.assert_series_equal(after.predictions["margin"], before.predictions["margin"])
+
+
+@pytest.mark.parametrize("release", [FIRST])
+def test_a_clean_keeps_trained_weights_that_the_results_do_not_show(answers):
+    shutil.rmtree("results")
+    configure(methods=[METHODS[-1]])
+    invoke("clean", "--yes")
+    assert run_here("infer")[1] == 0

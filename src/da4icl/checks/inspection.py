@@ -103,7 +103,7 @@ def draw_folds(settings: Settings, corpus: Sequence[Transcript]) -> FoldNumbers:
     labels = settings.prediction_target.labels
     return {
         repeat: assign_folds(corpus, labels, Splitting(settings.folds, settings.fold_file, repeat))
-        for repeat in settings.draws
+        for repeat in settings.repeats
     }
 
 
@@ -198,7 +198,7 @@ def _check_lengths(task: Task, prompter: Prompter, findings: Findings) -> None:
         names = some(f"{transcript.corpus}/{transcript.id}" for transcript in cut)
         findings.warn(f"{len(cut)} of {len(everyone)} transcripts are cut to {limit} tokens: {names}.")
     for transcript in everyone:
-        if problem := prompter.misfit([], transcript):
+        if problem := prompter.too_long([], transcript):
             findings.error(problem)
 
 

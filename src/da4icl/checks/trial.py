@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from da4icl.anchoring import gamma_by_block
+from da4icl.anchoring import spread_over_layers
 from da4icl.engine.engine import Engine
 from da4icl.engine.forward import plain_margin
 from da4icl.engine.passes import BlockStates, Change, Edit, LabelLogits, Pass
@@ -42,7 +42,7 @@ class Trial(NamedTuple):
 
 def _demos_that_fit(prompter: Prompter, demos: Sequence[Transcript], query: Transcript) -> list[Transcript]:
     kept = list(demos)
-    while kept and prompter.misfit(kept, query):
+    while kept and prompter.too_long(kept, query):
         kept.pop()
     return kept
 
@@ -51,7 +51,7 @@ def _anchored_passes(model: FrozenModel, demos: Sequence[Transcript], queries: S
     """A pass for each query. A demo's vector is from its zero-shot pass, which costs a ninth and edits as much."""
     prompter = model.prompter
     layers = prompter.info.layers
-    gamma = gamma_by_block(PAPER_GAMMA, layers)
+    gamma = spread_over_layers(PAPER_GAMMA, layers)
     mu = mean_norms(embeddings_of(model, queries))
     every_layer = BlockStates(tuple(range(layers)))
     states = model.engine.run([Pass(prompter.build([], demo).tokens, (every_layer,)) for demo in demos])
@@ -69,8 +69,8 @@ def _zero_shot_pass(model: FrozenModel, query: Transcript) -> Pass:
 def _sampled_answer(model: FrozenModel, demos: Sequence[Transcript], query: Transcript) -> str | None:
     """An answer as `decode: generate` samples it. That attends one token at a time, which no margin does."""
     prompter = model.prompter
-    shown = [] if prompter.misfit(demos, query, generate=True) else demos
-    if prompter.misfit(shown, query, generate=True):
+    shown = [] if prompter.too_long(demos, query, generate=True) else demos
+    if prompter.too_long(shown, query, generate=True):
         return None
     question = Question(query, 0, prompter.build(shown, query).tokens)
     ((tokens,),) = model.engine.run([generation_pass(model, question, Prompting.model_fields["temperature"].default)])

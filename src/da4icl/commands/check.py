@@ -157,7 +157,7 @@ def _samples(settings: Settings, rows: Rows) -> Iterator[str]:
 
 def _overlap(settings: Settings, pairs: Sequence[Overlap]) -> Iterator[str]:
     if settings.folds:
-        redrawn = f", drawn anew for each of {len(settings.draws)} seeds" if len(settings.draws) > 1 else ""
+        redrawn = f", drawn anew for each of {len(settings.repeats)} seeds" if len(settings.repeats) > 1 else ""
         yield f"\n{settings.support} is cross-validated in {settings.folds} folds{redrawn}."
     if len(settings.corpora) > 1:
         overlapping = len({(pair.corpus, pair.id) for pair in pairs})

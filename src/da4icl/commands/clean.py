@@ -7,6 +7,7 @@ from da4icl import user_code
 from da4icl.config.study import Settings
 from da4icl.engine.lock import CACHE, ModelLock
 from da4icl.study.artifacts import ARTIFACTS, HISTORY
+from da4icl.study.earlier_formats import adopt_trained_weights
 from da4icl.study.estimates import size_in_words
 from da4icl.study.finished import FinishedStudy
 from da4icl.study.keys import jobs_of
@@ -32,6 +33,8 @@ def clean(settings: Settings, everything: bool, delete: bool, history: bool = Fa
         folders.append(HISTORY)
     if delete:
         ensure_idle()
+    if delete and not everything:  # weights in format 1 can be found only through artifacts that are deleted here
+        adopt_trained_weights(settings)
     total = 0
     for folder in folders:
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

@@ -84,7 +84,7 @@ def _examine_model(preview: Preview, where: ModelSettings, locked: LockedModel, 
     prompter = preview.prompters[where]
     loaded = load_model(locked, where.device, where.threads, prompter.info.parameters)
     support = _support(preview)
-    fitting = [transcript for transcript in support if not prompter.misfit([], transcript)]
+    fitting = [transcript for transcript in support if not prompter.too_long([], transcript)]
     try:
         trial = try_model(loaded, prompter, fitting or support, longest, locked.rounds_coarsely)
     except (RuntimeError, MemoryError) as error:

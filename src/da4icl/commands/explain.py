@@ -234,7 +234,7 @@ def _influence(parts: Sequence[_Part], combination: Combination, predicted: str 
         return [score._replace(id=str(number)) for number, score in enumerate(scores)]
 
     scores = combination.apply(task, list(map(numbered, omissions)))
-    whole, *margins = (task.target.lead(score, predicted) for score in scores)
+    whole, *margins = (task.target.margin_for(score, predicted) for score in scores)
     changes = iter(margin - whole for margin in margins)
     return {
         "influence_on": predicted,

@@ -83,7 +83,9 @@ def _scores(target: Target, answered: Answered | None) -> dict[str, float]:
         scores = {f"Estimated {column_title(target.column)}": score.margin}
     elif len(target.compact(score)) == target.width:
         threshold = 0 if math.isnan(score.threshold) else score.threshold
-        scores = {f"Score for {name}": target.lead(score, name) - threshold for name in target.labels[: target.width]}
+        scores = {
+            f"Score for {name}": target.margin_for(score, name) - threshold for name in target.labels[: target.width]
+        }
     else:  # imported answers may come without scores
         scores = {}
     return {title: value for title, value in scores.items() if math.isfinite(value)}

@@ -130,7 +130,7 @@ def _two_runs(first: str | None, second: str | None) -> tuple[Run, Run]:
 def _folds(run: Run, side: Side) -> pd.DataFrame:
     """Each cross-validated transcript's fold in each of the run's repeats, which go by their seed."""
     rows = side.predictions.reindex(columns=[*KEYS, "seed", "fold"]).dropna().drop_duplicates()
-    return rows[rows["seed"] < len(run.settings.draws)]
+    return rows[rows["seed"] < len(run.settings.repeats)]
 
 
 def _people_moved(folds: pd.DataFrame) -> int:
@@ -156,10 +156,10 @@ def _fold_notes(a: Run, b: Run, before: Side, after: Side) -> Iterator[str]:
             f"{count} of {both['group'].nunique()} people changed fold between A and B{in_repeats}. "
             f"That alone moves scores and figures.{remedy}"
         )
-    if len(a.settings.draws) != len(b.settings.draws):
+    if len(a.settings.repeats) != len(b.settings.repeats):
         yield (
-            f"Draws of the folds: {len(a.settings.draws)} in A, and {len(b.settings.draws)} in B. "
-            "Figures are means over the draws, so that alone moves them."
+            f"Repeats of the cross-validation: {len(a.settings.repeats)} in A, and {len(b.settings.repeats)} in B. "
+            "Figures are means over the repeats, so that alone moves them."
         )
 
 

@@ -238,13 +238,13 @@ class Settings(Vocabulary, Anchoring, Reading):
         return next(corpus for corpus in self.corpora if corpus.name == name)
 
     @property
-    def draws(self) -> Sequence[int | None]:
+    def repeats(self) -> Sequence[int | None]:
         """Each repeat of the cross-validation, by the seed that draws its folds. None is one that serves every seed."""
         return range(max(method.seeds for method in self.methods)) if self.redraw_folds else [None]
 
-    def draws_of(self, method: Method) -> Sequence[int | None]:
+    def repeats_of(self, method: Method) -> Sequence[int | None]:
         """The repeats in which one of the study's methods runs: those of its own seeds."""
-        return self.draws[: method.seeds]
+        return self.repeats[: method.seeds]
 
     def is_redrawn(self, corpus: str) -> bool:
         """Whether each seed scores this corpus in folds of its own."""
@@ -257,7 +257,7 @@ class Settings(Vocabulary, Anchoring, Reading):
         """
         method = next((method for method in self.methods if method.name == name), None)
         if method is None:  # a baseline, which is fitted in each fold unless it is the majority class
-            return name != MAJORITY and self.is_redrawn(corpus) and len(self.draws) > 1
+            return name != MAJORITY and self.is_redrawn(corpus) and len(self.repeats) > 1
         if method.seeds == 1:
             return False
         if self.is_redrawn(corpus) or any(part.needs.seeds for part in method.parts):

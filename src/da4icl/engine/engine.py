@@ -54,7 +54,7 @@ class Progress:
 if TYPE_CHECKING:
     from da4icl.engine.runner import Runner
 
-REUSE_CHECK = b"reuse is exact".ljust(16)  # in the memo key of the verdict
+REUSE_CHECK = b"reuse is exact".ljust(16)  # in the cache key of the verdict
 # Held while a network runs. Its hooks and adapters, torch's random numbers and its choice of attention are all shared
 # between threads.
 NETWORK_LOCK = RLock()
@@ -74,15 +74,15 @@ def _merge(passes: Iterable[Pass]) -> list[Pass]:
 class Engine:
     """Gives the values of passes on one frozen model, and counts what they cost."""
 
-    def __init__(self, load: Callable[[], Any], identity: object, memo: Path | Cache) -> None:
+    def __init__(self, load: Callable[[], Any], identity: object, cache: Path | Cache) -> None:
         """`load` gives the Transformers model. `identity` is all that decides its weights and precision."""
         self._load = load
         self.identity = identity
         self._model: Any = None
         self._runner: Runner | None = None
         self._held: dict[bytes, Floats] = {}
-        cache = memo if isinstance(memo, Cache) else Cache(memo)
-        self.memo = cache.store(store_name(identity))
+        cache = cache if isinstance(cache, Cache) else Cache(cache)
+        self._store = cache.store(store_name(identity))
         self._asked: dict[str, dict[bytes, int]] = defaultdict(dict)  # by caller, the tokens of each pass
         self._caller = ""
 
@@ -142,10 +142,10 @@ class Engine:
         return self._model
 
     def _answer(self, distinct: Sequence[Pass]) -> dict[bytes, Floats]:
-        """The value of every read by its key: from those that are held, else from the memo, else from the model."""
+        """The value of every read by its key: from those that are held, else from the cache, else from the model."""
         keys = {run.read_key(read) for run in distinct for read in run.reads}
         known = {key: self._held[key] for key in keys & self._held.keys()}
-        known |= self.memo.find(keys - known.keys())
+        known |= self._store.find(keys - known.keys())
         unanswered = []
         for run in distinct:
             missing_reads = tuple(read for read in run.reads if run.read_key(read) not in known)
@@ -157,7 +157,7 @@ class Engine:
         return known
 
     def _compute(self, passes: Sequence[Pass], known: dict[bytes, Floats]) -> None:
-        """Runs passes on the model, and adds the values of their reads to `known` and to the memo."""
+        """Runs passes on the model, and adds the values of their reads to `known` and to the cache."""
         if self._runner is None:
             self._runner = self._start_runner(min(passes, key=lambda run: len(run.tokens)))
         steps = walk(passes, self._runner.reuse)
@@ -168,11 +168,11 @@ class Engine:
                 for read, value in zip(step.run.reads, values, strict=True):
                     key = step.run.read_key(read)
                     known[key] = value
-                    self.memo.add(key, value)
-                self.memo.flush_if_due()
+                    self._store.add(key, value)
+                self._store.flush_if_due()
                 progress.advance(planned_step.size)
         finally:
-            self.memo.flush()
+            self._store.flush()
 
     def _start_runner(self, sample: Pass) -> Runner:
         """A runner with the fastest kernel that reuses a prefix of the sample exactly, or else with no reuse."""
@@ -181,7 +181,7 @@ class Engine:
 
         runner = Runner(self._loaded_model())
         keep_freed_memory()
-        self.memo.device = device_name(runner.model.device)
+        self._store.device = device_name(runner.model.device)
         if not runner.reuse:
             return runner
         for kernel in runner.kernels:
@@ -192,12 +192,12 @@ class Engine:
         return runner
 
     def _reuse_is_exact(self, runner: Runner, sample: Pass) -> bool:
-        """The runner's verdict on its kernel, from the memo if an earlier job has reached one."""
+        """The runner's verdict on its kernel, from the cache if an earlier job has reached one."""
         # The verdict holds for one kernel, on one kind of device, under one version of the libraries.
-        conditions = runner.kernel.__name__, self.memo.device, sorted(installed(*COMPUTING))
+        conditions = runner.kernel.__name__, self._store.device, sorted(installed(*COMPUTING))
         key = digest([REUSE_CHECK.hex(), conditions])[:16].encode()
-        verdict = ArrayStore(self.memo.folder).find({key}).get(key)
+        verdict = ArrayStore(self._store.folder).find({key}).get(key)
         if verdict is None:
             verdict = np.array([runner.reuse_is_exact(sample)], np.float32)
-            self.memo.add(key, verdict)
+            self._store.add(key, verdict)
         return bool(verdict[0])

@@ -11,7 +11,7 @@ from da4icl.evaluation import covariates, differences
 from da4icl.evaluation.design import Analysis
 from da4icl.evaluation.metrics import Counts, Reals, metrics_of
 from da4icl.evaluation.sample import KEYS, METRIC_COLUMNS, Rows, Sample, samples
-from da4icl.methods.baselines import Baseline, unasked
+from da4icl.methods.baselines import Baseline, default_baselines
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
 from da4icl.settings.types import MEAN
@@ -146,7 +146,7 @@ def study_tables(
         rows = _stacked([_baseline_predictions(method, tasks, known) for method in baselines], answers.head(0))
         return _beside_truth(rows, transcripts, repeated_folds, [method.name for method in baselines], target)
 
-    baselines = unasked(analysis.covariates, target, analysis.methods)
+    baselines = default_baselines(analysis.covariates, target, analysis.methods)
     of_baselines = predictions_of(baselines)
     alone = {name: predictions_of([covariates.on_covariates([name])]) for name in analysis.covariates}
     every_sample = list(samples(_stacked([predictions, of_baselines], otherwise=predictions), transcripts, target))

@@ -112,7 +112,7 @@ def _fitting_only(task: Task, method: Method, chosen: Chosen, refuse: Refuse) ->
     prompts = [(task.transcripts(demos), queries[slot.id]) for slot, demos in chosen.items()]
     too_long = {}
     for demos, query in prompts or [([], query) for query in task.queries]:
-        if problem := task.frozen.prompter.misfit(demos, query, generate=generates):
+        if problem := task.frozen.prompter.too_long(demos, query, generate=generates):
             too_long[query.id] = problem
     refuse(too_long)
     return replace(task, queries=[query for query in task.queries if query.id not in too_long])

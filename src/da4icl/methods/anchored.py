@@ -17,7 +17,7 @@ from typing import Self, cast
 import numpy as np
 from pydantic import model_validator
 
-from da4icl.anchoring import gamma_by_block
+from da4icl.anchoring import spread_over_layers
 from da4icl.engine.passes import Change, Edit
 from da4icl.errors import StudyError
 from da4icl.findings import Findings
@@ -29,7 +29,7 @@ from da4icl.methods.questions import Question
 from da4icl.methods.task import Prepared, Task, Vectors, VectorSource, demos_for
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
-from da4icl.settings.defaults import Anchoring, Order, named_blocks
+from da4icl.settings.defaults import Anchoring, Order, named_layers
 from da4icl.target import Target
 
 
@@ -79,8 +79,8 @@ class Anchored(InContext, Anchoring):
         """γ(ℓ) of Eq. 9, for a model of this depth. It is 0 outside the layers that `blocks` names."""
         if isinstance(self.gamma, str):
             raise TypeError("γ has not been chosen")
-        anchored = named_blocks(self.blocks, depth)
-        gammas = gamma_by_block(self.gamma, depth)
+        anchored = named_layers(self.blocks, depth)
+        gammas = spread_over_layers(self.gamma, depth)
         return tuple(gamma if layer in anchored else 0.0 for layer, gamma in enumerate(gammas))
 
     @property
@@ -126,8 +126,8 @@ class Anchored(InContext, Anchoring):
         depth = prompter.info.layers
         bands = max(np.size(candidate.gamma) for candidate in self.candidates)
         if bands > depth:
-            findings.error(f"{self.name}: gamma has {bands} values for {depth} blocks. Give fewer.")
-        elif not named_blocks(self.blocks, depth) <= set(range(depth)):
+            findings.error(f"{self.name}: gamma has {bands} values for {depth} layers. Give fewer.")
+        elif not named_layers(self.blocks, depth) <= set(range(depth)):
             findings.error(f"{self.name}: blocks is {self.blocks}, and the model has 0-{depth - 1}. Name those.")
         elif self.needs.vectors and not any(any(candidate.gamma_by_layer(depth)) for candidate in self.candidates):
             findings.error(f"{self.name}: gamma is 0 in all of blocks {self.blocks}. Change one of the two.")

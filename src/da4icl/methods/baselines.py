@@ -185,7 +185,7 @@ class Mean(Baseline):
         return "the support set's mean"
 
 
-def unasked(covariates: Sequence[str], target: Target, taken: Sequence[str]) -> list[Baseline]:
+def default_baselines(covariates: Sequence[str], target: Target, taken: Sequence[str]) -> list[Baseline]:
     """The baselines that stand beside a study's methods, unless one of those has `taken` the name."""
     baselines: list[Baseline] = []
     if covariates:

@@ -70,7 +70,7 @@ class DeltaKnn(InContext):
         super().check_model(task, prompter, held_out, findings)
         if len(task.support) > 1:
             *_, demo, longest = prompter.by_length(task.support)
-            if problem := prompter.misfit([demo], longest):
+            if problem := prompter.too_long([demo], longest):
                 findings.error(problem)
 
 

@@ -104,7 +104,7 @@ class InContext(OnModel, Prompting):
         return f"in-context learning with {examples}, by {retrieval} retrieval, in {self.order} order"
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
-        if not task.queries or prompter.misfit([], prompter.by_length(task.everyone)[-1]):
+        if not task.queries or prompter.too_long([], prompter.by_length(task.everyone)[-1]):
             return  # a transcript that is too long by itself is reported once, for all methods
         generates = self.decode == "generate"
         asks_support = self.needs.sub_demos or self.readout == "states" or held_out
@@ -112,9 +112,9 @@ class InContext(OnModel, Prompting):
         classes = [prompter.by_length(t for t in task.support if t.label == label) for label in task.labels]
         shortest = [demo for members in classes for demo in members[: self.n_pairs]]
         longest = [demo for members in classes for demo in members[::-1][: self.n_pairs]]
-        if problem := prompter.misfit(shortest, last, generate=generates):
+        if problem := prompter.too_long(shortest, last, generate=generates):
             findings.error(f"Even with the shortest demos: {problem}")
-        elif problem := prompter.misfit(longest, last, generate=generates):
+        elif problem := prompter.too_long(longest, last, generate=generates):
             findings.warn(f"If retrieval picks the longest demos, the run will stop after the index. {problem}")
 
     # `readout: states`

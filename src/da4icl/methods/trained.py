@@ -163,7 +163,7 @@ class Trained(Method):
     def version_of_margins(self, task: Task) -> int:
         return self.margins_version if task.start.model.dtype == "float32" else self.half_margins_version
 
-    def margin_memo(self, task: Task, cached: Cache) -> ArrayStore:
+    def margin_store(self, task: Task, cached: Cache) -> ArrayStore:
         return cached.store(f"{self._kind}-{self.version_of_margins(task)}", *self.packages)
 
     def margin_keys(self, task: Task, weights: str) -> list[bytes]:
@@ -216,7 +216,7 @@ class Trained(Method):
     def score(self, task: Task, prepared: Prepared) -> Scored:
         folder = prepared.fitted("")
         names = [checksum(weights_file(folder, seed)) for seed in task.seeds(self.seeds)]
-        store = self.margin_memo(task, task.cache or Cache(folder / "memo"))
+        store = self.margin_store(task, task.cache or Cache(folder / "memo"))
         with self._learner_on_demand(task) as learner:
             scores = self._margins(task, store, names, lambda seed: _loaded(learner(), weights_file(folder, seed)))
         return Scored(scores)
@@ -229,7 +229,7 @@ class Trained(Method):
             def load(seed: int) -> Learner:
                 return _loaded(learner(), self._trained(task, seed, scratch, learner))
 
-            scores = self._margins(task, self.margin_memo(task, cached), self.held_out_names(task), load)
+            scores = self._margins(task, self.margin_store(task, cached), self.held_out_names(task), load)
         shutil.rmtree(scratch, ignore_errors=True)
         return scores
 

@@ -16,7 +16,7 @@ from da4icl.evaluation.metrics import chance_levels, metric_named, metrics_of
 from da4icl.findings import Severity
 from da4icl.measures.effects import FEWEST_SPEAKERS
 from da4icl.methods.base import Method
-from da4icl.methods.baselines import unasked
+from da4icl.methods.baselines import default_baselines
 from da4icl.methods.questions import TOP_K
 from da4icl.methods.registry import caveats_of
 from da4icl.prompt import low_mass_warning, placeholders
@@ -87,7 +87,7 @@ def methods_paragraph(results: Results) -> str:
     prompt = settings.prompt.for_classes(len(settings.labels))
     labels = placeholders([label.text for label in settings.labels])
     covariates = list(results.confounds["covariate"].dropna().unique())
-    baselines = unasked(covariates, results.target, list(results.methods))
+    baselines = default_baselines(covariates, results.target, list(results.methods))
     facts = {
         "version": __version__,
         "prompt": prompt,

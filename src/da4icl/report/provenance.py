@@ -85,7 +85,8 @@ def cost_tables(results: Results) -> Iterator[Table]:
     note = (
         "For all corpora and seeds, with the embedding, task vectors or training that the method needs. Tokens if "
         "run alone are its prompts' after prefix reuse, with an empty cache; sampled answers and training are not "
-        "counted. The rest is as observed when each job ran: a job that found passes in the cache took less. "
+        "counted, and a prompt that inner folds ask for again counts again. "
+        "The rest is as observed when each job ran: a job that found passes in the cache took less. "
         "A job that scores several methods is shared out by their tokens alone; the embedding counts for each."
     )
     if beside_paper:

@@ -54,7 +54,7 @@ def _blocks(value: Any) -> str:
     entries = value if isinstance(value, list) else [value]
     parts = [" ".join(part.split()) for entry in entries for part in str(entry).split(",")]
     if not parts or not all(re.fullmatch(r"all|(first|last) [1-9]\d{0,3}|\d{1,4}(-\d{1,4})?", part) for part in parts):
-        raise ValueError(f"should be all, or blocks such as 0-7, first 8, last 8 or [0-3, 12], not {value!r}.")
+        raise ValueError(f"should be all, or layers such as 0-7, first 8, last 8 or [0-3, 12], not {value!r}.")
     for part in parts:
         first, dash, last = part.partition("-")
         if dash and int(first) > int(last):
@@ -81,7 +81,7 @@ def _layer_range(part: str, depth: int) -> range:
     return range(int(first), int(last or first) + 1)
 
 
-def named_blocks(blocks: str, depth: int) -> set[int]:
+def named_layers(blocks: str, depth: int) -> set[int]:
     """The layers that the setting `blocks` stands for. They may lie outside a model of this depth."""
     return {layer for part in blocks.split(",") for layer in _layer_range(part, depth)}
 

@@ -201,7 +201,7 @@ class EmbeddingRow(NamedTuple):
 
     n_tokens: int
     embedding: NDArray[np.float32]  # (width,)
-    norm_sums: NDArray[np.float32]  # (blocks,)
+    norm_sums: NDArray[np.float32]  # (layers,)
     n_normed: int  # the tokens in those sums
 
 

@@ -206,7 +206,7 @@ def with_text_digests(transcripts: "pd.DataFrame") -> "pd.DataFrame":
 def _adopt_margins(method: Trained, task: Task, cached: Cache, names: Sequence[str], scores: Iterable[Score]) -> None:
     """`names` has the name of each seed's weights."""
     margins = {(score.corpus, score.id, score.seed): score.margin for score in scores}
-    store = method.margin_memo(task, cached)
+    store = method.margin_store(task, cached)
     store.packages = ()
     for seed, name in enumerate(names):
         keys = method.margin_keys(task, name)

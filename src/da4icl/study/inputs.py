@@ -219,7 +219,7 @@ class ScoredMethod:
     def folds(self) -> list[Fold | None]:
         """The method's tasks: the whole support set, and each fold of the repeats that it ran in."""
         settings = self.inputs[0].settings
-        return outer_folds(settings, len(settings.draws_of(self.method)))
+        return outer_folds(settings, len(settings.repeats_of(self.method)))
 
     @cached_property
     def _held_out(self) -> list[dict[Fold | None, list[Score]]]:

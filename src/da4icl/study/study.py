@@ -34,7 +34,7 @@ def fold_name(fold: Fold | None) -> str:
 def outer_folds(settings: Settings, repeats: int) -> list[Fold | None]:
     """The whole support set, which is a task even with no query, and then each fold of this many repeats."""
     folds = range(settings.folds or 0)
-    return [None, *(Fold(number, repeat) for repeat in settings.draws[:repeats] for number in folds)]
+    return [None, *(Fold(number, repeat) for repeat in settings.repeats[:repeats] for number in folds)]
 
 
 @dataclass(eq=False)
@@ -112,7 +112,7 @@ def _parts(settings: Settings, pins: Mapping[ModelSettings, LockedModel]) -> dic
             setup = setups.setdefault(setup.model_dump_json(), setup)
             scored = entry.for_scoring().model_copy(update={"name": entry.key})
             part = shared.setdefault((scored.name, setup), Part(scored, setup))
-            repeats = len(settings.draws_of(method))
+            repeats = len(settings.repeats_of(method))
             part.repeats = max(part.repeats, repeats)
             if method.holds_out:
                 part.tuned_repeats = max(part.tuned_repeats, repeats)

@@ -71,7 +71,7 @@ def statistics(study: Study, inputs: Inputs) -> dict[str, pd.DataFrame]:
     transcripts = _transcript_table(inputs, overlap)
     labelled = [transcript for transcript in inputs.transcripts if transcript.is_known]
     everyone = [as_transcript(row, settings.quantity, labelled=False) for row in inputs.rows]
-    tasks = [inputs.split(fold) for fold in outer_folds(settings, len(settings.draws))]
+    tasks = [inputs.split(fold) for fold in outer_folds(settings, len(settings.repeats))]
     tables = study_tables(_answers(study, inputs), transcripts.drop(columns="text"), labelled, tasks, analysis)
     tables |= effect_tables(everyone, labelled, tables["predictions"], settings.prediction_target, analysis.vocabulary)
     tables |= {"transcripts": transcripts, "overlap": overlap}

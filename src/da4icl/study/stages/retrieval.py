@@ -88,7 +88,7 @@ def _too_long(task: Task, index: Index, chosen: Chosen) -> list[str]:
     for slot, demos in chosen.items():
         shown = task.transcripts(demos)
         last = shown.pop() if index.pseudo_query else centres[slot.corpus, slot.id]
-        if problem := task.model.prompter.misfit(shown, last, as_demo=index.role == "sub"):
+        if problem := task.model.prompter.too_long(shown, last, as_demo=index.role == "sub"):
             problems[last] = problem
     return list(problems.values())
 

@@ -130,7 +130,7 @@ def _noise_pass(task: Task, query: Transcript) -> Pass:
     """The pass for a query's margin, after as many of the first support transcripts as fit."""
     prompter = task.model.prompter
     demos = [transcript for transcript in task.support if transcript is not query][:NOISE_DEMOS]
-    while demos and prompter.misfit(demos, query):
+    while demos and prompter.too_long(demos, query):
         demos.pop()
     return margin_pass(task.model, Question(query, 0, prompter.build(demos, query).tokens))
 
