@@ -1,17 +1,20 @@
 # DA4ICL, from transcripts to results/. The study is the working directory, with its config.yaml.
 #
-#     preprocess → validate → embed → index → extract_vectors → score → infer → report
+#     preprocess → validate → gate → embed → index → extract_vectors → score → infer → report
 #
 # `listen` and `transcribe` come first where there are recordings. `train` comes in with fitted methods, `tune` with
-# calibration, blends and γ: auto, and `linear` with the methods that run no network.
+# calibration, blends and γ: auto, `linear` with the methods that run no network, and `noise` with half precision.
 #
-# A job writes artifacts/<rule>/<words>-<key>/. The words are for people. The key is a hash of the settings and input
+# A job writes artifacts/<stage>/<words>-<key>/. The words are for people. The key is a hash of the settings and input
 # that the job uses, so an artifact that exists is never stale. src/da4icl/study/keys.py lists each rule's jobs and keys.
 #
 # A rule names the outputs that it reads. Of the other rule's jobs it takes
 #     study.every(output)      all,
 #     study.shared(output)     those that work for one of the same methods,
-#     study.corpora(output)    those of the corpora that it uses: the support corpus, and perhaps the others.
+#     study.corpora(output)    those of the corpora that it uses: the support corpus, and perhaps the others,
+#     study.recordings(output) those that transcribe its corpus.
+# With `only=`, it takes those for such a method. A rule that the study does not need has no jobs, and so gives no input.
+# A script finds its inputs by their file names (study/inputs.py), so the names under `input` are only for the reader.
 
 import sys
 from pathlib import Path

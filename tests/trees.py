@@ -31,7 +31,7 @@ def plain_run(ref, run):
     def edit(block, states):
         for at, change, _ in run.edits:
             vector = torch.tensor(change.vector)
-            reference.anchoring([at], [vector], change.strength, MU.tolist(), change.how)(block, states)
+            reference.anchoring([at], [vector], change.gamma, MU.tolist(), change.how)(block, states)
 
     return ref.run(run.tokens, edit)
 

@@ -122,7 +122,7 @@ def test_running_out_of_memory_backs_off(ref, error):
 
 
 def test_overflow_says_what_to_do_and_is_not_remembered(llama, tmp_path):
-    run = Pass(np.arange(10, 20, dtype=np.int32), (LOGITS,), (Edit(2, replace(CHANGES[0], strength=(1e6,) * 4)),))
+    run = Pass(np.arange(10, 20, dtype=np.int32), (LOGITS,), (Edit(2, replace(CHANGES[0], gamma=(1e6,) * 4)),))
     for _ in range(2):
         with pytest.raises(StudyError, match=r"overflowed in float16.*bfloat16"):
             engine_for(llama, tmp_path, torch.float16).run([run])

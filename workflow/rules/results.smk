@@ -20,7 +20,10 @@ RECORDS = [
 
 
 rule report:
-    """The statistics, and from them the tables, figures and report. It replaces results/, whole or not at all."""
+    """The statistics, and from them the tables, figures and report. It replaces results/, whole or not at all.
+
+    It reads the files that each job's record lists.
+    """
     input:
         rules.gate.output,
         RECORDS,

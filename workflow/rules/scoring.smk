@@ -1,11 +1,15 @@
 rule tune:
-    """Out-of-fold scores on the support set, for calibration and blends, and the γ that they favour."""
+    """Out-of-fold scores on the support set, for calibration and blends, and the γ that they favour.
+
+    Each inner fold chooses its own demos and extracts its own vectors.
+    """
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),
         embeddings=study.shared(rules.embed.output.embeddings),
         states=study.shared(rules.embed.output.states),
-        # These have run passes that the inner folds need too, which are then in the cache.
+        # It only waits for these jobs: they fill the cache with passes that the inner folds need too. Any readout's
+        # job has run the held-out prompts of the plain method, whichever method it works for.
         fits=study.shared(rules.train.output.record),
         readouts=study.every(rules.train.output.record, only=fits_readout),
     output:
@@ -55,6 +59,7 @@ rule linear:
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),
+        embeddings=study.shared(rules.embed.output.embeddings),
         states=study.shared(rules.embed.output.states),
     output:
         held_out="artifacts/linear/{model}_{methods}-{key}/held_out.parquet",
@@ -92,13 +97,17 @@ rule noise:
 
 
 rule infer:
-    """One seed's answers, for every method. With redrawn folds one job has all seeds, and without prompts `report` has."""
+    """One seed's answers, for every method. With redrawn folds, one job has all seeds.
+
+    A study without prompts has no such job, and `report` computes its answers.
+    """
     input:
         transcripts=study.corpora(rules.preprocess.output.transcripts),
         folds=study.every(rules.validate.output.folds),
         scores=study.every(rules.score.output.scores),
         held_out=study.every(rules.tune.output.held_out),
-        linear=study.every(rules.linear.output.scores),
+        linear_scores=study.every(rules.linear.output.scores),
+        linear_held_out=study.every(rules.linear.output.held_out),
     output:
         predictions="artifacts/infer/{seed}-{key}/predictions.parquet",
         record="artifacts/infer/{seed}-{key}/node.json",

@@ -30,7 +30,7 @@ class _Edits(NamedTuple):
     function: EditFunction
     mu_span: int
     rows: Tensor  # (edits,)
-    strength: Tensor  # (layers, edits, 1)
+    gamma: Tensor  # (layers, edits, 1)
     mu: Tensor  # (layers, edits, 1)
     vectors: Tensor | None  # (layers, edits, width)
 
@@ -48,7 +48,7 @@ class _Edits(NamedTuple):
             function=first.change.function,
             mu_span=first.mu_span,
             rows=torch.tensor([edit.position for edit in edits], device=device),
-            strength=by_layer([change.strength for change in changes]),
+            gamma=by_layer([change.gamma for change in changes]),
             mu=by_layer([np.ones(layers) if change.mu is None else change.mu for change in changes]),
             vectors=None if first.change.vector is None else by_layer([change.vector for change in changes]),
         )
@@ -60,7 +60,7 @@ class _Edits(NamedTuple):
         h = states[rows].float()
         v = h if self.vectors is None else self.vectors[layer].to(device)
         mu = states[: self.mu_span].float().norm(dim=-1).mean() if self.mu_span else self.mu[layer].to(device)
-        states[rows] = self.function(h, v, mu, self.strength[layer].to(device)).to(states.dtype)
+        states[rows] = self.function(h, v, mu, self.gamma[layer].to(device)).to(states.dtype)
 
     def apply_and_measure(self, states: Tensor, layer: int) -> Tensor:
         """Edits as `apply` does. Gives (edits, 2): the cosine of v and h, and the factor by which ‖h‖ changed."""
@@ -302,7 +302,7 @@ def plain_margin(model: Any, run: Pass, labels: passes.LabelLogits) -> float:
         states = hidden_states_of(output)[0]
         for position, change, _ in run.edits:
             assert change.vector is not None and change.mu is not None
-            numbers = change.vector[layer], change.mu[layer], change.strength[layer]
+            numbers = change.vector[layer], change.mu[layer], change.gamma[layer]
             v, mu, gamma = (torch.tensor(number, device=states.device) for number in numbers)
             states[position] = change.function(states[position].float(), v, mu, gamma).to(states.dtype)
 

@@ -131,7 +131,7 @@ class Change:
     """How one token's hidden state is edited at each layer."""
 
     how: str  # a key of anchoring.EDITS, or a user's my_file.py:function
-    strength: tuple[float, ...]  # one a layer; 0 leaves the layer alone
+    gamma: tuple[float, ...]  # one a layer; 0 leaves the layer alone
     vector: Floats | None  # (layers, width), or (1, width) for all layers; None stands for h itself, a cosine of 1
     mu: Floats | None = None  # (layers,)
 
@@ -149,7 +149,7 @@ class Change:
         else:
             code = function_digest(self.function)
         function = self.how if _FIRST_EDITS.get(self.how) == code else code
-        return _hash(repr((function, self.strength)).encode(), *arrays)
+        return _hash(repr((function, self.gamma)).encode(), *arrays)
 
 
 class Edit(NamedTuple):

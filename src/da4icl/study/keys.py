@@ -1,7 +1,7 @@
 """Which jobs each rule has, and the settings and input that each one's key is a hash of.
 
-A key has what its job uses and no more, so a new γ changes only the keys of the jobs that read γ. What feeds what is
-not written here: the rules in workflow/rules/ say that.
+A key has what its job uses and no more, so of the model jobs a new γ changes only those that read γ. `validate`,
+`infer` and `report` use every setting. What feeds what is not written here: the rules in workflow/rules/ say that.
 """
 
 import re
@@ -32,7 +32,7 @@ class Job:
 
     study: Study
     rule: str
-    words: dict[str, str]  # the wildcards that a person reads
+    words: dict[str, str]  # the wildcards that a person reads, in the order of its rule's paths
     settings: dict[str, Any]  # all that decides its result, besides the package's code
     parts: Sequence[Part] = ()  # those that it works for
 
@@ -50,7 +50,8 @@ class Job:
     def artifact(self) -> Artifact:
         *words, key = self.wildcards.values()
         name = f"{'_'.join(words)}-{key}" if words else key
-        return Artifact(ARTIFACTS / self.rule.removeprefix("extract_") / name)
+        stage = "vectors" if self.rule == "extract_vectors" else self.rule
+        return Artifact(ARTIFACTS / stage / name)
 
     @property
     def title(self) -> str:
