@@ -232,6 +232,7 @@ def test_an_edit_is_keyed_by_its_whole_file_and_leaves_blocks_without_gamma_alon
         (EDIT, "def edit(h, v, mu, gamma): return h / 0", "line 3: .*not finite"),
         (EDIT, "def edit(h, v, mu, gamma):\n    return h @ v", "line 4: .*RuntimeError"),
         (PICK, "def pick(query, support, pairs, seed): return support[:2]", "line 3: .*distinct ids"),
+        (MINE, "from da4icl.methods.delta_knn import *\nclass Mine(DeltaKnn):\n    def fit(*_): ...", "share one Δ"),
         (MINE, "class Mine: ...", "line 3: Mine is not a class of method"),
         (MINE, "class Mine(Method): ...", "line 3: Mine gives no scores"),
         (MINE, "class Mine(Method):\n    def values(self, task): ...", r"line 4: .*values\(self, task, prepared\)"),

@@ -7,8 +7,20 @@ import h5py
 import pandas as pd
 import pytest
 import yaml
-from studies import ROOT, SHORT_PROMPT, configure, jobs_named, make_cohort, make_study, planned_jobs, run_here
+from inline import execute
+from studies import (
+    ROOT,
+    SHORT_PROMPT,
+    configure,
+    jobs_named,
+    make_cohort,
+    make_study,
+    planned_jobs,
+    read_results,
+    run_here,
+)
 
+from da4icl.errors import StudyError
 from da4icl.study.artifacts import read_vectors
 
 PAPER = yaml.safe_load((ROOT / "src/da4icl/commands/templates/paper.yaml").read_text())
@@ -93,3 +105,40 @@ def test_each_model_has_one_index_and_files_say_what_they_hold(llama):
     assert scores.attrs["methods"][key]["gamma"] == [1, 0.2, 0.2, 1]
     with h5py.File(next(Path("artifacts/vectors").glob("*/vectors.h5"))) as vectors:
         assert '"retrieval": "dcr"' in vectors.attrs["sub_retrievals"] and set(vectors["labels"]) == {b"AD", b"HC"}
+
+
+def test_vectors_do_not_depend_on_which_methods_the_study_had_before(llama):
+    anchored = {
+        "use": "da4icl",
+        "sub_exclude": "main",
+        "retrieval": "semantic",
+        "sub_retrieval": "semantic",
+        "pairs": 1,
+    }
+    make_study(llama, methods=[anchored], seeds=1)
+    run_here("extract_vectors")
+    run_here(methods=[anchored, anchored | {"name": "plain", "gamma": 0, "retrieval": "random"}])
+    assert Path("results/figures/figure_7.png").exists()
+
+
+def test_a_job_refuses_a_fold_file_that_changed_after_planning_but_not_one_that_the_results_replace():
+    make_cohort("no model is needed", methods=["length"])
+    run_here()
+    folds = Path("results/folds.csv")
+    folds.write_bytes(folds.read_bytes().replace(b"\n", b"\r\n"))
+    configure(fold_file=str(folds))
+    run_here()
+    jobs = planned_jobs()
+    folds.write_text(folds.read_text().replace(",1\n", ",x\n").replace(",2\n", ",1\n").replace(",x\n", ",2\n"))
+    with pytest.raises(StudyError, match="folds.csv changed"):
+        execute(jobs, next(job for job in jobs if job.rule == "linear"))
+
+
+def test_a_job_that_sees_another_scikit_learn_than_the_plan_finds_its_inputs(monkeypatch):
+    make_cohort("no model is needed", methods=["length"])
+    run_here("linear")
+    jobs = planned_jobs()
+    monkeypatch.setattr("da4icl.study.study.version", lambda package: "1.0")
+    execute(jobs, jobs[-1])
+    assert len(read_results("predictions").query("method == 'length'")) == 24
+    assert planned_jobs()[-1].key != jobs[-1].key

@@ -99,6 +99,8 @@ def test_a_limit_is_capped_and_grows_only_after_an_attempt_that_started(llama):
         return [runtime(Wildcards(fromdict=job.wildcards), [], attempt) for attempt in (1, 2, 3, 9)]
 
     assert limits() == [15] * 4
+    write(f"logs/score/{job.artifact.path.name}.log", "")  # as Snakemake leaves it after a job that never started
+    assert limits() == [15] * 4
     write(f"logs/score/{job.artifact.path.name}.log", "It started.")
     assert limits() == [15, 30, 60, 240]
 

@@ -218,3 +218,12 @@ def test_a_cluster_run_is_known_when_planning_and_ignores_the_login_nodes_precis
     assert "rule noise" in on_cluster  # which only half precision has
     assert ("rule noise" in on_login_node) == torch.backends.mps.is_available()  # Apple's GPU cannot be hidden
     assert not Path("model.lock").exists()
+
+
+def test_a_blend_may_have_fewer_seeds_than_a_part_that_it_shares(llama):
+    blend = {"name": "both", "use": "blend", "seeds": 2, "of": ["length", "icl-random"]}
+    make_study(llama, 24, folds=2, redraw_folds=True, seeds=3, pairs=1, methods=["icl-random", blend])
+    shared = predictions_of().query("method == 'both'").reset_index(drop=True)
+    alone = predictions_of(methods=[blend], seeds=2).query("method == 'both'").reset_index(drop=True)
+    assert set(shared["seed"]) == {0, 1}
+    pd.testing.assert_frame_equal(shared, alone)

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, model_serializer
 from da4icl.errors import StudyError
 from da4icl.files import in_study
 from da4icl.methods.base import Method, Needs
+from da4icl.methods.delta_knn import DeltaKnn
 from da4icl.methods.task import Prepared, Task
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
@@ -38,6 +39,8 @@ def _check_members(definition: Definition) -> None:
             f"{definition.place('values')}: `values` would never be called, since the base of {definition.name} has a "
             "`score` of its own. Write `score` instead, or derive from OnModel."
         )
+    if issubclass(kind, DeltaKnn) and kind.fit is not DeltaKnn.fit:
+        raise StudyError(f"{definition.place('fit')}: a model's methods share one Δ. Write a retrieval instead.")
     if inspect.isfunction(kind.needs):
         raise StudyError(f"{definition.place('needs')}: `needs` is not called. Put `@property` above it.")
     if kind.uses_embeddings and "model" not in kind.model_fields:

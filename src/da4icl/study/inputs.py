@@ -237,7 +237,9 @@ class ScoredMethod:
 
     def scores(self, seeds: Sequence[int]) -> Iterator[tuple[int, Fold | None, Score]]:
         """The method's final scores for these seeds, each with the outer fold that was held out."""
-        parts = [inputs.scores(part, "scores.parquet", seed={*seeds, ANY_SEED}) for part, inputs in self.parts]
+        # A combination is of one seed or of all that the parts have, which can be more than the method has.
+        wanted = {"seed": {*seeds, ANY_SEED}} if len(seeds) <= 1 else {}
+        parts = [inputs.scores(part, "scores.parquet", **wanted) for part, inputs in self.parts]
         for fold in self.folds:
             of_fold = [seed for seed in seeds if fold is None or fold.repeat in (None, seed)]
             if not (of_fold and parts[0][fold]):

@@ -45,11 +45,12 @@ def peak_memory() -> Facts:
     return peak
 
 
-def _check_users_files(job: Job, suffix: str = "") -> None:
+def check_users_files(job: Job, suffix: str = "") -> None:
     """Raises if a file of the user's is not the one that went into the job's key."""
-    for name, planned in (job.settings.get("files", {}) | job.settings.get("corrections", {})).items():
-        if name.endswith(suffix) and input_checksum(name) != planned:
-            raise changed_input(name, "this run was planned")
+    for kind in ("files", "fold_file", "corrections"):
+        for name, planned in job.settings.get(kind, {}).items():
+            if name.endswith(suffix) and input_checksum(name) != planned:
+                raise changed_input(name, "this run was planned")
 
 
 def _model_facts(models: Models) -> Facts:
@@ -75,10 +76,11 @@ def make_artifact(stage: Stage, job: Job, input: Sequence[str], output: Any) -> 
     inputs = Inputs.of(job, input)
     user_files: dict[str, UserFile] = {}
     with holding(user_files):  # the job runs the code that is checked here, whatever becomes of its file meanwhile
-        _check_users_files(job, ".py")
+        check_users_files(job, ".py")
         of_stage = stage(job, inputs, output) or {}
     record_reads(user_files)
-    _check_users_files(job)
+    if job.rule != "report":  # which checks before it replaces results/, where the fold file may lie
+        check_users_files(job)
     facts = _model_facts(inputs.models) | peak_memory() | {"seconds": round(time.monotonic() - started, 2)} | of_stage
     record = {"rule": job.rule, "settings": to_jsonable_python(job.settings), "inputs": list(input), "facts": facts}
     job.artifact.finish(record)

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
@@ -94,8 +93,9 @@ def _folds(study: Study) -> dict[str, Any]:
     settings = study.settings
     if not settings.folds:
         return {}
-    drawn_by = study.files[settings.fold_file] if settings.fold_file else f"scikit-learn {version('scikit-learn')}"
-    return {"folds": settings.folds, "redraw_folds": settings.redraw_folds, "folds_from": drawn_by}
+    file = settings.fold_file
+    source = {"fold_file": {file: study.files[file]}} if file else {"scikit_learn": study.scikit_learn}
+    return {"folds": settings.folds, "redraw_folds": settings.redraw_folds} | source
 
 
 def _files(study: Study, names: Iterable[str]) -> dict[str, Any]:
@@ -207,7 +207,9 @@ def _index(study: Study, parts: Sequence[Part]) -> Iterator[Job]:
 
 def _extract_vectors(study: Study, parts: Sequence[Part]) -> Iterator[Job]:
     if users := [part for part in parts if part.method.needs.vectors]:
-        choices = [choice for choice in _choices(users) if choice.wanted.role == "sub"]
+        # It extracts a vector for every choice of these sub-demos, also where another method avoids other main demos.
+        wanted = {part.method.needs.sub_demos for part in users}
+        choices = [choice for choice in _choices(parts) if choice.wanted in wanted]
         settings = _choice_settings(study, choices) | {"has_queries": len(study.corpora) > 1}
         if any(choice.avoided for choice in choices):
             settings |= _queries(study)
@@ -269,8 +271,9 @@ def _has_logit_margins(method: Method) -> bool:
 
 
 def _noise(study: Study, parts: Sequence[Part]) -> Iterator[Job]:
-    model = parts[0].setup.model
-    if model and model.rounds_coarsely and (users := [part for part in parts if _has_logit_margins(part.method)]):
+    setup = parts[0].setup
+    users = [part for part in parts if _has_logit_margins(part.method)]
+    if users and setup.model and setup.model.rounds_coarsely and not setup.quantity:
         yield _model_job(study, "noise", users, {})
 
 

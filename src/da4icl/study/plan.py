@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from snakemake.io import ancient
+
 from da4icl.config.loading import load_settings
 from da4icl.config.recorded import change_lines, recorded_settings, setting_changes
 from da4icl.config.study import Settings
@@ -132,8 +134,9 @@ class Plan:
         private_folder(Path(".snakemake"))  # which a dry run makes too
         results_folder.check_replaceable()
         _say_what_changed(settings)
-        # A dry run changes nothing. It is often on a login node, whose precision must not stick.
-        is_real_run = bool(self._snakemake.executor_plugin) and not self._snakemake.dryrun
+        # A dry run changes nothing. It is often on a login node, whose precision must not stick. Nor does a run that
+        # is about to fail on another's lock.
+        is_real_run = self._snakemake.executor_plugin and not (self._snakemake.dryrun or any(run_state.LOCKS.glob("*")))
         damaged = list(records_of_damage(jobs))
         if damaged or not (Path(_stamp(jobs)).exists() and OUT_OF_DATE.exists()):
             OUT_OF_DATE.write_text(str(time.time_ns()))
@@ -165,7 +168,10 @@ class Plan:
     def _outputs(self, output: Any, is_wanted: Callable[[Any, Job], bool]) -> Input:
         def files(wildcards: Any) -> list[str]:
             jobs = [job for job in self.jobs.values() if job.rule == output.rule.name and is_wanted(wildcards, job)]
-            return [str(output).format(**job.wildcards) for job in jobs]
+            paths = [str(output).format(**job.wildcards) for job in jobs]
+            # A model job's key has all that it takes from its inputs. Once it is done, no new input makes it run again.
+            reader = self.jobs.get(wildcards.get("key"))
+            return list(map(ancient, paths)) if reader and reader.parts and reader.artifact.is_done else paths
 
         return files
 
@@ -233,8 +239,8 @@ class Plan:
 
     def _attempts_that_started(self, job: Job, attempt: int) -> int:
         """An attempt asks for more than the last only if that one started. If it was rejected, so would more be."""
-        has_started = Path("logs", job.rule, f"{job.artifact.path.name}.log").exists()
-        return attempt if has_started else 1
+        log = Path("logs", job.rule, f"{job.artifact.path.name}.log")  # Snakemake leaves an empty one in any case
+        return attempt if log.exists() and log.stat().st_size else 1
 
     # Snakemake asks again before it starts a job if the function takes `input`. By then the study has been measured.
 

@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import NamedTuple, Self
 
 from da4icl.config.study import Settings
@@ -59,6 +60,7 @@ class Study:
     unused_corrections: list[str]  # a warning for each folder that has some
     files: dict[str, str]  # by path, the checksums of the user's code, imported tables and the fold file
     code: str  # the package's checksum
+    scikit_learn: str  # the version that draws the folds; under --sdm conda a job may see another
 
     @classmethod
     def of(cls, settings: Settings, lock: ModelLock, cluster: bool = False) -> Self:
@@ -78,6 +80,7 @@ class Study:
             unused_corrections=list(corrections.unused_warnings(settings.corpora)),
             files={name: input_checksum(name) for name in files if name},
             code=package_checksum(),
+            scikit_learn=version("scikit-learn"),
         )
 
     @property

@@ -32,7 +32,7 @@ from da4icl.report.writing import write_results
 from da4icl.study.artifacts import FORMAT, LAYERS, Artifact
 from da4icl.study.finished import add_to_history, keep_earlier_release
 from da4icl.study.inputs import Inputs, ScoredMethod
-from da4icl.study.job import Facts
+from da4icl.study.job import Facts, check_users_files
 from da4icl.study.keys import Job
 from da4icl.study.results_folder import replace_results
 from da4icl.study.stages.scoring import answers, scored_methods
@@ -97,7 +97,10 @@ def _cost(scored: ScoredMethod) -> Cost:
         share = own / sum(by_caller.values()) if any(by_caller.values()) else 1
         asked += own
         tokens += share * artifact.facts["tokens"]
-        seconds += share * artifact.facts["seconds"]
+        if by_method := artifact.facts.get("seconds_by_method"):
+            seconds += sum(by_method.get(name, 0) for name in names)
+        else:
+            seconds += share * artifact.facts["seconds"]
     peaks = (max(artifact.facts.get(name, 0) for artifact in callers) for name in ("peak_ram", "peak_gpu"))
     return Cost(asked, round(tokens), seconds, *peaks)
 
@@ -278,6 +281,7 @@ def report(job: Job, inputs: Inputs, output: Any) -> None:
         **tables,
     )
     write_results(results, job.artifact.folder)
+    check_users_files(job)
     _write_transcriptions(study, inputs)
     keep_earlier_release()
     replace_results(job.artifact.folder, job.key)

@@ -1,8 +1,9 @@
 """Fitting, tuning and scoring the methods in every fold, and each seed's answers."""
 
 import logging
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from da4icl.methods.base import Method
 from da4icl.methods.in_context import answer_temperature
 from da4icl.methods.preparing import fit
 from da4icl.methods.questions import Question, margin_pass
-from da4icl.methods.task import Task
+from da4icl.methods.task import Score, Task
 from da4icl.retrieval import Transcript
 from da4icl.study.artifacts import LAYERS, SCORES, ScoresByTask, layer_rows, predictions_schema, score_rows, write_rows
 from da4icl.study.inputs import Inputs, ScoredMethod, folder_of_fold
@@ -57,8 +58,8 @@ def _write_scores(job: Job, path: str, scores: ScoresByTask) -> None:
     write_rows(path, score_rows(scores), SCORES, attributes(job, methods=methods))
 
 
-def _tune(job: Job, inputs: Inputs, held_out_file: str) -> dict[str, dict[str, Any]]:
-    """Writes the best candidate's held-out scores. Gives, by method and task, how each candidate for γ did."""
+def _tune(job: Job, inputs: Inputs) -> tuple[ScoresByTask, dict[str, dict[str, Any]]]:
+    """The best candidate's held-out scores, and by method and task how each candidate for γ did."""
     held_out = {}
     choices: dict[str, dict[str, Any]] = defaultdict(dict)
     for fold, methods in _each_task(job, {part: part.tuned_repeats for part in job.parts}):
@@ -70,13 +71,14 @@ def _tune(job: Job, inputs: Inputs, held_out_file: str) -> dict[str, dict[str, A
                 "held_out": winner.quality,
                 "curve": [choice_of(method, trial.method) | trial.quality for trial in tried],
             }
-    _write_scores(job, held_out_file, held_out)
-    return choices
+    return held_out, choices
 
 
 def tune(job: Job, inputs: Inputs, output: Any) -> None:
     """Methods' out-of-fold scores on each support set, and under `gamma: auto` their γ. It sees no query."""
-    write_json(Path(output.choices), _tune(job, inputs, output.held_out))
+    held_out, choices = _tune(job, inputs)
+    _write_scores(job, output.held_out, held_out)
+    write_json(Path(output.choices), choices)
 
 
 def _score(
@@ -120,8 +122,18 @@ def linear(job: Job, inputs: Inputs, output: Any) -> Facts:
     def ready(method: Method, fold: Fold | None) -> Ready:
         return method, fit(inputs.task(fold), method, folder_of_fold(job.artifact.folder / method.name, fold))
 
-    _tune(job, inputs, output.held_out)
-    scores, facts = _score(job, inputs.task, ready)
+    held_out: dict[tuple[str, Fold | None], Iterable[Score]] = {}
+    scores = held_out.copy()
+    facts: Facts = {"methods": {}, "seconds_by_method": {}}
+    for part in job.parts:
+        started = time.monotonic()
+        alone = replace(job, parts=[part])
+        held_out.update(_tune(alone, inputs)[0])
+        of_part, told = _score(alone, inputs.task, ready)
+        scores.update(of_part)
+        facts["methods"] |= told["methods"]
+        facts["seconds_by_method"][part.method.name] = round(time.monotonic() - started, 2)
+    _write_scores(job, output.held_out, held_out)
     _write_scores(job, output.scores, scores)
     return facts
 
