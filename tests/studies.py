@@ -101,7 +101,7 @@ def counting_tokens():
 def run_here(until="report", **overrides):
     """Runs the study in this process, up to the jobs of the rule `until`. Gives the jobs that ran, and the tokens.
 
-    Like Snakemake, it runs a job that has no output, and one without parts that reads the output of a job that has run.
+    Like Snakemake, it runs a job that has no output, and one that reads the output of a job that has run.
     """
     jobs = planned_jobs(**overrides)
     for record in records_of_damage(jobs):
@@ -113,7 +113,7 @@ def run_here(until="report", **overrides):
                 break
             is_done = job.artifact.is_done and (job.rule != "report" or Path(STAMP.format(key=job.key)).exists())
             read = {Path(file).parent for file in inputs_of(jobs, job)}
-            if not is_done or (not job.parts and any(earlier.artifact.path in read for earlier in ran)):
+            if not is_done or any(earlier.artifact.path in read for earlier in ran):
                 execute(jobs, job)
                 ran.append(job)
                 if job.rule == "validate":

@@ -1,12 +1,14 @@
 """The manual's commands and code run, its links lead somewhere, and its reference is the code's."""
 
+import os
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
 import yaml
-from studies import ROOT, command
+from studies import ROOT, command, invoke
 
 import da4icl
 from da4icl.corpus.files import TABLES, TRANSCRIPTS
@@ -22,10 +24,27 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (DOCS / page).read_text())
 
 
+def follow(lines, llama):
+    """Runs the commands, and gives what they print. All but `run` stay in this process, which has torch already."""
+    printed = []
+    for program, *words in map(shlex.split, lines):
+        if program == "cd":
+            os.chdir(*words)
+            if words == ["study"]:  # with the tiny model in place of the one that `init` names, and fewer repeats
+                config = Path("config.yaml")
+                with_tiny_model = re.sub(r"HuggingFaceTB/\S*", str(llama), config.read_text())
+                config.write_text(re.sub(r"(?m)^seeds: \d+", "seeds: 2", with_tiny_model))
+        elif words[0] == "run":
+            printed.append(command(program, *words).stdout)
+        else:
+            done = invoke(*words)
+            assert program == "da4icl" and done.exit_code == 0, done.output
+            printed.append(done.stdout)
+    return "".join(printed)
+
+
 def test_the_tutorial_and_the_python_page_run_as_written(llama, capsys):
-    # The study takes the tiny model in place of the one that `init` names, and fewer draws of the folds.
-    swap = f"cd study\nsed -i 's|HuggingFaceTB/[^ ]*|{llama}|; s/^seeds: [0-9]*/seeds: 2/' config.yaml\n"
-    printed = command("bash", "-ec", "".join(blocks("tutorial.md", "sh")).replace("cd study\n", swap)).stdout
+    printed = follow("".join(blocks("tutorial.md", "sh")).splitlines(), llama)
     assert (
         'drop_phrases: [] -> ["uh", "um"]' in printed
         and "B less A" in printed

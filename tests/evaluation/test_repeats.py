@@ -291,7 +291,8 @@ def test_the_settings_say_where_anything_is_drawn(entry, redraw, in_answers, in_
 
 def test_compare_says_who_changed_fold():
     def fold_notes():
-        notes = [note for note in json.loads(invoke("compare", "--json").stdout)["notes"] if " fold" in note]
+        notes = json.loads(invoke("compare", "--json").stdout)["notes"]
+        notes = [note for note in notes if " fold" in note or "cross-validation" in note]
         assert all(note in invoke("compare").stdout for note in notes)
         return " ".join(notes)
 

@@ -114,6 +114,7 @@ def test_after_a_clean_a_study_runs_again_with_no_model_work(answers, release):
 def test_the_history_lists_and_compares_as_it_did(answers):
     listed = invoke("runs").stdout
     assert listed.split() == answers["runs"].split() and "gamma" in listed
+    answers["compare"].pop("notes", None)  # which are sentences, and may be reworded
     assert_has(json.loads(invoke("compare", "--json").stdout), answers["compare"])
 
 

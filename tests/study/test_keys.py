@@ -108,16 +108,12 @@ def test_each_model_has_one_index_and_files_say_what_they_hold(llama):
 
 
 def test_vectors_do_not_depend_on_which_methods_the_study_had_before(llama):
-    anchored = {
-        "use": "da4icl",
-        "sub_exclude": "main",
-        "retrieval": "semantic",
-        "sub_retrieval": "semantic",
-        "pairs": 1,
-    }
-    make_study(llama, methods=[anchored], seeds=1)
+    anchored = {"use": "da4icl", "sub_exclude": "main", "retrieval": "semantic", "sub_retrieval": "semantic"}
+    both = [anchored, anchored | {"name": "plain", "gamma": 0, "retrieval": "random"}]
+    make_study(llama, methods=[anchored], seeds=1, pairs=1)
+    run_here("index", methods=both)
     run_here("extract_vectors")
-    run_here(methods=[anchored, anchored | {"name": "plain", "gamma": 0, "retrieval": "random"}])
+    run_here(methods=both)
     assert Path("results/figures/figure_7.png").exists()
 
 
@@ -130,7 +126,7 @@ def test_a_job_refuses_a_fold_file_that_changed_after_planning_but_not_one_that_
     run_here()
     jobs = planned_jobs()
     folds.write_text(folds.read_text().replace(",1\n", ",x\n").replace(",2\n", ",1\n").replace(",x\n", ",2\n"))
-    with pytest.raises(StudyError, match="folds.csv changed"):
+    with pytest.raises(StudyError, match=r"folds\.csv changed"):
         execute(jobs, next(job for job in jobs if job.rule == "linear"))
 
 

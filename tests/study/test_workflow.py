@@ -49,11 +49,6 @@ def test_a_new_gamma_reruns_anchored_scoring_and_what_follows_and_says_so(study)
     assert "Changed since the last run: gamma: [1.0, 0.2, 0.2, 1.0] -> 0.5" in done.stderr
 
 
-def test_a_method_with_other_demos_reruns_no_finished_model_job(study):
-    configure(methods=["da4icl", "icl-dcr", "icl-random"])
-    assert planned() == dict.fromkeys(["validate", "gate", "index", "score", "infer", "report", "all"], 1)
-
-
 @pytest.mark.parametrize(
     ("target", "last"),
     [("embeddings", "embed"), ("demos", "index"), ("vectors", "extract_vectors"), ("scores", "infer")],

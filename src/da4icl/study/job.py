@@ -1,5 +1,6 @@
 """What surrounds every job: its log, its progress, its errors, and the record that finishes its artifact."""
 
+import gc
 import json
 import logging
 import math
@@ -155,3 +156,4 @@ def run(stage: Stage, snakemake: Any) -> None:
         log.addHandler(_ProgressFile(job))  # which logging flushes once more when the process ends
         log.debug("starting", extra={"progress": 0})
         make_artifact(stage, job, snakemake.input, snakemake.output)
+    gc.freeze()  # else Python would spend a fifth of a small job on collecting its libraries' objects as it exits

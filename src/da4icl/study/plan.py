@@ -10,8 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import ancient
-
 from da4icl.config.loading import load_settings
 from da4icl.config.recorded import change_lines, recorded_settings, setting_changes
 from da4icl.config.study import Settings
@@ -168,10 +166,7 @@ class Plan:
     def _outputs(self, output: Any, is_wanted: Callable[[Any, Job], bool]) -> Input:
         def files(wildcards: Any) -> list[str]:
             jobs = [job for job in self.jobs.values() if job.rule == output.rule.name and is_wanted(wildcards, job)]
-            paths = [str(output).format(**job.wildcards) for job in jobs]
-            # A model job's key has all that it takes from its inputs. Once it is done, no new input makes it run again.
-            reader = self.jobs.get(wildcards.get("key"))
-            return list(map(ancient, paths)) if reader and reader.parts and reader.artifact.is_done else paths
+            return [str(output).format(**job.wildcards) for job in jobs]
 
         return files
 
