@@ -24,6 +24,8 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Each full collection walks through all of torch and Transformers.
 gc.set_threshold(100_000)
+# No test cuts the power, and a file that has reached the disk is slow to delete.
+os.fsync = lambda descriptor: None
 # Every job records the versions of its packages, and each look-up parses a long file.
 importlib.metadata.version = cache(importlib.metadata.version)
 

@@ -28,7 +28,11 @@ from da4icl.study.study import Study
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
-ENV = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+STARTUP = str(ROOT / "tests/startup")
+ENV = os.environ | {
+    "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+    "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), STARTUP])),
+}
 RULES = (
     "listen transcribe preprocess validate embed train index extract_vectors tune score linear noise infer report"
 ).split()

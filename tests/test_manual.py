@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from studies import ROOT, command, invoke
+from studies import ROOT, command, invoke, run_here
 
 import da4icl
+from da4icl.commands.check import overrides_among
 from da4icl.corpus.files import TABLES, TRANSCRIPTS
 from da4icl.evaluation.metrics import METRIC_TABLE
 from da4icl.methods.registry import METHODS
@@ -35,6 +36,7 @@ def follow(lines, llama):
                 with_tiny_model = re.sub(r"HuggingFaceTB/\S*", str(llama), config.read_text())
                 config.write_text(re.sub(r"(?m)^seeds: \d+", "seeds: 2", with_tiny_model))
         elif words[0] == "run":
+            run_here("linear", **overrides_among(words[1:]))  # the jobs that other tests run in processes of their own
             printed.append(command(program, *words).stdout)
         else:
             done = invoke(*words)

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import transcripts
-from studies import ENV, ROOT, SHORT_PROMPT, command, configure, read_results, run_here, write_corpus
+from studies import ENV, ROOT, SHORT_PROMPT, STARTUP, command, configure, read_results, run_here, write_corpus
 
 from da4icl.commands.init import init_study
 from da4icl.errors import StudyError
 
 
 def test_a_wheel_runs_a_cohort_and_predicts_with_no_checkout(llama, monkeypatch):
-    monkeypatch.delitem(ENV, "PYTHONPATH", raising=False)  # which could lead to a checkout
+    monkeypatch.setitem(ENV, "PYTHONPATH", STARTUP)  # without anything that leads to a checkout
     command(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd() / "dist", cwd=ROOT)
     command(sys.executable, "-m", "venv", "--without-pip", "env")
     python, da4icl = Path("env/bin/python").absolute(), Path("env/bin/da4icl").absolute()
@@ -33,7 +33,7 @@ def test_a_wheel_runs_a_cohort_and_predicts_with_no_checkout(llama, monkeypatch)
     command(da4icl, "init", "study", "--cohort", "my: cohort.csv")
     monkeypatch.chdir("study")
     configure(model={"name": str(llama), "threads": 1}, prompt=SHORT_PROMPT, folds=2, seeds=2)
-    run_here("tune")  # the wheel has the same scripts, and each would import torch anew
+    run_here("linear")  # the wheel has the same scripts, and each would import torch anew
     assert "Results for 28 participants" in command(da4icl, "run").stdout
     assert set(read_results("predictions")["method"]) == {"recipe", "probe", "tfidf"}
     assert Path("results/report.html").exists()

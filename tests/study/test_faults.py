@@ -17,6 +17,7 @@ from layouts import write
 from studies import (
     ENV,
     ROOT,
+    STARTUP,
     command,
     configure,
     invoke,
@@ -149,7 +150,7 @@ def test_after_fetch_a_run_needs_no_network(tmp_path):
         "import socket; socket.socket.connect = socket.getaddrinfo = lambda *a, **k: __import__('os')._exit(9)\n"
         "import studies; print(len(studies.predictions_of()))"
     )
-    env = {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT / "tests")])}
+    env = {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT / "tests"), STARTUP])}
     assert command(sys.executable, "-c", script, env=env).stdout == "2\n"
 
 

@@ -18,6 +18,7 @@ from inline import execute
 from studies import (
     ROOT,
     SHORT_PROMPT,
+    STARTUP,
     command,
     configure,
     jobs_named,
@@ -128,7 +129,7 @@ def test_a_change_to_the_package_runs_the_model_only_for_an_edit_whose_arithmeti
     equations = Path("src/da4icl/anchoring.py")
     reworded = re.sub(r'(?m)^( *)"""(?=\w)', r'\1# A comment.\n\1"""Reworded. ', equations.read_text())
     equations.write_text(reworded.replace("EPSILON = 1e-8", "EPSILON = 1e30"))
-    env = {"PYTHONPATH": os.pathsep.join(["src", str(ROOT / "tests")])}
+    env = {"PYTHONPATH": os.pathsep.join(["src", str(ROOT / "tests"), STARTUP])}
     script = "import studies as s; print(s.run_here('infer')[1]); s.predictions_of().to_parquet('changed.parquet')"
     tokens = int(command(sys.executable, "-c", script, env=env).stdout)
     old, new = (dict(iter(table.groupby("method")["margin"])) for table in (before, pd.read_parquet("changed.parquet")))

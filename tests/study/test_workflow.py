@@ -142,6 +142,7 @@ def test_the_snakefile_from_init_runs_the_study_takes_the_manuals_rule_and_serve
     assert len(Path("errors.csv").read_text().splitlines()) == 1 + len(first.query("label != predicted"))
 
     configure(methods=["length"])
+    run_here("linear")
     command("snakemake", "--cores", "1")
     # Going back, only the gate has a reason of its own to run, and results/ must follow.
     configure(methods=["tfidf"])
