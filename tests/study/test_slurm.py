@@ -36,7 +36,7 @@ def test_a_sharded_run_with_a_cancelled_job_gives_the_local_predictions(cluster,
     make_study(llama, methods=["da4icl"], shards=2)
     configure(model={"name": str(llama), "dtype": "float32", "threads": 1})
     run = cluster.start("da4icl", "run", "--slurm", *QUICKLY, log="run.log")
-    wait_for(lambda: run.poll() is not None or any(Path("logs/extract_vectors").glob("*.log")))
+    wait_for(lambda: run.poll() is not None or any(map(Path.read_text, Path("logs/extract_vectors").glob("*.log"))))
     (cancelled,) = [line.split()[0] for line in cluster.jobs("R", "%i %k") if "extract_vectors" in line]
     cluster.ask("scancel", cancelled)
     code, log = finish(run)

@@ -1,6 +1,7 @@
 """Coarse estimates of what a job will take, for `da4icl check` and for the requests to a cluster."""
 
 import json
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -141,7 +142,13 @@ class _TokenCount:
         demos = index.pairs * self.pair * (FAR_FIRST_SHARE if index.order == "far_first" else 1)
         if index.serves_every_query:
             return choices * (demos + self.query * (1 if index.pseudo_query else centres))
-        return choices * centres * (demos + self.query)
+        if index.retrieval == "random" or is_reference(index.retrieval) or not index.pairs:
+            return choices * centres * (demos + self.query)
+        # All choices for one query have the same demos, and there are only so many orders of its first pairs.
+        depths = range(1, index.pairs + 1)
+        orders = [min(choices, math.perm(index.pairs, depth)) if index.order == "shuffled" else 1 for depth in depths]
+        endings = choices if index.pseudo_query else orders[-1]
+        return centres * (demos * fmean(orders) + endings * self.query)
 
     def add_vectors(self, task: Hashable, method: Method, support: float, queries: float) -> None:
         needs = method.needs

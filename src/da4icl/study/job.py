@@ -154,6 +154,6 @@ def run(stage: Stage, snakemake: Any) -> None:
     job = snakemake.params.job
     with logged(snakemake.log[0], job.title):
         log.addHandler(_ProgressFile(job))  # which logging flushes once more when the process ends
-        log.debug("starting", extra={"progress": 0})
+        log.info("starting", extra={"progress": 0})  # a log with a line in it shows that a cluster started the job
         make_artifact(stage, job, snakemake.input, snakemake.output)
     gc.freeze()  # else Python would spend a fifth of a small job on collecting its libraries' objects as it exits
