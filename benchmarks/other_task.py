@@ -45,7 +45,7 @@ def held_out(rows: Rows, size: int) -> str:
         both = marks(shuffled[:size], rest)
         is_marked += zip(*(of_one.is_marked for of_one in both), strict=True)
         is_patient += [row["label"] == "ADs" for row in rest]
-        is_warned.append([bool(of_one.warnings("", len(rest))) for of_one in both])
+        is_warned.append([of_one.are_of_another_task(len(rest)) for of_one in both])
     marked, patients = np.array(is_marked), np.array(is_patient)
     tables = {"all": marked, "AD": marked[patients], "controls": marked[~patients], "warned": np.array(is_warned)}
     return "; ".join("{} {:.1%} ({:.1%})".format(name, *table.mean(axis=0)) for name, table in tables.items())
