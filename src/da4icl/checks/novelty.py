@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from da4icl.corpus.overlap import Rows, find_overlap
+from da4icl.corpus.overlap import Rows, find_overlap, inverse_frequency
 from da4icl.corpus.record import TEXT, id_key
 from da4icl.corpus.words import spaced, words_of
 from da4icl.evaluation.metrics import chance_levels
@@ -92,11 +92,6 @@ class Marks(NamedTuple):
         )
 
 
-def _idf(texts_with: Floats, texts: Floats | int) -> Floats:
-    """The weight of each word for its rarity. One that no text has weighs the most."""
-    return 1 + np.log((1 + texts) / (1 + texts_with))
-
-
 def _term_frequencies(texts: Sequence[str], columns: Mapping[str, int]) -> tuple[Floats, Floats]:
     """Each text's damped count of each known word, as (texts, words); and the sum of the squares of its others."""
     known = np.zeros((len(texts), len(columns)))
@@ -138,8 +133,10 @@ class SupportWords:
         """
         compared = is_compared.astype(float)
         sizes = compared.sum(axis=1, keepdims=True)
-        weights = _idf(compared @ (self._frequencies > 0), sizes) ** 2
-        own_squares = (frequencies**2 * weights).sum(axis=1) + unknown * _idf(np.zeros(1), sizes)[:, 0] ** 2
+        weights = inverse_frequency(compared @ (self._frequencies > 0), sizes) ** 2
+        own_squares = (frequencies**2 * weights).sum(axis=1) + unknown * inverse_frequency(np.zeros(1), sizes)[
+            :, 0
+        ] ** 2
         squares = own_squares[:, None] * (weights @ (self._frequencies**2).T)
         cosines = (frequencies * weights) @ self._frequencies.T / np.sqrt(np.maximum(squares, 1e-12))
         return np.sort(cosines * compared, axis=1)[:, -NEIGHBOURS:].mean(axis=1)
@@ -183,9 +180,9 @@ def corpus_warnings(support: Rows, corpora: Mapping[str, Rows]) -> list[str]:
 def _profile_likeness(has_word: NDArray[np.bool_], other_words: int, speakers: Floats, people: int) -> float:
     """The cosine between a text's set of words and the share of people who said each, both weighted by rarity."""
     common = np.where(speakers >= FEWEST_SPEAKERS, speakers, 0)
-    weights = _idf(common, people)
+    weights = inverse_frequency(common, people)
     profile = common / people * weights
-    own_square = (weights[has_word] ** 2).sum() + other_words * _idf(np.zeros(1), people)[0] ** 2
+    own_square = (weights[has_word] ** 2).sum() + other_words * inverse_frequency(np.zeros(1), people)[0] ** 2
     return float(weights[has_word] @ profile[has_word] / max(math.sqrt(own_square * (profile @ profile)), 1e-12))
 
 

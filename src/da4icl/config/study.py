@@ -238,9 +238,14 @@ class Settings(Vocabulary, Anchoring, Reading):
         return next(corpus for corpus in self.corpora if corpus.name == name)
 
     @property
+    def all_seeds(self) -> range:
+        """The seeds of the method that has most."""
+        return range(max(method.seeds for method in self.methods))
+
+    @property
     def repeats(self) -> Sequence[int | None]:
         """Each repeat of the cross-validation, by the seed that draws its folds. None is one that serves every seed."""
-        return range(max(method.seeds for method in self.methods)) if self.redraw_folds else [None]
+        return self.all_seeds if self.redraw_folds else [None]
 
     def repeats_of(self, method: Method) -> Sequence[int | None]:
         """The repeats in which one of the study's methods runs: those of its own seeds."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from da4icl.corpus.record import id_key
 from da4icl.corpus.words import spaced
@@ -43,6 +44,11 @@ def _trigrams(text: str) -> list[str]:
     return [" ".join(trigram) for trigram in zip(words, words[1:], words[2:], strict=False)]
 
 
+def inverse_frequency(texts_with: NDArray[Any], texts: NDArray[Any] | int) -> NDArray[np.float64]:
+    """The weight of each term for its rarity. One that no text has weighs the most."""
+    return 1 + np.log((1 + texts) / (1 + texts_with))
+
+
 def _vectors(rows: Rows) -> Any:
     """The texts' word trigrams, as sparse rows of unit length.
 
@@ -57,7 +63,7 @@ def _vectors(rows: Rows) -> Any:
         for trigram in _trigrams(row["text"])
     ]
     vectors = csr_array((np.ones(len(cells)), np.reshape(cells, (-1, 2)).T), shape=(len(rows), len(columns)))
-    idf = 1 + np.log((1 + len(rows)) / (1 + np.bincount(vectors.indices)))
+    idf = inverse_frequency(np.bincount(vectors.indices), len(rows))
     vectors.data = (1 + np.log(vectors.data)) * idf[vectors.indices]
     vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(vectors.indptr))
     return vectors

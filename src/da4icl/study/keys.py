@@ -281,7 +281,8 @@ def _infer(study: Study) -> Iterator[Job]:
     # Starting a job takes a second, which is much of a study without prompts. There `report` does this work.
     if not any(isinstance(part, InContext) for part in study.settings.parts):
         return
-    for seeds in [list(study.seeds)] if study.settings.redraw_folds else [[seed] for seed in study.seeds]:
+    all_seeds = list(study.settings.all_seeds)
+    for seeds in [all_seeds] if study.settings.redraw_folds else [[seed] for seed in all_seeds]:
         word = f"seed{seeds[0]}" if len(seeds) == 1 else f"seeds{seeds[0]}-{seeds[-1]}"
         yield Job(study, "infer", {"seed": word}, _whole_study(study) | {"seeds": seeds})
 

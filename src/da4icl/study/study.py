@@ -90,11 +90,6 @@ class Study:
             {part: None for parts in self.parts.values() for part in parts}, key=lambda part: part.method.name
         )
 
-    @property
-    def seeds(self) -> range:
-        """Those of the method that has most."""
-        return range(max(method.seeds for method in self.settings.methods))
-
     def language_models(self) -> dict[ModelSettings, Setup]:
         """The setup for each language model that the config names, the study's own first."""
         setups = {}

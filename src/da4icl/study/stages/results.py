@@ -60,7 +60,7 @@ def _answers(study: Study, inputs: Inputs) -> pd.DataFrame:
     """The answers of all seeds. A study without prompts has no `infer` jobs."""
     if inputs.having("predictions.parquet"):
         return _frame(inputs, "predictions.parquet")
-    return answers(study, inputs, study.seeds).to_pandas()
+    return answers(study, inputs, study.settings.all_seeds).to_pandas()
 
 
 def statistics(study: Study, inputs: Inputs) -> dict[str, pd.DataFrame]:
