@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import Field
 
 from da4icl.hashing import uniform
-from da4icl.methods.base import Needs
+from da4icl.methods.base import Method, Needs
 from da4icl.methods.demos import Index, retriever
-from da4icl.methods.in_context import InContext
+from da4icl.methods.in_context import InContext, fits_readout
 from da4icl.methods.questions import Question, ask, question_about
 from da4icl.methods.task import Layers, Prepared, Score, Scored, Task, demos_for
 from da4icl.settings.defaults import Order
@@ -78,3 +78,8 @@ class Ensemble(InContext):
 
     def description(self, target: Target) -> str:
         return f"a vote of {self.members} prompts of {super().description(target)}"
+
+
+def margin_is_logit(method: Method) -> bool:
+    """Whether a method's margin is a difference of the labels' logits, which half precision moves."""
+    return isinstance(method, InContext) and not isinstance(method, Ensemble) and not fits_readout(method)

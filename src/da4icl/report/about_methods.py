@@ -42,11 +42,6 @@ def is_blend(method: Method) -> bool:
     return isinstance(method, Blend)
 
 
-def margin_is_logit(method: Method) -> bool:
-    """Whether its margin is a difference of the labels' logits, which half precision moves."""
-    return isinstance(method, InContext) and not isinstance(method, Ensemble) and not fits_readout(method)
-
-
 def _shows_demos(method: Method) -> bool:
     """Whether its prompts have demos, or a pseudo-query."""
     return isinstance(method, TaskVector) or (isinstance(method, InContext) and method.n_pairs > 0)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from da4icl.methods.base import Method
+from da4icl.methods.ensemble import margin_is_logit
 from da4icl.methods.in_context import fits_readout
 from da4icl.prompt import LOW_MASS
-from da4icl.report.about_methods import margin_is_logit, random_demos_for
+from da4icl.report.about_methods import random_demos_for
 from da4icl.report.paper_tables import published
 from da4icl.report.results import Results
 from da4icl.report.table import Cell, Table

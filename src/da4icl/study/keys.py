@@ -18,7 +18,7 @@ from da4icl.hashing import digest
 from da4icl.methods.anchored import Anchored
 from da4icl.methods.base import Method
 from da4icl.methods.demos import Index
-from da4icl.methods.ensemble import Ensemble
+from da4icl.methods.ensemble import margin_is_logit
 from da4icl.methods.in_context import InContext, fits_readout
 from da4icl.study.artifacts import ARTIFACTS, Artifact
 from da4icl.study.study import Part, Study
@@ -265,9 +265,7 @@ def _linear(study: Study, parts: Sequence[Part]) -> Iterator[Job]:
 
 def _has_logit_margins(method: Method) -> bool:
     """Whether a method's margins are what `noise` measures: differences of logits, after demos."""
-    if not isinstance(method, InContext) or isinstance(method, Ensemble):
-        return False
-    return method.readout == "labels" and method.n_pairs > 0
+    return isinstance(method, InContext) and margin_is_logit(method) and method.n_pairs > 0
 
 
 def _noise(study: Study, parts: Sequence[Part]) -> Iterator[Job]:
