@@ -1,7 +1,7 @@
 """Which support transcripts become a prompt's demos: diverse and contrastive retrieval (DCR) and its rivals."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +89,17 @@ def dcr(centre: Transcript, support: Sequence[Transcript], labels: Sequence[str]
 def semantic(centre: Transcript, support: Sequence[Transcript], labels: Sequence[str], pairs: int) -> list[Pair]:
     """The pairs whose φ is most like the centre's."""
     return _best_pairs(support, labels, [("similar", -cosines(centre, support))] * pairs)
+
+
+def prototype(support: Sequence[Transcript], labels: Sequence[str], pairs: int) -> list[Pair]:
+    """For each class, the transcripts whose φ is most like that class's mean φ. No query has a part in it."""
+    cosine = np.zeros(len(support))
+    for label in {transcript.label for transcript in support}:
+        rows = [i for i, transcript in enumerate(support) if transcript.label == label]
+        members = [support[i] for i in rows]
+        mean = np.array([member.embedding for member in members], np.float64).mean(0)
+        cosine[rows] = cosines(replace(members[0], embedding=mean), members)
+    return _best_pairs(support, labels, [("prototype", -cosine)] * pairs)
 
 
 def by_gain(support: Sequence[Transcript], gains: NDArray[np.float64], labels: Sequence[str], pairs: int) -> list[Pair]:

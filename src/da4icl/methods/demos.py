@@ -61,6 +61,10 @@ def _semantic(request: Request) -> list[Pair]:
     return retrieval.semantic(request.centre, request.support, request.labels, request.settings.pairs)
 
 
+def _prototype(request: Request) -> list[Pair]:
+    return retrieval.prototype(request.support, request.labels, request.settings.pairs)
+
+
 def _delta(request: Request) -> list[Pair]:
     """Delta-KNN: the demos with the greatest mean Δ over the query's nearest support transcripts."""
     support = request.support
@@ -76,6 +80,7 @@ RETRIEVALS = {
     "dcr": Retriever(_dcr, pairs=DCR_PAIRS),
     "random": Retriever(_random, uses_embeddings=False, is_drawn=True),
     "semantic": Retriever(_semantic),
+    "prototype": Retriever(_prototype),
     "delta": Retriever(_delta),
 }
 BUILT_IN_RETRIEVAL = tuple(name for name in RETRIEVALS if name != "delta")  # those open to any method
@@ -119,7 +124,9 @@ class Index(Strict):
     @property
     def serves_every_query(self) -> bool:
         """Whether all queries get the same from it, for one seed and member."""
-        return self.draw == "seed" and (self.retrieval == "random" or not self.pairs)
+        if self.is_random:
+            return self.draw == "seed" and (self.retrieval in ("random", "prototype") or not self.pairs)
+        return self.role == "main" and self.retrieval == "prototype" and self.order != "shuffled"
 
     @property
     def uses_embeddings(self) -> bool:

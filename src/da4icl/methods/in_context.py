@@ -32,7 +32,7 @@ class InContext(OnModel, Prompting):
     """Shows the model labelled demos and then the query, and reads its margin for the labels."""
 
     retrieval: Retrieval = "random"
-    """How demos are chosen: `dcr`, `semantic`, `random` or `my_file.py:function`."""
+    """How demos are chosen: `dcr`, `semantic`, `prototype`, `random` or `my_file.py:function`."""
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
         return Scored(self.answer(task, prepared, self.questions(task, prepared)))

@@ -110,7 +110,7 @@ class Prompting(Deciding):
     """The settings of a method that asks a language model, with demos."""
 
     pairs: Annotated[Count, Field(le=MOST)] = 4
-    """Demos of each class, for random and semantic retrieval. DCR always gives four."""
+    """Demos of each class, for any retrieval but DCR, which always gives four."""
     order: Order = "listed"
     """Of the demos in the prompt. `far_first` is faster."""
     draw: DrawnFor = "query"
