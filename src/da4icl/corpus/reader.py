@@ -273,7 +273,8 @@ class Reader:
             self.findings.unreadable(Unreadable(message), self.corpus.skip_unreadable)
         repeats = _repeated_ids(table.rows)
         rows = [row._replace(labels=self._spellings) for row in table.rows if row.id not in repeats]
-        faults = not_speech({row.place: row.get("text") for row in rows}, str(path), self.refuses_codes)
+        texts = {row.place: row.get("text") for row in rows}
+        faults = not_speech(texts, str(path), self.refuses_codes) if self.corpus.is_speech else {}
         for row in rows:
             if row.place in faults:
                 self._refuse(row.id, Unreadable(faults[row.place]))

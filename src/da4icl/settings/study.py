@@ -164,6 +164,8 @@ class Columns(Strict):
 class Reading(Strict):
     """Settings that stand at the top of the config, and that a corpus may override."""
 
+    cleaning: Annotated[Literal["speech", "none"], OrNone] = "speech"
+    """`speech` keeps the participant's words alone. `none` leaves each text as it is, with no checks of speech."""
     speaker: str | None = None
     """The participant's code or name. By default `PAR`, or the one whose role is Participant."""
     speaker_file: Name | None = None
@@ -188,6 +190,10 @@ class Reading(Strict):
     """Goes on without unreadable transcripts, and lists them."""
     audio: AudioSettings | None = None
     """Transcribes recordings. Without it they are passed over."""
+
+    @property
+    def is_speech(self) -> bool:
+        return self.cleaning == "speech"
 
     @property
     def reading(self) -> "Reading":
