@@ -201,8 +201,8 @@ def by_branch(query: Tensor, keys: Tensor, values: Tensor, layout: Layout, rules
     paths = torch.from_numpy(layout.places).split(layout.lengths)
     outputs = []
     for branch_query, path in zip(query.split(layout.sizes), paths, strict=True):
-        branch_keys = keys.transpose(0, 1).index_select(1, path)
-        branch_values = values.transpose(0, 1).index_select(1, path)
+        branch_keys = keys.index_select(0, path).transpose(0, 1)
+        branch_values = values.index_select(0, path).transpose(0, 1)
         position = len(path) - len(branch_query)
         for run in branch_query.split(max(ROWS // group, 1)):
             first_visible = max(0, position - rules.window + 1) if rules.window else 0

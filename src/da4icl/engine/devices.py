@@ -6,15 +6,17 @@ import os
 import platform
 import re
 import subprocess
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
 import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import linear
+from torch.overrides import TorchFunctionMode
 
 from da4icl.engine import USERS_THREADS
 from da4icl.errors import StudyError
@@ -215,6 +217,21 @@ def is_out_of_memory(error: BaseException) -> bool:
 def attention_for_any_length() -> AbstractContextManager[None]:
     """Keeps torch from cuDNN's attention, which it prefers from Hopper on, and which plans anew for each length."""
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
+
+class _ProductsByOneDnn(TorchFunctionMode):
+    """Gives float32 linear layers to oneDNN, which torch ships, in place of MKL."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is linear and len(args) == 3 and args[0].dtype == args[1].dtype == torch.float32:
+            return torch.ops.mkldnn._linear_pointwise(*args, "none", [], "")
+        return function(*args, **(kwargs or {}))
+
+
+def fastest_products(device: torch.device) -> AbstractContextManager[Any]:
+    """While it is open, linear layers take no gradient and run at full speed. On AMD's CPUs, MKL's run at half."""
+    is_slowed = torch.backends.mkl.is_available() and "AMD" in torch.cpu.get_capabilities()["cpu_name"]
+    return _ProductsByOneDnn() if device.type == "cpu" and is_slowed else nullcontext()
 
 
 def cpu_has_bfloat16() -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 from da4icl import anchoring
 from da4icl.engine import attention, passes
 from da4icl.engine.attention import PathCache
-from da4icl.engine.devices import attention_for_any_length, overflow_advice
+from da4icl.engine.devices import attention_for_any_length, fastest_products, overflow_advice
 from da4icl.engine.layers import decoder_layers, exact_logits, final_norm, float32_logits, hidden_states_of, no_lens
 from da4icl.engine.passes import Edit, EditFunction, Floats, Pass, Read, Step
 from da4icl.errors import StudyError
@@ -202,6 +202,7 @@ class Forward:
                 add_lens = partial(self._after_head, final_norm(model))
                 stack.enter_context(model.get_output_embeddings().register_forward_hook(add_lens))
             stack.enter_context(attention_for_any_length())
+            stack.enter_context(fastest_products(self._device))
             if tree is not None:
                 arguments["position_ids"] = torch.as_tensor(tree.layout.positions, device=self._device)[None]
                 arguments["prefix_tree"] = tree

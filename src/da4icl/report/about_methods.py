@@ -171,7 +171,7 @@ class Controls(NamedTuple):
 def _prompts(method: InContext) -> Hashable:
     """What is equal for methods that have the same prompts, and read them alike."""
     order = "listed" if method.order == "far_first" and method.retrieval != "dcr" else method.order
-    is_drawn = method.retrieval not in ("dcr", "semantic") or order == "shuffled"
+    is_drawn = method.retrieval not in ("dcr", "semantic", "prototype") or order == "shuffled"
     return method.retrieval, method.n_pairs, order, is_drawn and method.seeds, random_demos_for(method), method.readout
 
 
@@ -209,6 +209,7 @@ GLOSSES = {
     "icl-random": _WITH_EXAMPLES.format("random"),
     "icl-semantic": _WITH_EXAMPLES.format("the most similar"),
     "icl-dcr": _WITH_EXAMPLES.format("like and unlike"),
+    "icl-prototype": _WITH_EXAMPLES.format("the most typical"),
     "delta-knn": _WITH_EXAMPLES.format("the most helpful"),
     "icl-ensemble": "a vote of several prompts with examples",
     "tv-add": "a language model with the examples' hidden state added",
