@@ -25,6 +25,7 @@ fold_file: null # a table of id and fold, in place of drawn folds
 redraw_folds: false  # true: each seed draws its own folds
 
 # How corpora are read. A corpus may override each of these.
+cleaning: speech        # or none: each text stays as it is, and nothing is checked or measured as speech
 speaker: null           # null is PAR, or else the one whose role is Participant
 speaker_file: null      # a table of id and speaker, where that differs from file to file
 one_speaker: false      # true says that every word in the files is the participant's

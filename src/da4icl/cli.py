@@ -49,21 +49,25 @@ def init(
         Path | None, typer.Option(help="Cross-validate this table or folder, with a small model.")
     ] = None,
     label_file: Annotated[Path | None, typer.Option(help="With --cohort: a table of labels and covariates.")] = None,
+    dataset: Annotated[Path | None, typer.Option(help="Classify plain texts: a table of text and label.")] = None,
+    test: Annotated[Path | None, typer.Option(help="With --dataset: the table to evaluate, in place of folds.")] = None,
 ) -> None:
     """Make a study folder."""
     from da4icl.commands.init import Kind, init_study
 
-    asked: dict[Kind, bool] = {"example": example, "paper": paper, "cohort": cohort is not None}
+    asked: dict[Kind, bool] = {"example": example, "paper": paper, "cohort": bool(cohort), "dataset": bool(dataset)}
     kinds = [kind for kind, is_asked in asked.items() if is_asked]
     if len(kinds) > 1:
-        raise StudyError("Choose one of --example, --paper and --cohort.")
+        raise StudyError("Choose one of --example, --paper, --cohort and --dataset.")
     if label_file and not cohort:
         raise StudyError("--label-file describes a cohort. Give that with --cohort.")
-    for line in init_study(folder, kinds[0] if kinds else "study", cohort, label_file):
+    if test and not dataset:
+        raise StudyError("--test needs a table to learn from. Give that with --dataset.")
+    for line in init_study(folder, kinds[0] if kinds else "study", cohort or dataset, label_file or test):
         print(line)
     if example:
         next_steps = "`da4icl run`"
-    elif cohort:
+    elif cohort or dataset:
         next_steps = "`da4icl check`, then `da4icl run`"
     else:
         next_steps = "fill in config.yaml, `da4icl check`, then `da4icl run`"

@@ -59,7 +59,8 @@ def _note_unlabelled(settings: Settings, corpora: Corpora, findings: Findings) -
             fate = "are predicted, and left out of the metrics"
         else:
             fate = "cannot be fitted" if quantity else "cannot be demos"
-        findings.leave_out(f"{name}: {len(ids)} transcripts have no {quantity or 'label'} and {fate}: {some(ids)}.")
+        texts = "transcripts" if settings.is_speech else "texts"
+        findings.leave_out(f"{name}: {len(ids)} {texts} have no {quantity or 'label'} and {fate}: {some(ids)}.")
 
 
 def _check_transcription(corpora: Corpora, findings: Findings) -> None:
@@ -77,19 +78,20 @@ def _check_people(
     overlapping = {(pair.corpus, pair.id) for pair in overlap}
     for name, count in Counter(corpus for corpus, _ in overlapping).items():
         total = len({row["id"] for row in corpora[name]})
+        how = ", by text or by participant" if settings.is_speech else ""
         findings.note(
-            f"{name}: {count} of {total} queries overlap the support set, by text or by participant. "
-            "The headline figures leave these out."
+            f"{name}: {count} of {total} queries overlap the support set{how}. The headline figures leave these out."
         )
     for name, rows in corpora.items():
         corpus = settings.corpus_named(name)
         is_support = name == settings.support
-        if settings.folds or queries:  # an estimator has neither, and its caller splits the people
+        # An estimator has neither folds nor queries, and its caller splits the people.
+        if corpus.is_speech and (settings.folds or queries):
             findings.error(*repeats_within(corpus, rows))
-        if not is_support:
+        if corpus.is_speech and not is_support:
             findings.error(*repeats_across(corpus, labelled, rows, overlap))
         if settings.folds or not is_support:
-            findings.warn(*near_copies(name, rows, is_support))
+            findings.warn(*near_copies(corpus, rows, is_support))
     return overlap
 
 
@@ -235,9 +237,10 @@ def inspect_study(settings: Settings, rows: Rows, prompters: Prompters, findings
     has_failed = bool(findings.errors) and not labelled_rows
     if not has_failed:
         _note_unlabelled(settings, corpora, findings)
-    _check_transcription(corpora, findings)
-    for warning in corpus_warnings(labelled_rows, _by_corpus(query_rows)):
-        findings.warn(warning, severity=Severity.INVALID, public=warning)
+    if settings.is_speech:
+        _check_transcription(corpora, findings)
+        for warning in corpus_warnings(labelled_rows, _by_corpus(query_rows)):
+            findings.warn(warning, severity=Severity.INVALID, public=warning)
     overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
     folds: FoldNumbers = {}
     if not has_failed:

@@ -20,7 +20,7 @@ from da4icl.methods.base import Method, OnModel
 from da4icl.methods.demos import own_retrieval
 from da4icl.methods.own import for_tasks
 from da4icl.methods.preparing import fit, prepare, with_embeddings
-from da4icl.methods.task import FrozenModel, Prepared, Score, Scored, Task
+from da4icl.methods.task import FrozenModel, Prepared, Task
 from da4icl.methods.trained import Trained
 from da4icl.prompt import ModelInfo, Prompter
 from da4icl.user_code import Definition, Failed, WrongResult, is_reference, is_write_to_shared_array, place_of
@@ -49,6 +49,8 @@ class _MadeUpEngine(Engine):
         match read:
             case passes.LabelLogits() | passes.TokenLogits():
                 return len(read.tokens) + 1
+            case passes.Generation():
+                return 1
             case passes.FinalState():
                 return self._info.width
             case passes.BlockStates():
@@ -73,17 +75,6 @@ def _small(task: Task) -> Task:
     classes = [[transcript for transcript in others if transcript.label == label] for label in task.labels]
     support = [transcript for members in classes for transcript in members[:SUPPORT_PER_CLASS]]
     return replace(task, support=support or others[: 2 * SUPPORT_PER_CLASS], queries=queries)
-
-
-def _check_scores(task: Task, method: Method, scored: object) -> None:
-    """Raises unless what a user's `score` gave has a score for each query."""
-    scores = scored.scores if isinstance(scored, Scored) else []
-    answered = {score.query if isinstance(score, Score) else None for score in scores}
-    if method.own_definition and answered != {(query.corpus, query.id) for query in task.queries}:
-        raise WrongResult(
-            f"{method.own_definition.place('score')}: `score` did not give a score for each query. Return "
-            "`Scored([task.score_of(query, values) for ...])`, with `Scored` from da4icl.methods."
-        )
 
 
 def _check_tasks_are_apart(task: Task, method: Method, definition: Definition, folder: Path) -> None:
@@ -123,7 +114,7 @@ def _take_steps(task: Task, method: Method, folder: Path) -> None:
     definition.reads.created.clear()
     try:
         prepared = prepare(task, method, fit(task, method, folder / "first"))
-        _check_scores(task, method, method.score(task, prepared))
+        method.score(task, prepared)
         _check_tasks_are_apart(task, method, definition, folder)
     finally:  # what it made of the trial's numbers must not reach the run
         definition.reads.remove_created()

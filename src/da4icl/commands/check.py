@@ -25,7 +25,7 @@ from da4icl.fitting.models import Models, Setup
 from da4icl.prompt import Prompter
 from da4icl.report.cohort import people_table
 from da4icl.report.table import as_text
-from da4icl.report.wording import SYNTHETIC
+from da4icl.report.wording import SYNTHETIC, nouns_of
 from da4icl.settings import CorpusSettings
 from da4icl.settings.types import ModelSettings
 from da4icl.study.estimates import (
@@ -151,7 +151,11 @@ def _samples(settings: Settings, rows: Rows) -> Iterator[str]:
         texts = {row["id"]: row["text"] for row in rows if row["corpus"] == corpus.name and not row["waits"]}
         if texts:
             id_, text = next(iter(texts.items()))
-            yield f"{corpus.name} has {fillers_per_100_words(list(texts.values())):.1f} fillers in 100 words. {id_}:"
+            if corpus.is_speech:
+                fillers = fillers_per_100_words(list(texts.values()))
+                yield f"{corpus.name} has {fillers:.1f} fillers in 100 words. {id_}:"
+            else:
+                yield f"{corpus.name}/{id_}:"
             yield f"  {text[:SAMPLE_LETTERS]}..." if len(text) > SAMPLE_LETTERS else f"  {text}"
 
 
@@ -161,7 +165,7 @@ def _overlap(settings: Settings, pairs: Sequence[Overlap]) -> Iterator[str]:
         yield f"\n{settings.support} is cross-validated in {settings.folds} folds{redrawn}."
     if len(settings.corpora) > 1:
         overlapping = len({(pair.corpus, pair.id) for pair in pairs})
-        yield f"\nOverlap: {overlapping} queries share a text or a participant with the support set."
+        yield f"\nOverlap: {overlapping} queries share {nouns_of(settings).shared} with the support set."
     for pair in pairs[:MOST_PAIRS]:
         yield f"  {pair.corpus}/{pair.id} and {settings.support}/{pair.support_id}: {pair.reason}"
     if len(pairs) > MOST_PAIRS:

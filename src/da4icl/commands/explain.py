@@ -12,7 +12,7 @@ from da4icl.engine.passes import Edit
 from da4icl.errors import StudyError, suggest
 from da4icl.fitting.fitted import Combination
 from da4icl.methods.anchored import Anchored
-from da4icl.methods.base import Method
+from da4icl.methods.base import Method, layer_number
 from da4icl.methods.blend import Blend
 from da4icl.methods.ensemble import Ensemble
 from da4icl.methods.imported import Imported
@@ -120,22 +120,56 @@ def _has_one_prompt(method: Method) -> TypeGuard[InContext]:
     return isinstance(method, InContext) and not isinstance(method, Ensemble | TaskVector)
 
 
-def _prompt(method: InContext, task: Task, prepared: Prepared, score: Score) -> Explanation:
+def _shown(task: Task, question: Question, tokens: Sequence[int]) -> Explanation:
+    """A prompt as text, with a mark after each anchor; its tokens; and its demos."""
+    cuts = [0, *(anchor + 1 for anchor in question.anchors), len(tokens)]
+    return {
+        "prompt": ANCHOR_MARK.join(task.model.prompter.decode(tokens[start:end]) for start, end in pairwise(cuts)),
+        "token_ids": tokens,
+        "demos": [
+            {"id": demo.id, "label": task.by_id[demo.id].label, "criterion": demo.criterion, "anchor": anchor}
+            for demo, anchor in zip(question.demos, question.anchors, strict=True)
+        ],
+    }
+
+
+def _label_prompt(task: Task, question: Question) -> Explanation:
+    """A prompt up to where the labels' logits are read, and the tokens of those."""
+    prompter = task.model.prompter
+    explained = _shown(task, question, margin_pass(task.model, question).tokens.tolist())
+    explained["label_token_ids"] = list(prompter.deciding)
+    if len(prompter.labels) > 2:  # of two, their deciding tokens say all
+        explained["partings"] = [parting._asdict() for parting in prompter.partings]
+    return explained
+
+
+def _task_vector_prompts(method: TaskVector, task: Task, prepared: Prepared, seed: int) -> Explanation:
+    """The query's own prompt, and the one whose last hidden state is mixed into it."""
+    (query,) = task.queries
+    source = method.vector_question(task, prepared.demos, query, seed)
+    layer = layer_number(method.with_chosen_layer(task).layer, task.model.prompter.info.layers)
+    vector = {"pseudo_query": source.query.id, "layer": layer, "strength": method.strength}
+    vector |= _shown(task, source, source.tokens.tolist())
+    return _label_prompt(task, question_about(task, query, seed)) | {"task_vector": vector}
+
+
+def _prompts(method: InContext, task: Task, prepared: Prepared, score: Score, seed: int) -> Explanation:
+    """The prompt or prompts behind the score of the task's one query."""
+    if isinstance(method, TaskVector):
+        return _task_vector_prompts(method, task, prepared, seed)
+    if isinstance(method, Ensemble):
+        return {"members": [_label_prompt(task, question) for question in method.questions(task, prepared)]}
+    return _one_prompt(method, task, prepared, score)
+
+
+def _one_prompt(method: InContext, task: Task, prepared: Prepared, score: Score) -> Explanation:
     """All that plain Transformers needs to recompute the margin of the task's one query."""
     prompter = task.model.prompter
     (question,) = method.questions(task, prepared)
-    run = margin_pass(task.model, question)
-    if run.key.hex() != score.prompt:
+    # A user's `score` may not say which prompt it came from.
+    if score.prompt not in ("", margin_pass(task.model, question).key.hex()):
         raise StudyError("Today's da4icl builds another prompt than the one that was scored. Run the study again.")
-    tokens = run.tokens.tolist()
-    cuts = [0, *(anchor + 1 for anchor in question.anchors), len(tokens)]
-    explained: Explanation = {
-        "prompt": ANCHOR_MARK.join(prompter.decode(tokens[start:end]) for start, end in pairwise(cuts)),
-        "token_ids": tokens,
-        "label_token_ids": list(prompter.deciding),
-    }
-    if len(prompter.labels) > 2:  # of two, their deciding tokens say all
-        explained["partings"] = [parting._asdict() for parting in prompter.partings]
+    explained = _label_prompt(task, question)
     if method.readout == "states":
         (by_layer,) = method.values_by_layer(task, prepared, [question])
         explained |= {"readout": method.readout, "block_scores": by_layer.tolist()}
@@ -146,18 +180,10 @@ def _prompt(method: InContext, task: Task, prepared: Prepared, score: Score) -> 
         if prepared.vectors and question.edits:
             sources = method.vector_sources(task, prepared, question)
             explained["mu"] = prepared.vectors.mu.tolist() if method.mu == "support" else None
-    explained["demos"] = [
-        {
-            "id": demo.id,
-            "label": task.by_id[demo.id].label,
-            "criterion": demo.criterion,
-            "anchor": anchor,
-            "vector_of": source.id if source else None,
-            "sub_demos": list(source.sub_demos) if source else [],
-            "sub_token_ids": sub_prompt(task, *source).tokens.tolist() if source else [],
-        }
-        for demo, anchor, source in zip(question.demos, question.anchors, sources, strict=True)
-    ]
+    for demo, source in zip(explained["demos"], sources, strict=True):
+        demo["vector_of"] = source.id if source else None
+        demo["sub_demos"] = list(source.sub_demos) if source else []
+        demo["sub_token_ids"] = sub_prompt(task, *source).tokens.tolist() if source else []
     return explained
 
 
@@ -274,15 +300,18 @@ def explain(
     explained["note"] = " ".join(filter(None, [*caveats_of(method), study.run.get("note")])) or None
     explained["labels"] = list(settings.label_names)
     explained |= _answers(target, truth_of(rows[query], settings), answered[query])
-    explained["person"] = describe_person(rows[query], list(rows.values()), answered, settings)
+    if score.generated is not None:
+        explained["generated"] = score.generated
+    if settings.is_speech:
+        explained["person"] = describe_person(rows[query], list(rows.values()), answered, settings)
     if isinstance(method, Blend):
         explained["parts"] = list(_part_margins(scored, fold, query, seed))
-    if not (with_influence or _has_one_prompt(method)):
+    if not (with_influence or isinstance(method, InContext)):
         return explained
 
     parts = [_Part.of(part, inputs, fold, query, seed) for part, inputs in scored.parts]
-    if _has_one_prompt(chosen := parts[0].method) and not isinstance(method, Blend):
-        explained |= _prompt(chosen, parts[0].task, parts[0].prepared, score)
+    if isinstance(chosen := parts[0].method, InContext) and not isinstance(method, Blend):
+        explained |= _prompts(chosen, parts[0].task, parts[0].prepared, score, seed)
     if with_influence:
         if any(isinstance(part, Imported) for part in method.parts):
             raise StudyError(f"{method.name} rests on imported predictions, so nothing can be left out of it.")

@@ -194,12 +194,24 @@ def describe_person(row: Row, rows: Sequence[Row], answered: Answers, settings: 
 # The explanation as text
 
 
+def _prompt_lines(shown: Explanation, title: str) -> Iterator[str]:
+    for demo in shown["demos"]:
+        sub_demos = f"  sub-demos: {', '.join(demo['sub_demos'])}" if demo.get("sub_demos") else ""
+        yield f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{sub_demos}".rstrip()
+    marks = f", with {ANCHOR_MARK} after each anchor" if shown["demos"] else ""
+    yield f"\n{title}{marks}:\n\n{shown['prompt']}\n"
+
+
 def _how_it_was_scored(explained: Explanation) -> Iterator[str]:
-    if "demos" in explained:
-        for demo in explained["demos"]:
-            sub_demos = f"  sub-demos: {', '.join(demo['sub_demos'])}" if demo["sub_demos"] else ""
-            yield f"  {demo['id']}  {demo['label']}  {demo['criterion']:<17}{sub_demos}".rstrip()
-        yield f"\nThe prompt, with {ANCHOR_MARK} after each anchor:\n\n{explained['prompt']}\n"
+    if "members" in explained:
+        for number, member in enumerate(explained["members"], 1):
+            yield from _prompt_lines(member, f"The prompt of member {number} of {len(explained['members'])}")
+    elif vector := explained.get("task_vector"):
+        yield from _prompt_lines(vector, f"The task vector's prompt, which ends on {vector['pseudo_query']}")
+        title = "The query's prompt, whose last token gets that vector at layer {layer} with a strength of {strength:g}"
+        yield from _prompt_lines(explained, title.format(**vector))
+    elif "demos" in explained:
+        yield from _prompt_lines(explained, "The prompt")
         if "block_scores" in explained:
             yield f"The score is the mean of {len(explained['block_scores'])} layers' regressions. --json lists all."
     elif "parts" in explained:
@@ -209,7 +221,7 @@ def _how_it_was_scored(explained: Explanation) -> Iterator[str]:
             else:
                 yield f"  {part['method']}: margin {part['margin']:+.4f}, before it is standardised"
     else:
-        yield "This method's score does not come from a single prompt, so none is shown."
+        yield "This method's score does not come from a prompt with demos, so none is shown."
 
 
 def _outcome(explained: Explanation) -> Iterator[str]:
@@ -219,6 +231,8 @@ def _outcome(explained: Explanation) -> Iterator[str]:
         yield f"True {explained['target']} {truth}, estimated {predicted:.2f}"
         return
     positive, negative, *more = explained["labels"]
+    if "generated" in explained:
+        yield f"The model wrote {explained['generated']!r}"
     yield f"True label {label or 'not known'}, predicted {predicted}"
     if "scores" in explained:
         yield "Scores: " + ", ".join(f"{name} {value:+.4f}" for name, value in explained["scores"].items())
@@ -326,9 +340,9 @@ def explanation_lines(explained: Explanation) -> Iterator[str]:
     yield explained["note"] or ""
     yield from _how_it_was_scored(explained)
     yield from _outcome(explained)
-    speaker = explained["person"]
-    yield _beside_the_others(speaker, has_classes="target" not in explained)
-    if speaker["other_visits"]:
-        yield _other_visits(speaker["participant"], speaker["other_visits"])
+    if speaker := explained.get("person"):
+        yield _beside_the_others(speaker, has_classes="target" not in explained)
+        if speaker["other_visits"]:
+            yield _other_visits(speaker["participant"], speaker["other_visits"])
     if "influence_on" in explained:
         yield from _influences(explained)

@@ -11,6 +11,7 @@ from typing import Literal
 
 import yaml
 
+from da4icl.commands.dataset import guess_dataset, positive_first
 from da4icl.commands.run import BUNDLED
 from da4icl.config.loading import CONFIG, FOUND
 from da4icl.config.study import Settings
@@ -35,7 +36,7 @@ AD, HC = Settings().labels
 MCI = Label(name="MCI", text="Mild Cognitive Impairment")
 # Further spellings of the usual classes.
 KNOWN = {AD: r"ads|alzheimer.*|demented", MCI: r"mcis", HC: r"controls|healthy.*|hcs|nc|normal"}
-POSITIVE = ("1", "yes", "true", "positive", "pos")  # such a class comes first, where there are two
+LARGE = 2000  # texts in a data set
 
 IGNORE = """# These hold transcripts, or what is made from them.
 /artifacts/
@@ -60,7 +61,7 @@ rule study:
         rules.all.input,
 '''
 
-Kind = Literal["study", "example", "paper", "cohort"]
+Kind = Literal["study", "example", "paper", "cohort", "dataset"]
 
 
 # Guessing a cohort's settings
@@ -181,7 +182,7 @@ def _guess_labels(records: Sequence[Record]) -> dict[Label, int]:
         spellings[class_of[value]].append(value)
     others = sorted(class_ for class_ in counts if isinstance(class_, str))
     if len(counts) == 2:
-        others.sort(key=lambda class_: class_ not in POSITIVE)
+        others = positive_first(others)
     order: list[Label | str] = [AD, MCI, *others, HC]
     labels = {_as_label(class_, spellings[class_]): counts[class_] for class_ in order if class_ in counts}
     return labels if len(labels) > 1 else {}
@@ -281,7 +282,7 @@ def _audio_lines(audio: dict[str, str], folder: Path) -> Iterator[str]:
         yield "# one_speaker: true  # in place of those, if every word in the recordings is the participant's"
 
 
-def _label_lines(labels: dict[Label, int]) -> Iterator[str]:
+def _label_lines(labels: dict[Label, int], noun: str = "transcripts") -> Iterator[str]:
     if not labels:
         yield "# No classes were found, so the labels are AD and HC. For others, set `labels`."
         return
@@ -291,7 +292,7 @@ def _label_lines(labels: dict[Label, int]) -> Iterator[str]:
         entry: dict[str, object] = {"name": label.name, "text": label.text}
         if label.aliases:
             entry["aliases"] = list(label.aliases)
-        yield f"  - {_yaml(entry)}  # {count} transcripts"
+        yield f"  - {_yaml(entry)}  # {count} {noun}"
     if len(labels) > 2:
         yield f"# ignore_labels: {_yaml([list(labels)[1].name])}  # would leave that class out"
 
@@ -347,14 +348,41 @@ def _cohort_config(template: str, folder: Path, cohort: Path, label_file: Path |
     return config, list(_summary(guess))
 
 
-def init_study(folder: Path, kind: Kind, cohort: Path | None = None, label_file: Path | None = None) -> list[str]:
-    """Makes a study's folder and its config. Returns lines that tell the user what was found in a cohort."""
+def _dataset_config(template: str, folder: Path, train: Path, test: Path | None) -> tuple[str, list[str]]:
+    """A data set's config, and lines that tell the user of it. The paths are absolute."""
+    guess = guess_dataset(train, test)
+    found = ["corpora:", f"  - {{name: train, path: {_path_in_config(train, folder)}}}"]
+    if test:
+        found += [f"  - {{name: test, path: {_path_in_config(test, folder)}}}", "support: train"]
+    else:
+        found.append("folds: 5  # each fifth of the texts is scored from the other four")
+    if guess.columns:
+        found.append(f"columns: {_yaml(guess.columns)}  {FOUND}")
+    found += _label_lines(guess.labels, "texts")
+
+    first, *_ = guess.labels
+    positive = f" The positive class is {first.name}." if len(guess.labels) == 2 else ""
+    lines = [f"Found {', '.join(f'{count:,} {label.name}' for label, count in guess.labels.items())}.{positive}"]
+    if not any(letter.isalpha() for label in guess.labels for letter in label.text):
+        lines.append(
+            "The classes are only numbers. In config.yaml, give each a word as its `text`, which the model sees."
+        )
+    if sum(guess.labels.values()) > LARGE:
+        lines.append("DA4ICL runs a prompt for every training text, and the paper has 108. Start with a sample.")
+    return fill(template, found="\n".join(found)), lines
+
+
+def init_study(folder: Path, kind: Kind, data: Path | None = None, further: Path | None = None) -> list[str]:
+    """Makes a study's folder and its config. Returns lines that tell the user what was found in the data.
+
+    `data` is a cohort or a data set, and `further` its label file or its test set.
+    """
     folder = folder.expanduser()
     config = (PACKAGE / "commands" / "templates" / f"{kind}.yaml").read_text(encoding="utf-8")
     lines: list[str] = []
-    if cohort:
-        label_file = _absolute(label_file) if label_file else None
-        config, lines = _cohort_config(config, _absolute(folder), _absolute(cohort), label_file)
+    if data:
+        write_config = _cohort_config if kind == "cohort" else _dataset_config
+        config, lines = write_config(config, _absolute(folder), _absolute(data), further and _absolute(further))
     for name in (CONFIG.name, "examples") if kind == "example" else (CONFIG.name,):
         if (folder / name).exists():
             raise StudyError(f"{folder / name} exists, and nothing was changed. Choose another folder.")

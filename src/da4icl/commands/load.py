@@ -11,6 +11,7 @@ import pandas as pd
 
 from da4icl.errors import StudyError
 from da4icl.files import opened
+from da4icl.methods.preparing import vector_source
 from da4icl.study.artifacts import Damaged
 from da4icl.study.finished import FinishedStudy
 from da4icl.study.inputs import ScoredMethod
@@ -26,6 +27,18 @@ def _demo_rows(scored: ScoredMethod) -> Iterator[tuple[Any, ...]]:
                 seed = slot.seed if repeat is None else repeat
                 where = scored.method.name, number, index.role, slot.corpus, slot.id, seed, slot.member
                 yield from ((*where, position, demo.criterion, demo.id) for position, demo in enumerate(demos))
+
+
+def _vector_rows(scored: ScoredMethod) -> Iterator[tuple[Any, ...]]:
+    for part, inputs in scored.parts:
+        if not part.needs.vectors:
+            continue
+        labels = {transcript.id: transcript.label for transcript in inputs.support_corpus}
+        choices = (inputs.demos(part.needs.sub_demos, fold) for fold in scored.folds)
+        sources = {vector_source(slot, demos) for chosen in choices for slot, demos in chosen.items()}
+        # A support set that has no queries has sub-demos, and no vectors.
+        for source in sorted(sources & inputs.vectors.keys()):
+            yield source.id, labels[source.id], list(source.sub_demos), inputs.vectors[source]
 
 
 class LoadedStudy:
@@ -89,9 +102,22 @@ class LoadedStudy:
         columns = "method fold role corpus id seed member position criterion demo_id".split()
         return pd.DataFrame(rows, columns=columns).astype({"fold": "Int32"})
 
+    def vectors(self, method: str = "da4icl") -> pd.DataFrame:
+        """`id, label, sub_demos, vector`: a method's task vectors, each of the shape (layers, width).
+
+        A demo has a row for each list of sub-demos that it had, in any fold or seed.
+        """
+        with opened(self.folder):
+            study = FinishedStudy.open(self.run)
+            scored = study.scored(study.method(method))
+            if not any(part.needs.vectors and part.needs.sub_demos for part in scored.method.parts):
+                raise StudyError(f"{method} keeps no task vectors. Only those that anchor demos do, as da4icl does.")
+            rows = list(_vector_rows(scored))
+        return pd.DataFrame(rows, columns=["id", "label", "sub_demos", "vector"])
+
 
 def load(study: str | os.PathLike[str] = ".") -> LoadedStudy:
-    """A study's last results, as `.predictions`, `.metrics`, `.transcripts`, `.embeddings` and `.demos`.
+    """A study's last results, as `.predictions`, `.metrics`, `.transcripts`, `.demos`, `.vectors(method)` and more.
 
     - `study`: the study's folder.
     """

@@ -113,7 +113,9 @@ class Scorer:
         """Scores the new transcripts, and adds to `cautions`. It is called with `home` opened as the study's folder."""
         fitted = self.fitted
         queries = [as_transcript(row, fitted.parts[0].setup.quantity, labelled=False) for row in rows]
-        _check_lengths(self.facts, rows, cautions)
+        if self.facts.reading.is_speech:
+            _check_lengths(self.facts, rows, cautions)
+            self._compare_speech(rows, cautions)
         self._compare_with_support(rows, queries, cautions)
         for part in fitted.parts:
             self._note_what_is_lost(part, queries, cautions)
@@ -136,9 +138,12 @@ class Scorer:
                 if self.models.prompter(part.setup).cut(query.text) != query.text:
                     cautions.warnings[query.id].append(f"It was cut to {limit} tokens.")
 
-    def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
-        """Notes how the new transcripts are unlike those that the method learned from."""
+    def _compare_speech(self, rows: Rows, cautions: Cautions) -> None:
+        """Notes how the new speech is unlike that which the method learned from."""
         raise NotImplementedError
+
+    def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
+        """Where the support set is known, notes the texts that the method has seen and the covariates that it lacks."""
 
 
 class FromStudy(Scorer):
@@ -172,10 +177,8 @@ class FromStudy(Scorer):
         with holding(self._user_files):
             return super().score(rows, refuse, cautions)
 
-    def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
+    def _compare_speech(self, rows: Rows, cautions: Cautions) -> None:
         support = self._support
-        for id_, sentence in novelty.known_people(support, rows).items():
-            cautions.warnings[id_].append(sentence)
         support_words = SupportWords(support)
         if support_words.is_enough:
             _check_task(support_words, rows, cautions)
@@ -185,6 +188,10 @@ class FromStudy(Scorer):
         if sum(map(count_words, texts)) >= RATE_WORDS:
             known = [row["text"] for row in support]
             cautions.remarks += filler_warnings({self._support_name: known, "the new transcripts": texts})
+
+    def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
+        for id_, sentence in novelty.known_people(self._support, rows).items():
+            cautions.warnings[id_].append(sentence)
         wanted = [name for part in self.fitted.method.parts for name in part.needs.covariates]
         for name, query in product(shared_covariates(wanted, self.fitted.parts[0].task.support), queries):
             if name not in query.covariates:
@@ -218,7 +225,7 @@ class FromExport(Scorer):
         self.fitted = fitted.with_setups(_located(part.setup, model) for part in fitted.parts)
         self.models = Models()
 
-    def _compare_with_support(self, rows: Rows, queries: Sequence[Transcript], cautions: Cautions) -> None:
+    def _compare_speech(self, rows: Rows, cautions: Cautions) -> None:
         if self._common_words:
             _check_task(self._common_words, rows, cautions)
         else:

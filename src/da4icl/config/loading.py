@@ -140,7 +140,7 @@ def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]
     """The methods that the config's entries stand for, and a line for each problem."""
     defaults = {key: getattr(settings, key) for key in (*Anchoring.model_fields, *Vocabulary.model_fields)}
     defaults["covariates"] = settings.covariate_names
-    if settings.prompt.system == ANY_TASK:
+    if settings.prompt.system == ANY_TASK or settings.cleaning == "none":
         defaults |= WRITING_ANY_TEXT
     methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of, settings.model_fields_set)
     methods = [method.model_copy(update={"calibrate": _is_calibrated(method, settings)}) for method in methods]

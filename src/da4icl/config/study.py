@@ -219,6 +219,11 @@ class Settings(Vocabulary, Anchoring, Reading):
         return tuple(dict.fromkeys(map(self.meaning_of, self.covariates)))
 
     @property
+    def is_speech(self) -> bool:
+        """Whether the study is about people's speech, and not about plain texts."""
+        return any(corpus.is_speech for corpus in self.corpora)
+
+    @property
     def label_names(self) -> tuple[str, ...]:
         """The names of the classes, in the config's order."""
         return tuple(label.name for label in self.labels)

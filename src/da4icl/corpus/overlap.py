@@ -40,7 +40,7 @@ def person(row: TranscriptRow) -> tuple[str, str]:
 
 def _trigrams(text: str) -> list[str]:
     """The ends are padded, so that a text of one word has one."""
-    words = ["", *re.findall(r"[\w']+", spaced(text)), ""]
+    words = ["", *re.findall(r"[\w']+", spaced(text.lower())), ""]
     return [" ".join(trigram) for trigram in zip(words, words[1:], words[2:], strict=False)]
 
 

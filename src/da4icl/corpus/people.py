@@ -192,7 +192,7 @@ def repeats_across(corpus: CorpusSettings, support: Rows, queries: Rows, overlap
             return
 
 
-def near_copies(name: str, rows: Rows, has_folds: bool) -> Iterator[str]:
+def near_copies(corpus: CorpusSettings, rows: Rows, has_folds: bool) -> Iterator[str]:
     """Warns of participants who count as one person, since their texts are nearly the same."""
     participants_by_group = defaultdict(set)
     for row in rows:
@@ -201,9 +201,13 @@ def near_copies(name: str, rows: Rows, has_folds: bool) -> Iterator[str]:
     if not joined:
         return
     count = len({row["group"] for row in joined})
-    people = "1 person" if count == 1 else f"{count} people"
     in_folds = ", and each stays in one fold with its copies" if has_folds else ""
+    if corpus.is_speech:
+        what = "transcripts are near-copies of another participant's, or by someone who has one"
+        units = "1 person" if count == 1 else f"{count} people"
+    else:
+        what, units = "texts are near-copies of another", str(count)
     yield (
-        f"{name}: {len(joined)} transcripts are near-copies of another participant's, or by someone who has one. "
-        f"They count as {people} in intervals and tests{in_folds}: {some(row['id'] for row in joined)}."
+        f"{corpus.name}: {len(joined)} {what}. "
+        f"They count as {units} in intervals and tests{in_folds}: {some(row['id'] for row in joined)}."
     )

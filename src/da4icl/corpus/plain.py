@@ -50,8 +50,6 @@ def read_plain(path: Path, reading: Reading, findings: Findings) -> Record:
 def read_cell(id_: str, text: str, place: str, reading: Reading, findings: Findings) -> Record:
     """The participant's speech in a text that has no file of its own."""
     text = re.sub(r"\r\n?", "\n", text)
-    if not reading.is_speech:
-        return Record(id_, place, text)
     files.refuse_foreign_text(text, place)
     return participant_speech(id_, _lines_by_contents(text, Path(place), findings), place, reading, findings)
 

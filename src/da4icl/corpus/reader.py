@@ -15,13 +15,13 @@ from da4icl.corpus.audio.segments import has_speaker_labels, speaker_labels_besi
 from da4icl.corpus.cells import any_table
 from da4icl.corpus.chat import read_chat
 from da4icl.corpus.columns import not_speech, read_measurements, refuse_file_name
-from da4icl.corpus.files import CHAT, KINDS, TRANSCRIPT_BYTES, clean_id, files_under, is_recording
+from da4icl.corpus.files import CHAT, KINDS, TRANSCRIPT_BYTES, clean_id, files_under, is_recording, read_text
 from da4icl.corpus.folders import Layout, folder_labels, in_layout, layout_of, sort_files, without_transcribed
 from da4icl.corpus.headers import advise_correcting, advise_naming, column_holding, named_columns
 from da4icl.corpus.labels import assign_labels
 from da4icl.corpus.plain import read_cell, read_plain
 from da4icl.corpus.record import Record, Row, id_key
-from da4icl.corpus.table import Advice, Table, check_agreement, read_speakers, read_table
+from da4icl.corpus.table import Advice, Table, check_agreement, read_data_set, read_speakers, read_table
 from da4icl.corpus.words import drop_phrases, single_words_dropped
 from da4icl.errors import StudyError, some
 from da4icl.findings import Case, Findings, Unreadable
@@ -72,6 +72,13 @@ def finish_record(record: Record, reading: Reading) -> Record:
     if not re.search(r"\w", record.text):
         raise Unreadable(f"{record.place}: no participant speech is left after drop_phrases. Remove it, or a phrase.")
     return record
+
+
+def _plain_text(id_: str, text: str, place: str) -> Record:
+    """The record of a text under `cleaning: none`."""
+    if not text.strip():
+        raise Unreadable(Case("{cases}: the text is empty. Remove it, or set skip_unreadable: true.", place))
+    return Record(id_, place, re.sub(r"\r\n?", "\n", text.strip()))
 
 
 def _records_by_table_id(records: Sequence[Record], table_ids: Sequence[str]) -> dict[str, list[Record]]:
@@ -128,6 +135,10 @@ class Reader:
         tables = []
         if not root.exists():
             raise Unreadable(f"{root}: no such file or folder, from {Path.cwd()}. Correct the path of '{corpus.name}'.")
+        if not corpus.is_speech and (corpus.drop_phrases or corpus.audio):
+            raise Unreadable(
+                f"{corpus.name}: `drop_phrases` and `audio` need `cleaning: speech`. Set that, or remove them."
+            )
         if root.is_dir():
             tables = self.folder(root)
         elif root.suffix.lower() == CHAT:
@@ -137,7 +148,8 @@ class Reader:
         self.check_ids()
         for table, ids in self.join(tables, self._read_label_file(needs_labels)):
             self._refuse_unmatched(table, ids)
-        self.findings.error(*people.repeats_in_files(corpus, self.records, self._table_files, self._columns_read))
+        if corpus.is_speech:
+            self.findings.error(*people.repeats_in_files(corpus, self.records, self._table_files, self._columns_read))
         named = named_columns(corpus)
         absent = [meaning for meaning, header in named.items() if column_key(header) not in self._columns_read]
         if absent and self._columns_read:
@@ -204,6 +216,10 @@ class Reader:
     def file(self, path: Path) -> Record:
         """The record of one transcript or recording. It is not yet among `records`."""
         reading = self._reading(clean_id(path.name))
+        if not reading.is_speech:
+            if path.suffix.lower() != ".txt":
+                raise Unreadable(f"{path}: with `cleaning: none`, a text is a .txt file or a table's row. Save it so.")
+            return _plain_text(clean_id(path.name), read_text(path, TRANSCRIPT_BYTES, reading.encoding), str(path))
         if has_speaker_labels(path, reading.encoding, reading.speaker):
             raise Unreadable(
                 f"{path}: these are Audacity's labels, and they say who speaks, not what is said. Put the file beside "
@@ -259,6 +275,12 @@ class Reader:
         """A table under the corpus's names for columns, which must have those meanings."""
         return read_table(path, self.columns.names(), needed, self.corpus.encoding, self.advice_for(path))
 
+    def _read_data_set(self, path: Path) -> Table:
+        """A table of plain texts. A column such as `age` is read only if the config asks for it."""
+        asked = {"id", "text", "label", "participant", *self.columns.model_fields_set}
+        names = {meaning: headers for meaning, headers in self.columns.names().items() if meaning in asked}
+        return read_data_set(path, names, self.corpus.encoding, self.advice_for(path))
+
     def advice_for(self, path: Path) -> Advice:
         """What to tell the user if this table lacks a column."""
         others = [table for table in self._table_files if table != path]
@@ -267,7 +289,7 @@ class Reader:
 
     def table(self, path: Path) -> None:
         """Adds the transcripts of a table with a row for each."""
-        table = self._read_table(path, "text")
+        table = self._read_table(path, "text") if self.corpus.is_speech else self._read_data_set(path)
         self._columns_read |= table.columns
         for message in table.bad_rows:
             self.findings.unreadable(Unreadable(message), self.corpus.skip_unreadable)
@@ -289,9 +311,13 @@ class Reader:
         try:
             if len(row.cells["text"]) > TRANSCRIPT_BYTES:
                 raise Unreadable(f"{row.place}: the text is over the limit of 5 MB. Shorten or remove it.")
-            refuse_file_name(row.get("text"), row.place)
-            record = read_cell(row.id, row.get("text"), row.place, self._reading(row.id), self.findings)
-            self.records.append(finish_record(record, self.corpus))
+            if self.corpus.is_speech:
+                refuse_file_name(row.get("text"), row.place)
+                record = read_cell(row.id, row.get("text"), row.place, self._reading(row.id), self.findings)
+                record = finish_record(record, self.corpus)
+            else:
+                record = _plain_text(row.id, row.cells["text"], row.place)
+            self.records.append(record)
         except Unreadable as error:
             self._refuse(row.id, error)
         else:

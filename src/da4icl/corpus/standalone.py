@@ -69,6 +69,8 @@ def _has_transcripts(folder: Path, corpus: CorpusSettings) -> bool:
 
 def _is_table(path: Path, reading: Reading) -> bool:
     """Tells a table of transcripts in a .csv, .tsv or .txt file from one transcript."""
+    if not reading.is_speech:
+        return path.suffix.lower() != ".txt"
     if path.suffix.lower() in TABLES:
         with suppress(Unreadable):
             if "text" in read_table(path, reading.columns.names(), encoding=reading.encoding).meanings:

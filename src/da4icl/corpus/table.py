@@ -44,12 +44,12 @@ def _cell_at(cells: Sequence[str], column: int) -> str:
 
 def _no_header(path: Path, rows: Lines, names: ColumnNames, needed: Sequence[str], advise: Advice) -> NoHeader:
     """The error, which takes the widest of the first rows for a header with other names."""
-    message = f"{path}: found no header with the column '{names['id'][0]}' and another."
+    message = f"{path}: found no header with the column '{names[needed[0]][0]}' and another."
     columns = cells_by_header(from_widest_row(rows))
     if len(columns) < 2 or "label" not in names:  # only a corpus's tables are guessed at
         return NoHeader(f"{message} Add one.")
     keys = set(map(column_key, columns))
-    lacking = [meaning for meaning in ("id", *needed) if keys.isdisjoint(map(column_key, names[meaning]))]
+    lacking = [meaning for meaning in dict.fromkeys(needed) if keys.isdisjoint(map(column_key, names[meaning]))]
     advice = advise(columns, lacking)
     return NoHeader(f"{message} Its columns are {some((name[:40] for name in columns), 30)}. {advice}")
 
@@ -137,16 +137,40 @@ def read_table(
     rows = read_cells(path, is_header, encoding)
     start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
     if start is None:
-        raise _no_header(path, rows, names, needed, advise)
+        raise _no_header(path, rows, names, ("id", *needed), advise)
     _refuse_second_header(path, rows, start, names)
     columns = _find_columns(path, rows[start:], names, needed, advise)
     (_, header), *body = rows[start:]
+    body = _without_further_headers(body, header, columns["id"])
+    table = _table_of(path, header, body, columns, has_quotes=path.suffix.lower() not in TYPED_TABLES)
+    _refuse_changed_ids(table.rows)
+    return table
 
+
+def read_data_set(path: Path, names: ColumnNames, encoding: str, advise: Advice = advise_renaming) -> Table:
+    """A table of plain texts. Without an id column, its rows are numbered from 0, as a DataFrame's are."""
+    text_keys = set(map(column_key, names["text"]))
+
+    def is_header(cells: list[str]) -> bool:
+        return not text_keys.isdisjoint(map(column_key, cells))
+
+    rows = read_cells(path, is_header, encoding)
+    start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
+    if start is None:
+        raise _no_header(path, rows, names, ["text"], advise)
+    columns = _find_columns(path, rows[start:], names, ["text"], advise)
+    (_, header), *body = rows[start:]
+    body = [(line, cells) for line, cells in body if cells != header]  # joined files repeat it
+    # Where tabs part no cells, a text may well hold line breaks and tabs.
+    return _table_of(path, header, body, columns, has_quotes=path.suffix.lower() not in (*TYPED_TABLES, ".csv"))
+
+
+def _table_of(path: Path, header: list[str], body: Lines, columns: Mapping[str, int], has_quotes: bool) -> Table:
     table = Table(path, set(columns), {column_key(header[column]) for column in columns.values()}, [], [])
     width = max(number for number, name in enumerate(header, 1) if name)
-    has_quotes = path.suffix.lower() not in TYPED_TABLES
-    for line, cells in _without_further_headers(body, header, columns["id"]):
-        row = Row(f"{path}:{line}", {meaning: _cell_at(cells, column) for meaning, column in columns.items()})
+    for number, (line, cells) in enumerate(body):
+        by_meaning = {meaning: _cell_at(cells, column) for meaning, column in columns.items()}
+        row = Row(f"{path}:{line}", {"id": str(number)} | by_meaning)
         if unusable := next((cell for cell in row.cells.values() if cell in UNUSABLE), None):
             table.bad_rows.append(Case(f"{{cases}}: {UNUSABLE[unusable]}", row.place))
         elif has_quotes and any(map(_ROW_WITHIN_CELL.search, cells)):
@@ -157,7 +181,6 @@ def read_table(
             table.bad_rows.append(f"{row.place}: the row has no id. Give it one, or remove it.")
         else:
             table.rows.append(row)
-    _refuse_changed_ids(table.rows)
     return table
 
 

@@ -35,8 +35,8 @@ def count_words(text: str) -> int:
 
 
 def words_of(text: str) -> list[str]:
-    """A cleaned text's words, without punctuation: runs of letters and digits, with any apostrophes inside them."""
-    return _WORD.findall(spaced(text))
+    """A text's words in lower case: runs of letters and digits, with any apostrophes inside them."""
+    return _WORD.findall(spaced(text.lower()))
 
 
 def is_character(word: str) -> bool:

@@ -18,15 +18,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import linear, scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from da4icl.engine.devices import mkl_is_slow
 from da4icl.engine.layers import decoder_layers, layer_configs
 
 NAME = "da4icl_tree"
 # Options that a layer may pass on, and that change nothing here.
 HARMLESS = {"dropout", "position_ids", "use_cache", "is_causal", "output_attentions", "output_hidden_states"}
 ROWS = 384  # queries attended at once on a CPU: enough for fast products, with little of the masked triangle computed
+MANY_SCORES = 2**16  # of one head; from there on, two products by oneDNN are faster than a fused kernel on slow MKL
 MASK_ALIGNMENT = 16  # CUDA's kernels want a mask's rows aligned
 
 Places = NDArray[np.int64]
@@ -146,7 +148,7 @@ class Rules(NamedTuple):
     scale: float
     window: int | None = None  # a token sees this many, itself included
     cap: float | None = None  # Gemma 2's soft cap on the scores
-    sinks: Tensor | None = None  # gpt-oss's further score for each head, which takes weight and has no value
+    sinks: Tensor | None = None  # gpt-oss's further score for each head, (heads, 1, 1), with no value
 
     @property
     def is_plain(self) -> bool:
@@ -154,17 +156,33 @@ class Rules(NamedTuple):
         return not self.cap and self.sinks is None
 
 
-def _dense(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, rules: Rules) -> Tensor:
-    """Attention under an additive mask. Shapes are (heads, tokens, width), and the sinks (heads, tokens or 1, 1)."""
-    if rules.is_plain:
-        return scaled_dot_product_attention(query[None], keys[None], values[None], mask, scale=rules.scale)[0]
+def _weights(query: Tensor, keys: Tensor, mask: Tensor, rules: Rules) -> Tensor:
+    """The weight of each key for each query, in float32. Shapes are as in `_dense`."""
     scores = query @ keys.mT * rules.scale
     if rules.cap:
         scores = torch.tanh(scores / rules.cap) * rules.cap
     scores = scores + mask
     if rules.sinks is not None:
         scores = torch.cat([scores, rules.sinks.expand(*scores.shape[:-1], 1).to(scores.dtype)], -1)
-    return scores.softmax(-1, dtype=torch.float32)[..., : keys.shape[1]].to(values.dtype) @ values
+    return scores.softmax(-1, dtype=torch.float32)[..., : keys.shape[1]]
+
+
+def _by_products(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """Plain attention as two linear layers for each head, which `devices.fastest_products` then speeds up."""
+    outputs = []
+    for head_query, head_keys, head_values in zip(query * scale, keys.contiguous(), values.contiguous(), strict=True):
+        weights = linear(head_query, head_keys, None).add_(mask).softmax(-1)
+        outputs.append(linear(weights, head_values.T, None))
+    return torch.stack(outputs)
+
+
+def _dense(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, rules: Rules) -> Tensor:
+    """Attention under an additive mask. Shapes are (heads, tokens, width), and the sinks (heads, tokens or 1, 1)."""
+    if not rules.is_plain:
+        return _weights(query, keys, mask, rules).to(values.dtype) @ values
+    if mask.numel() >= MANY_SCORES and query.dtype == torch.float32 and mkl_is_slow(query.device):
+        return _by_products(query, keys, values, mask, rules.scale)
+    return scaled_dot_product_attention(query[None], keys[None], values[None], mask, scale=rules.scale)[0]
 
 
 def _additive_mask(is_hidden: Tensor, dtype: torch.dtype) -> Tensor:
@@ -212,8 +230,8 @@ def by_branch(query: Tensor, keys: Tensor, values: Tensor, layout: Layout, rules
     return torch.cat(outputs)
 
 
-def _pool_mask(layout: Layout, window: int | None, like: Tensor) -> Tensor:
-    """An additive mask of (new tokens, pool), under which a token sees only its own branch, up to itself."""
+def _pool_mask(layout: Layout, window: int | None, like: Tensor, rows: Places | slice = slice(None)) -> Tensor:
+    """An additive mask of (new tokens, pool), or some rows of it. A token sees only its own branch, up to itself."""
     branches = np.arange(len(layout.sizes))
     columns = math.ceil(layout.pool_size / MASK_ALIGNMENT) * MASK_ALIGNMENT
     is_in_branch = np.zeros((len(branches), columns), bool)
@@ -222,8 +240,8 @@ def _pool_mask(layout: Layout, window: int | None, like: Tensor) -> Tensor:
     pool_positions[layout.places] = np.concatenate([np.arange(length) for length in layout.lengths])
 
     on_device = partial(torch.as_tensor, device=like.device)
-    query_branches = on_device(np.repeat(branches, layout.sizes))
-    query_positions = on_device(layout.positions[:, None])
+    query_branches = on_device(np.repeat(branches, layout.sizes)[rows])
+    query_positions = on_device(layout.positions[rows, None])
     key_positions = on_device(pool_positions)
     is_visible = (
         on_device(is_in_branch)[query_branches]
@@ -233,15 +251,25 @@ def _pool_mask(layout: Layout, window: int | None, like: Tensor) -> Tensor:
     return _additive_mask(~is_visible, like.dtype)[:, : layout.pool_size]
 
 
+def _by_head(pool: Tensor, heads: int) -> Tensor:
+    """Keys or values as (heads, pool, width), repeated for the heads that share them."""
+    return pool.repeat_interleave(heads // pool.shape[1], 1).transpose(0, 1)
+
+
 def masked(query: Tensor, keys: Tensor, values: Tensor, layout: Layout, rules: Rules) -> Tensor:
     """The kernel for any device and precision: one call over the whole pool, with a mask that hides other branches."""
     mask = layout.once(("mask", rules.window), query.device, lambda: _pool_mask(layout, rules.window, query))
     heads = query.shape[1]
-    keys = keys.repeat_interleave(heads // keys.shape[1], 1).transpose(0, 1)
-    values = values.repeat_interleave(heads // values.shape[1], 1).transpose(0, 1)
-    if rules.sinks is not None:
-        rules = rules._replace(sinks=rules.sinks.view(-1, 1, 1))
-    return _dense(query.transpose(0, 1), keys, values, mask, rules).transpose(0, 1)
+    return _dense(query.transpose(0, 1), _by_head(keys, heads), _by_head(values, heads), mask, rules).transpose(0, 1)
+
+
+def last_token_weights(query: Tensor, keys: Tensor, layout: Layout, rules: Rules) -> Tensor:
+    """The attention from each branch's last token to each place in the pool, as a mean over heads."""
+    last_tokens = np.cumsum(layout.sizes) - 1
+    query = query[layout.once("last tokens", query.device, lambda: last_tokens)].float()
+    make_mask = partial(_pool_mask, layout, rules.window, query, last_tokens)
+    mask = layout.once(("mask of last tokens", rules.window), query.device, make_mask)
+    return _weights(query.transpose(0, 1), _by_head(keys.float(), query.shape[1]), mask, rules).mean(0)
 
 
 def _flash_takes_heads(width: int, value_width: int) -> bool:
@@ -351,6 +379,7 @@ def tree_attention(
     softcap: float | None = None,
     s_aux: Tensor | None = None,
     prefix_tree: PathCache | None = None,
+    observer: Callable[[Tensor, Tensor, Layout, Rules], None] | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     """One layer's attention. Transformers gives (1, heads, tokens, width), and takes (1, tokens, heads, width)."""
@@ -358,12 +387,15 @@ def tree_attention(
         raise NoReuse("its attention builds its own mask or drops extra arguments")
     _check_options(prefix_tree, options)
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
-    rules = Rules(scale, window=options.get("sliding_window"), cap=softcap, sinks=s_aux)
+    sinks = None if s_aux is None else s_aux.view(-1, 1, 1)
+    rules = Rules(scale, window=options.get("sliding_window"), cap=softcap, sinks=sinks)
 
     prefix_tree.calls += 1
     query, key, value = (batch[0].transpose(0, 1) for batch in (query, key, value))
     keys = prefix_tree.pool(module, "keys", key)
     values = prefix_tree.pool(module, "values", value)
+    if observer:
+        observer(query, keys, prefix_tree.layout, rules)
     return prefix_tree.kernel(query, keys, values, prefix_tree.layout, rules)[None], None
 
 

@@ -220,7 +220,7 @@ def attention_for_any_length() -> AbstractContextManager[None]:
 
 
 class _ProductsByOneDnn(TorchFunctionMode):
-    """Gives float32 linear layers to oneDNN, which torch ships, in place of MKL."""
+    """Gives float32 linear layers to oneDNN, which comes with torch, in place of MKL."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is linear and len(args) == 3 and args[0].dtype == args[1].dtype == torch.float32:
@@ -228,10 +228,15 @@ class _ProductsByOneDnn(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+def mkl_is_slow(device: torch.device) -> bool:
+    """Whether the device is a CPU of AMD's, on which MKL's float32 products run at half of oneDNN's rate."""
+    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    return device.type == "cpu" and has_both and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
 def fastest_products(device: torch.device) -> AbstractContextManager[Any]:
-    """While it is open, linear layers take no gradient and run at full speed. On AMD's CPUs, MKL's run at half."""
-    is_slowed = torch.backends.mkl.is_available() and "AMD" in torch.cpu.get_capabilities()["cpu_name"]
-    return _ProductsByOneDnn() if device.type == "cpu" and is_slowed else nullcontext()
+    """While it is open, `linear` with three arguments uses the device's fastest library, and may give no gradient."""
+    return _ProductsByOneDnn() if mkl_is_slow(device) else nullcontext()
 
 
 def cpu_has_bfloat16() -> bool:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from da4icl import anchoring
 from da4icl.engine import attention, passes
-from da4icl.engine.attention import PathCache
+from da4icl.engine.attention import Layout, PathCache, Rules
 from da4icl.engine.devices import attention_for_any_length, fastest_products, overflow_advice
 from da4icl.engine.layers import decoder_layers, exact_logits, final_norm, float32_logits, hidden_states_of, no_lens
 from da4icl.engine.passes import Edit, EditFunction, Floats, Pass, Read, Step
@@ -116,6 +116,11 @@ class Forward:
                 return tables["lens"][index][:, columns].flatten()
             case passes.EditEffects():
                 return self._effects[index]
+            case passes.AttentionShare() if "attention" not in tables:
+                return np.empty(0, np.float32)
+            case passes.AttentionShare():
+                columns = [self._attention_columns[index, position] for position in read.positions]
+                return tables["attention"][:, columns].sum(-1)
             case passes.FinalState():
                 return tables["final"][0, index].copy()
             case passes.BlockStates():
@@ -166,16 +171,20 @@ class Forward:
         """Works out which tables the steps' reads need, and where in them each read will lie."""
         reads: dict[type, list[Any]] = defaultdict(list)
         spans = []
+        watched = []
         for index, step in enumerate(self._steps):
             for read in step.run.reads:
                 reads[type(read)].append(read)
                 if isinstance(read, passes.MeanStates):
                     spans.append(self._span(index, read.start))
+                if isinstance(read, passes.AttentionShare):
+                    watched += [(index, position) for position in read.positions]
         logit_reads = reads[passes.LabelLogits] + reads[passes.TokenLogits] + reads[passes.LensLogits]
         self._lens_columns = _places(token for read in reads[passes.LensLogits] for token in read.tokens)
         self._label_columns = _places(token for read in logit_reads for token in read.tokens)
         self._layer_rows = _places(sorted(layer for read in reads[passes.BlockStates] for layer in read.blocks))
         self._span_columns = _places(spans)
+        self._attention_columns = _places(watched)
         self._averaging = self._averaging_matrix()
         self._reads_norms = bool(reads[passes.NormSums])
         self._reads_final_states = bool(reads[passes.FinalState])
@@ -206,6 +215,7 @@ class Forward:
             if tree is not None:
                 arguments["position_ids"] = torch.as_tensor(tree.layout.positions, device=self._device)[None]
                 arguments["prefix_tree"] = tree
+                arguments["observer"] = self._at_attention if self._attention_columns else None
                 config = model.config.get_text_config()
                 stack.callback(setattr, config, "_attn_implementation", config._attn_implementation)
                 config._attn_implementation = attention.NAME
@@ -219,6 +229,16 @@ class Forward:
         if tree is not None and tree.calls != len(self._layers):
             raise attention.NoReuse("its layers do not each attend once")
         return logits.float()
+
+    def _at_attention(self, query: Tensor, keys: Tensor, layout: Layout, rules: Rules) -> None:
+        """Takes from a layer's attention the weights that are read. Each step is one of the layout's branches."""
+
+        def cells() -> np.ndarray:
+            steps, positions = np.array(list(self._attention_columns)).T
+            return np.stack([steps, layout.places[np.cumsum([0, *layout.lengths])[steps] + positions]])
+
+        steps, places = layout.once("weights to read", query.device, cells)
+        self._rows["attention"].append(attention.last_token_weights(query, keys, layout, rules)[steps, places])
 
     def _after_layer(self, layer: int, module: torch.nn.Module, inputs: Any, output: Any) -> None:
         """Edits a layer's hidden states, and then takes from them what is read."""

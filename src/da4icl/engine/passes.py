@@ -187,6 +187,15 @@ class EditEffects(NamedTuple):
     """Gives, for each edit and layer, the cosine of v and the unedited h, and the factor by which ‖h‖ changed."""
 
 
+class AttentionShare(NamedTuple):
+    """Gives, for each layer, the share of the last token's attention that these positions get, as a mean over heads.
+
+    It gives nothing for a model whose attention the engine cannot take over.
+    """
+
+    positions: tuple[int, ...]
+
+
 class FinalState(NamedTuple):
     """Gives the last token's hidden state after the final norm: φ."""
 
@@ -221,7 +230,16 @@ class Generation(NamedTuple):
 
 # A read's `repr` is part of its cache key, so the names of these classes and of their fields are fixed.
 Read = (
-    LabelLogits | TokenLogits | LensLogits | EditEffects | FinalState | BlockStates | NormSums | MeanStates | Generation
+    LabelLogits
+    | TokenLogits
+    | LensLogits
+    | EditEffects
+    | AttentionShare
+    | FinalState
+    | BlockStates
+    | NormSums
+    | MeanStates
+    | Generation
 )
 
 

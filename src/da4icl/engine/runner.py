@@ -22,11 +22,11 @@ log = logging.getLogger(__name__)
 # Tokens in one forward call: enough for full-speed matrix products, and no more memory than that takes. The masked
 # kernel's work grows with their square.
 BUDGETS: dict[attention.Kernel, int] = {
-    attention.by_branch: 1536,
+    attention.by_branch: 768,
     attention.masked: MASKED_TOKENS,
     attention.flash: 8192,
 }
-MOST_STEPS = 64  # bounds the logits and the task vectors that one forward call holds
+MOST_STEPS = 256  # bounds the logits that one forward call holds, and the keys and values that it gathers
 MOST_PACKS = 4  # bounds the keys and values that wait for their prompts to generate
 LAST = "last"  # names the path of the step before
 DECOY_TOKENS = 4  # of the branch that the check of reuse must not see
@@ -182,7 +182,7 @@ class Runner:
             try:
                 for packs in all_rounds:
                     round_steps = _steps_in(packs)
-                    values = self._run_round(packs, tree if round_steps[0].run.shares_prefix else None, trail)
+                    values = self._run_round(packs, None if round_steps[0].run.alone else tree, trail)
                     yield from zip(round_steps, values, strict=True)
                     del waiting[: len(round_steps)]
             except NoReuse as reason:
@@ -278,7 +278,7 @@ class Runner:
             newest = len(tokens) - 1
             next_steps.append(Step(Pass(tokens, tuple(reads), prompt.edits), newest if tree else 0))
             branches.append(Branch(path, _Path(path.step_number, path.answer[:-1]), newest, len(tokens)))
-        steps_a_call = MOST_STEPS if tree else 1
+        steps_a_call = max(1, min(MOST_STEPS, self.budget)) if tree else 1
         for first in range(0, len(next_steps), steps_a_call):
             end = first + steps_a_call
             if tree:

@@ -104,6 +104,9 @@ def with_holm(rows: Rows) -> Rows:
     return rows
 
 
+FEWEST_SEEDS = 8  # for the paper's †. With n seeds, Wilcoxon's p is at least 2 / 2ⁿ.
+
+
 class SeedTests(NamedTuple):
     """A mean difference over seeds, and its two p-values. Those are NaN where it is the same for every seed."""
 

@@ -161,10 +161,13 @@ def effect_tables(
     known: Sequence[Transcript],
     predictions: pd.DataFrame,
     target: Target,
-    vocabulary: Vocabulary,
+    vocabulary: Vocabulary | None,
 ) -> dict[str, pd.DataFrame]:
-    """The tables by name, for each corpus alone. `everyone` has all transcripts, and `known` those with a truth."""
-    measures = measures_of(vocabulary)
+    """The tables by name, for each corpus alone. `everyone` has all transcripts, and `known` those with a truth.
+
+    Without a `vocabulary`, as for plain texts, no speech is measured.
+    """
+    measures = measures_of(vocabulary) if vocabulary else {}
     tests = ["class", "against", "effect", "ci_low", "ci_high", "p", "p_holm", "n_participants"]
     word_tests = ["class", "against", "effect", "p_corrected", "n_participants"]
     columns = {

@@ -21,7 +21,7 @@ READINGS = ["margin", "label_mass", "probability", "threshold"]  # what a table 
 # For any number of classes runs.csv has these columns, and after them those of any other metric.
 RUN_COLUMNS = ["accuracy", "precision", "recall", "f1", "balanced_accuracy", "auroc", "sensitivity", "specificity"]
 RUN_COLUMNS += [*Counts._fields, "brier", "auroc_within_folds", "macro_f1"]
-LAYER_COLUMNS = ["corpus", "method", "block", "cosine", "rescale", "lens_auroc", "readout_auroc"]
+LAYER_COLUMNS = ["corpus", "method", "block", "cosine", "rescale", "lens_auroc", "readout_auroc", "anchor_attention"]
 
 
 def _with_truth_as_label(transcripts: pd.DataFrame, known: Sequence[Transcript], target: Target) -> pd.DataFrame:
@@ -92,9 +92,10 @@ def _beside_truth(
     if len(repeated_folds):
         rows = rows.drop(columns="fold").merge(repeated_folds, on=[*KEYS, "seed"], how="left", validate="many_to_one")
     rows = _sorted(rows, transcripts["corpus"].unique(), methods, then=["seed", "id"])
-    return rows.reindex(
-        columns=[*KEYS, "method", "seed", "label", "predicted", *READINGS, "fold", *target.score_columns]
-    )
+    columns = [*KEYS, "method", "seed", "label", "predicted", *READINGS, "fold", *target.score_columns]
+    if "generated" in rows and rows["generated"].notna().any():
+        columns.append("generated")
+    return rows.reindex(columns=columns)
 
 
 def _stacked(frames: Sequence[pd.DataFrame], otherwise: pd.DataFrame) -> pd.DataFrame:
@@ -226,6 +227,7 @@ def layer_table(readings: pd.DataFrame, transcripts: pd.DataFrame, labels: Seque
             "rescale": _means(rows["rescale"]),
             "lens_auroc": _mean_aurocs(rows, "lens", labels, layers),
             "readout_auroc": _mean_aurocs(rows, "readout", labels, layers),
+            "anchor_attention": _means(rows["attention"]),
         }
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=LAYER_COLUMNS)

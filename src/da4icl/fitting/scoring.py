@@ -49,7 +49,10 @@ def _later_passes(task: Task, methods: Sequence[Ready]) -> Iterator[Pass]:
 
 
 def batches(task: Task, methods: Sequence[Ready]) -> Iterator[Task]:
-    """The task, cut into batches of queries."""
+    """The task, cut into batches of queries. A user's class gets all at once, since it may compare them."""
+    if any(method.own_definition for method, _ in methods):
+        yield task
+        return
     first_query = replace(task, queries=task.queries[:1])
     lengths = {pass_.key: len(pass_.tokens) for pass_ in _passes(first_query, methods)}
     tokens_a_query = sum(lengths.values())

@@ -31,6 +31,7 @@ from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
 from da4icl.settings.defaults import Anchoring, Order, named_layers
 from da4icl.target import Target
+from da4icl.user_code import is_reference
 
 
 class Anchored(InContext, Anchoring):
@@ -106,8 +107,19 @@ class Anchored(InContext, Anchoring):
     def description(self, target: Target) -> str:
         gamma = "chosen on the support set" if self.gamma == "auto" else f"= {shown(self.gamma)}"
         where = "" if self.blocks == "all" else f" in blocks {self.blocks}"
-        how = f"{self.anchoring}, γ {gamma}{where}, {self.vectors} vectors from {self.sub_retrieval} sub-demos"
-        return f"DA4ICL: {super().description(target)}, and vector anchoring ({how})"
+        edit = f"our own edit {self.anchoring}" if is_reference(self.anchoring) else self.anchoring
+        sub_demos = f"{self.sub_retrieval} sub-demos"
+        if is_reference(self.sub_retrieval):
+            sub_demos = f"sub-demos that our own function {self.sub_retrieval} chose"
+        vectors = "no task vectors" if self.vectors == "none" else f"{self.vectors} vectors from {sub_demos}"
+        is_papers = (self.retrieval, self.sub_retrieval, self.anchoring, self.vectors) == (
+            "dcr",
+            "dcr",
+            "project",
+            "own",
+        )
+        name = "DA4ICL" if is_papers else "a variant of DA4ICL"
+        return f"{name}: {super().description(target)}, and vector anchoring ({edit}, γ {gamma}{where}, {vectors})"
 
     def for_scoring(self) -> Self:
         method = super().for_scoring()

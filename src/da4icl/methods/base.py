@@ -94,7 +94,9 @@ class Method(Deciding):
     def description(self, target: Target) -> str:
         """What the method is, for a paper's methods section."""
         summary = (type(self).__doc__ or "").strip().partition("\n")[0].removesuffix(".")
-        return f"{self.use} ({summary})" if self.own_definition and summary else f"a method of the kind {self.use}"
+        if not self.own_definition:
+            return f"a method of the kind {self.use}"
+        return f"our own method {self.use} ({summary})" if summary else f"our own method {self.use}"
 
     # What the workflow asks of any method
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from da4icl.corpus.rows import as_category
 from da4icl.corpus.words import count_words
 from da4icl.findings import Findings
-from da4icl.measures.effects import FEWEST_SPEAKERS, strongest_words, word_rates
+from da4icl.measures.effects import strongest_words, word_rates
 from da4icl.measures.speech import TIME_MEASURES
 from da4icl.methods.base import Method, Needs, Portable
 from da4icl.methods.linear import linear_values, linear_weights
@@ -155,10 +155,7 @@ class FewWords(Baseline):
         return linear_values(task, _few_words)
 
     def description(self, target: Target) -> str:
-        return (
-            f"{target.linear_model} on the rates of the {WORDS_KEPT} words with the largest effect in the support set, "
-            f"of those that at least {FEWEST_SPEAKERS} of its participants said"
-        )
+        return f"{target.linear_model} on the rates of the {WORDS_KEPT} words that differ most in the support set"
 
 
 class Timing(Baseline):

@@ -20,6 +20,14 @@ from da4icl.settings.types import MOST, Positive
 from da4icl.target import NO_ANSWER, Classes, Target
 
 
+def _mean_layers(members: Sequence[Score]) -> Layers | None:
+    of_members = [member.layers for member in members if member.layers]
+    if not of_members:
+        return None
+    shares = [layers.attention for layers in of_members if layers.attention is not None]
+    return Layers(np.mean([layers.lens for layers in of_members], 0), attention=np.mean(shares, 0) if shares else None)
+
+
 def vote(target: Classes, members: Sequence[Score], temperature: float, text: str) -> Score:
     """One query's score from its members', by each class's share of the votes. An unreadable answer is no vote."""
     first = members[0]
@@ -33,9 +41,12 @@ def vote(target: Classes, members: Sequence[Score], temperature: float, text: st
     winner = leading[int(uniform(first.seed, "tie", text) * len(leading))] if votes else NO_ANSWER
     verdict = target.of_votes(shares)._replace(answer=winner)
     mass = median(member.label_mass for member in members)
-    lenses = [member.layers.lens for member in members if member.layers]
-    layers = Layers(np.mean(lenses, 0)) if lenses else None
-    return Score(first.corpus, first.id, first.seed, **verdict._asdict(), label_mass=mass, layers=layers)
+    score = Score(
+        first.corpus, first.id, first.seed, **verdict._asdict(), label_mass=mass, layers=_mean_layers(members)
+    )
+    if first.generated is None:
+        return score
+    return score._replace(generated=" | ".join(str(member.generated) for member in members))
 
 
 class Ensemble(InContext):

@@ -26,6 +26,7 @@ from da4icl.methods.task import ANY_SEED, Arrays, Prepared, Score, Scored, Task,
 from da4icl.prompt import Prompter
 from da4icl.settings.defaults import Anchoring, Order, Prompting
 from da4icl.target import Target
+from da4icl.user_code import is_reference
 
 
 class InContext(OnModel, Prompting):
@@ -99,6 +100,10 @@ class InContext(OnModel, Prompting):
     def description(self, target: Target) -> str:
         if not self.n_pairs:
             return "in-context learning with no examples"
+        if is_reference(self.retrieval):  # which need not heed `pairs`, or the classes
+            return (
+                f"in-context learning with examples that our own function {self.retrieval} chose, in {self.order} order"
+            )
         retrieval = "diverse and contrastive" if self.retrieval == "dcr" else self.retrieval
         examples = f"{self.n_pairs} examples of each class"
         return f"in-context learning with {examples}, by {retrieval} retrieval, in {self.order} order"

@@ -1,11 +1,13 @@
 """A method from a user's own file, and what stands in for it when a finished run is opened without that file."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,9 +17,10 @@ from da4icl.errors import StudyError
 from da4icl.files import in_study
 from da4icl.methods.base import Method, Needs
 from da4icl.methods.delta_knn import DeltaKnn
-from da4icl.methods.task import Prepared, Task
+from da4icl.methods.task import Prepared, Score, Scored, Task, by_seed
 from da4icl.retrieval import Transcript
 from da4icl.settings import ModelSettings
+from da4icl.target import Target
 from da4icl.user_code import COMPILED_FORMATS, Definition, WrongResult
 
 # What a class may write, and is then called as `Method`'s is.
@@ -104,6 +107,26 @@ def _state_of(method: Method) -> str:
     return repr(method.__getstate__())
 
 
+def _fault_in(scored: object, task: Task) -> str | None:
+    """What is wrong with the result of a user's `score`, if anything is."""
+    if not isinstance(scored, Scored):
+        return f"gave {type(scored).__name__}"
+    if not isinstance(scored.scores, list | tuple):
+        return f"gave {type(scored.scores).__name__} in place of a list of scores"
+    for score in scored.scores:
+        if not isinstance(score, Score):
+            return f"gave {type(score).__name__} in place of a score"
+        if not (isinstance(score.margin, Real) and math.isfinite(score.margin)):
+            return f"gave a margin that is not one finite number, for {score.corpus}/{score.id}"
+        if len(task.labels) > 2 and len(score.values) != len(task.labels):
+            return f"gave {len(score.values)} values for {len(task.labels)} classes"
+    queries = sorted((query.corpus, query.id) for query in task.queries)
+    for scores in by_seed(scored.scores).values() or [[]]:
+        if sorted(score.query for score in scores) != queries:
+            return "did not give a score for each query, once for each seed"
+    return None
+
+
 class _OnFreshInstance:
     """A member that runs on a new instance each time, so that nothing that it keeps reaches another fold."""
 
@@ -130,6 +153,11 @@ class _OnFreshInstance:
                 f"{definition.place('fit')}: `fit` keeps what it learns only on `self`, where `values` will not find "
                 "it. Save it in a file in `folder`, and read that from `prepared.fitted(name)`."
             )
+        if self._member == "score" and (fault := _fault_in(result, task)):
+            raise WrongResult(
+                f"{definition.place('score')}: `score` {fault}. Return "
+                "`Scored([task.score_of(query, values) for ...])`, with `Scored` from da4icl.methods."
+            )
         return result
 
 
@@ -142,8 +170,8 @@ def own_class(definition: Definition) -> type[Method]:
 def _derived(definition: Definition, written: Any) -> type[Method]:
     if not (inspect.isclass(written) and issubclass(written, Method)):
         raise StudyError(
-            f"{definition.place()}: {definition.name} is not a class of method. Derive it from Method, OnModel or "
-            "InContext, which `da4icl.methods` has."
+            f"{definition.place()}: {definition.name} is not a class of method. Derive it from Method, OnModel, "
+            "InContext or Anchored, which `da4icl.methods` has."
         )
     _check_members(definition)
     _check_fields(definition)
@@ -151,7 +179,13 @@ def _derived(definition: Definition, written: Any) -> type[Method]:
     def reduce(method: Method) -> tuple[Any, ...]:
         return _blank, (definition,), method.__getstate__()
 
+    def description(method: Method, target: Target) -> str:
+        return f"{Method.description(method, target)}, which extends {written.description(method, target)}"
+
     members: dict[str, Any] = {"__module__": written.__module__, "__doc__": written.__doc__, "__reduce__": reduce}
+    # The description of a built-in method would pass the user's off as that one.
+    if written.description is not Method.description and written.description.__module__.startswith("da4icl."):
+        members["description"] = description
     kind = type(definition.name, (written,), members | {"own_definition": definition})
     for member in GIVEN_A_TASK:
         if hasattr(written, member):

@@ -10,6 +10,7 @@ import numpy as np
 
 from da4icl.corpus.words import spaced
 from da4icl.engine.passes import (
+    AttentionShare,
     BlockStates,
     Edit,
     EditEffects,
@@ -57,7 +58,7 @@ def _runs_alone(model: FrozenModel, question: Question) -> bool:
 
 def label_passes(model: FrozenModel, question: Question) -> list[Pass]:
     """A pass for each place where the label texts part. All but their last few tokens are shared."""
-    passes = []
+    passes: list[Pass] = []
     for parting in model.prompter.partings:
         tokens = np.append(question.tokens, parting.fed).astype(np.int32)
         reads: list[Read] = [LabelLogits(*parting.tokens) if len(parting.tokens) == 2 else TokenLogits(parting.tokens)]
@@ -65,6 +66,8 @@ def label_passes(model: FrozenModel, question: Question) -> list[Pass]:
             reads.append(LensLogits(tuple(parting.tokens)))
             if question.edits:
                 reads.append(EditEffects())
+            if question.anchors and not passes:
+                reads.append(AttentionShare(tuple(question.anchors)))
         passes.append(Pass(tokens, tuple(reads), question.edits, _runs_alone(model, question)))
     return passes
 
@@ -95,14 +98,17 @@ def class_scores(model: FrozenModel, readings: Sequence[Sequence[Floats]]) -> li
     return [model.prompter.class_scores(logits[first : first + size]) for first in range(0, len(logits), size)]
 
 
-def _layers(model: FrozenModel, target: Classes, readings: Sequence[Sequence[Floats]]) -> Layers:
+def _layers(model: FrozenModel, target: Classes, first_pass: Pass, readings: Sequence[Sequence[Floats]]) -> Layers:
     """What one question's `label_passes` read at each layer."""
     layers = model.prompter.info.layers
     by_pass = [lens.reshape(layers, -1).tolist() for _, lens, *_ in readings]
     verdicts = [target.verdict(model.prompter.class_scores(logits)) for logits in zip(*by_pass, strict=True)]
-    _, _, *effects = readings[0]
-    mean_effects = effects[0].reshape(-1, layers, 2).mean(0, np.float64) if effects else None
-    return Layers(np.array(list(map(target.compact, verdicts))), mean_effects)
+    by_kind = {type(read): value for read, value in zip(first_pass.reads, readings[0], strict=True) if len(value)}
+    return Layers(
+        lens=np.array(list(map(target.compact, verdicts))),
+        effects=by_kind[EditEffects].reshape(-1, layers, 2).mean(0, np.float64) if EditEffects in by_kind else None,
+        attention=by_kind[AttentionShare].astype(np.float64) if AttentionShare in by_kind else None,
+    )
 
 
 def generation_pass(model: FrozenModel, question: Question, temperature: float) -> Pass:
@@ -151,10 +157,12 @@ def ask(model: FrozenModel, questions: Sequence[Question], method: Prompting) ->
     target = Classes(texts)
     scores = []
     for number, (question, values) in enumerate(zip(questions, class_scores(model, logits), strict=True)):
-        answer = None
+        answer = generated = None
         if generations:
             (sampled,) = generations[number]
-            answer = read_answer(model.prompter.decode(sampled.astype(int).tolist()), *texts)
+            generated = model.prompter.decode(sampled.astype(int).tolist())
+            answer = read_answer(generated, *texts)
+        first_pass = passes[size * number]
         of_question = logits[size * number : size * (number + 1)]
         first_reading, *_ = of_question[0]
         verdict = target.verdict(values)._replace(answer=answer)
@@ -165,8 +173,9 @@ def ask(model: FrozenModel, questions: Sequence[Question], method: Prompting) ->
                 question.seed,
                 **verdict._asdict(),
                 label_mass=float(first_reading[-1]),
-                prompt=passes[size * number].key.hex(),
-                layers=_layers(model, target, of_question) if model.reads_layers else None,
+                prompt=first_pass.key.hex(),
+                layers=_layers(model, target, first_pass, of_question) if model.reads_layers else None,
+                generated=generated,
             )
         )
     return scores

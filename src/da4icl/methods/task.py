@@ -187,6 +187,7 @@ class Layers(NamedTuple):
     lens: NDArray[np.float64]  # (layers, values), by the label logits
     effects: NDArray[np.float64] | None = None  # (layers, 2): `EditEffects`, as means over the prompt's edits
     readout: NDArray[np.float64] | None = None  # (layers, values), by each layer's regression
+    attention: NDArray[np.float64] | None = None  # (layers,): the last token's share that goes to the anchors
 
 
 class Score(NamedTuple):
@@ -203,6 +204,7 @@ class Score(NamedTuple):
     threshold: float = np.nan  # then, the margin above which it answers positive
     values: Sequence[float] = ()  # one for each class, where there are more than two
     layers: Layers | None = None  # where the model `reads_layers`
+    generated: str | None = None  # what the model wrote, under `decode: generate`
 
     @property
     def estimate(self) -> float:
@@ -220,7 +222,7 @@ class Score(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """A method's scores for a task's queries."""
+    """What a method's `score` returns: a `Score` for each query, or for each query and seed."""
 
     scores: list[Score]
     facts: dict[str, Any] | None = None  # for the report, such as the layer that it chose

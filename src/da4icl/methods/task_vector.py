@@ -13,7 +13,7 @@ from da4icl.findings import Findings
 from da4icl.methods.base import Needs, check_layer, layer_number
 from da4icl.methods.demos import Index, choose_demos
 from da4icl.methods.in_context import InContext
-from da4icl.methods.questions import Question, ask, passes_for
+from da4icl.methods.questions import Question, ask, passes_for, question_about
 from da4icl.methods.task import Chosen, Prepared, Score, Scored, Task, demos_for, favoured_answers, inner_tasks
 from da4icl.prompt import Prompter
 from da4icl.retrieval import Transcript
@@ -40,11 +40,15 @@ class TaskVector(InContext):
     layer: Layer = "last"
     """The layer that is edited: `last`, `auto` or its number."""
 
+    def vector_question(self, task: Task, main: Chosen, query: Transcript, seed: int) -> Question:
+        """The prompt that gives a query's vector: its demos, and then the pseudo-query."""
+        *demos, pseudo_query = demos_for(main, query, seed)
+        return question_about(task, task.by_id[pseudo_query.id], seed, demos)
+
     def _extractions(self, task: Task, main: Chosen, layers: Sequence[int]) -> list[_Extraction]:
         extractions = []
         for query, seed in product(task.queries, task.seeds(self.seeds)):
-            *demos, pseudo_query = task.transcripts(demos_for(main, query, seed))
-            tokens = task.model.prompter.build(demos, pseudo_query).tokens
+            tokens = self.vector_question(task, main, query, seed).tokens
             extractions.append(_Extraction(query, seed, Pass(tokens, (BlockStates(tuple(layers)),))))
         return extractions
 

@@ -92,6 +92,8 @@ def settings_except(method: Method, *keys: str) -> str:
 
 def _basis(method: Method, part: InContext) -> str | None:
     """What the part's answers rest on. A blend takes a plain prompt's margin, and no answer."""
+    if not type(part).score.__module__.startswith("da4icl."):  # a user's own `score` decides that
+        return None
     if fits_readout(part):
         return "states"
     if isinstance(part, Ensemble):
@@ -214,11 +216,11 @@ GLOSSES = {
     "icl-ensemble": "a vote of several prompts with examples",
     "tv-add": "a language model with the examples' hidden state added",
     "tv-replace": "a language model with the examples' hidden state put in",
-    "bert-cls": "a text encoder trained on labelled transcripts",
-    "bert-pool": "a text encoder trained on labelled transcripts",
+    "bert-cls": "a text encoder trained on labelled texts",
+    "bert-pool": "a text encoder trained on labelled texts",
     "spz": "a text encoder trained with added noise",
-    "lora-cls": "a language model trained on labelled transcripts",
-    "lora-gen": "a language model trained on labelled transcripts",
+    "lora-cls": "a language model trained on labelled texts",
+    "lora-gen": "a language model trained on labelled texts",
     FEW_WORDS: "only the five most telling words",
     TIMING: "only the times of speech and silence",
     LENGTH: "only the number of words",
@@ -238,6 +240,8 @@ _SWEPT = {
 
 def gloss(method: Method, public: Callable[[str], str]) -> str | None:
     """A few words on what a method is, if it is of a known kind. `public` takes any paths out of a name."""
+    if is_reference(method.use):
+        return None
     if is_blend(method):
         return f"a blend of {listed(public(part.name) for part in method.parts)}"
     if covariates := covariates_of(method):

@@ -87,11 +87,22 @@ def _add_published(table: Table, corpus: str, label: str, role: str) -> None:
     table.add(*cells, *[BLANK] * (len(table.header) - len(cells)), style="published")
 
 
+def _texts_table(transcripts: pd.DataFrame, settings: Settings) -> Table:
+    table = Table("table_3", "The texts", ["Corpus", "Label", "Texts", "Median words"], left=2)
+    for corpus, rows in transcripts.groupby("corpus", sort=False):
+        for label in (*settings.label_names, NO_LABEL):
+            if len(in_class := rows[rows["label"].fillna(NO_LABEL) == label]):
+                table.add(str(corpus), label, str(len(in_class)), f"{word_counts(in_class).median():g}")
+    return table
+
+
 def people_table(transcripts: pd.DataFrame, settings: Settings, fewest: int = FEWEST) -> Table:
     """The size, age, sex, MMSE, length and further columns of each class in each corpus.
 
     A cell is blank unless it describes `fewest` people or more.
     """
+    if not settings.is_speech:
+        return _texts_table(transcripts, settings)
     further = _further_columns(transcripts, settings)
     header = ["Corpus", "Label", "Transcripts", "Participants", "Age", "Male / female", "MMSE", "Median words"]
     table = Table("table_3", "The cohort", [*header, *map(capitalised, further)], left=2)
@@ -122,7 +133,9 @@ def people_table(transcripts: pd.DataFrame, settings: Settings, fewest: int = FE
 
 
 def left_out_tables(results: Results) -> Iterator[Table]:
-    table = Table("left_out", "Left out of the metrics", ["Corpus", "Why", "Transcripts"], left=2)
+    table = Table(
+        "left_out", "Left out of the metrics", ["Corpus", "Why", f"{results.nouns.transcript.title()}s"], left=2
+    )
     for corpus, reason, count in results.left_out:
         table.add(corpus, reason, str(count))
     yield table
@@ -199,5 +212,5 @@ def _participants_table(results: Results, corpus: str, transcripts: pd.DataFrame
 
 def participants_tables(results: Results) -> Iterator[Table]:
     """For each corpus, characteristics down and classes across."""
-    for corpus, transcripts in results.transcripts.groupby("corpus", sort=False):
+    for corpus, transcripts in results.transcripts.groupby("corpus", sort=False) if results.settings.is_speech else ():
         yield _participants_table(results, corpus, transcripts)

@@ -24,7 +24,7 @@ from da4icl.report import about_methods, limitations, paper_figures, people, per
 from da4icl.report.results import Results, views_of
 from da4icl.report.table import Table, as_markdown, as_text, in_markdown
 from da4icl.report.templates import in_html, render
-from da4icl.report.wording import counted, heading, number, with_interval
+from da4icl.report.wording import counted, heading, nouns_of, number, with_interval
 from da4icl.settings import INNER_FOLDS, MAJORITY, fill
 from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING
 from da4icl.settings.types import MEAN
@@ -44,6 +44,7 @@ def context_of(results: Results) -> dict[str, Any]:
         "settings": results.settings,
         "target": results.target,
         "primary": results.primary,
+        "nouns": results.nouns,
         "chance": chance_levels(results.target),
         "about_methods": about_methods,
         "paper_figures": paper_figures,
@@ -112,8 +113,16 @@ def _summary_table(results: Results) -> Table:
     """With one view, its main metrics and what each row is. With several, the first main metric of each."""
     views = results.headline_views[:SUMMARY_VIEWS]
     metrics = results.target.main_metrics[:2]
-    names = [name for name in performance.rows_shown(results, SUMMARY_METHODS) if name != results.target.baseline]
-    which = f" ({SUMMARY_METHODS} of {len(results.methods)} methods)" if len(results.methods) > SUMMARY_METHODS else ""
+    best = [
+        performance.best_method(results, view, metric) for view in views for metric in metrics[: 1 if views[1:] else 2]
+    ]
+    methods = list(dict.fromkeys([*results.featured[:SUMMARY_METHODS], *best]))
+    names = [name for name in performance.rows_shown(results, methods) if name != results.target.baseline]
+    which = (
+        f" ({len(methods)} of {len(results.methods)} methods, with the best)"
+        if len(results.methods) > len(methods)
+        else ""
+    )
     if len(views) > 1:
         table = Table("", f"{heading(metrics[0])}, with 95% intervals{which}", ["Method", *map(str, views)])
         for name in names:
@@ -143,11 +152,12 @@ def _card_tables(method: Method, settings: Settings, metrics: pd.DataFrame) -> I
     """For each view, the method's main metrics beside the baselines'."""
     metrics = metrics[metrics["method"].isin([method.name, COVARIATES, LENGTH, FEW_WORDS, TIMING, MEAN, MAJORITY])]
     shown = settings.prediction_target.main_metrics
+    unit = nouns_of(settings).participant
     for view in views_of(metrics):
         rows = view.rows_in(metrics)
         how = f"cross-validated in {settings.folds} folds" if view.corpus == settings.support else "held out"
-        title = f"{view}, {how}: {counted(rows['n_participants'].iloc[0], 'participant')}"
-        table = Table("", title, ["Method", *map(heading, shown)], notes=["With 95% intervals over participants."])
+        title = f"{view}, {how}: {counted(rows['n_participants'].iloc[0], unit)}"
+        table = Table("", title, ["Method", *map(heading, shown)], notes=[f"With 95% intervals over {unit}s."])
         for name, of_method in rows.groupby("method", sort=False):
             cells = {
                 row.metric: number(row.metric, row.mean) if name == MAJORITY else with_interval(row)
@@ -174,6 +184,7 @@ def model_card(
         "method": method,
         "settings": settings,
         "target": target,
+        "nouns": nouns_of(settings),
         "transcripts": len(support),
         "class_sizes": [f"{sum(row['label'] == label for row in support)} {label}" for label in target.labels],
         "participants": len({row["group"] for row in support}),

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from da4icl.methods.in_context import fits_readout
 from da4icl.report.about_methods import Controls, controls, settings_except
-from da4icl.report.paper_tables import ERROR_ROWS, RETRIEVALS, has_paper_tables
+from da4icl.report.paper_layouts import RETRIEVALS
+from da4icl.report.paper_tables import ERROR_ROWS, has_paper_tables
 from da4icl.report.plotting import COLOURS, DOTTED, legend, legend_label, panels, short
 from da4icl.report.results import Results
 from da4icl.report.sweeps import majority_line
@@ -22,6 +23,7 @@ FAMILY_NAMES = {"icl": "ICL", "icl-ensemble": "Ensemble", "tv-add": "TV add", "t
 LAYER_PANELS = {
     "cosine": ("Cosine of v and h", 0),
     "rescale": ("Factor on the size of h", 1),
+    "anchor_attention": ("Attention to the anchors", 0),
     "lens_auroc": ("AUROC of the label logits", 0.5),
     "readout_auroc": ("AUROC of hidden states", 0.5),
 }
@@ -179,7 +181,9 @@ def layers_figure(results: Results) -> Figure | None:
     if table is None or not (columns := [column for column in LAYER_PANELS if table[column].notna().any()]):
         return None
     places = list(product(table["corpus"].unique(), columns))
-    figure, all_axes = panels([""] * len(places), "", share=False, columns=2 if len(columns) == 4 else len(columns))
+    figure, all_axes = panels(
+        [""] * len(places), "", share=False, columns=min(len(columns), 3 if len(columns) != 4 else 2)
+    )
     for (corpus, column), axes in zip(places, all_axes, strict=True):
         title, neutral = LAYER_PANELS[column]
         _draw_layers(results, axes, table[table["corpus"] == corpus], column, same_passes(results, table))

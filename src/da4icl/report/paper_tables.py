@@ -2,38 +2,50 @@
 
 import csv
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
-from da4icl.evaluation.differences import seed_tests
+import numpy as np
+
+from da4icl.evaluation.differences import FEWEST_SEEDS, seed_tests
 from da4icl.evaluation.metrics import metric_named
+from da4icl.methods.bert import Spz
+from da4icl.methods.questions import TOP_K
+from da4icl.methods.registry import caveats_of
+from da4icl.report import paper_layouts as layouts
 from da4icl.report.about_methods import DA4ICL, imported_file
+from da4icl.report.paper_layouts import Corpora, Layout, Place, Rows, Significance
 from da4icl.report.results import Results, View
 from da4icl.report.table import Cell, Table
-from da4icl.report.wording import BLANK, p_value, with_spread
-from da4icl.settings import MAJORITY
+from da4icl.report.wording import BLANK, counted, listed, p_value, with_spread
+from da4icl.settings import MAJORITY, UNREADABLE
 
-RETRIEVALS = ("random", "semantic", "dcr")
-_VECTORS = [f"tv-{how}/{retrieval}" for how in ("add", "replace") for retrieval in ("random", "semantic")]
-_FAMILIES = ["icl/random", "icl/semantic", "icl-ensemble/random", *_VECTORS]
-BASELINE_ROWS = [f"{family}/{pairs}" for family in _FAMILIES for pairs in range(5)]
-ANCHORING_ROWS = ["da4icl/add", "da4icl/replace"]
-SUPERVISED_ROWS = ["bert-cls", "bert-pool", "spz", "lora-cls", "lora-gen", "tfidf"]
 ERROR_ROWS = ["icl/random/4", DA4ICL]
+TITLES = {
+    1: "Main results",
+    14: "Main results, all metrics",
+    2: "Ways of anchoring",
+    6: "Anchoring under each retrieval",
+    8: "Supervised baselines",
+}
 BEST_RUN_TABLE = 8  # the others have means over seeds
+MARKS = {True: "✓", False: "✗"}
 
-RANKS = "The best is bold and the second underlined; that is a ranking, and no test."
+RANKS = "The best is bold and the second underlined, which is a ranking and not a test."
 TWO_TESTS = (
-    "by both tests over seeds (paired t, p < 0.005; Wilcoxon, p < 0.01). That shows only that the gain recurs from "
-    "seed to seed on these same people. It does not show that it would hold for other people, or that both classes "
-    "are found: the comparisons test that."
+    "by both tests over seeds (paired t, p < 0.005; Wilcoxon, p < 0.01). That shows that the gain recurs on these "
+    "queries, and not that it would hold for others."
 )
-ON_TEST_DATA = "These runs were chosen on the test data, which flatters them, and no figure is corrected for that."
+ON_TEST_DATA = "These runs were chosen on the test data, so their figures are optimistic."
+AS_PUBLISHED = (
+    "The published figures are for Llama-3.1-8B-Instruct with the paper's prompt, on the corpora of these names."
+)
 
-Place = tuple[View, str, str]  # of a cell: its view, method and metric
 Spread = tuple[float, float]  # a mean and its SD, either of which may be NaN
+Rivals = Callable[[View, str], Mapping[str, str]]  # for a view and a metric, the row that each row is tested against
 
 
 @cache
@@ -63,141 +75,236 @@ def _views(results: Results) -> list[View]:
     return sorted(results.views, key=lambda view: (results.evaluated.index(view.corpus), view.subset))
 
 
+def _corpora(results: Results) -> Corpora:
+    """Beside the paper, the corpora have its titles: Test, Lu and Pitt."""
+    is_papers = results.settings.report.published
+    return {
+        view: str(view).capitalize() if is_papers and _is_published(view) else str(view) for view in _views(results)
+    }
+
+
+def _is_published(view: View) -> bool:
+    return not math.isnan(published(1, DA4ICL, view.corpus, "f1")[0])
+
+
 def paper_tables(results: Results) -> Iterator[Table]:
-    """Tables 1, 14, 2, 6, 8 and 11, and the tests behind their daggers."""
+    """Tables 1, 14, 2, 6, 8 and 11, any published twins, and the tests behind their daggers."""
     if not has_paper_tables(results):
         return
     names = results.paper_rows
-    ours = names.get(DA4ICL)
     header = ["Table", "Corpus", "Metric", "Method", "Against", "Difference", "p, t", "p, Wilcoxon"]
     tests = Table("seed_tests", "Tests over seeds", header, left=5)
     tests.notes.append("A test is not defined where the difference is the same for every seed.")
-    main_metrics = ("f1", "accuracy")
 
-    if ours and (baselines := [names[row] for row in BASELINE_ROWS if row in names]):
+    if DA4ICL in names and (baselines := [row for row in layouts.BASELINE_ROWS if row in names]):
 
         def best_baseline(view: View, metric: str) -> dict[str, str]:
-            return {ours: max(baselines, key=lambda name: results.metric(view, name, metric).mean)}
+            return {DA4ICL: max(baselines, key=lambda row: results.metric(view, names[row], metric).mean)}
 
-        rows = [*BASELINE_ROWS, DA4ICL]
-        metrics = ("precision", "recall", *main_metrics)
-        daggers = _daggers(results, tests, "1 and 14", metrics, best_baseline)
-        meaning = "DA4ICL beats the best baseline in its column"
-        yield _grid(results, 1, "Main results", rows, main_metrics, daggers, meaning)
-        yield _grid(results, 14, "Main results, all metrics", rows, metrics, daggers, meaning)
+        daggers = _daggers(results, tests, "1 and 14", list(layouts.METRICS), best_baseline)
+        meaning = "N is the number of demos of each class. † marks where DA4ICL beats the best baseline"
+        yield from _with_twin(results, 1, layouts.table_1, daggers, meaning)
+        yield from _with_twin(results, 14, layouts.table_14, daggers, meaning)
 
-    if ours and names.keys() & ANCHORING_ROWS:
-        yield _grid(results, 2, "Ways of anchoring", [*ANCHORING_ROWS, "icl/dcr/4", DA4ICL], ["accuracy"])
+    if DA4ICL in names and names.keys() & {"da4icl/add", "da4icl/replace"}:
+        yield from _with_twin(results, 2, layouts.table_2)
 
-    rows = []
-    plain_icl: dict[str, str] = {}  # for each anchored method, the one with the same main demos
-    for main in RETRIEVALS:
-        plain = f"icl/{main}/4"
-        anchored = [f"da4icl/{main}/{sub}" for sub in RETRIEVALS]
-        rows += [plain, *anchored]
-        plain_icl |= {names[row]: names[plain] for row in anchored if row in names and plain in names}
-    if plain_icl:
-        daggers = _daggers(results, tests, "6", main_metrics, lambda view, metric: plain_icl)
-        meaning = "beats plain ICL with the same main demos"
-        yield _grid(results, 6, "Anchoring under each retrieval", rows, main_metrics, daggers, meaning)
+    if plain_rows := layouts.plain_rows(names):
+        daggers = _daggers(results, tests, "6", ("f1", "accuracy"), lambda view, metric: plain_rows)
+        meaning = "Sig. is ✓ where every figure of a row has †, which marks where PVA beats the ICL row above it"
+        yield from _with_twin(results, 6, layouts.table_6, daggers, meaning)
 
-    imported = [name.casefold() for name, method in results.methods.items() if imported_file(method)]
-    rows = list(dict.fromkeys([*SUPERVISED_ROWS, *imported]))
-    if ours and names.keys() & rows:
-        title = "Supervised baselines, best run chosen on the test data"
-        yield _grid(results, BEST_RUN_TABLE, title, [*rows, DA4ICL], ("accuracy", "precision", "recall", "f1"))
+    titles = layouts.SUPERVISED | {row: name for row, name in names.items() if imported_file(results.methods[name])}
+    if isinstance(results.methods.get(names.get("spz", "")), Spz):
+        titles["spz"] += " (reconstruction)"
+    if DA4ICL in names and names.keys() & titles:
+        yield _ours(results, BEST_RUN_TABLE, layouts.table_8(_corpora(results), names, titles), {}, "")
+        yield from _twin(results, BEST_RUN_TABLE, layouts.table_8)
 
     if names.keys() >= set(ERROR_ROWS):
         yield _errors_table(results)
     yield tests
 
 
-def _daggers(
-    results: Results, tests: Table, tables: str, metrics: Sequence[str], rivals: Callable[[View, str], dict[str, str]]
-) -> set[Place]:
-    """The places that earn a †. `rivals` gives, for a column, whom each method is tested against. Adds to `tests`."""
-    daggers = set()
+def _daggers(results: Results, tests: Table, tables: str, metrics: Sequence[str], rivals: Rivals) -> dict[Place, bool]:
+    """For each place that has enough seeds to earn a †, whether it does. Adds all tests to `tests`."""
+    daggers = {}
     # Repeated folds split the same people again, so with enough repeats any difference would earn one.
     views = [view for view in _views(results) if not results.settings.is_redrawn(view.corpus)]
     for view, metric in product(views, metrics):
-        for method, rival in rivals(view, metric).items():
-            test = seed_tests(*(results.seeds(view, name)[metric].to_numpy() for name in (method, rival)))
+        for row, rival in rivals(view, metric).items():
+            names = results.paper_rows[row], results.paper_rows[rival]
+            by_seed = [results.seeds(view, name)[metric].to_numpy() for name in names]
+            test = seed_tests(*by_seed)
             difference = BLANK if math.isnan(test.difference) else f"{100 * test.difference:+.2f}"
             where = tables, str(view), metric_named(metric).title
-            tests.add(*where, method, rival, difference, p_value(test.t), p_value(test.wilcoxon))
-            if test.wins:
-                daggers.add((view, method, metric))
+            tests.add(*where, *names, difference, p_value(test.t), p_value(test.wilcoxon))
+            if min(map(len, by_seed)) >= FEWEST_SEEDS:
+                daggers[Place(view, row, metric)] = test.wins
     return daggers
 
 
-def _numbered(results: Results, number: int, title: str, header: list[str], notes: list[str]) -> Table:
-    """An empty table, which names the paper's only where that one's figures stand beside ours."""
-    table = Table(f"table_{number}", title, header, notes=notes)
-    if results.settings.report.published:
-        table.title += f" (the paper's Table {number})"
-        table.notes.append(
-            "Published rows are the paper's, for Llama-3.1-8B-Instruct with its prompt, on the corpora of these names."
+# Captions
+
+
+def _decoding(results: Results) -> str:
+    settings = results.settings
+    if settings.calibrate:
+        return "A threshold on the labels' logits, fitted on the support set, gave the answers."
+    if settings.decode == "generate":
+        return f"Answers were generated at temperature {settings.temperature:g} with top-k {TOP_K}."
+    if settings.temperature:
+        return f"Answers were drawn from the labels' logits at temperature {settings.temperature:g}."
+    return "Each answer is the label with the higher logit."
+
+
+def about_the_run(results: Results, names: Collection[str]) -> list[str]:
+    """For a caption: the model, γ, the seeds and the decoding of these methods, and their unreadable answers."""
+    settings = results.settings
+    model = results.run["models"][0]
+    parameters = model["parameters"]
+    size = f"{parameters / 1e9:.1f}B" if parameters >= 1e9 else f"{parameters / 1e6:.3g}M"
+    gamma = "γ chosen on the support set"
+    if settings.gamma != "auto":
+        gamma = f"γ = {', '.join(f'{band:g}' for band in np.ravel(settings.gamma))}"
+    layers = "" if settings.blocks == "all" else f" in layers {settings.blocks}"
+    fewest, most = (extreme(results.methods[name].seeds for name in names) for extreme in (min, max))
+    seeds = ("" if fewest == most else f"{fewest} to ") + counted(most, "seed")
+    sentences = [
+        f"The model is {results.paths.of_model(model['name'])} ({size} parameters, {model['precision']}), with "
+        f"{gamma}{layers} and {seeds}.",
+        _decoding(results),
+    ]
+    rows = results.predictions[results.predictions["method"].isin(names)]
+    is_unreadable = rows["predicted"] == UNREADABLE
+    if is_unreadable.any():
+        worst = is_unreadable.groupby(rows["method"]).mean().max()
+        sentences.append(
+            f"{100 * is_unreadable.mean():.3g}% of the answers were unreadable, since they named no label, and count "
+            f"as wrong; one method had {100 * worst:.3g}%."
         )
+    return sentences
+
+
+def _about_daggers(results: Results, layout: Layout, daggers: Mapping[Place, bool], meaning: str) -> str:
+    if any(place in daggers for place in layout.places):
+        return f"{meaning} {TWO_TESTS}"
+    if all(results.settings.is_redrawn(view.corpus) for view in results.views):
+        return f"{meaning}, but it is not tested where each seed draws its own folds."
+    return f"{meaning}, but there are too few seeds for † to be possible: it takes {FEWEST_SEEDS}."
+
+
+def _about_corpora(results: Results) -> Iterator[str]:
+    corpora = _corpora(results)
+    shares = (f"{100 * results.metric(view, MAJORITY, 'accuracy').mean:.1f}% on {corpora[view]}" for view in corpora)
+    yield f"Always giving the commonest label has an accuracy of {listed(shares)}."
+    if overlapping := [corpora[view] for view in corpora if view not in results.headline_views]:
+        disjoint = "; “disjoint” leaves those out" if any(view.subset == "disjoint" for view in corpora) else ""
+        yield f"The figures for {listed(overlapping)} count queries that overlap the support set{disjoint}."
+
+
+def _caveats(results: Results, rows: Collection[str]) -> list[str]:
+    """What must be said of these rows' methods, under the paper's names for them."""
+    titles = {f"{family}/{n}": names[-1] for (family, names), n in product(layouts.FAMILIES.items(), layouts.PAIRS)}
+    titles |= layouts.SUPERVISED
+    methods = {row: results.methods[results.paper_rows[row]] for row in rows if row in titles}
+    return caveats_of(*(method.model_copy(update={"name": titles[row]}) for row, method in methods.items()))
+
+
+# Filling a layout
+
+
+def _filled(
+    name: str, title: str, layout: Layout, spreads: Mapping[Place, Spread], marks: Mapping[object, str]
+) -> Table:
+    """`marks` has what follows some figures, and each row's significance."""
+    means = defaultdict(set)  # those that are printed alike share a rank
+    for (view, _, metric), (mean, _) in spreads.items():
+        if not math.isnan(mean):
+            means[view, metric].add(round(mean, 2))
+
+    def cell(entry: str | Place | Significance) -> str | Cell:
+        if isinstance(entry, str):
+            return entry
+        if isinstance(entry, Significance):
+            return marks[entry]
+        if entry not in spreads:
+            return BLANK
+        styles = dict(zip(sorted(means[entry.view, entry.metric], reverse=True), ("best", "second"), strict=False))
+        mean, sd = spreads[entry]
+        return Cell(with_spread(mean, sd) + marks.get(entry, ""), styles.get(round(mean, 2), ""))
+
+    table = Table(name, title, layout.header, left=layout.left, together=layout.together, merged=layout.merged)
+    table.scripted = layouts.SCRIPTED
+    for block in layout.blocks:
+        table.rules.add(len(table.rows))
+        for line in block:
+            table.add(*map(cell, line))
     return table
 
 
-def _percent(results: Results, number: int, view: View, method: str, metric: str) -> Spread:
+def _percent(results: Results, number: int, place: Place) -> Spread:
+    view, row, metric = place
     if number == BEST_RUN_TABLE:
-        return 100 * results.best_seeds(view, method, 1)[metric].iloc[0], math.nan
-    row = results.metric(view, method, metric)
-    return 100 * row.mean, 100 * row.sd
+        return 100 * results.best_seeds(view, results.paper_rows[row], 1)[metric].iloc[0], math.nan
+    figure = results.metric(view, results.paper_rows[row], metric)
+    return 100 * figure.mean, 100 * figure.sd
 
 
-def _ranks(spreads: Mapping[str, Spread]) -> dict[str, str]:
-    """The style of each method in one column. Means that are printed alike share a rank."""
-    rounded = {name: round(mean, 2) for name, (mean, _) in spreads.items()}
-    highest_first = sorted({mean for mean in rounded.values() if not math.isnan(mean)}, reverse=True)
-    styles = dict(zip(highest_first, ("best", "second"), strict=False))
-    return {name: styles.get(mean, "") for name, mean in rounded.items()}
+def _ours(results: Results, number: int, layout: Layout, daggers: Mapping[Place, bool], meaning: str) -> Table:
+    """A table of this run. `meaning` says what a † stands for, if the table can have one."""
+    spreads = {place: _percent(results, number, place) for place in layout.places if place.row in results.paper_rows}
+    rows = list(dict.fromkeys(place.row for place in spreads))
+    marks: dict[object, str] = {place: "†" for place, wins in daggers.items() if wins}
+    for row in rows:
+        outcomes = [wins for place, wins in daggers.items() if place.row == row]
+        marks[Significance(row)] = MARKS[all(outcomes)] if outcomes else "n/a"
+    table = _filled(f"table_{number}", _title(results, number, TITLES[number]), layout, spreads, marks)
+
+    if number == BEST_RUN_TABLE:
+        table.notes.append(f"Figures are percentages, for each method's most accurate seed. {ON_TEST_DATA}")
+    else:
+        has_sd = not all(math.isnan(sd) for _, sd in spreads.values())
+        table.notes.append(f"Figures are percentages{', as mean ± SD over seeds' if has_sd else ''}.")
+    table.notes += [*about_the_run(results, [results.paper_rows[row] for row in rows]), RANKS]
+    if meaning:
+        table.notes.append(_about_daggers(results, layout, daggers, meaning))
+    table.notes += [*_about_corpora(results), *_caveats(results, rows)]
+    return table
 
 
-def _grid(
+def _twin(results: Results, number: int, lay_out: Callable[[Corpora, Rows], Layout]) -> Iterator[Table]:
+    """With `report.published`, the table as the paper printed it, for those of its corpora that the study has."""
+    corpora = {view: title for view, title in _corpora(results).items() if view.subset == "all" and _is_published(view)}
+    if not (results.settings.report.published and corpora):
+        return
+    rows = {row for table, row, *_ in _printed() if table == number}
+    layout = lay_out(corpora, rows)
+    printed = partial(published, number)
+    spreads = {place: printed(place.row, place.view.corpus, place.metric) for place in layout.places}
+    marks: dict[object, str] = {Significance(row): MARKS[printed(row, "", "significant")[0] == 1] for row in rows}
+    title = f"{TITLES[number]}, as published (the paper's Table {number})"
+    table = _filled(f"table_{number}_published", title, layout, spreads, marks)
+    table.notes += [AS_PUBLISHED, "They are percentages, shown without the paper's † marks.", RANKS]
+    yield table
+
+
+def _with_twin(
     results: Results,
     number: int,
-    title: str,
-    rows: Sequence[str],
-    metrics: Sequence[str],
-    daggers: Collection[Place] = (),
-    dagger_meaning: str = "",
-) -> Table:
-    """A table with methods down, and corpora and metrics across."""
-    columns = list(product(_views(results), metrics))
-    names = {row: results.paper_rows[row] for row in rows if row in results.paper_rows} | {MAJORITY: MAJORITY}
-    cells: dict[str, list[Cell]] = {name: [] for name in names.values()}
-    for view, metric in columns:
-        spreads = {name: _percent(results, number, view, name, metric) for name in cells}
-        for name, rank in _ranks(spreads).items():
-            dagger = "†" if (view, name, metric) in daggers else ""
-            cells[name].append(Cell(with_spread(*spreads[name]) + dagger, rank))
+    lay_out: Callable[[Corpora, Rows], Layout],
+    daggers: Mapping[Place, bool] | None = None,
+    meaning: str = "",
+) -> Iterator[Table]:
+    yield _ours(results, number, lay_out(_corpora(results), results.paper_rows), daggers or {}, meaning)
+    yield from _twin(results, number, lay_out)
 
-    texts = "".join(cell.text for of_method in cells.values() for cell in of_method)
-    if number == BEST_RUN_TABLE:
-        notes = [f"Percent, for each method's most accurate seed. {ON_TEST_DATA} {RANKS}"]
-    else:
-        notes = [f"Percent, mean ± SD over seeds. {RANKS}" if "±" in texts else f"Percent. {RANKS}"]
-    if "†" in texts:
-        notes.append(f"† {dagger_meaning} {TWO_TESTS}")
-    header = ["Method", *(f"{view} {metric_named(metric).title}" for view, metric in columns)]
-    table = _numbered(results, number, title, header, notes)
-    table.together = len(metrics)
 
-    for row in (*rows, MAJORITY):
-        if row in names:
-            table.add(names[row], *cells[names[row]])
-        if results.settings.report.published and (row in names or row == "spz"):
-            # The paper reports all queries, so a disjoint column has nothing to stand beside.
-            printed = [
-                with_spread(*published(number, row, view.corpus, metric)) if view.subset == "all" else BLANK
-                for view, metric in columns
-            ]
-            if set(printed) != {BLANK}:
-                table.add(f"{names.get(row, row)} (published)", *printed, style="published")
-    return table
+def _title(results: Results, number: int, title: str) -> str:
+    return f"{title} (as in the paper's Table {number})" if results.settings.report.published else title
+
+
+# Errors, and plain accuracy
 
 
 def _error_cells(size: float, false_negatives: float, false_positives: float) -> list[str]:
@@ -207,8 +314,10 @@ def _error_cells(size: float, false_negatives: float, false_positives: float) ->
 
 def _errors_table(results: Results) -> Table:
     header = ["Corpus", "Method", "Run", "N", "Errors", "FN", "FP", "Errors %", "FN %", "FP %"]
-    table = _numbered(results, 11, "Errors of the best runs, chosen on the test data", header, [ON_TEST_DATA])
-    table.left = 3
+    table = Table("table_11", _title(results, 11, "Errors of the best runs"), header, left=3)
+    table.notes += [ON_TEST_DATA, *about_the_run(results, [results.paper_rows[row] for row in ERROR_ROWS])]
+    if results.settings.report.published:
+        table.notes.append(AS_PUBLISHED)
     for view, row in product(_views(results), (*ERROR_ROWS, MAJORITY)):
         name = results.paper_rows.get(row, MAJORITY)
         for run in results.best_seeds(view, name, 2).itertuples():
@@ -225,12 +334,13 @@ def _errors_table(results: Results) -> Table:
 
 def accuracy_test_tables(results: Results) -> Iterator[Table]:
     """Plain accuracy against the reference method, tested over participants and, as in the paper, over seeds."""
-    header = ["Method", "Difference", "p, participants", "p, Holm", "p, t over seeds", "p, Wilcoxon over seeds"]
+    unit = f"{results.nouns.participant}s"
+    header = ["Method", "Difference", f"p, {unit}", "p, Holm", "p, t over seeds", "p, Wilcoxon over seeds"]
     note = (
         "Differences are in points of plain accuracy, which a method can win by never finding the rarer class. The "
-        "test over participants asks whether one would hold for other people; Holm's correction is over this table's "
-        "rows. Tests over seeds measure sampling noise alone, and are not defined where every seed has the same "
-        "difference."
+        f"test over {unit} asks whether one would hold for other {results.nouns.people}; Holm's correction is over "
+        "this table's rows. Tests over seeds measure sampling noise alone, and are not defined where every seed has "
+        "the same difference."
     )
     for view in results.views if len(results.comparisons) else ():
         title = f"Accuracy against {results.settings.reference_method}{results.on(view)}"

@@ -31,12 +31,11 @@ from da4icl.report.wording import (
     with_interval,
     with_spread,
 )
-from da4icl.target import Target
 
 MOST_COLUMNS = 4
 LOPSIDED = 0.5  # the share found of one class less that of another
 STANDINGS = ("better", "ahead", "worse", "unclear")  # in the order in which they are told
-OVERLAP_NOTE = "These figures count transcripts that overlap the support set, and can be too high."
+OVERLAP_NOTE = "These figures count queries that overlap the support set, and can be too high."
 
 Columns = Sequence[tuple[View, str]]  # each one's view and metric
 
@@ -119,10 +118,18 @@ def verdicts(results: Results, view: View) -> list[tuple[list[str], str, str]]:
 # The featured methods beside the baselines
 
 
-def rows_shown(results: Results, most: int = MOST_FEATURED) -> list[str]:
-    """The names of the first methods, and of the baselines that any view has."""
+def rows_shown(results: Results, methods: Sequence[str] = ()) -> list[str]:
+    """The names of these methods or else the featured ones, and of the baselines that any view has."""
     baselines = dict.fromkeys(name for view in results.headline_views for name in results.baselines_in(view))
-    return [*results.featured[:most], *baselines]
+    return [*(methods or results.featured), *baselines]
+
+
+def best_method(results: Results, view: View, metric: str) -> str:
+    """The name of the method with the best mean. Of equals it is the first featured one."""
+    sign = -1 if metric_named(metric).less_is_better else 1
+    names = dict.fromkeys([*results.featured, *results.methods])
+    means = pd.Series({name: sign * results.metric(view, name, metric).mean for name in names})
+    return str(means.fillna(-math.inf).idxmax())
 
 
 def _metric(results: Results, view: View, name: str, metric: str) -> Row | None:
@@ -144,13 +151,14 @@ def _overview_columns(results: Results) -> Columns:
     return list(product(results.headline_views, metrics))
 
 
-def _metrics_explained(target: Target) -> str:
+def _metrics_explained(results: Results) -> str:
+    target = results.target
     if not target.labels:
         return (
             "RMSE is the root of the mean squared error and MAE the mean absolute error, so less is better; r is the "
             "correlation of estimate and truth."
         )
-    ranked = "two people of different classes" if target.is_binary else "one class against the rest"
+    ranked = f"two {results.nouns.people} of different classes" if target.is_binary else "one class against the rest"
     return (
         "Balanced accuracy is the share of right answers, averaged over the classes. AUROC is how often the scores put "
         f"{ranked} in the right order: 0.5 is chance, and 1 is always."
@@ -162,7 +170,7 @@ def _fill_overview(results: Results, table: Table, columns: Columns) -> Table:
         if any(_metric(results, view, name, metric) for view, metric in columns):
             style = results.style_of(name)
             table.add(Cell(name, style, results.gloss(name)), *cells(results, name, columns), style=style)
-    explained = _metrics_explained(results.target)
+    explained = _metrics_explained(results)
     table.notes.append(f"In brackets are 95% intervals, and the baselines come last. {explained}")
     return table
 
@@ -220,12 +228,14 @@ def _fill_for_classes(results: Results, view: View, table: Table) -> None:
     else:
         metrics = ["balanced_accuracy", "macro_f1", "auroc"]
         about_classes = "AUROC is of each class against the rest."
-    table.notes.append("Percent, but for AUROC. The interval is for accuracy, over participants.")
+    table.notes.append(f"Percent, but for AUROC. The interval is for accuracy, over {results.nouns.participant}s.")
     if not all(math.isnan(accuracy.sd) for accuracy in accuracies.values()):
-        table.notes.append(f"± is the SD over {results.repeats(view)}, which all have the same people.")
+        table.notes.append(f"± is the SD over {results.repeats(view)}, which all have the same {results.nouns.people}.")
     if results.folds_of(view):
         metrics.append("auroc_within_folds")
-        table.notes.append("AUROC within folds compares only people of one fold, whose scores share a scale.")
+        table.notes.append(
+            f"AUROC within folds compares only {results.nouns.people} of one fold, whose scores share a scale."
+        )
     table.notes.append(about_classes)
     if results.calibrated:
         table.notes.append("A calibrated method's answers aim at balanced accuracy.")
@@ -239,7 +249,9 @@ def _fill_for_classes(results: Results, view: View, table: Table) -> None:
 def _fill_for_a_number(results: Results, view: View, table: Table) -> None:
     metrics = results.target.main_metrics
     table.header += map(heading, metrics)
-    table.notes.append(f"Of {column_title(results.target.column)}, with 95% intervals over participants.")
+    table.notes.append(
+        f"Of {column_title(results.target.column)}, with 95% intervals over {results.nouns.participant}s."
+    )
     for name in (*results.methods, *results.baselines_in(view)):
         table.add(name, *cells(results, name, [(view, metric) for metric in metrics]), style=results.style_of(name))
 
@@ -271,8 +283,8 @@ def differences_tables(results: Results) -> Iterator[Table]:
     header = ["Comparison", *(title for metric in metrics for title in (heading(metric), "p, corrected"))]
     family = "the pairs named in `comparisons`" if results.settings.comparisons else "each method against the reference"
     note = (
-        "The first method less the second, with a paired 95% interval over participants. Each p has Holm's "
-        f"correction over its column, which holds {family}; the intervals have none."
+        f"The first method less the second, with a paired 95% interval over {results.nouns.participant}s. Each p has "
+        f"Holm's correction over its column, which holds {family}; the intervals have none."
     )
     for view in results.views:
         name = f"differences_{results.file_names[view]}"
@@ -300,7 +312,7 @@ def _confounds_table(results: Results, view: View, rows: Sequence[Row]) -> Table
     table = Table(f"confounds_{results.file_names[view]}", title, header)
     if first.n_methods > 1:
         table.notes.append(
-            f"The best method is {first.best}. It was picked from {first.n_methods} on these same people, which the "
+            f"The best method is {first.best}. It was picked from {first.n_methods} on these same queries, which the "
             "test corrects for (Bonferroni), and the paired 95% interval does not."
         )
     else:

@@ -169,7 +169,9 @@ def confusion_tables(results: Results) -> Iterator[Table]:
     if not results.target.labels or not results.views:
         return
     table = Table("confusion", "Answers by true label", [], left=3)
-    table.notes.append("Transcripts, as a mean over any seeds. errors.csv names every method's errors.")
+    table.notes.append(
+        f"{results.nouns.transcript.title()}s, as a mean over any seeds. errors.csv names every method's errors."
+    )
     for (view, method), counts in _confusions(results).items():
         table.header = ["Corpus", "Method", "True label", *(f"Said {answer}" for answer in counts), "Right (%)"]
         shares = np.diag(counts) / counts.sum(axis="columns")
@@ -211,11 +213,12 @@ def estimates_tables(results: Results) -> Iterator[Table]:
     if results.target.labels:
         return
     what = column_title(results.target.column)
-    header = ["Corpus", "Method", f"True {what}", "Transcripts", "Mean error", "MAE"]
+    header = ["Corpus", "Method", f"True {what}", f"{results.nouns.transcript.title()}s", "Mean error", "MAE"]
     table = Table("estimates", f"Errors by the true {what}", header, left=3)
     table.notes.append(
-        f"The true values are cut into thirds, each named by its mean; one of fewer than {FEWEST} people is not shown. "
-        "An error is the estimate less the truth. errors.csv has each transcript's, the largest first."
+        f"The true values are cut into thirds, each named by its mean; one of fewer than {FEWEST} "
+        f"{results.nouns.people} is not shown. An error is the estimate less the truth. "
+        "errors.csv has each one, the largest first."
     )
     for view, method in product(results.views, results.featured[:MOST_MATRICES]):
         rows = results.labelled(view, method)
@@ -325,7 +328,13 @@ def _bins(results: Results, view: View, method: str) -> Iterator[tuple[int, floa
 def calibration_tables(results: Results) -> Iterator[Table]:
     if not results.calibrated or not results.views:
         return
-    header = ["Corpus", "Method", "Transcripts", "Mean probability (%)", f"Share {_outcome(results)} (%)"]
+    header = [
+        "Corpus",
+        "Method",
+        f"{results.nouns.transcript.title()}s",
+        "Mean probability (%)",
+        f"Share {_outcome(results)} (%)",
+    ]
     table = Table("reliability", "Probabilities against outcomes", header, left=2)
     for view, name in product(results.views, results.calibrated[:MOST_CALIBRATED]):
         for size, probability, share, low, high in _bins(results, view, name):

@@ -10,9 +10,9 @@ from da4icl.methods.ensemble import margin_is_logit
 from da4icl.methods.in_context import fits_readout
 from da4icl.prompt import LOW_MASS
 from da4icl.report.about_methods import random_demos_for
-from da4icl.report.paper_tables import published
+from da4icl.report.paper_tables import about_the_run, published
 from da4icl.report.results import Results
-from da4icl.report.table import Cell, Table
+from da4icl.report.table import Cell, Table, grouped
 from da4icl.report.wording import BLANK, with_spread
 from da4icl.settings import UNREADABLE
 
@@ -79,34 +79,42 @@ def diagnostics_tables(results: Results) -> Iterator[Table]:
 
 
 def cost_tables(results: Results) -> Iterator[Table]:
-    """Each method's cost, as in the paper's Tables 9 and 10."""
+    """The tokens of each method that prompts the model, in place of the times in the paper's Tables 9 and 10."""
+    # The readout of hidden states is ours, and in none of the paper's tables.
+    names = [name for name, tokens in results.tokens.items() if tokens and not fits_readout(results.methods[name])]
+    if not names:
+        return
     beside_paper = results.settings.report.published
-    header = ["Method", "Tokens if run alone", "Tokens run", "Seconds", "Peak RAM, MB", "Peak GPU, MB"]
-    title = "Cost"
-    note = (
-        "For all corpora and seeds, with the embedding, task vectors or training that the method needs. Tokens if "
-        "run alone are its prompts' after prefix reuse, with an empty cache; sampled answers and training are not "
-        "counted, and a prompt that inner folds ask for again counts again. "
-        "The rest is as observed when each job ran: a job that found passes in the cache took less. "
-        "A job that scores several methods is shared out by their tokens alone; the embedding counts for each."
+    table = Table("table_9_10", "Cost", ["Method", "Tokens if run alone"])
+    table.notes.append(
+        "These are the tokens that a method takes alone and with an empty cache, after prefix reuse. They cover all "
+        "corpora and seeds, with the embedding and the task vectors that it needs, and without sampled answers."
     )
     if beside_paper:
-        header += [f"{unit}, {gpu} (published)" for gpu in GPU_OF_TABLE.values() for unit in ("Seconds", "GPU MB")]
-        title += " (the paper's Tables 9 and 10)"
-        note += " Published figures are for one run."
-    table = Table("table_9_10", title, header, notes=[note])
+        table.header += [
+            grouped(f"Published, {gpu}", unit) for gpu in GPU_OF_TABLE.values() for unit in ("Seconds", "GPU MB")
+        ]
+        table.title += " (as in the paper's Tables 9 and 10)"
+        table.notes += [*about_the_run(results, names), "Published figures are for one run."]
     row_of = {name: row for row, name in results.paper_rows.items()}
-    for name, cost in results.costs.items():
-        if fits_readout(results.methods[name]):  # which is ours, and in none of the paper's tables
-            continue
-        tokens = [f"{count:,}" if cost.tokens_alone else BLANK for count in (cost.tokens_alone, cost.tokens_run)]
-        peaks = [f"{peak / 2**20:,.0f}" if peak else BLANK for peak in (cost.peak_ram, cost.peak_gpu)]
+    for name in names:
         printed = [
             Cell(with_spread(published(number, row_of.get(name, ""), "", key)[0], digits=0), "published")
             for number in (GPU_OF_TABLE if beside_paper else ())
             for key in ("seconds", "peak_mb")
         ]
-        table.add(name, *tokens, f"{cost.seconds:,.1f}", *peaks, *printed)
+        table.add(name, f"{results.tokens[name]:,}", *printed)
+    yield table
+
+
+def jobs_tables(results: Results) -> Iterator[Table]:
+    """The time and the memory that were observed."""
+    header = ["Rule", "Jobs", "Tokens run", "Seconds", "Peak RAM, MB", "Peak GPU, MB"]
+    note = "Each job is counted as it last ran, so one that found its passes in the cache took less."
+    table = Table("jobs", "What the jobs took", header, notes=[note])
+    for rule, jobs in results.jobs.groupby("rule", sort=False):
+        peaks = (with_spread(jobs[name].max() / 2**20, digits=0) for name in ("peak_ram", "peak_gpu"))
+        table.add(str(rule), str(len(jobs)), f"{jobs['tokens'].sum():,}", f"{jobs['seconds'].sum():,.1f}", *peaks)
     yield table
 
 
@@ -130,7 +138,7 @@ def _settings(results: Results) -> Iterator[tuple[str, object, str]]:
     if any(map(random_demos_for, settings.parts)):
         yield "Random demos drawn for each", settings.draw, "not stated; read as seed"
     tokens = settings.max_transcript_tokens or "no limit"
-    yield "Tokens a transcript", tokens, "Table 5's 512; read as for each transcript"
+    yield f"Tokens a {results.nouns.transcript}", tokens, "Table 5's 512; read as for each transcript"
     yield "Answer's turn", settings.prompt.answer_turn, "not stated"
     if "decode" in in_use:
         yield "Decoding", f"{settings.decode}, temperature {settings.temperature:g}", "0.1, top-k 50; read as generate"

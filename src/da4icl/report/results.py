@@ -19,7 +19,7 @@ from da4icl.methods.base import Method
 from da4icl.report.about_methods import DA4ICL, GLOSSES, Titles, gloss, imported_file, paper_rows
 from da4icl.report.privacy import Paths
 from da4icl.report.run_record import ModelRecord, RunRecord
-from da4icl.report.wording import SYNTHETIC, Row, column_title, counted, first_few, listed
+from da4icl.report.wording import SYNTHETIC, Nouns, Row, column_title, counted, first_few, listed, nouns_of
 from da4icl.settings import MAJORITY, UNREADABLE
 from da4icl.settings.types import MEAN
 from da4icl.target import Target
@@ -27,16 +27,6 @@ from da4icl.target import Target
 MOST_FEATURED = 12
 # The rows of the paper that a figure shows first, where it cannot show every method.
 FEATURED_ROWS = (DA4ICL, "icl/dcr/4", "icl/semantic/4", "icl/random/4", "icl/random/0", "bert-cls", "lora-cls", "tfidf")
-
-
-class Cost(NamedTuple):
-    """What a method took, summed over the model jobs that it needs."""
-
-    tokens_alone: int
-    tokens_run: int
-    seconds: float
-    peak_ram: int
-    peak_gpu: int
 
 
 class States(NamedTuple):
@@ -139,8 +129,8 @@ class Results:
     word_effects: pd.DataFrame  # words.csv
     heard: pd.DataFrame
     excluded: dict[str, dict[str, int]]  # for each corpus, the transcripts that were left out, by the reason
-    seconds: float  # of all jobs
-    costs: dict[str, Cost]
+    jobs: pd.DataFrame  # each one's rule, tokens, seconds and peaks of memory, as they were when it ran
+    tokens: dict[str, int]  # by method, those that it takes alone and with an empty cache
     method_facts: Mapping[str, Sequence[Mapping[str, Any]]]  # by method, the facts of its score jobs
     states: States | None
     choices: list[Choice] = field(default_factory=list)
@@ -153,6 +143,14 @@ class Results:
     def target(self) -> Target:
         """What the study predicts."""
         return self.settings.prediction_target
+
+    @property
+    def nouns(self) -> Nouns:
+        return nouns_of(self.settings)
+
+    @property
+    def has_people_page(self) -> bool:
+        return self.settings.report.details and self.settings.is_speech
 
     @property
     def differs(self) -> str:
@@ -327,6 +325,8 @@ class Results:
     def size_of(self, view: View) -> str:
         """How many people the view has, and how many transcripts if those are more."""
         row = self.metric(view, self.primary, self.target.main_metrics[0])
+        if not self.settings.is_speech:
+            return counted(row.n, "text")
         people = counted(row.n_participants, "participant")
         return people if row.n == row.n_participants else f"{row.n:,} transcripts of {people}"
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
+ALL_TABLES = "tables/all.zip"  # in results/: every table of the report, as CSV
+
 
 class ModelRecord(TypedDict):
     """A language model that ran."""

@@ -164,7 +164,7 @@ def words_figure(results: Results) -> Figure | None:
         for number, (label, colour) in enumerate(zip(labels, cycle(COLOURS), strict=False)):
             places = np.arange(len(rows)) + _offset(number, len(labels))
             axes.barh(places, rows[f"rate_{label}"], 0.8 / len(labels), color=colour, label=legend_label(label))
-            axes.set_xlabel("Times said in 100 words")
+            axes.set_xlabel("Times said in 100 words" if results.settings.is_speech else "Times in 100 words")
         if not labels:
             axes.barh(range(len(rows)), rows["effect"], 0.6, color=COLOURS[0])
             axes.axvline(0, **DOTTED)

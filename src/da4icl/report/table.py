@@ -5,8 +5,9 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import NamedTuple
 
 import pandas as pd
@@ -33,10 +34,19 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "γ": r"$\gamma$",
     "μ": r"$\mu$",
     "ρ": r"$\rho$",
+    "✓": r"$\surd$",
+    "✗": r"$\times$",
+    "“": "``",
+    "”": "''",
     "−": "$-$",
     "–": "--",
     "\n": " ",
 }
+
+
+def grouped(group: str, heading: str) -> str:
+    """The heading of a column that stands under another, which spans its neighbours of the same group."""
+    return f"{group}\n{heading}"
 
 
 class Cell(NamedTuple):
@@ -59,6 +69,21 @@ class Table:
     left: int = 1  # how many columns hold names and not numbers
     together: int = 1  # how many columns of numbers belong together, such as one corpus's
     most_shown: int | None = None  # the rows that the page shows at first
+    # These three are for LaTeX.
+    merged: int = 0  # how many of the columns of names show a name only where it changes
+    rules: set[int] = field(default_factory=set)  # the rows that begin a block
+    scripted: Collection[str] = ()  # the names in which _ and ^ begin a subscript and a superscript
+
+    @property
+    def headings(self) -> list[str]:
+        """Each column's heading, without its group."""
+        return [heading.rpartition("\n")[2] for heading in self.header]
+
+    @property
+    def groups(self) -> list[tuple[str, int]]:
+        """The headings above those, each with the columns that it spans. It is empty if there are none."""
+        above = [heading.rpartition("\n")[0] for heading in self.header]
+        return [(group, len(list(columns))) for group, columns in groupby(above)] if any(above) else []
 
     @property
     def texts(self) -> list[list[str]]:
@@ -133,12 +158,8 @@ def in_markdown(text: str) -> str:
 def as_markdown(table: Table) -> str:
     """The table under a heading, with its notes as paragraphs."""
 
-    def styled(cell: Cell) -> str:
-        form = {"best": "**{}**", "second": "<u>{}</u>", "published": "*{}*"}.get(cell.style, "{}")
-        return form.format(in_markdown(cell.text)) if cell.text else ""
-
     rule = ["---" if column < table.left else "--:" for column in range(len(table.header))]
-    rows = [list(map(in_markdown, table.header)), rule, *(list(map(styled, row)) for row in table.rows)]
+    rows = [list(map(in_markdown, table.header)), rule, *(list(map(in_markdown, row)) for row in table.texts)]
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return "\n\n".join([f"### {in_markdown(table.title)}", body, *map(in_markdown, table.notes)]) + "\n"
 
@@ -147,29 +168,62 @@ def _in_latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in text)
 
 
-def as_latex(table: Table) -> str:
-    """The table as a float that shrinks to fit a page, with its notes in the caption."""
+def _with_scripts(text: str, scripted: Collection[str]) -> str:
+    """The text in LaTeX, where ICL_Van or any other of these names has its subscript and superscript."""
+    any_name = "|".join(map(re.escape, sorted(scripted, key=len, reverse=True))) or "(?!)"
+    pieces = re.split(f"({any_name})", text)
+    pieces[::2] = map(_in_latex, pieces[::2])
+    pieces[1::2] = (
+        re.sub(r"([_^])([a-zA-Z]+)", r"$\1{\\mathrm{\2}}$", name).replace("$$", "") for name in pieces[1::2]
+    )
+    return "".join(pieces)
 
-    def styled(cell: Cell) -> str:
-        command = {"best": "textbf", "second": "underline", "published": "textit"}.get(cell.style)
-        return f"\\{command}{{{_in_latex(cell.text)}}}" if command else _in_latex(cell.text)
 
+def _latex_header(table: Table) -> Iterator[str]:
     def stacked(name: str) -> str:
-        lines = map(_in_latex, textwrap.wrap(name, 12, break_long_words=False))
+        lines = (_with_scripts(line, table.scripted) for line in textwrap.wrap(name, 14, break_long_words=False))
         return r"\shortstack{" + r"\\".join(lines) + "}"
 
+    if table.groups:
+        yield " & ".join(rf"\multicolumn{{{span}}}{{c}}{{{_in_latex(group)}}}" for group, span in table.groups) + r" \\"
+        last = 0
+        for group, span in table.groups:
+            last += span
+            if group:
+                yield rf"\cmidrule(lr){{{last - span + 1}-{last}}}"
+    yield " & ".join(map(stacked, table.headings)) + r" \\ \midrule"
+
+
+def _latex_rows(table: Table) -> Iterator[str]:
+    def styled(cell: Cell) -> str:
+        command = {"best": "textbf", "second": "underline", "published": "textit"}.get(cell.style)
+        text = _with_scripts(cell.text, table.scripted)
+        return f"\\{command}{{{text}}}" if command else text
+
+    above: list[Cell] = []
+    for number, row in enumerate(table.rows):
+        repeated = sum(row[: column + 1] == above[: column + 1] for column in range(table.merged))
+        if number and number in table.rules:
+            yield rf"\cmidrule{{{repeated + 1}-{len(row)}}}" if repeated else r"\midrule"
+        yield " & ".join([""] * repeated + list(map(styled, row[repeated:]))) + r" \\"
+        above = row
+
+
+def as_latex(table: Table) -> str:
+    """The table as a float that shrinks to fit a page, with its notes in the caption."""
     columns = "l" * table.left + "r" * (len(table.header) - table.left)
+    caption = _with_scripts(" ".join([table.title + ".", *table.notes]), table.scripted)
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,graphicx}.",
             r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{_in_latex(' '.join([table.title + '.', *table.notes]))}}}",
+            rf"\caption{{{caption}}}",
             rf"\label{{tab:{table.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            r"\resizebox*{!}{\ifdim\totalheight>0.8\textheight 0.8\textheight\else\totalheight\fi}{%",
+            r"\resizebox*{!}{\ifdim\totalheight>0.7\textheight 0.7\textheight\else\totalheight\fi}{%",
             rf"\begin{{tabular}}{{{columns}}}\toprule",
-            " & ".join(map(stacked, table.header)) + r" \\ \midrule",
-            *(" & ".join(map(styled, row)) + r" \\" for row in table.rows),
+            *_latex_header(table),
+            *_latex_rows(table),
             r"\bottomrule\end{tabular}}}",
             r"\end{table*}",
             "",
@@ -186,7 +240,7 @@ def not_a_formula(text: str) -> str:
 
 def as_csv(table: Table) -> str:
     """The table as CSV. The notes stand in a last column, in the first row, so that the file stays a plain table."""
-    rows = [[*table.header, "Note"]]
+    rows = [[*(heading.replace("\n", " ") for heading in table.header), "Note"]]
     for number, row in enumerate(table.texts):
         rows.append([*row, " ".join(table.notes) if number == 0 else ""])
     text = io.StringIO()
@@ -198,4 +252,5 @@ def frame_as_csv(frame: pd.DataFrame) -> str:
     """The frame as CSV, without its index and with no text that a spreadsheet would run."""
     texts = frame.select_dtypes(exclude=["number", "bool"])
     safe = frame.assign(**{name: texts[name].map(not_a_formula, na_action="ignore") for name in texts})
-    return str(safe.to_csv(index=False, lineterminator="\n"))
+    # A carriage return by itself would get no quotes, and so end its row.
+    return str(safe.replace(r"\r\n?", "\n", regex=True).to_csv(index=False, lineterminator="\n"))

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from da4icl.config.study import Settings
 from da4icl.corpus.record import MODEL_WRITTEN
 from da4icl.errors import some
 from da4icl.evaluation.metrics import METRIC_TABLE, metric_named
@@ -14,6 +15,19 @@ BLANK = "–"
 NOT_DEFINED = "not defined"
 METRIC_NAMES = {metric.name: metric.title for metric in METRIC_TABLE}
 SYNTHETIC = f"Made with example transcripts that are {MODEL_WRITTEN}. This says nothing about dementia."
+
+
+class Nouns(NamedTuple):
+    """What a study's items are called. The defaults are for speech."""
+
+    transcript: str = "transcript"
+    participant: str = "participant"
+    people: str = "people"
+    shared: str = "a text or a participant"  # by a query that overlaps the support set
+
+
+def nouns_of(settings: Settings) -> Nouns:
+    return Nouns() if settings.is_speech else Nouns("text", "text", "texts", "a text")
 
 
 def heading(metric: str) -> str:

@@ -1,6 +1,7 @@
 """Writes every file of `results/`."""
 
 import base64
+import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,8 @@ from da4icl.report import (
 )
 from da4icl.report.plotting import save, style_for
 from da4icl.report.results import Results
-from da4icl.report.table import Table, as_csv, as_latex, as_markdown, frame_as_csv
+from da4icl.report.run_record import ALL_TABLES
+from da4icl.report.table import Table, as_csv, as_latex, frame_as_csv
 
 TableMakers = Mapping[str, Callable[[Results], Iterable[Table]]]
 FigureMakers = Mapping[str, Callable[[Results], Figure | None]]
@@ -55,6 +57,7 @@ TABLES: TableMakers = {
     "accuracy_tests": paper_tables.accuracy_test_tables,
     "diagnostics": provenance.diagnostics_tables,
     "costs": provenance.cost_tables,
+    "jobs": provenance.jobs_tables,
     "run": provenance.run_tables,
 }
 # These names are also those of their files.
@@ -133,15 +136,31 @@ def _for_readers(results: Results, table: Table) -> Table:
     return _trimmed(results, table.reworded(results.titled))
 
 
-def _write_table(results: Results, table: Table, folder: Path) -> None:
-    """Writes a table in each format. Programs read the CSV, so it keeps all its columns and the methods' names."""
+def _with_caveats(results: Results, table: Table) -> Table:
     words = " ".join([table.title, *table.notes, *(cell.text for row in table.rows for cell in row)])
     caveats = caveats_of(*(method for method in results.settings.methods if method.name in words))
-    table = replace(table, notes=_with_study_note(results, [*table.notes, *caveats]))
-    for_readers = _for_readers(results, table)
-    _write(folder / f"{table.name}.csv", as_csv(table.reworded(results.paths)))
-    _write(folder / f"{table.name}.md", as_markdown(for_readers))
-    _write(folder / f"{table.name}.tex", as_latex(for_readers))
+    return replace(table, notes=_with_study_note(results, [*table.notes, *caveats]))
+
+
+def _to_publish(results: Results, tables: pages.Tables) -> list[str]:
+    """The names of the tables that get files of their own: those of the main page, of all methods, and the paper's."""
+    chosen = [*tables["overview"][:1], *tables["participants"], *tables["results"]]
+    chosen += [table for table in tables["paper"] if table.name.startswith("table_")]
+    if results.settings.report.published:
+        chosen += [*tables["cohort"], *tables["costs"]]
+    return [table.name for table in chosen]
+
+
+def _write_tables(results: Results, tables: pages.Tables, folder: Path) -> None:
+    """Programs read the CSV, so it keeps all its columns and the methods' names."""
+    to_publish = _to_publish(results, tables)
+    with zipfile.ZipFile(folder / ALL_TABLES, "w") as archive:
+        for table in (_with_caveats(results, table) for of_kind in tables.values() for table in of_kind):
+            text = as_csv(table.reworded(results.paths))
+            archive.writestr(zipfile.ZipInfo(f"{table.name}.csv"), text)  # with no date, so that equal runs agree
+            if table.name in to_publish:
+                _write(folder / f"tables/{table.name}.csv", text)
+                _write(folder / f"tables/{table.name}.tex", as_latex(_for_readers(results, table)))
 
 
 def _write(path: Path, text: str) -> None:
@@ -179,11 +198,9 @@ def _tables(results: Results, makers: TableMakers) -> dict[str, list[Table]]:
 
 def _write_report(results: Results, folder: Path, unprintable: str) -> None:
     """Writes the files that get passed on."""
-    shown = {}
-    for kind, tables in _tables(results, TABLES).items():
-        shown[kind] = [_for_readers(results, table) for table in tables]
-        for table in tables:
-            _write_table(results, table, folder / "tables")
+    tables = _tables(results, TABLES)
+    _write_tables(results, tables, folder)
+    shown = {kind: [_for_readers(results, table) for table in tables[kind]] for kind in tables}
     images = _images(results, FIGURES, folder / "figures")
     _write(folder / "report.html", pages.report_html(results, shown, images, unprintable))
     _write(folder / "methods.txt", " ".join(_with_study_note(results, [pages.methods_paragraph(results)])) + "\n")
@@ -205,6 +222,6 @@ def write_results(results: Results, folder: Path) -> None:
     style, unprintable = style_for(_users_names(results))
     with matplotlib.rc_context(style):
         _write_report(results, folder, unprintable)
-        if results.settings.report.details:
+        if results.has_people_page:
             _write_people_page(results, folder)
     write_json(folder / "run.json", {**results.run, "note": results.note, "findings": results.findings.by_kind()})

@@ -150,18 +150,36 @@ DEMOS = _schema(
 )
 _READINGS = dict.fromkeys(("margin", "label_mass", "probability", "threshold"), _REAL)
 SCORES = _schema(
-    method=_TEXT, fold=_INT, draw=_INT, seed=_INT, answer=pa.int8(), prompt=_TEXT, values=pa.list_(_REAL), **_READINGS
+    method=_TEXT,
+    fold=_INT,
+    draw=_INT,
+    seed=_INT,
+    answer=pa.int8(),
+    prompt=_TEXT,
+    generated=_TEXT,
+    values=pa.list_(_REAL),
+    **_READINGS,
 )
 # Each list runs over the layers. `lens` and `readout` have a layer's values one after the other.
 LAYERS = _schema(
-    method=_TEXT, draw=_INT, seed=_INT, **dict.fromkeys(("lens", "readout", "cosine", "rescale"), pa.list_(_REAL))
+    method=_TEXT,
+    draw=_INT,
+    seed=_INT,
+    **dict.fromkeys(("lens", "readout", "cosine", "rescale", "attention"), pa.list_(_REAL)),
 )
 
 
 def predictions_schema(score_columns: Iterable[str], predicts_number: bool) -> pa.Schema:
     """The schema of seeds' answers, with a target's columns of scores."""
     predicted = _REAL if predicts_number else _TEXT
-    return _schema(method=_TEXT, seed=_INT, predicted=predicted, **_READINGS, **dict.fromkeys(score_columns, _REAL))
+    return _schema(
+        method=_TEXT,
+        seed=_INT,
+        predicted=predicted,
+        generated=_TEXT,
+        **_READINGS,
+        **dict.fromkeys(score_columns, _REAL),
+    )
 
 
 def write_rows(
@@ -270,8 +288,8 @@ def layer_rows(scores: ScoresByTask) -> Iterator[dict[str, Any]]:
     for row in score_rows(scores):
         if row["layers"] is None:
             continue
-        lens, effects, readout = row["layers"]
-        row["lens"] = lens.flatten()
+        lens, effects, readout, attention = row["layers"]
+        row |= {"lens": lens.flatten(), "attention": attention}
         if effects is not None:
             row |= {"cosine": effects[:, 0], "rescale": effects[:, 1]}
         if readout is not None:

@@ -225,10 +225,11 @@ def _is_linear(method: Method) -> bool:
 
 
 def _in_groups(parts: Iterable[Part], *shared: type[Method]) -> list[list[Part]]:
-    """The parts of each of these classes together, and any other alone."""
+    """The parts of each of these classes together, and any other alone. Users' classes stay apart from ours."""
     groups = defaultdict(list)
     for part in parts:
-        groups[next((kind for kind in shared if isinstance(part.method, kind)), part)].append(part)
+        kind = next((kind for kind in shared if isinstance(part.method, kind)), part)
+        groups[kind, bool(part.method.own_definition)].append(part)
     return list(groups.values())
 
 
@@ -249,7 +250,8 @@ def _tune(study: Study, parts: Sequence[Part]) -> Iterator[Job]:
 def _score(study: Study, parts: Sequence[Part]) -> Iterator[Job]:
     for group in _in_groups((part for part in parts if not _is_linear(part.method)), Anchored, InContext):
         method = group[0].method
-        shards = study.settings.shards if method.needs.gpu else 1
+        # A user's class may compare the queries with each other.
+        shards = study.settings.shards if method.needs.gpu and not method.own_definition else 1
         layers = study.settings.report.layers and isinstance(method, InContext)
         settings = _queries(study) | {"repeats": [part.repeats for part in group], "layers": layers}
         for shard in range(shards):

@@ -1,8 +1,10 @@
 """Puts one run's results in `results/`, whole or not at all."""
 
+import io
 import json
 import re
 import shutil
+import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +17,7 @@ from da4icl.corpus.audio import corrections
 from da4icl.corpus.files import file_checksum
 from da4icl.errors import StudyError, suggest
 from da4icl.files import keep_private, link, private_folder, write_json
-from da4icl.report.run_record import RunRecord
+from da4icl.report.run_record import ALL_TABLES, RunRecord
 from da4icl.settings import CorpusSettings
 from da4icl.study import earlier_formats
 from da4icl.study.artifacts import FORMAT
@@ -31,9 +33,8 @@ _DATA += "|differences|subgroups|confounds|added|errors|baselines|measures|measu
 _PAGES = r"(?:report|people)\.html|(?:summary|methods)\.txt"
 FILES = rf"(?:{_PAGES}|run\.json|(?:{_DATA})\.(?:csv|parquet)|(?:tables|figures)/[^/]+)"
 # These columns are text, whatever they look like.
-_NAMES = (
-    "corpus id method reference support_id participant covariate group baseline best word measure class against".split()
-)
+_NAMES = "corpus id method reference support_id participant covariate group baseline best word measure class".split()
+_NAMES += ["against", "generated"]
 _NEW = Path(".results-new")
 _OLD = Path(".results-old")
 
@@ -143,9 +144,13 @@ def replace_results(folder: Path, key: str) -> None:
             shutil.rmtree(leftover, ignore_errors=True)
 
 
-def table_files(folder: Path = RESULTS) -> dict[str, Path]:
+def table_files(folder: Path = RESULTS) -> dict[str, Path | zipfile.Path]:
     """The tables in a folder of results, by name: those at its top, and those of the report."""
-    shown = {name: path for path in folder.glob("tables/*.csv") for name in (path.stem, f"tables/{path.stem}")}
+    of_report: list[Path | zipfile.Path] = []
+    with suppress(OSError, zipfile.BadZipFile):  # earlier releases wrote a file for each
+        of_report += zipfile.Path(folder / ALL_TABLES).iterdir()
+    of_report += folder.glob("tables/*.csv")
+    shown = {name: path for path in of_report for name in (path.stem, f"tables/{path.stem}")}
     return shown | {path.stem: path for kind in ("csv", "parquet") for path in folder.glob(f"*.{kind}")}
 
 
@@ -163,8 +168,9 @@ def read_table(name: str, folder: Path = RESULTS) -> "pd.DataFrame":
     try:
         if path.suffix == ".parquet":
             return pd.read_parquet(path)
-        table = pd.read_csv(path, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""])
-    except ValueError:
+        data = io.BytesIO(path.read_bytes())
+        table = pd.read_csv(data, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""])
+    except (ValueError, zipfile.BadZipFile):
         raise StudyError(f"{path} is damaged. Run the study again, which restores it with no model work.") from None
     return table.replace(r"^'(?=\s*[=+@-])", "", regex=True)
 

@@ -26,7 +26,7 @@ from da4icl.methods.base import Method, shown
 from da4icl.methods.in_context import InContext
 from da4icl.methods.preparing import vector_source
 from da4icl.methods.task import VectorSource, as_transcript
-from da4icl.report.results import Choice, Cost, GammaCurve, Results, States
+from da4icl.report.results import Choice, GammaCurve, Results, States
 from da4icl.report.run_record import ModelRecord, RunRecord
 from da4icl.report.writing import write_results
 from da4icl.study.artifacts import FORMAT, LAYERS, Artifact
@@ -73,7 +73,8 @@ def statistics(study: Study, inputs: Inputs) -> dict[str, pd.DataFrame]:
     everyone = [as_transcript(row, settings.quantity, labelled=False) for row in inputs.rows]
     tasks = [inputs.split(fold) for fold in outer_folds(settings, len(settings.repeats))]
     tables = study_tables(_answers(study, inputs), transcripts.drop(columns="text"), labelled, tasks, analysis)
-    tables |= effect_tables(everyone, labelled, tables["predictions"], settings.prediction_target, analysis.vocabulary)
+    vocabulary = analysis.vocabulary if settings.is_speech else None
+    tables |= effect_tables(everyone, labelled, tables["predictions"], settings.prediction_target, vocabulary)
     tables |= {"transcripts": transcripts, "overlap": overlap}
     return {name: table.reset_index(drop=True) for name, table in tables.items()}
 
@@ -81,28 +82,20 @@ def statistics(study: Study, inputs: Inputs) -> dict[str, pd.DataFrame]:
 # What the jobs recorded, gathered by method
 
 
-def _cost(scored: ScoredMethod) -> Cost:
-    """What a method took. A job that serves several is shared out by the tokens that each asked for."""
+def _tokens(scored: ScoredMethod) -> int:
+    """The tokens that a method asked its jobs for, whether or not the cache had their passes."""
     callers: dict[Artifact, set[str]] = defaultdict(set)
     for part, inputs in scored.parts:
         of_part = {"", part.key, *(index.model_dump_json() for index in part.needs.indexes)}
         for artifact in inputs.artifacts:
             if artifact.kind in COSTLY:
                 callers[artifact] |= of_part
-    asked = 0
-    tokens = seconds = 0.0
-    for artifact, names in callers.items():
-        by_caller = artifact.facts["tokens_asked"]
-        own = sum(by_caller.get(name, 0) for name in names)
-        share = own / sum(by_caller.values()) if any(by_caller.values()) else 1
-        asked += own
-        tokens += share * artifact.facts["tokens"]
-        if by_method := artifact.facts.get("seconds_by_method"):
-            seconds += sum(by_method.get(name, 0) for name in names)
-        else:
-            seconds += share * artifact.facts["seconds"]
-    peaks = (max(artifact.facts.get(name, 0) for artifact in callers) for name in ("peak_ram", "peak_gpu"))
-    return Cost(asked, round(tokens), seconds, *peaks)
+    return sum(artifact.facts["tokens_asked"].get(name, 0) for artifact, names in callers.items() for name in names)
+
+
+def _jobs(artifacts: Iterable[Artifact]) -> pd.DataFrame:
+    rows = [artifact.facts | {"rule": artifact.record["rule"]} for artifact in artifacts]
+    return pd.DataFrame(rows, columns=["rule", "tokens", "seconds", "peak_ram", "peak_gpu"])
 
 
 def _told(part: Method, inputs: Inputs, fold: Fold | None) -> list[dict[str, Any]]:
@@ -270,10 +263,10 @@ def report(job: Job, inputs: Inputs, output: Any) -> None:
         settings=settings,
         run=_run_record(study, inputs, methods),
         findings=Findings.from_json(inputs.having("overlap.parquet")[0].facts["findings"]),
-        costs={scored.method.name: _cost(scored) for scored in methods},
+        tokens={scored.method.name: _tokens(scored) for scored in methods},
         method_facts={scored.method.name: _method_facts(scored) for scored in methods},
         excluded={facts["corpus"]: facts["excluded"] for facts in corpora},
-        seconds=sum(artifact.facts["seconds"] for artifact in inputs.artifacts),
+        jobs=_jobs(inputs.artifacts),
         states=_task_vectors(methods),
         choices=[choice for scored in methods for choice in _choices(scored)],
         gamma_curves=[curve for scored in methods for curve in _gamma_curves(scored)],

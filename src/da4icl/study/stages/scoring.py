@@ -1,7 +1,6 @@
 """Fitting, tuning and scoring the methods in every fold, and each seed's answers."""
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -124,15 +123,13 @@ def linear(job: Job, inputs: Inputs, output: Any) -> Facts:
 
     held_out: dict[tuple[str, Fold | None], Iterable[Score]] = {}
     scores = held_out.copy()
-    facts: Facts = {"methods": {}, "seconds_by_method": {}}
+    facts: Facts = {"methods": {}}
     for part in job.parts:
-        started = time.monotonic()
         alone = replace(job, parts=[part])
         held_out.update(_tune(alone, inputs)[0])
         of_part, told = _score(alone, inputs.task, ready)
         scores.update(of_part)
         facts["methods"] |= told["methods"]
-        facts["seconds_by_method"][part.method.name] = round(time.monotonic() - started, 2)
     _write_scores(job, output.held_out, held_out)
     _write_scores(job, output.scores, scores)
     return facts
