@@ -98,15 +98,14 @@ class InContext(OnModel, Prompting):
         return super().for_scoring().model_copy(update={"draw": draw, "temperature": temperature})
 
     def description(self, target: Target) -> str:
-        if not self.n_pairs:
+        if not (index := self.needs.demos) or not self.n_pairs:
             return "in-context learning with no examples"
         if is_reference(self.retrieval):  # which need not heed `pairs`, or the classes
-            return (
-                f"in-context learning with examples that our own function {self.retrieval} chose, in {self.order} order"
-            )
-        retrieval = "diverse and contrastive" if self.retrieval == "dcr" else self.retrieval
-        examples = f"{self.n_pairs} examples of each class"
-        return f"in-context learning with {examples}, by {retrieval} retrieval, in {self.order} order"
+            examples = f"examples that our own function {self.retrieval} chose"
+        else:
+            retrieval = "diverse and contrastive" if self.retrieval == "dcr" else self.retrieval
+            examples = f"{self.n_pairs} examples of each class, by {retrieval} retrieval"
+        return f"in-context learning with {examples}, in {index.order} order"
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         if not task.queries or prompter.too_long([], prompter.by_length(task.everyone)[-1]):

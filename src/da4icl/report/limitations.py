@@ -100,8 +100,9 @@ def _worse_than_chance(results: Results) -> Iterator[Limitation]:
     for view in results.headline_views:
         if below := {name: value for name in names if (value := _below_chance(results, view, name))}:
             with_values = [f"{name} ({value})" for name, value in below.items()]
-            kind = "worse_than_chance"
-            yield _of_methods(results, kind, Severity.INVALID, list(below), view=view, with_values=with_values)
+            answers = results.labelled(view, next(iter(below)))["predicted"]
+            facts = {"view": view, "with_values": with_values, "unreadable": answers.eq(UNREADABLE).mean()}
+            yield _of_methods(results, "worse_than_chance", Severity.INVALID, list(below), **facts)
 
 
 def _only_answer(predictions: pd.DataFrame) -> str | None:

@@ -166,7 +166,8 @@ def about_the_run(results: Results, names: Collection[str]) -> list[str]:
     size = f"{parameters / 1e9:.1f}B" if parameters >= 1e9 else f"{parameters / 1e6:.3g}M"
     gamma = "γ chosen on the support set"
     if settings.gamma != "auto":
-        gamma = f"γ = {', '.join(f'{band:g}' for band in np.ravel(settings.gamma))}"
+        bands = ", ".join(f"{band:g}" for band in np.ravel(settings.gamma))
+        gamma = f"γ = ({bands})" if np.ndim(settings.gamma) else f"γ = {bands}"
     layers = "" if settings.blocks == "all" else f" in layers {settings.blocks}"
     fewest, most = (extreme(results.methods[name].seeds for name in names) for extreme in (min, max))
     seeds = ("" if fewest == most else f"{fewest} to ") + counted(most, "seed")
@@ -181,7 +182,7 @@ def about_the_run(results: Results, names: Collection[str]) -> list[str]:
         worst = is_unreadable.groupby(rows["method"]).mean().max()
         sentences.append(
             f"{100 * is_unreadable.mean():.3g}% of the answers were unreadable, since they named no label, and count "
-            f"as wrong; one method had {100 * worst:.3g}%."
+            f"as wrong (up to {100 * worst:.3g}% for one method)."
         )
     return sentences
 

@@ -198,6 +198,8 @@ def _latex_rows(table: Table) -> Iterator[str]:
     def styled(cell: Cell) -> str:
         command = {"best": "textbf", "second": "underline", "published": "textit"}.get(cell.style)
         text = _with_scripts(cell.text, table.scripted)
+        if table.scripted and table.together > 1:  # the paper's wide tables have each SD as a subscript
+            text = re.sub(r" \$\\pm\$ ([\d.]+)", r"$_{\\pm\1}$", text)
         return f"\\{command}{{{text}}}" if command else text
 
     above: list[Cell] = []
@@ -216,7 +218,7 @@ def as_latex(table: Table) -> str:
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,graphicx}.",
-            r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            r"\begin{table*}\centering\footnotesize\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
             rf"\caption{{{caption}}}",
             rf"\label{{tab:{table.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -248,9 +250,13 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
+def _for_a_spreadsheet(text: str) -> str:
+    """A model may write a control character, at which a reader of CSV would end the cell or the row."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f]", "\ufffd", not_a_formula(text))
+
+
 def frame_as_csv(frame: pd.DataFrame) -> str:
     """The frame as CSV, without its index and with no text that a spreadsheet would run."""
     texts = frame.select_dtypes(exclude=["number", "bool"])
-    safe = frame.assign(**{name: texts[name].map(not_a_formula, na_action="ignore") for name in texts})
-    # A carriage return by itself would get no quotes, and so end its row.
-    return str(safe.replace(r"\r\n?", "\n", regex=True).to_csv(index=False, lineterminator="\n"))
+    safe = frame.assign(**{name: texts[name].map(_for_a_spreadsheet, na_action="ignore") for name in texts})
+    return str(safe.to_csv(index=False, lineterminator="\n"))
