@@ -1,10 +1,12 @@
 """Study folders for tests, and two ways to run them."""
 
 import csv
+import io
 import json
 import os
 import subprocess
 import sys
+import zipfile
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -161,8 +163,15 @@ def manifests():
     }
 
 
+def table_text(name, folder="results"):
+    """One of the report's tables, as CSV."""
+    return zipfile.Path(f"{folder}/tables/all.zip", f"{name}.csv").read_text()
+
+
 def read_results(name):
-    return pd.read_csv(f"results/{name}.csv", dtype={"id": str})
+    is_of_report = name.startswith("tables/")
+    source = io.StringIO(table_text(name.removeprefix("tables/"))) if is_of_report else f"results/{name}.csv"
+    return pd.read_csv(source, dtype={"id": str})
 
 
 def make_cohort(model, size=24, **config):

@@ -40,6 +40,19 @@ def task():
     return Task(LABELS, support, queries)
 
 
+def test_prototype_gives_every_query_those_nearest_to_each_classs_mean(task):
+    from sklearn.metrics.pairwise import cosine_similarity
+
+    ranked = []
+    for label in LABELS:
+        members = [t for t in task.support if t.label == label]
+        embeddings = np.array([t.embedding for t in members])
+        cosines = cosine_similarity(embeddings, embeddings.mean(0, keepdims=True))[:, 0]
+        ranked.append([members[n].id for n in np.argsort(-cosines)[:3]])
+    chosen = choose_demos(task, method("icl-random", retrieval="prototype", pairs=3).needs.demos)
+    assert [[demo.id for demo in demos] for demos in chosen.values()] == [list(np.ravel(ranked, "F"))] * 3
+
+
 def test_semantic_takes_the_nearest_of_each_class(task):
     from sklearn.metrics.pairwise import cosine_similarity
 

@@ -46,7 +46,12 @@ def test_equal_tokens_under_different_edits_part_at_the_edit(other):
 
 
 @pytest.mark.parametrize("family", ["mistral", "gemma2", "llama"])
-def test_prompts_longer_than_one_run_of_rows(family, model_of, tmp_path):
+@pytest.mark.parametrize("by_onednn", [False, True])
+def test_prompts_longer_than_one_run_of_rows(family, by_onednn, model_of, tmp_path, monkeypatch):
+    for module in ("devices", "attention"):
+        monkeypatch.setattr(
+            f"da4icl.engine.{module}.mkl_is_slow", lambda _: by_onednn and torch.backends.mkl.is_available()
+        )
     tokens = np.random.default_rng(0).integers(10, 500, 3 * attention.ROWS)
     batch = [a_pass(tokens), a_pass([*tokens[:300], *tokens[:280]], (310, 0))]
     ref = Reference(model_of(family))

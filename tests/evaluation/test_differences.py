@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as sk
-from studies import ROOT, configure, read_results, run_here
+from studies import ROOT, configure, read_results, run_here, table_text
 
 from da4icl.evaluation.covariates import bands
 from da4icl.evaluation.differences import difference, differences, holm, mann_whitney
@@ -196,7 +196,7 @@ def test_a_confound_comes_first_and_the_tables_follow_the_predictions(llama):
     assert "confound" not in Path("results/summary.txt").read_text()
     added = read_results("added").query("subset == 'all'").set_index("method")
     assert added["ci_low"]["tfidf"] > 0.2 and added["together"]["tfidf"] > added["together"]["other"]
-    assert f"So {0.5 - added['covariates'].iloc[0]:.2f} of each" in Path("results/tables/added_train.md").read_text()
+    assert f"So {0.5 - added['covariates'].iloc[0]:.2f} of each" in table_text("added_train")
 
 
 def test_length_is_a_confound_too_and_a_users_method_of_that_name_wins(llama):

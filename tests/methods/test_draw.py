@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import Bench, method, transcripts
 from reference import Reference
-from studies import make_study, run_here
+from studies import make_study, run_here, table_text
 
 from da4icl.config.loading import parse_settings
 from da4icl.findings import Findings
@@ -142,4 +142,4 @@ def test_the_report_states_the_reading_and_the_constant_margin(llama):
     assert "of tv-replace, and any pseudo-query, were drawn once for each seed" in page
     assert "of icl-random, and any pseudo-query, were drawn anew for each query" in page
     assert "tv-replace overwrites the arrow" in page
-    assert "Random demos drawn for each,seed" in Path("results/tables/run.csv").read_text()
+    assert "Random demos drawn for each,seed" in table_text("run")

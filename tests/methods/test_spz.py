@@ -38,9 +38,9 @@ def test_it_scores_without_noise_holds_its_gate_and_is_marked_everywhere(llama, 
     assert read_results("diagnostics")["mean_gate"][0] == pytest.approx(float(sum(gates)) / 20, abs=1e-5)
 
     for path in Path("results").rglob("*"):
-        if path.suffix in (".csv", ".md", ".tex", ".txt", ".html") and re.search(r"\bspz\b", text := path.read_text()):
+        if path.suffix in (".csv", ".tex", ".txt", ".html") and re.search(r"\bspz\b", text := path.read_text()):
             assert "reconstruction" in text and "(reconstruction) (rec" not in text, path
-    assert "| spz (reconstruction) |" in Path("results/tables/table_8.md").read_text()
+    assert "SPZ (reconstruction) &" in Path("results/tables/table_8.tex").read_text()
     assert "reconstruction" in explain("q00", name="spz")["note"]
     assert "reconstruction" in da4icl.predict(texts={"a": "the boy"}, method="spz")["note"][0]
 

@@ -104,7 +104,7 @@ def test_the_table_takes_each_seeds_auroc_over_the_labelled_queries():
         {"id": n, "seed": seed, "lens": lens[seed, n].flatten(), "cosine": cosines[seed, n]}
         for seed in range(2)
         for n in range(13)
-    ).assign(corpus="c", method="m", draw=None, rescale=None, readout=None)
+    ).assign(corpus="c", method="m", draw=None, rescale=None, readout=None, attention=None)
     table = layer_table(readings, transcripts, "ABC")
     areas = [
         [roc_auc_score(truth, softmax(lens[seed, :12, block], -1), multi_class="ovr") for block in range(5)]
@@ -160,6 +160,7 @@ def test_a_study_with_folds_and_a_further_corpus(llama):
     for (corpus, name), row in layers.xs(3, level="block").iterrows():
         assert np.isnan(row["readout_auroc"]) == (name != "icl-zero")
         assert np.isnan(row["rescale"]) == name.startswith("icl-")
+        assert (0 < row["anchor_attention"] < 1) == (name not in ("icl-zero", "tv-add"))
         if name != "icl-zero":
             assert row["lens_auroc"] == pytest.approx(metrics.loc[(corpus, name), "mean"])
     assert list(Path("results/figures").glob("layers.*"))

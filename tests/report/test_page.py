@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from studies import configure, run_here
+from studies import configure, run_here, table_text
 
 from da4icl.report import predictions, speech
 from da4icl.report.cohort import participants_tables
@@ -134,11 +134,11 @@ def test_the_page_asks_the_six_questions_and_says_nothing_needless(clinic):
         assert not any(" to " in cell for row in rows if row[0].startswith("majority-class") for cell in row[1:])
 
 
-def test_what_leaves_the_page_keeps_its_files_and_columns(clinic):
+def test_what_leaves_the_page_keeps_its_table_and_columns(clinic):
     page = written(clinic)
     assert 'id="table_3"' not in page
-    assert list(pd.read_csv("out/tables/table_3.csv"))[:3] == ["Corpus", "Label", "Transcripts"]
-    assert "Tokens run" in pd.read_csv("out/tables/table_9_10.csv") and "Tokens run</th>" not in page
+    assert table_text("table_3", "out").startswith("Corpus,Label,Transcripts")
+    assert "Peak GPU" in table_text("jobs", "out") and "Peak GPU" not in page
 
 
 def test_the_summary_is_short_and_names_the_telling_word_without_calling_it_a_confound(clinic):
@@ -205,7 +205,9 @@ def test_the_missed_stand_with_their_values_unless_details_are_off(clinic, home)
 
     written(with_settings(clinic, report=clinic.settings.report.model_copy(update={"details": False})))
     shareable = [Path("out/report.html"), Path("out/summary.txt"), *Path("out/tables").iterdir()]
-    assert [path.name for path in shareable if re.search(rf"{TELLING}|home\d\d|28 to 29", path.read_text())] == []
+    assert [
+        path.name for path in shareable if re.search(rf"{TELLING}|home\d\d|28 to 29", path.read_text("utf-8", "ignore"))
+    ] == []
     assert not Path("out/figures/words.png").exists() and Path("out/figures/scores.png").exists()
 
 
@@ -265,7 +267,7 @@ def test_each_corpus_is_judged_alone(home, tmp_path):
     assert texts[0] == "On away, all 30 transcripts got the same answer, AD, from mine and deaf."
     assert not any("deaf rank" in text or "On home, all" in text for text in texts)
     assert written(results).partition('id="doubts"')[0].count("<table>") == 1
-    assert Path("out/tables/overview_away.csv").exists()
+    assert table_text("overview_away", "out")
 
 
 def test_of_three_classes_the_missed_one_is_named(tmp_path):

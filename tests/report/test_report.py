@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 import yaml
 from helpers import transcripts
-from sklearn.metrics import f1_score
+from scipy import stats
+from sklearn.metrics import accuracy_score, f1_score
 from studies import (
     SHORT_PROMPT,
     command,
@@ -22,6 +23,7 @@ from studies import (
     planned_jobs,
     read_results,
     run_here,
+    table_text,
     write_corpus,
     write_table,
 )
@@ -31,6 +33,7 @@ from da4icl.commands.init import init_study
 from da4icl.engine import attention
 from da4icl.report import plotting
 from da4icl.report.table import Cell, Table, as_latex, as_markdown
+from da4icl.study.stages import results as results_stage
 
 
 def paper_study(model, encoder):
@@ -45,8 +48,7 @@ def paper_study(model, encoder):
 
 
 def table(name):
-    with Path(f"results/tables/{name}.csv").open() as file:
-        return list(csv.DictReader(file))
+    return list(csv.DictReader(table_text(name).splitlines()))
 
 
 def compile_latex():
@@ -79,8 +81,11 @@ def test_the_full_grid_loads_the_frozen_model_in_four_jobs_besides_lora(llama, e
 
 
 def test_the_grid_gives_every_table_and_figure(paper):
-    for name in ("1", "2", "3", "6", "8", "9_10", "11", "14"):
-        assert all(Path(f"results/tables/table_{name}.{suffix}").stat().st_size for suffix in ("csv", "md", "tex"))
+    twins = [f"{number}_published" for number in (1, 2, 6, 8, 14)]
+    tables = {f"table_{name}.{suffix}" for name in (1, 2, 3, 6, 8, "9_10", 11, 14, *twins) for suffix in ("csv", "tex")}
+    others = {path.name for path in Path("results/tables").iterdir()} ^ tables
+    assert {re.split("[_.]", name)[0] for name in others} == {"all", "overview", "participants", "results"}
+    assert len(da4icl.load().table("seed_tests")) and len(da4icl.load().table("measures_pitt"))
     figures = {
         f"{name}.{suffix}"
         for name in (
@@ -103,17 +108,77 @@ def test_the_grid_gives_every_table_and_figure(paper):
     assert len(read_results("predictions")) == len(methods) * 2 * 12
 
 
-def test_published_figures_stand_beside_ours(paper):
-    rows = {row["Method"]: row for row in table("table_1")}
-    assert len(rows) == 2 * 31 + 1 and rows["majority-class"]["lu F1"] == "80.00"
-    assert rows["da4icl (published)"]["test F1"] == "86.11 ± 1.92"
-    assert rows["tv-add[retrieval=semantic,pairs=2] (published)"]["pitt Accuracy"] == "53.83 ± 2.44"
-    assert rows["da4icl (published)"]["pitt (disjoint) F1"] == "–"
-    assert {row["Method"]: row for row in table("table_8")}["spz (published)"]["test F1"] == "91.30"
-    assert (
-        "chosen on the test data" in table("table_8")[0]["Note"]
-        and "chosen on the test data" in table("table_11")[0]["Note"]
+def test_table_1_and_its_published_twin_have_the_papers_layout(paper):
+    ours, published = (
+        da4icl.load().table(name).set_index(["Dataset", "Metric", "N"]) for name in ("table_1", "table_1_published")
     )
+    columns = ["ICL Van", "ICL Sem", "ICL Ens", "TV Van^Add", "TV Sem^Add", "TV Van^Rep", "TV Sem^Rep", "DA4ICL (Ours)"]
+    assert list(ours)[:-1] == list(published)[:-1] == columns
+    rows = [(corpus, metric, n) for corpus in ("Test", "Lu", "Pitt") for metric in ("F1", "Acc.") for n in range(5)]
+    assert list(published.index) == list(ours.index[:30]) == rows and ours.index[30][0] == "Pitt (disjoint)"
+    assert (ours.iloc[:30, :-1] == "–").equals(published.iloc[:, :-1] == "–")
+    assert published["DA4ICL (Ours)"]["Test", "F1", 4] == "86.11 ± 1.92"
+    assert published["TV Sem^Add"]["Pitt", "Acc.", 2] == "53.83 ± 2.44"
+
+
+def test_the_other_tables_have_the_papers_names(paper):
+    assert list(table("table_2")[0])[1:-1] == [
+        f"Acc (%) {name}" for name in ("Addition", "Replacement", "w/o injection", "PVA")
+    ]
+    assert table("table_2_published")[1]["Acc (%) w/o injection"] == "77.86 ± 2.83"
+    assert [(row["Methods"].lstrip("'"), row["Sig."]) for row in table("table_6_published")[7:]] == [
+        ("+DCR PVA", "✗"),
+        ("ICL_DCR", "–"),
+        ("+Van PVA", "✓"),
+        ("+Sem PVA", "✓"),
+        ("+DCR PVA (Ours)", "✓"),
+    ]
+    assert [row["Methods"] for row in table("table_6")] == [row["Methods"] for row in table("table_6_published")]
+    assert {row["Method"]: row for row in table("table_8_published")}["SPZ"]["Test (%) F1"] == "91.30"
+    assert table("table_14_published")[-1]["Lu Rec"] == "91.85 ± 1.56" and len(table("table_14")) == 31
+    assert all("chosen on the test data" in table(name)[0]["Note"] for name in ("table_8", "table_11"))
+
+
+def test_each_caption_says_what_ran_and_why_a_random_model_scores_nothing(paper):
+    rows = da4icl.load().predictions
+    for number in (1, 2, 6, 8, "9_10", 11, 14):
+        caption = table(f"table_{number}")[0]["Note"]
+        facts = ["local model 1", "γ = (1, 0.2, 0.2, 1)", "2 seeds", "generated at temperature 0.1", "unreadable"]
+        assert [fact for fact in facts if fact not in caption] == []
+        assert ("too few seeds for †" in caption) == (number in (1, 6, 14))
+    of_table_2 = rows[rows["method"].isin(["da4icl", "icl-dcr", "da4icl[anchoring=add]", "da4icl[anchoring=replace]"])]
+    assert f"{100 * (of_table_2['predicted'] == 'unreadable').mean():.3g}% of" in table("table_2")[0]["Note"]
+    summary = " ".join(Path("results/summary.txt").read_text().split())
+    assert "named no label" in summary and "swapped" not in summary
+
+
+def test_cells_and_daggers_follow_the_answers_and_costs_ignore_the_cache(llama, monkeypatch):
+    methods = ["da4icl", "icl-dcr", {"use": "icl-random", "sweep": {"pairs": [0, 1]}}, {"use": "tv-add", "pairs": 2}]
+    make_study(llama, n_queries=8, methods=methods, seeds=8, temperature=50)
+    truth = {t.id: t.label for t in transcripts("queries", 8)}
+    answers = results_stage._answers
+
+    def with_a_perfect_da4icl(*arguments):
+        rows = answers(*arguments)
+        return rows.assign(predicted=rows["predicted"].mask(rows["method"] == "da4icl", rows["id"].map(truth)))
+
+    monkeypatch.setattr(results_stage, "_answers", with_a_perfect_da4icl)
+    run_here()
+    by_seed = read_results("predictions").groupby(["method", "seed"])
+    accuracies = 100 * by_seed.apply(lambda rows: accuracy_score(rows["label"], rows["predicted"]))
+    cells = da4icl.load().table("table_1").query("Metric == 'Acc.'").set_index("N")
+    for name, cell in {"icl-random[pairs=1]": cells["ICL Van"][1], "tv-add": cells["TV Van^Add"][2]}.items():
+        assert cell == f"{accuracies[name].mean():.2f} ± {accuracies[name].std():.2f}"
+    assert stats.wilcoxon(100 - accuracies["icl-dcr"]).pvalue < 0.01
+    assert list(cells.index) == [0, 1, 2, 4] and cells["DA4ICL (Ours)"][4] == "100.00 ± 0.00†"
+    assert [row["Sig."] for row in table("table_6")] == ["–", "✓"]
+
+    costs = table_text("table_9_10")
+    for folder in Path("artifacts").glob("*/"):
+        if folder.name != "memo":
+            shutil.rmtree(folder)
+    _, tokens = run_here()
+    assert tokens == 0 and table_text("table_9_10") == costs
 
 
 def test_overlap_is_listed_and_left_out_of_the_disjoint_metrics(paper):
@@ -133,7 +198,7 @@ def test_the_report_needs_no_network_and_holds_no_transcript(paper):
     assert not re.search(r"""(src|href)=["'](?!data:|#)|url\(|<script""", page)
     shareable = [
         page,
-        *(path.read_text() for path in Path("results/tables").iterdir()),
+        *(path.read_text(errors="ignore") for path in Path("results/tables").iterdir()),
         Path("results/run.json").read_text(),
     ]
     for text in da4icl.load().transcripts["text"]:
@@ -147,8 +212,9 @@ def test_no_table_of_the_paper_is_wider_than_a_page(paper):
         Path("results/report.html").read_text().partition('id="table_14"')[2].partition("</section>")[0],
         re.DOTALL,
     )
-    columns = [re.findall(r"<th[^>]*>([^<]*)</th>", each)[1:] for each in tables]
-    assert [name for own in columns for name in own] == list(table("table_14")[0])[1:-1] and max(map(len, columns)) <= 8
+    columns = [re.findall(r"<th>([^<]*)</th>", each) for each in tables]
+    expected = [name.split()[-1] for name in list(table("table_14")[0])[2:-1]]
+    assert [name for own in columns for name in own] == expected and max(map(len, columns)) <= 8
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -165,8 +231,8 @@ def test_bold_underline_and_the_verdict_follow_the_numbers(llama):
         methods.append({"name": name, "use": "imported", "path": f"{name}.csv"})
     make_study(llama, n_queries=20, methods=methods, reference="good")
     run_here()
-    markdown = Path("results/tables/table_8.md").read_text()
-    assert "| perfect | **100.00** |" in markdown and "| good | <u>95.00</u> |" in markdown
+    latex = Path("results/tables/table_8.tex").read_text()
+    assert r"perfect & N/A & \textbf{100.00} &" in latex and r"good & N/A & \underline{95.00} &" in latex
     page = Path("results/report.html").read_text()
     assert re.search("poor (is|are) worse than good beyond chance", page)
     assert re.search(r"perfect (is|are) not clearly different from good", page) and "better than good" not in page
@@ -186,7 +252,7 @@ def test_a_users_names_stay_text_everywhere(llama):
     assert "<b>" not in page and "<script>" not in page and "&lt;script&gt;" in page
     assert read_results("predictions").loc[0, ["corpus", "id", "method"]].tolist() == [f"'{name}", "'@q00", f"'{name}"]
     assert pd.read_parquet("results/predictions.parquet").loc[0, "method"] == name
-    assert table("table_1")[1]["Method"] == f"'{name}"
+    assert table("table_1")[0]["Dataset"] == f"'{name}"
     if shutil.which("pdflatex"):
         compile_latex()
 
@@ -194,7 +260,7 @@ def test_a_users_names_stay_text_everywhere(llama):
 def test_escaping():
     sample = Table("t", "T", ["a_b"], [[Cell("[1] 5% & *x*|", "best")]])
     assert r"\textbf{{[}1{]} 5\% \& {*}x{*}\textbar{}}" in as_latex(sample)
-    assert r"| **\[1\] 5% \& \*x\*\|** |" in as_markdown(sample)
+    assert r"| \[1\] 5% \& \*x\*\| |" in as_markdown(sample)
 
 
 def test_a_study_without_query_labels_is_predicted_and_half_precision_reports_its_noise(llama, monkeypatch):
@@ -233,7 +299,7 @@ def test_the_report_leads_with_the_answer_and_speaks_of_this_cohort_alone(llama)
     assert places == sorted(places)
     shown = page.partition('id="config"')[0]
     assert not re.search(r"paper(&#39;|')s|†|\[pairs=", shown) and "icl-random, 1 pair<" in shown
-    assert table("table_1")[0]["Method"] == "icl-random[pairs=1]"
+    assert table("results_test")[2]["Method"] == "icl-random[pairs=1]"
     images = {
         alt: base64.b64decode(svg).decode() for alt, svg in re.findall(r'alt="(\w+ \w+)[^"]*" src="[^,]*,([^"]*)', page)
     }

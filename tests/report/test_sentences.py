@@ -49,7 +49,7 @@ def test_the_figure_without_the_overlap_leads_everywhere():
         assert f"balanced accuracy of {clean}%" in text and whole not in text
         assert "leaves out 24 of the 40 transcripts" in text
     assert "missed 6 of 16 transcripts" in text_of("report.html")
-    assert whole in text_of("tables/results_test.md") and "can be too high" in text_of("tables/results_test.md")
+    assert whole in text_of("tables/results_test.csv") and "can be too high" in text_of("tables/results_test.csv")
 
     run_here(seeds=2)
     listed, compared = invoke("runs").output, invoke("compare").output
@@ -66,7 +66,7 @@ def test_a_corpus_that_overlaps_wholly_has_no_headline():
     assert "No result on test" in invoke("runs").output
     for text in (text_of("summary.txt"), opening, invoke("runs").output, invoke("compare").output):
         assert "100.0" not in text
-    assert "100.0" in text_of("tables/results_test.md")
+    assert "100.0" in text_of("tables/results_test.csv")
 
 
 def test_swapped_labels_and_a_threshold_that_was_never_fitted():

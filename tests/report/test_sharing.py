@@ -12,7 +12,7 @@ import sounds
 import tiny
 from helpers import sentence
 from matplotlib.text import Text
-from studies import SHORT_PROMPT, configure, run_here
+from studies import SHORT_PROMPT, configure, read_results, run_here
 
 PLANTED = "zq"  # begins every id, and every name of a file or a folder
 SPOKEN = "xylophone"
@@ -126,7 +126,7 @@ def test_a_number_in_cross_validation_with_imported_estimates():
     run_here()
     assert shared_files_with(PLANTED, *values_of(people)) == {}
     thirds = [f"age: mean {ages.mean():.1f}" for ages in np.split(np.sort(people["age"]), 3)]
-    assert pd.read_csv("results/tables/subgroups_home.csv")["Subgroup"].str.startswith(tuple(thirds)).sum() == 3
+    assert read_results("tables/subgroups_home")["Subgroup"].str.startswith(tuple(thirds)).sum() == 3
     assert Path("results/figures/estimates.png").exists()
     page = contents(Path("results/people.html"))
     assert all(word in page for word in ["zqfolds.csv", "zqtwo.csv", *map("{:g}".format, people["mmse"])])

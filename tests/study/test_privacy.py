@@ -99,14 +99,14 @@ def test_git_ignores_all_that_a_run_writes():
 def test_no_file_is_deleted_that_a_run_did_not_write(llama):
     make_study(llama, methods=["tfidf"], seeds=1)
     run_here()
-    mine = {"results/my-test.csv": Path("test.csv").read_text(), "results/tables/comparison_test.csv": "mine"}
+    mine = {"results/my-test.csv": Path("test.csv").read_text(), "results/figures/figure_7.png": "mine"}
     for name, content in mine.items():
         Path(name).write_text(content)
     configure(corpora=[{"name": "train", "path": "train.csv"}, {"name": "test", "path": "results/my-test.csv"}])
-    configure(methods=["tfidf", "icl-zero"])  # which brings a table of the name that the user took
+    configure(methods=["tfidf", "da4icl"])  # which brings a figure of the name that the user took
     run_here()
     assert Path("results/my-test.csv").read_text() == mine["results/my-test.csv"]
-    assert Path("results/tables/comparison_test.csv.yours").read_text() == "mine"
+    assert Path("results/figures/figure_7.png.yours").read_text() == "mine"
 
     configure(methods=[{"use": "imported", "path": "results/predictions.csv", "method": "tfidf"}])
     report, can_run = check(load_settings())

@@ -76,7 +76,7 @@ def test_a_file_of_results_as_a_target_is_never_served_stale(study):
     assert "Building DAG" not in done.stderr and "Building DAG" in Path("logs/snakemake.log").read_text()
 
     shutil.rmtree(".snakemake")
-    assert "Building DAG" in command("da4icl", "run", "--verbose", "results/tables/table_3.md").stderr
+    assert "Building DAG" in command("da4icl", "run", "--verbose", "results/tables/results_test.tex").stderr
     assert read_results("predictions").equals(first)
 
 
