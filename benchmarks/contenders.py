@@ -10,8 +10,10 @@ from typing import Any
 import torch
 from meter import Meter, Phase
 from plain import PlainLoop
+from torch.nn.functional import linear
 from workload import GAMMA, LABELS, Workload
 
+from da4icl.engine.devices import fastest_products
 from da4icl.engine.engine import Engine
 from da4icl.engine.layers import decoder_layers
 from da4icl.fitting.scoring import score_together
@@ -112,10 +114,11 @@ def _product_rate(model: Any, meter: Meter, shapes: Counter[tuple[int, ...]], ro
     for (outputs, inputs), count in shapes.items():
         states = torch.randn(rows, inputs, device=model.device, dtype=model.dtype)
         weight = torch.randn(outputs, inputs, device=model.device, dtype=model.dtype)
-        product = torch.mm(states, weight.T)
-        began = meter.now()
-        for _ in range(REPEATS):
-            torch.mm(states, weight.T, out=product)
+        with fastest_products(model.device):
+            linear(states, weight, None)
+            began = meter.now()
+            for _ in range(REPEATS):
+                linear(states, weight, None)
         seconds += count * (meter.now() - began)
         flops += count * REPEATS * 2 * rows * inputs * outputs
     return flops / seconds

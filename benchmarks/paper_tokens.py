@@ -5,6 +5,7 @@ import hashlib
 import math
 import random
 import statistics
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -15,8 +16,9 @@ import yaml
 
 from da4icl.config.loading import parse_settings
 from da4icl.config.study import Settings
+from da4icl.engine import attention, runner
 from da4icl.engine.lock import ModelLock
-from da4icl.engine.passes import BlockStates, Floats, NormSums, Pass, Read, Step, walk
+from da4icl.engine.passes import BlockStates, Floats, NormSums, Pass, Read, Step, size_of, walk
 from da4icl.fitting.models import Models, Setup
 from da4icl.fitting.scoring import Ready, batches
 from da4icl.methods.anchored import Anchored
@@ -44,6 +46,8 @@ QUERIES = 48 + 42 + 549  # ADReSS test, Lu and Pitt
 WIDTH = 16  # of the made-up states
 TRAINING_PASSES = 3  # a backward pass costs about two forward ones
 TOKENS_A_SECOND = 32_000
+SECONDS_A_CALL = 0.03  # in which the host prepares a forward call and starts its kernels
+SMALL_CALL = 128  # tokens
 WORDS = (
     "well uh the boy is up on a stool and it's tipping over he is taking cookies out of the jar and the little girl "
     "has her hand up for one um the mother is drying the dishes and she doesn't see that the water is running out of "
@@ -77,6 +81,7 @@ class Tally:
     def __init__(self, answer_tokens: int) -> None:
         """`answer_tokens` go through the model after each prompt that samples an answer."""
         self.tokens: Counter[str] = Counter()
+        self.calls: list[int] = []  # the tokens of each forward call, with flash attention
         self._answer_tokens = answer_tokens
         self._in_cache: set[bytes] = set()
 
@@ -84,7 +89,7 @@ class Tally:
         """Counts passes that the engine gets together."""
         unanswered: dict[bytes, Pass] = {}
         payers: dict[bytes, str] = {}
-        sampling = set()
+        sampling = {}
         for name, passes in passes_by_name.items():
             self.tokens[name] += 0
             for run in passes:
@@ -95,10 +100,15 @@ class Tally:
                 unanswered.setdefault(run.key, run)
                 payers.setdefault(run.key, name)
                 if Step(run, 0).generations:
-                    sampling.add(run.key)
-        for step in walk(unanswered.values()):
+                    sampling[run.key] = run
+        steps = walk((unanswered | sampling).values())
+        for step in steps:
             self.tokens[payers[step.run.key]] += step.size
         self.tokens[ANSWERS] += self._answer_tokens * len(sampling)
+        for packs in runner.rounds(steps, runner.BUDGETS[attention.flash]):
+            self.calls += map(size_of, packs)
+            if answers := sum(bool(step.generations) for pack in packs for step in pack):
+                self.calls += [answers] * self._answer_tokens
 
 
 def _prepared(task: Task, methods: Sequence[Method], tally: Tally) -> list[Ready]:
@@ -138,7 +148,7 @@ def lora_tokens(task: Task, method: Lora) -> tuple[int, int]:
     return method.seeds * training, method.seeds * scoring
 
 
-def count(task: Task, methods: Sequence[Method]) -> Counter[str]:
+def count(task: Task, methods: Sequence[Method]) -> Tally:
     """The language model's tokens by method, for a study of two classes without folds, such as the paper's.
 
     The `score` jobs run one after the other, in the order of their first methods.
@@ -156,7 +166,7 @@ def count(task: Task, methods: Sequence[Method]) -> Counter[str]:
         if isinstance(method, Lora):
             training, scoring = lora_tokens(task, method)
             tally.tokens[method.name] = TRAINING_PASSES * training + scoring
-    return tally.tokens
+    return tally
 
 
 def paper_settings(**changes: object) -> Settings:
@@ -188,16 +198,29 @@ def stand_in(settings: Settings, n_queries: int, mean_words: int) -> Task:
     return Task(labels, support, generated("queries", n_queries, mean_words, labels), model)
 
 
-def print_table(counts: Mapping[str, Counter[str]]) -> None:
-    """Prints millions of tokens in Markdown, with a column for each reading."""
-    print(f"| Method | {' | '.join(f'`draw: {draw}`' for draw in counts)} |")
-    print("|---|" + "--:|" * len(counts))
-    for name in next(iter(counts.values())):
-        print(f"| {name} | {' | '.join(f'{tokens[name] / 1e6:.2f}' for tokens in counts.values())} |")
-    totals = [tokens.total() for tokens in counts.values()]
-    print(f"| all | {' | '.join(f'{total / 1e6:.2f}' for total in totals)} |")
-    minutes = " | ".join(f"{total / TOKENS_A_SECOND / 60:.0f}" for total in totals)
-    print(f"| minutes at {TOKENS_A_SECOND:,} a second | {minutes} |")
+def print_table(tallies: Mapping[str, Tally], seconds: Mapping[str, float]) -> None:
+    """Prints millions of tokens in Markdown, with a column for each reading. `seconds` is what counting them took."""
+
+    def print_row(title: str, cells: Iterable[str]) -> None:
+        print(f"| {title} | {' | '.join(cells)} |")
+
+    each = list(tallies.values())
+    print_row("Method", (f"`draw: {draw}`" for draw in tallies))
+    print("|---|" + "--:|" * len(each))
+    for name in each[0].tokens:
+        print_row(name, (f"{tally.tokens[name] / 1e6:.2f}" for tally in each))
+    print_row("all", (f"{tally.tokens.total() / 1e6:.2f}" for tally in each))
+    print_row("forward calls", (f"{len(tally.calls):,}" for tally in each))
+    small = (np.mean(np.array(tally.calls) <= SMALL_CALL) for tally in each)
+    print_row(f"of at most {SMALL_CALL} tokens", (f"{share:.0%}" for share in small))
+    times = {
+        f"at {TOKENS_A_SECOND:,} tokens a second": [tally.tokens.total() / TOKENS_A_SECOND for tally in each],
+        f"at {SECONDS_A_CALL} seconds a call": [len(tally.calls) * SECONDS_A_CALL for tally in each],
+        # A run builds each prompt twice: for the tree of all methods, and when its own method reads the result.
+        "to build the prompts": [2 * seconds[draw] for draw in tallies],
+    }
+    for title, of_draws in (times | {"in all": np.sum(list(times.values()), 0)}).items():
+        print_row(f"minutes {title}", (f"{of_draw / 60:.0f}" for of_draw in of_draws))
 
 
 def main() -> None:
@@ -211,11 +234,14 @@ def main() -> None:
     task = stand_in(paper_settings(model=model), options.queries, options.words)
     length = statistics.mean(task.model.prompter.length(transcript.text) for transcript in task.everyone)
     print(f"{len(task.support)} support transcripts and {len(task.queries)} queries, of {length:.0f} tokens each\n")
-    counts = {}
+    tallies = {}
+    seconds = {}
     for draw in options.draw:
         plain_first = sorted(paper_settings(draw=draw).methods, key=lambda method: isinstance(method, Anchored))
-        counts[draw] = count(task, plain_first)
-    print_table(counts)
+        started = time.process_time()
+        tallies[draw] = count(task, plain_first)
+        seconds[draw] = time.process_time() - started
+    print_table(tallies, seconds)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def read_study(name: str, folder: Path) -> Study:
 
 
 def placements(study: Study, method: str) -> pd.DataFrame:
-    """DeLong's placements, by query and seed: the share of the other class that the query is rightly ordered against."""
+    """DeLong's placements, by query and seed: the share of the other class that it is rightly ordered against."""
     rows = study.predictions[study.predictions["method"] == method]
     margins = rows.pivot(index=["is_positive", "id"], columns="seed", values="margin")
     is_positive = margins.index.get_level_values("is_positive").to_numpy()

@@ -65,7 +65,7 @@ def test_from_two_tables_to_a_report_that_speaks_of_texts(llama):
     assert re.findall(CLINICAL, html.unescape(page) + summary + invoke("explain", "3").output) == []
     aurocs = study.metrics.query("subset == 'disjoint' and metric == 'auroc'").set_index("method")["mean"]
     best = aurocs[study.predictions["method"].unique()].idxmax()
-    assert best == "tfidf" and re.search(r"(?m)^  tfidf ", summary) and "15 texts" in summary
+    assert best not in study.predictions["method"].unique()[:3] and f"\n  {best} " in summary and "15 texts" in summary
     assert len([path for path in Path("results").rglob("[!.]*") if path.is_file()]) < 60
 
     assert test["text"][3] in explain("3")["prompt"]

@@ -57,4 +57,4 @@ def test_check_names_a_result_of_the_wrong_type(llama, result, fault, decode):
     )
     make_study(llama, methods=[{"use": "mine.py:Mine"}], decode=decode)
     printed, can_run = check(load_settings())
-    assert not can_run and "mine.py:3: `score` " in printed and fault in printed
+    assert not can_run and "line 3: `score` " in printed and fault in printed

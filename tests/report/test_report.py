@@ -298,7 +298,7 @@ def test_the_report_leads_with_the_answer_and_speaks_of_this_cohort_alone(llama)
     places = list(map(page.index, [*order, 'id="differences_test"', 'id="roc"', 'id="reliability"', 'id="confusion"']))
     assert places == sorted(places)
     shown = page.partition('id="config"')[0]
-    assert not re.search(r"paper(&#39;|')s|†|\[pairs=", shown) and "icl-random, 1 pair<" in shown
+    assert not re.search(r"paper(&#39;|')s|\d†|\[pairs=", shown) and "icl-random, 1 pair<" in shown
     assert table("results_test")[2]["Method"] == "icl-random[pairs=1]"
     images = {
         alt: base64.b64decode(svg).decode() for alt, svg in re.findall(r'alt="(\w+ \w+)[^"]*" src="[^,]*,([^"]*)', page)

@@ -41,7 +41,7 @@ def test_the_count_is_what_the_papers_grid_runs(llama, monkeypatch):
     settings = load_settings()
     jobs = planned_jobs()
     task = Inputs.of(scoring := jobs_named("score")[0], inputs_of(jobs, scoring)).task()
-    counted = SCRIPT["count"](task, sorted(settings.methods, key=lambda method: method.key))
+    counted = SCRIPT["count"](task, sorted(settings.methods, key=lambda method: method.key)).tokens
     training = sum(SCRIPT["lora_tokens"](task, lora)[0] for lora in settings.methods[-2:])
     backward = (SCRIPT["TRAINING_PASSES"] - 1) * training
     assert settings.draw == "seed"

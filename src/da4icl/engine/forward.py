@@ -299,6 +299,8 @@ class Forward:
 
 def _to_host(tables: dict[str, Tensor], model: Any) -> dict[str, Floats]:
     """The tables as arrays, in one copy, which is the only time in a call that the host waits for the device."""
+    if not tables:
+        return {}
     flat = torch.cat([table.flatten().to(model.device) for table in tables.values()]).cpu().numpy()
     if not np.isfinite(flat).all():
         dtype = str(model.dtype).removeprefix("torch.")

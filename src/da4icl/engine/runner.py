@@ -80,7 +80,7 @@ def _packs(steps: Sequence[Step], budget: int) -> Iterator[Pack]:
         yield pack
 
 
-def _rounds(steps: Sequence[Step], budget: int) -> Iterator[Round]:
+def rounds(steps: Sequence[Step], budget: int) -> Iterator[Round]:
     """Packs whose prompts then generate side by side. A pack with nothing to generate starts no such round."""
     open_round: Round = []
     for pack in _packs(steps, budget):
@@ -195,10 +195,10 @@ class Runner:
     def _plan_rounds(self, steps: Sequence[Step]) -> tuple[list[Round], PathCache | None]:
         """The rounds in which these steps run, and a new cache for them unless reuse is off."""
         if not self.reuse:
-            return list(_rounds([Step(step.run, 0) for step in steps], budget=0)), None
+            return list(rounds([Step(step.run, 0) for step in steps], budget=0)), None
         # A new cache is empty, so the first step runs whole.
         first, *others = steps
-        all_rounds = list(_rounds([Step(first.run, 0), *others], self.budget))
+        all_rounds = list(rounds([Step(first.run, 0), *others], self.budget))
         return all_rounds, PathCache(self.model.config, self.kernel, _capacity(all_rounds))
 
     def _back_off(self, packs: Round) -> None:
