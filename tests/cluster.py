@@ -62,15 +62,17 @@ def _configure(folder):
     }
     (folder / "slurm.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
     (folder / "gres.conf").write_text("Name=gpu Type=a100 File=/dev/null\n")
-    # Snakemake clears the SLURM_ variables before it calls srun, which then would not find this cluster.
-    srun = folder / "bin" / "srun"
-    srun.parent.mkdir()
+    (folder / "bin").mkdir()
     (folder / "spool").mkdir()
-    srun.write_text(f'#!/bin/sh\nexport SLURM_CONF={folder}/slurm.conf\nexec {shutil.which("srun")} "$@"\n')
-    srun.chmod(0o755)
-    sbatch = srun.with_name("sbatch")  # SLURM shows one node whether or not one was asked for
-    sbatch.write_text(f'#!/bin/sh\necho "$@" >> sbatch.log\nexec {shutil.which("sbatch")} "$@"\n')
-    sbatch.chmod(0o755)
+    # Within a job Snakemake clears the SLURM_ variables, and these programs then would not find this cluster.
+    for name in ("srun", "sbatch", "squeue", "scancel", "scontrol", "sinfo"):
+        # SLURM shows one node whether or not one was asked for.
+        noting = 'echo "$@" >> sbatch.log\n' if name == "sbatch" else ""
+        program = folder / "bin" / name
+        program.write_text(
+            f'#!/bin/sh\nexport SLURM_CONF={folder}/slurm.conf\n{noting}exec {shutil.which(name)} "$@"\n'
+        )
+        program.chmod(0o755)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The workflow on a real SLURM. Only `make test-slurm` runs these."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -129,3 +130,21 @@ def test_a_limit_that_the_partition_refuses_is_named_and_never_answered_with_a_l
         wait_for(lambda: f"SLURM job {waiting} waits: PartitionTimeLimit" in Path("run.log").read_text())  # noqa: B023
         cluster.ask("scancel", waiting)
     assert finish(run)[0] != 0 and cluster.jobs("all", "%l") == ["15:00", "15:00"]
+
+
+def test_the_manuals_controller_runs_as_a_batch_job(cluster, llama):
+    make_study(llama, methods=["icl-semantic"], seeds=1)
+    configure(model={"name": str(llama), "dtype": "float32", "threads": 1})
+    (script,) = re.findall(r"(?s)```sh\n(#!/bin/bash.*?)```", (ROOT / "docs/paper.md").read_text())
+    for_this_cluster = {
+        "source /path/to/.venv/bin/activate": "",
+        "--mem=16G": "--mem=2G",
+        "slurm_account=my_lab ": "",
+        "cpus_per_task=4": f"cpus_per_task=2 {' '.join(QUICKLY)}",
+    }
+    for written, here in for_this_cluster.items():
+        script = script.replace(written, here)
+    Path("controller.sh").write_text(script)
+    code, log = finish(cluster.start("sbatch", "--wait", "--output", "run.log", "controller.sh", log="submit.log"))
+    assert code == 0 and len(cluster.jobs("all")) == 3, log
+    assert_same_as_a_local_run()
