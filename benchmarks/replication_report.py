@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import yaml
 from matplotlib.figure import Figure
-from scipy.stats import norm
+from scipy.stats import t
 
 import da4icl
 from da4icl.evaluation.differences import holm
@@ -37,15 +37,16 @@ class Difference(NamedTuple):
 
     value: float
     error: float
+    degrees: float  # of freedom, by Satterthwaite's rule. The variance over seeds rests on only five.
 
     @property
     def interval(self) -> tuple[float, float]:
-        half = norm.ppf(0.975) * self.error
+        half = t.ppf(0.975, self.degrees) * self.error
         return self.value - half, self.value + half
 
     @property
     def p(self) -> float:
-        return float(2 * norm.sf(abs(self.value) / self.error))
+        return float(2 * t.sf(abs(self.value) / self.error, self.degrees))
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -85,12 +86,15 @@ def mean_difference(studies: Sequence[Study], first: str, second: str) -> Differ
         of_class = differences.mean(axis="columns").groupby("is_positive")
         size = of_class.transform("size")
         by_query[study.task].append((of_class.obj - of_class.transform("mean")) / np.sqrt(size * (size - 1)))
-    variance = 0.0
+    parts = []  # each variance, with its degrees of freedom
     for task in by_query:
-        variance += (pd.concat(by_query[task]).groupby("id").sum() ** 2).sum()
-        variance += sum(by_seed[task]).sem() ** 2
+        influences = pd.concat(by_query[task]).groupby("id").sum()
+        seeds = pd.concat(by_seed[task], axis="columns").sum(axis="columns")
+        parts += [((influences**2).sum(), len(influences) - 2), (seeds.sem() ** 2, len(seeds) - 1)]
+    variance = sum(part for part, _ in parts)
+    degrees = variance**2 / sum(part**2 / of_part for part, of_part in parts)
     total = sum(seeds.mean() for of_task in by_seed.values() for seeds in of_task)
-    return Difference(total / len(studies), math.sqrt(variance) / len(studies))
+    return Difference(total / len(studies), math.sqrt(variance) / len(studies), degrees)
 
 
 def title_of(name: str) -> str:

@@ -69,9 +69,8 @@ def _configure(folder):
         # SLURM shows one node whether or not one was asked for.
         noting = 'echo "$@" >> sbatch.log\n' if name == "sbatch" else ""
         program = folder / "bin" / name
-        program.write_text(
-            f'#!/bin/sh\nexport SLURM_CONF={folder}/slurm.conf\n{noting}exec {shutil.which(name)} "$@"\n'
-        )
+        finding = f"export SLURM_CONF={folder}/slurm.conf"
+        program.write_text(f'#!/bin/sh\n{finding}\n{noting}exec {shutil.which(name)} "$@"\n')
         program.chmod(0o755)
 
 

@@ -217,7 +217,7 @@ class Estimator(BaseEstimator):
         rows = transcript_rows(inputs.SUPPORT, sorted(records, key=lambda record: record.id))
         support = [as_transcript(row, settings.quantity) for row in rows]
         (method,) = settings.methods
-        if has_inner_folds(method) and (visits := apparent_visits(rows)):
+        if settings.cleaning == "speech" and has_inner_folds(method) and (visits := apparent_visits(rows)):
             raise BadInput(
                 f"By the index of X, {some(row['id'] for row in visits[0])} are one person's, and {method.name} must "
                 "keep those together in its inner folds. Pass `groups` to `fit`. In a search or a cross-validation, "

@@ -60,7 +60,7 @@ def test_every_output_of_the_example_says_what_it_is_made_from(llama):
         if path.suffix == ".parquet":
             assert said in pd.read_parquet(path)["note"][0]
         elif path.suffix not in (".png", ".pdf") and path.name != "overlap.csv":  # which has no rows
-            assert said in path.read_text(), path
+            assert said in path.read_text(errors="ignore"), path
     assert all(said in invoke(*words).output for words in (["explain", "T001"], ["check"], ["text", "examples/test"]))
     assert len(list((ROOT / "examples").rglob("*.cha"))) == len(pd.read_parquet("results/transcripts.parquet")) == 36
 

@@ -16,17 +16,26 @@ import da4icl
 from da4icl.commands.check import Preview
 from da4icl.commands.explain import explain
 from da4icl.config.loading import load_settings
+from da4icl.corpus.standalone import read_texts
 from da4icl.errors import StudyError
+from da4icl.settings import Reading
 
 # Each of these would be changed or refused as speech.
-ODD = ["Great!  I'd BUY it (again) [sic]", "N/A", "text", "INV: what do you see?\n\tPAR: a boy", "notes/a.txt", ":-)"]
+ODD = [
+    "Great!  I'd BUY it (again) [sic]",
+    "N/A",
+    "text",
+    "INV: what do you see?\n\tPAR: a boy",
+    "notes/a.txt",
+    "a &amp; b &amp; c | d | e",
+]
 CLINICAL = r"(?i)particip|transcript|people|person|patient|speech|clinic|diagnosis|cohort|mmse|\bhear"
 
 
 def texts(name, count):
     """Positive texts begin with a word that tells so, in either case."""
     labels = ["negative", "positive"] * (count // 2)
-    starts = [["Lovely ", "lovely "][n % 4 == 1] * (label == "positive") for n, label in enumerate(labels)]
+    starts = [["Lovely " * 3, "lovely " * 3][n % 4 == 1] * (label == "positive") for n, label in enumerate(labels)]
     return pd.DataFrame({"text": [start + sentence(f"{name}{n}") for n, start in enumerate(starts)], "label": labels})
 
 
@@ -140,3 +149,22 @@ def test_an_empty_text_is_named():
     table.loc[3, "text"] = ""
     init(table)
     assert "train.csv:5: the text is empty" in preview().findings.errors[0]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_an_empty_row_shifts_no_id(suffix):
+    table = pd.DataFrame({"text": ["first", "", "third"]})
+    getattr(table, f"to_{suffix}".replace("xlsx", "excel"))(f"new.{suffix}", index=False)
+    records, findings = read_texts([Path(f"new.{suffix}")], Reading(cleaning="none"))
+    assert {record.id: record.text for record in records} == {"0": "first", "2": "third"}
+    assert "the text is empty" in findings.errors[0]
+
+
+def test_texts_with_a_participant_column_are_counted_by_participant():
+    init(texts("train", 40).assign(participant=[f"p{n % 20}" for n in range(40)]))
+    run_here(methods=[{"use": "tfidf", "min_people": 5}], seeds=1)
+    invoke("export", "shared")
+    assert "40 texts of 20 participants" in Path("results/summary.txt").read_text()
+    assert "intervals are over participants" in Path("results/methods.txt").read_text()
+    card = Path("shared/README.md").read_text()
+    assert "folds: 20 participants" in card and not re.search("diagnos|transcri|another task", card)

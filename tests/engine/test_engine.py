@@ -193,11 +193,13 @@ def test_prompts_that_generate_among_others_say_what_each_would_alone(ref, batch
 def test_generation_is_packed(ref):
     draw = np.random.default_rng(0)
     read = Generation(tuple(draw.random(5)), 0.1, 50, (), ())
-    batch = [a_pass(draw.integers(10, 500, 120), reads=(LOGITS, read)) for _ in range(60)]
+    batch = [a_pass(draw.integers(10, 500, 120), reads=(LOGITS, read)) for _ in range(300)]
+    running = Runner(ref.model)
+    running.budget = runner.BUDGETS[attention.flash]
     copies = []
     with counting_tokens() as calls, patch.object(torch.Tensor, "cpu", lambda x: copies.append(x) or x):
-        list(Runner(ref.model).run(walk(batch)))
-    assert len(copies) == len(calls) == 5 + 2 * 4  # five packs in two rounds; one prompt at a time takes 300
+        list(running.run(walk(batch)))
+    assert len(copies) == len(calls) == 5 + 2 * 4  # five packs in two rounds; one prompt at a time takes 1,500
 
 
 def test_a_draw_near_one_still_picks_a_candidate():

@@ -36,5 +36,5 @@ def test_the_mean_difference_is_that_of_aurocs_and_its_error_is_its_spread():
     expected = np.mean([area["fixed"].mean() - area["drawn"].mean() for area in areas])
     assert SCRIPT["mean_difference"](sample, "fixed", "drawn").value == pytest.approx(expected)
 
-    values, errors = np.array([SCRIPT["mean_difference"](studies(draw), "fixed", "drawn") for _ in range(80)]).T
+    values, errors, _ = np.array([SCRIPT["mean_difference"](studies(draw), "fixed", "drawn") for _ in range(80)]).T
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(values.std(), rel=0.2)

@@ -89,7 +89,7 @@ def test_the_examples_of_the_manual_run_and_their_results_open_without_their_fil
     ad, hc = (min(np.linalg.norm(phi[f"s{n:02d}"] - phi["q00"]) for n in range(first, 12, 2)) for first in (0, 1))
     margin = study.predictions.set_index(["method", "id"])["margin"]["nearest[neighbours=1]", "q00"]
     assert margin == pytest.approx(hc - ad, abs=1e-5)
-    assert set(study.demos["method"]) == {"icl-dcr", "turned", "shared-words"}
+    assert set(study.demos["method"]) == {"icl-dcr", "turned", "shared-words", "batch-calibrated"}
     assert explain("q00", name="shared-words")["demos"]
     with pytest.raises(StudyError, match=r"own_edit\.py is gone"):
         explain("q00", name="turned")
@@ -184,7 +184,7 @@ def test_a_class_without_a_description_is_described_by_its_docstring():
         "    def values(self, task, prepared):\n        return [len(query.text) for query in task.queries]\n"
     )
     settings = parse_settings({"methods": [{"use": "mine.py:Long", "name": "long"}]})
-    assert settings.methods[0].description(settings.prediction_target) == "mine.py:Long (Longer is AD)"
+    assert settings.methods[0].description(settings.prediction_target) == "our own method mine.py:Long (Longer is AD)"
 
 
 def test_a_users_prompting_method_is_no_row_of_the_paper():
@@ -237,7 +237,7 @@ def test_an_edit_is_keyed_by_its_whole_file_and_leaves_blocks_without_gamma_alon
         (MINE, "class Mine(Method): ...", "line 3: Mine gives no scores"),
         (MINE, "class Mine(Method):\n    def values(self, task): ...", r"line 4: .*values\(self, task, prepared\)"),
         (MINE, "class Mine(InContext):\n    def values(self, task, prepared): ...", "line 4: .*never be called"),
-        (MINE, "class Mine(Method):\n    def score(self, task, prepared): return []", "line 4: .*for each query"),
+        (MINE, "class Mine(Method):\n    def score(self, task, prepared): return []", "line 4: `score` gave list"),
         (MINE, "class Mine(InContext):\n    words: set[str] = set()", "`words` is a set"),
         (MINE, "class Mine(Method):\n    model: str\n    def values(*_): ...", "`model` has a name that means"),
         (MINE, "class Mine(Method):\n    uses_embeddings = True\n    def values(*_): ...", "Derive it from OnModel"),

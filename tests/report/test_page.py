@@ -242,9 +242,20 @@ def test_a_gain_in_every_seed_earns_a_dagger_unless_the_seeds_repeat_the_folds(c
     runs.loc[runs["method"] == "mine", ["accuracy", "f1"]] += np.linspace(0, 0.01, 20)[:, None]
     results = replace(with_settings(clinic, redraw_folds=redraw_folds), runs=runs)
     results.paper_rows = {"da4icl/dcr/dcr": "mine", "icl/random/4": "never"}
+    results.run = results.run | {"models": [{"name": "org/model", "parameters": 8e9, "precision": "bfloat16"}]}
+    results.paths = clinic.paths
     table, *_ = paper_tables(results)
     assert any("†" in text for row in table.texts for text in row) != redraw_folds
-    assert any("does not show that it would hold for other people" in note for note in table.notes) != redraw_folds
+    assert any("not that it would hold for others" in note for note in table.notes) != redraw_folds
+    assert "org/model (8.0B parameters, bfloat16)" in " ".join(table.notes)
+
+    runs.loc[runs["method"] == "mine", ["accuracy", "f1"]] = 1.0  # the same gain in every seed
+    results = replace(results, runs=runs)
+    results.paper_rows, results.paths = {"da4icl/dcr/dcr": "mine", "icl/dcr/4": "never"}, clinic.paths
+    table, *_ = paper_tables(results)
+    assert [row[1] for row in table.texts] == ["–", "n/a"] and (
+        "cannot be tested" in " ".join(table.notes)
+    ) != redraw_folds
 
 
 def test_the_note_on_model_written_data_stands_once_on_the_page(clinic):

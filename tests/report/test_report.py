@@ -260,6 +260,9 @@ def test_a_users_names_stay_text_everywhere(llama):
 def test_escaping():
     sample = Table("t", "T", ["a_b"], [[Cell("[1] 5% & *x*|", "best")]])
     assert r"\textbf{{[}1{]} 5\% \& {*}x{*}\textbar{}}" in as_latex(sample)
+    sample = Table("t", "T", ["a"], [[Cell("BERT_f")], [Cell("BERT_finetuned")]], scripted=["BERT_f"])
+    assert "BERT$_{\\mathrm{f}}$ \\\\\nBERT\\_finetuned" in as_latex(sample)
+    sample.rows = [[Cell("[1] 5% & *x*|")]]
     assert r"| \[1\] 5% \& \*x\*\| |" in as_markdown(sample)
 
 

@@ -73,7 +73,7 @@ def as_folders(table, root):
 
 def contents(path):
     """A file's name and text, with any figures inside it decoded."""
-    text = path.read_text()
+    text = path.read_text(errors="ignore")  # all.zip is not compressed
     return path.name + re.sub(r'base64,([^"]*)', lambda match: " " + base64.b64decode(match[1]).decode(), text)
 
 

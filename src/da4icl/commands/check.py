@@ -25,7 +25,7 @@ from da4icl.fitting.models import Models, Setup
 from da4icl.prompt import Prompter
 from da4icl.report.cohort import people_table
 from da4icl.report.table import as_text
-from da4icl.report.wording import SYNTHETIC, nouns_of
+from da4icl.report.wording import SYNTHETIC
 from da4icl.settings import CorpusSettings
 from da4icl.settings.types import ModelSettings
 from da4icl.study.estimates import (
@@ -165,7 +165,8 @@ def _overlap(settings: Settings, pairs: Sequence[Overlap]) -> Iterator[str]:
         yield f"\n{settings.support} is cross-validated in {settings.folds} folds{redrawn}."
     if len(settings.corpora) > 1:
         overlapping = len({(pair.corpus, pair.id) for pair in pairs})
-        yield f"\nOverlap: {overlapping} queries share {nouns_of(settings).shared} with the support set."
+        shared = "a text or a participant" if settings.is_speech else "a text"
+        yield f"\nOverlap: {overlapping} queries share {shared} with the support set."
     for pair in pairs[:MOST_PAIRS]:
         yield f"  {pair.corpus}/{pair.id} and {settings.support}/{pair.support_id}: {pair.reason}"
     if len(pairs) > MOST_PAIRS:

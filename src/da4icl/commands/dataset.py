@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from da4icl.config.study import MOST_LABELS
-from da4icl.corpus.cells import any_table
+from da4icl.corpus.cells import HEADER_WITHIN, cells_by_header, read_cells
 from da4icl.corpus.headers import CellsByHeader
 from da4icl.corpus.record import MISSING
 from da4icl.errors import StudyError, some
@@ -40,18 +40,24 @@ def positive_first(keys: Iterable[str]) -> list[str]:
 
 
 def _table(path: Path) -> CellsByHeader:
+    """A table's columns, from the row that has a header for the texts."""
     if not path.is_file():
         raise StudyError(f"{path}: no such file. Give a table with the columns text and label.")
-    if table := any_table(path):
-        return table
-    raise StudyError(f"{path} cannot be read as a table. Save it as CSV, JSON Lines or Parquet, with a header.")
+
+    def is_header(cells: list[str]) -> bool:
+        return any(column_key(cell) in HEADERS["text"] for cell in cells)
+
+    rows = read_cells(path, is_header)
+    start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), 0)
+    return cells_by_header(rows[start:])
 
 
 def _header(path: Path, table: CellsByHeader, meaning: str) -> str:
     headers = {column_key(header): header for header in table}
     if key := next((key for key in HEADERS[meaning] if key in headers), None):
         return headers[key]
-    raise StudyError(f"{path}: no column '{meaning}' among {some(table, 30)}. Rename the column that holds it.")
+    names = some((name[:40] for name in table), 30)
+    raise StudyError(f"{path}: no column '{meaning}' among {names}. Rename the column that holds it.")
 
 
 def _names_of_codes(path: Path, header: str) -> dict[str, str]:
@@ -88,9 +94,7 @@ def guess_dataset(train: Path, test: Path | None) -> DatasetGuess:
     table = _table(train)
     headers = {meaning: _header(train, table, meaning) for meaning in HEADERS}
     labels = _labels(train, headers["label"], table[headers["label"]])
-    if test and not test.is_file():
-        raise StudyError(f"{test}: no such file. Give --test a table with the columns of {train.name}.")
-    if test and set(any_table(test).get(headers["label"], ())) == {HIDDEN} and HIDDEN not in table[headers["label"]]:
+    if test and set(_table(test).get(headers["label"], ())) == {HIDDEN} and HIDDEN not in table[headers["label"]]:
         raise StudyError(f"{test}: every label is {HIDDEN}, so the labels are hidden. Give --test the validation set.")
     columns = {meaning: header for meaning, header in headers.items() if column_key(header) not in USUAL[meaning]}
     return DatasetGuess(columns, labels)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Self, TypeGuard
+from typing import Any, NamedTuple, Self
 
 from da4icl.commands.explain_output import ANCHOR_MARK, Answered, Explanation, Query, describe_person, truth_of
 from da4icl.engine.passes import Edit
@@ -113,11 +113,6 @@ class _Part(NamedTuple):
         return cls(
             inputs.chosen(method, fold), replace(task, queries=queries, repeat=seed), inputs.prepared(method, fold)
         )
-
-
-def _has_one_prompt(method: Method) -> TypeGuard[InContext]:
-    """Whether a method's score comes from a single prompt."""
-    return isinstance(method, InContext) and not isinstance(method, Ensemble | TaskVector)
 
 
 def _shown(task: Task, question: Question, tokens: Sequence[int]) -> Explanation:
@@ -228,7 +223,7 @@ def _omissions(part: _Part, texts: Sequence[str]) -> _Omissions:
         raise StudyError(
             "An ensemble's votes are drawn, so a change in them shows no influence. Choose another method."
         )
-    if _has_one_prompt(method):
+    if isinstance(method, InContext) and not isinstance(method, TaskVector):
         return _omissions_in_prompt(method, task, prepared, texts)
     # Whatever demos the query had, it keeps.
     (query,) = task.queries

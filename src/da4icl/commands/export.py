@@ -207,8 +207,9 @@ def export(folder: Path, name: str | None = None) -> list[str]:
     metrics = Run(RESULTS, "the last run").table("metrics")
     models = [setup.model for setup in setups if setup.model]
     card = model_card(method, study.settings, support, metrics, models, study.run.get("note"))
+    words = CommonWords.of(SupportWords(support)) if facts.reading.is_speech else None
     with _new_folder(folder) as new:
-        _write(new, facts, fitted.with_setups(setups), CommonWords.of(SupportWords(support)), card)
+        _write(new, facts, fitted.with_setups(setups), words, card)
     return [
         f"Wrote {method.name} to {folder}. Use it with `da4icl predict PATH --from {folder}`.",
         f"Before you share it, read in {folder / CARD} what can still be learned from it.",

@@ -362,7 +362,9 @@ def _dataset_config(template: str, folder: Path, train: Path, test: Path | None)
 
     first, *_ = guess.labels
     positive = f" The positive class is {first.name}." if len(guess.labels) == 2 else ""
-    lines = [f"Found {', '.join(f'{count:,} {label.name}' for label, count in guess.labels.items())}.{positive}"]
+    lines = [
+        f"Found {', '.join(f'{count:,} labelled {label.name}' for label, count in guess.labels.items())}.{positive}"
+    ]
     if not any(letter.isalpha() for label in guess.labels for letter in label.text):
         lines.append(
             "The classes are only numbers. In config.yaml, give each a word as its `text`, which the model sees."

@@ -140,7 +140,8 @@ def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]
     """The methods that the config's entries stand for, and a line for each problem."""
     defaults = {key: getattr(settings, key) for key in (*Anchoring.model_fields, *Vocabulary.model_fields)}
     defaults["covariates"] = settings.covariate_names
-    if settings.prompt.system == ANY_TASK or settings.cleaning == "none":
+    support = _completed(settings.corpus_named(settings.support), settings)
+    if settings.prompt.system == ANY_TASK or not support.is_speech:
         defaults |= WRITING_ANY_TEXT
     methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of, settings.model_fields_set)
     methods = [method.model_copy(update={"calibrate": _is_calibrated(method, settings)}) for method in methods]

@@ -52,20 +52,31 @@ class BadTable(Unreadable):
 
 def read_cells(path: Path, is_header: IsHeader, encoding: str = "auto") -> Lines:
     """A table's rows that are not empty. `is_header` tells which delimiter and which sheet are meant."""
+    return [(line, cells) for line, cells in _all_rows(path, is_header, encoding) if any(cells)]
+
+
+def read_records(path: Path, is_header: IsHeader, encoding: str = "auto") -> Lines:
+    """The same with the empty rows between those, which a DataFrame counts too. A blank line of text is no row."""
+    rows = [(line, cells) for line, cells in _all_rows(path, is_header, encoding) if cells]
+    filled = [number for number, (_, cells) in enumerate(rows) if any(cells)]
+    return rows[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _all_rows(path: Path, is_header: IsHeader, encoding: str) -> Lines:
     match path.suffix.lower():
         case ".xlsx" | ".xlsm":
-            rows = _read_workbook(path, is_header)
+            filled = dict(_read_workbook(path, is_header))
+            return [(line, filled.get(line, [""])) for line in range(1, max(filled, default=0) + 1)]
         case ".jsonl" | ".ndjson":
-            rows = _read_json_lines(path, encoding)
+            return _read_json_lines(path, encoding)
         case ".parquet":
-            rows = _read_parquet(path)
+            return _read_parquet(path)
         case ".docx":
             raise Unreadable(f"{path}: a Word file is one transcript. Name its folder, or save its table as CSV.")
         case ".xls" | ".ods" | ".numbers" | ".zip" | ".json":
             raise Unreadable(f"{path}: this format is not read as a table. Unpack it, or save it as CSV or .xlsx.")
         case _:
-            rows = _read_delimited(path, is_header, encoding)
-    return [(line, cells) for line, cells in rows if any(cells)]
+            return _read_delimited(path, is_header, encoding)
 
 
 def from_widest_row(rows: Lines) -> Lines:

@@ -6,7 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from da4icl.corpus.cells import HEADER_WITHIN, UNUSABLE, BadTable, Lines, cells_by_header, from_widest_row, read_cells
+from da4icl.corpus.cells import (
+    HEADER_WITHIN,
+    UNUSABLE,
+    BadTable,
+    Lines,
+    cells_by_header,
+    from_widest_row,
+    read_cells,
+    read_records,
+)
 from da4icl.corpus.files import TYPED_TABLES
 from da4icl.corpus.headers import CellsByHeader, advise_renaming
 from da4icl.corpus.record import Row, clean_sex, id_key
@@ -154,13 +163,12 @@ def read_data_set(path: Path, names: ColumnNames, encoding: str, advise: Advice 
     def is_header(cells: list[str]) -> bool:
         return not text_keys.isdisjoint(map(column_key, cells))
 
-    rows = read_cells(path, is_header, encoding)
+    rows = read_records(path, is_header, encoding)
     start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
     if start is None:
         raise _no_header(path, rows, names, ["text"], advise)
     columns = _find_columns(path, rows[start:], names, ["text"], advise)
     (_, header), *body = rows[start:]
-    body = [(line, cells) for line, cells in body if cells != header]  # joined files repeat it
     # Where tabs part no cells, a text may well hold line breaks and tabs.
     return _table_of(path, header, body, columns, has_quotes=path.suffix.lower() not in (*TYPED_TABLES, ".csv"))
 
@@ -169,6 +177,8 @@ def _table_of(path: Path, header: list[str], body: Lines, columns: Mapping[str, 
     table = Table(path, set(columns), {column_key(header[column]) for column in columns.values()}, [], [])
     width = max(number for number, name in enumerate(header, 1) if name)
     for number, (line, cells) in enumerate(body):
+        if cells == header and len(header) > 1:  # joined files repeat it
+            continue
         by_meaning = {meaning: _cell_at(cells, column) for meaning, column in columns.items()}
         row = Row(f"{path}:{line}", {"id": str(number)} | by_meaning)
         if unusable := next((cell for cell in row.cells.values() if cell in UNUSABLE), None):

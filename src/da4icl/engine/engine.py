@@ -168,7 +168,8 @@ class Engine:
                 for read, value in zip(step.run.reads, values, strict=True):
                     key = step.run.read_key(read)
                     known[key] = value
-                    self._store.add(key, value)
+                    if len(value) or not self._runner.lacks_memory:
+                        self._store.add(key, value)
                 self._store.flush_if_due()
                 progress.advance(planned_step.size)
         finally:

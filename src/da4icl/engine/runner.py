@@ -137,6 +137,7 @@ class Runner:
         self.kernels = attention.kernels_for(model.device, model.dtype)
         self.tokens = 0  # all that went through the model
         self.reuse = True
+        self.lacks_memory = False  # for the cache, so that a read of attention gives nothing this time
         self.use(self.kernels[0])
         if reason := attention.why_no_reuse(model):
             self.stop_reusing(reason)
@@ -149,7 +150,7 @@ class Runner:
 
     def stop_reusing(self, reason: str) -> None:
         """Runs each prompt whole from now on, and logs why."""
-        log.info("Prefix reuse is off for this model, which costs time and changes no result: %s.", reason)
+        log.info("Prefix reuse is off for this model, which costs time and changes no margin: %s.", reason)
         self.reuse = False
 
     def reuse_is_exact(self, sample: Pass) -> bool:
@@ -209,6 +210,7 @@ class Runner:
             self.budget = min(self.budget, largest_call) // 2
             log.info("Out of memory; going on with at most %d tokens a call.", self.budget)
         elif self.reuse:
+            self.lacks_memory = True
             self.stop_reusing("there is no memory for the cache")
         else:
             dtype = str(self.model.dtype).removeprefix("torch.")

@@ -227,7 +227,7 @@ def layer_table(readings: pd.DataFrame, transcripts: pd.DataFrame, labels: Seque
             "rescale": _means(rows["rescale"]),
             "lens_auroc": _mean_aurocs(rows, "lens", labels, layers),
             "readout_auroc": _mean_aurocs(rows, "readout", labels, layers),
-            "anchor_attention": _means(rows["attention"]),
+            "anchor_attention": _means(rows["attention"]) if rows["attention"].notna().all() else np.nan,
         }
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=LAYER_COLUMNS)

@@ -25,7 +25,8 @@ def _mean_layers(members: Sequence[Score]) -> Layers | None:
     if not of_members:
         return None
     shares = [layers.attention for layers in of_members if layers.attention is not None]
-    return Layers(np.mean([layers.lens for layers in of_members], 0), attention=np.mean(shares, 0) if shares else None)
+    attention = np.mean(shares, 0) if len(shares) == len(members) else None
+    return Layers(np.mean([layers.lens for layers in of_members], 0), attention=attention)
 
 
 def vote(target: Classes, members: Sequence[Score], temperature: float, text: str) -> Score:

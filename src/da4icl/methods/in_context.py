@@ -104,7 +104,7 @@ class InContext(OnModel, Prompting):
             examples = f"examples that our own function {self.retrieval} chose"
         else:
             retrieval = "diverse and contrastive" if self.retrieval == "dcr" else self.retrieval
-            examples = f"{self.n_pairs} examples of each class, by {retrieval} retrieval"
+            examples = f"{self.n_pairs} example{'s' * (self.n_pairs > 1)} of each class, by {retrieval} retrieval"
         return f"in-context learning with {examples}, in {index.order} order"
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:

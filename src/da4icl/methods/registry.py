@@ -83,6 +83,7 @@ def caveats_of(*methods: Method) -> list[str]:
     caveats = []
     for rest, names in subjects.items():
         first, *others = dict.fromkeys(names)
-        likewise = f" The same holds for {', '.join(name.rstrip(',') for name in others)}." if others else ""
+        separator = "; " if any("[" in name for name in others) else ", "  # the title of a sweep's point has commas
+        likewise = f" The same holds for {separator.join(name.rstrip(',') for name in others)}." if others else ""
         caveats.append(f"{first} {rest}{likewise}")
     return caveats

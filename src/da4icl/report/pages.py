@@ -148,15 +148,14 @@ def summary(results: Results) -> str:
     return "\n" + "".join(f"{line}\n" for line in lines if line.strip())
 
 
-def _card_tables(method: Method, settings: Settings, metrics: pd.DataFrame) -> Iterator[Table]:
+def _card_tables(method: Method, settings: Settings, metrics: pd.DataFrame, unit: str) -> Iterator[Table]:
     """For each view, the method's main metrics beside the baselines'."""
     metrics = metrics[metrics["method"].isin([method.name, COVARIATES, LENGTH, FEW_WORDS, TIMING, MEAN, MAJORITY])]
     shown = settings.prediction_target.main_metrics
-    unit = nouns_of(settings).participant
     for view in views_of(metrics):
         rows = view.rows_in(metrics)
         how = f"cross-validated in {settings.folds} folds" if view.corpus == settings.support else "held out"
-        title = f"{view}, {how}: {counted(rows['n_participants'].iloc[0], unit)}"
+        title = f"{view}, {how}: {counted(rows['n' if unit == 'text' else 'n_participants'].iloc[0], unit)}"
         table = Table("", title, ["Method", *map(heading, shown)], notes=[f"With 95% intervals over {unit}s."])
         for name, of_method in rows.groupby("method", sort=False):
             cells = {
@@ -180,16 +179,17 @@ def model_card(
     `support` has the support set's rows, and `note` is what every output must say.
     """
     target = settings.prediction_target
+    nouns = nouns_of(settings, any(row["named_participant"] for row in support))
     context = {
         "method": method,
         "settings": settings,
         "target": target,
-        "nouns": nouns_of(settings),
+        "nouns": nouns,
         "transcripts": len(support),
         "class_sizes": [f"{sum(row['label'] == label for row in support)} {label}" for label in target.labels],
         "participants": len({row["group"] for row in support}),
         "models": list(dict.fromkeys(models)),
-        "tables": list(map(as_markdown, _card_tables(method, settings, metrics))),
+        "tables": list(map(as_markdown, _card_tables(method, settings, metrics, nouns.participant))),
         "disclosures": list(dict.fromkeys(getattr(part, "discloses", "") for part in method.parts)),
         "note": note,
         "version": __version__,

@@ -12,7 +12,8 @@ import numpy as np
 
 from da4icl.evaluation.differences import FEWEST_SEEDS, seed_tests
 from da4icl.evaluation.metrics import metric_named
-from da4icl.methods.bert import Spz
+from da4icl.methods.bert import Bert, Spz
+from da4icl.methods.in_context import InContext
 from da4icl.methods.questions import TOP_K
 from da4icl.methods.registry import caveats_of
 from da4icl.report import paper_layouts as layouts
@@ -40,11 +41,10 @@ TWO_TESTS = (
     "queries, and not that it would hold for others."
 )
 ON_TEST_DATA = "These runs were chosen on the test data, so their figures are optimistic."
-AS_PUBLISHED = (
-    "The published figures are for Llama-3.1-8B-Instruct with the paper's prompt, on the corpora of these names."
-)
+AS_PUBLISHED = "The published figures are the paper's own, whose language model was Llama-3.1-8B-Instruct."
 
 Spread = tuple[float, float]  # a mean and its SD, either of which may be NaN
+Daggers = Mapping[Place, bool | None]  # for each place that has enough seeds; None where its gain cannot be tested
 Rivals = Callable[[View, str], Mapping[str, str]]  # for a view and a metric, the row that each row is tested against
 
 
@@ -126,8 +126,8 @@ def paper_tables(results: Results) -> Iterator[Table]:
     yield tests
 
 
-def _daggers(results: Results, tests: Table, tables: str, metrics: Sequence[str], rivals: Rivals) -> dict[Place, bool]:
-    """For each place that has enough seeds to earn a †, whether it does. Adds all tests to `tests`."""
+def _daggers(results: Results, tests: Table, tables: str, metrics: Sequence[str], rivals: Rivals) -> Daggers:
+    """Which places earn a †. Adds all tests to `tests`."""
     daggers = {}
     # Repeated folds split the same people again, so with enough repeats any difference would earn one.
     views = [view for view in _views(results) if not results.settings.is_redrawn(view.corpus)]
@@ -140,7 +140,7 @@ def _daggers(results: Results, tests: Table, tables: str, metrics: Sequence[str]
             where = tables, str(view), metric_named(metric).title
             tests.add(*where, *names, difference, p_value(test.t), p_value(test.wilcoxon))
             if min(map(len, by_seed)) >= FEWEST_SEEDS:
-                daggers[Place(view, row, metric)] = test.wins
+                daggers[Place(view, row, metric)] = None if test.difference > 0 and math.isnan(test.t) else test.wins
     return daggers
 
 
@@ -176,20 +176,27 @@ def about_the_run(results: Results, names: Collection[str]) -> list[str]:
         f"{gamma}{layers} and {seeds}.",
         _decoding(results),
     ]
-    rows = results.predictions[results.predictions["method"].isin(names)]
+    prompted = [name for name in names if isinstance(results.methods[name], InContext)]
+    rows = results.predictions[results.predictions["method"].isin(prompted)]
     is_unreadable = rows["predicted"] == UNREADABLE
     if is_unreadable.any():
-        worst = is_unreadable.groupby(rows["method"]).mean().max()
+        overall, worst = (
+            f"{100 * share:.3g}%"
+            for share in (is_unreadable.mean(), is_unreadable.groupby(rows["method"]).mean().max())
+        )
+        at_most = "" if worst == overall else f" (up to {worst} for one method)"
         sentences.append(
-            f"{100 * is_unreadable.mean():.3g}% of the answers were unreadable, since they named no label, and count "
-            f"as wrong (up to {100 * worst:.3g}% for one method)."
+            f"Of the generated answers, {overall} were unreadable{at_most}: they name no label, and count as wrong."
         )
     return sentences
 
 
-def _about_daggers(results: Results, layout: Layout, daggers: Mapping[Place, bool], meaning: str) -> str:
-    if any(place in daggers for place in layout.places):
-        return f"{meaning} {TWO_TESTS}"
+def _about_daggers(results: Results, layout: Layout, daggers: Daggers, meaning: str) -> str:
+    if outcomes := [daggers[place] for place in layout.places if place in daggers]:
+        untested = (
+            " A gain that is the same for every seed cannot be tested, and has no mark." if None in outcomes else ""
+        )
+        return f"{meaning} {TWO_TESTS}{untested}"
     if all(results.settings.is_redrawn(view.corpus) for view in results.views):
         return f"{meaning}, but it is not tested where each seed draws its own folds."
     return f"{meaning}, but there are too few seeds for † to be possible: it takes {FEWEST_SEEDS}."
@@ -204,12 +211,15 @@ def _about_corpora(results: Results) -> Iterator[str]:
         yield f"The figures for {listed(overlapping)} count queries that overlap the support set{disjoint}."
 
 
-def _caveats(results: Results, rows: Collection[str]) -> list[str]:
-    """What must be said of these rows' methods, under the paper's names for them."""
-    titles = {f"{family}/{n}": names[-1] for (family, names), n in product(layouts.FAMILIES.items(), layouts.PAIRS)}
-    titles |= layouts.SUPERVISED
-    methods = {row: results.methods[results.paper_rows[row]] for row in rows if row in titles}
-    return caveats_of(*(method.model_copy(update={"name": titles[row]}) for row, method in methods.items()))
+def _about_methods(results: Results, rows: Collection[str]) -> Iterator[str]:
+    """What a reader of the paper must know of these rows' methods."""
+    methods = {row: results.methods[results.paper_rows[row]] for row in rows}
+    if encoders := dict.fromkeys(method.encoder for method in methods.values() if isinstance(method, Bert)):
+        yield f"The encoder is {listed(map(results.paths.of_model, encoders))}."
+    if isinstance(methods.get("spz"), Spz):
+        yield "SPZ is a reconstruction from its abstract and one figure, and may differ from its authors' system."
+    if any(caveats_of(method) for row, method in methods.items() if row.startswith("tv-replace/")):
+        yield "In TV_Van^Rep, all queries of a seed share the vector, so an answer's first token ignores the query."
 
 
 # Filling a layout
@@ -231,7 +241,8 @@ def _filled(
             return marks[entry]
         if entry not in spreads:
             return BLANK
-        styles = dict(zip(sorted(means[entry.view, entry.metric], reverse=True), ("best", "second"), strict=False))
+        ranked = sorted(means[entry.view, entry.metric], reverse=True)
+        styles = dict(zip(ranked, ("best", "second"), strict=False)) if len(ranked) > 1 else {}
         mean, sd = spreads[entry]
         return Cell(with_spread(mean, sd) + marks.get(entry, ""), styles.get(round(mean, 2), ""))
 
@@ -252,14 +263,15 @@ def _percent(results: Results, number: int, place: Place) -> Spread:
     return 100 * figure.mean, 100 * figure.sd
 
 
-def _ours(results: Results, number: int, layout: Layout, daggers: Mapping[Place, bool], meaning: str) -> Table:
+def _ours(results: Results, number: int, layout: Layout, daggers: Daggers, meaning: str) -> Table:
     """A table of this run. `meaning` says what a † stands for, if the table can have one."""
     spreads = {place: _percent(results, number, place) for place in layout.places if place.row in results.paper_rows}
     rows = list(dict.fromkeys(place.row for place in spreads))
     marks: dict[object, str] = {place: "†" for place, wins in daggers.items() if wins}
     for row in rows:
         outcomes = [wins for place, wins in daggers.items() if place.row == row]
-        marks[Significance(row)] = MARKS[all(outcomes)] if outcomes else "n/a"
+        is_known = False in outcomes or (outcomes and all(outcomes))
+        marks[Significance(row)] = MARKS[all(outcomes)] if is_known else "n/a"
     table = _filled(f"table_{number}", _title(results, number, TITLES[number]), layout, spreads, marks)
 
     if number == BEST_RUN_TABLE:
@@ -270,7 +282,7 @@ def _ours(results: Results, number: int, layout: Layout, daggers: Mapping[Place,
     table.notes += [*about_the_run(results, [results.paper_rows[row] for row in rows]), RANKS]
     if meaning:
         table.notes.append(_about_daggers(results, layout, daggers, meaning))
-    table.notes += [*_about_corpora(results), *_caveats(results, rows)]
+    table.notes += [*_about_corpora(results), *_about_methods(results, rows)]
     return table
 
 
@@ -286,7 +298,9 @@ def _twin(results: Results, number: int, lay_out: Callable[[Corpora, Rows], Layo
     marks: dict[object, str] = {Significance(row): MARKS[printed(row, "", "significant")[0] == 1] for row in rows}
     title = f"{TITLES[number]}, as published (the paper's Table {number})"
     table = _filled(f"table_{number}_published", title, layout, spreads, marks)
-    table.notes += [AS_PUBLISHED, "They are percentages, shown without the paper's † marks.", RANKS]
+    table.notes += [AS_PUBLISHED, "They are percentages.", RANKS]
+    if number == 1:
+        table.notes.append("The paper's † marks are left out.")
     yield table
 
 
@@ -294,7 +308,7 @@ def _with_twin(
     results: Results,
     number: int,
     lay_out: Callable[[Corpora, Rows], Layout],
-    daggers: Mapping[Place, bool] | None = None,
+    daggers: Daggers | None = None,
     meaning: str = "",
 ) -> Iterator[Table]:
     yield _ours(results, number, lay_out(_corpora(results), results.paper_rows), daggers or {}, meaning)

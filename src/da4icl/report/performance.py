@@ -176,7 +176,7 @@ def _fill_overview(results: Results, table: Table, columns: Columns) -> Table:
 
 
 def overview_tables(results: Results) -> Iterator[Table]:
-    """The table that the page opens with, and then one for each other view, which only gets files."""
+    """The table that the page opens with, and then one for each other view, which the page does not show."""
     if len(results.headline_views) > 1:
         columns = _overview_columns(results)
         sizes = listed(f"{view} ({results.size_of(view)})" for view in results.headline_views)

@@ -264,10 +264,7 @@ def roc_tables(results: Results) -> Iterator[Table]:
     if results.target.is_binary:
         metrics = ["auroc", "sensitivity", "specificity"]
         classes: Sequence[str] = ()
-        note = (
-            f"Sensitivity is the share of {labels[0]} that was found, and specificity that of the others who were "
-            "cleared."
-        )
+        note = f"Sensitivity is the share of right answers for {labels[0]}, and specificity that for {labels[1]}."
     else:
         metrics = ["auroc"]
         classes = labels[:MOST_ROC_CLASSES]

@@ -144,9 +144,9 @@ class Results:
         """What the study predicts."""
         return self.settings.prediction_target
 
-    @property
+    @cached_property
     def nouns(self) -> Nouns:
-        return nouns_of(self.settings)
+        return nouns_of(self.settings, self.transcripts["named_participant"].any())
 
     @property
     def has_people_page(self) -> bool:
@@ -325,10 +325,10 @@ class Results:
     def size_of(self, view: View) -> str:
         """How many people the view has, and how many transcripts if those are more."""
         row = self.metric(view, self.primary, self.target.main_metrics[0])
-        if not self.settings.is_speech:
+        if self.nouns.participant == "text":
             return counted(row.n, "text")
         people = counted(row.n_participants, "participant")
-        return people if row.n == row.n_participants else f"{row.n:,} transcripts of {people}"
+        return people if row.n == row.n_participants else f"{row.n:,} {self.nouns.transcript}s of {people}"
 
     def repeats(self, view: View) -> str:
         """What a reader calls the seeds over which the view's figures are means."""

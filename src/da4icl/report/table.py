@@ -171,7 +171,7 @@ def _in_latex(text: str) -> str:
 def _with_scripts(text: str, scripted: Collection[str]) -> str:
     """The text in LaTeX, where ICL_Van or any other of these names has its subscript and superscript."""
     any_name = "|".join(map(re.escape, sorted(scripted, key=len, reverse=True))) or "(?!)"
-    pieces = re.split(f"({any_name})", text)
+    pieces = re.split(rf"(?<!\w)({any_name})(?![\w^])", text)
     pieces[::2] = map(_in_latex, pieces[::2])
     pieces[1::2] = (
         re.sub(r"([_^])([a-zA-Z]+)", r"$\1{\\mathrm{\2}}$", name).replace("$$", "") for name in pieces[1::2]

@@ -26,8 +26,11 @@ class Nouns(NamedTuple):
     shared: str = "a text or a participant"  # by a query that overlaps the support set
 
 
-def nouns_of(settings: Settings) -> Nouns:
-    return Nouns() if settings.is_speech else Nouns("text", "text", "texts", "a text")
+def nouns_of(settings: Settings, has_participants: bool) -> Nouns:
+    """Plain texts are counted one by one, unless a column says whose they are."""
+    if settings.is_speech:
+        return Nouns()
+    return Nouns("text") if has_participants else Nouns("text", "text", "texts", "a text")
 
 
 def heading(metric: str) -> str:

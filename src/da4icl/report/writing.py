@@ -144,7 +144,7 @@ def _with_caveats(results: Results, table: Table) -> Table:
 
 def _to_publish(results: Results, tables: pages.Tables) -> list[str]:
     """The names of the tables that get files of their own: those of the main page, of all methods, and the paper's."""
-    chosen = [*tables["overview"][:1], *tables["participants"], *tables["results"]]
+    chosen = [*tables["overview"][:1], *(tables["participants"] or tables["cohort"]), *tables["results"]]
     chosen += [table for table in tables["paper"] if table.name.startswith("table_")]
     if results.settings.report.published:
         chosen += [*tables["cohort"], *tables["costs"]]
