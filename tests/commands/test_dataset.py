@@ -168,3 +168,10 @@ def test_texts_with_a_participant_column_are_counted_by_participant():
     assert "intervals are over participants" in Path("results/methods.txt").read_text()
     card = Path("shared/README.md").read_text()
     assert "folds: 20 participants" in card and not re.search("diagnos|transcri|another task", card)
+
+
+def test_an_estimator_takes_texts_as_they_are():
+    table = texts("train", 20).set_axis([f"doc{n // 2}_{n % 2}" for n in range(20)])
+    table.iloc[: len(ODD), 0] = ODD
+    classifier = da4icl.Classifier({"use": "tfidf", "calibrate": True}, config={"cleaning": "none"})
+    assert list(classifier.fit(table["text"], table["label"]).predict(["LOVELY", ":-("])) == ["positive", "negative"]

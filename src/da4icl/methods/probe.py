@@ -106,8 +106,8 @@ class Probe(OnModel, Portable):
     """Reads the language model's hidden states, and asks it nothing."""
 
     discloses = (
-        "The probe's weights are a weighted sum of the support transcripts' averaged hidden states. Someone who has a "
-        "transcript may be able to tell whether it was among them, and its label."
+        "The probe's weights are a weighted sum of the support texts' averaged hidden states. Someone who has a "
+        "text may be able to tell whether it was among them, and its label."
     )
 
     layer: Layer = "auto"

@@ -53,7 +53,7 @@ class Tfidf(Portable):
     discloses = (
         f"Each word and word pair that at least {FEWEST_SPEAKERS} people said is here as a salted hash, with its "
         "weight and its rarity. The salt is here too, so anyone who guesses such a term can learn in how many "
-        "transcripts it stands, and which way it points. Of rarer terms there is nothing."
+        "texts it stands, and which way it points. Of rarer terms there is nothing."
     )
 
     min_people: Positive = 1
