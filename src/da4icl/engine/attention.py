@@ -27,7 +27,7 @@ from da4icl.engine.layers import decoder_layers, layer_configs
 NAME = "da4icl_tree"
 # Options that a layer may pass on, and that change nothing here.
 HARMLESS = {"dropout", "position_ids", "use_cache", "is_causal", "output_attentions", "output_hidden_states"}
-ROWS = 384  # queries attended at once on a CPU: enough for fast products, with little of the masked triangle computed
+ROWS = 768  # queries attended at once on a CPU: enough for fast products, with little of the masked triangle computed
 MANY_SCORES = 2**16  # of one head; from there on, two products by oneDNN are faster than a fused kernel on slow MKL
 MASK_ALIGNMENT = 16  # CUDA's kernels want a mask's rows aligned
 
@@ -167,22 +167,23 @@ def _weights(query: Tensor, keys: Tensor, mask: Tensor, rules: Rules) -> Tensor:
     return scores.softmax(-1, dtype=torch.float32)[..., : keys.shape[1]]
 
 
-def _by_products(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
-    """Plain attention as two linear layers for each head, which `devices.fastest_products` then speeds up."""
-    outputs = []
-    for head_query, head_keys, head_values in zip(query * scale, keys.contiguous(), values.contiguous(), strict=True):
-        weights = linear(head_query, head_keys, None).add_(mask).softmax(-1)
-        outputs.append(linear(weights, head_values.T, None))
-    return torch.stack(outputs)
-
-
 def _dense(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, rules: Rules) -> Tensor:
     """Attention under an additive mask. Shapes are (heads, tokens, width), and the sinks (heads, tokens or 1, 1)."""
-    if not rules.is_plain:
-        return _weights(query, keys, mask, rules).to(values.dtype) @ values
-    if mask.numel() >= MANY_SCORES and query.dtype == torch.float32 and mkl_is_slow(query.device):
-        return _by_products(query, keys, values, mask, rules.scale)
-    return scaled_dot_product_attention(query[None], keys[None], values[None], mask, scale=rules.scale)[0]
+    if rules.is_plain:
+        return scaled_dot_product_attention(query[None], keys[None], values[None], mask, scale=rules.scale)[0]
+    return _weights(query, keys, mask, rules).to(values.dtype) @ values
+
+
+def _by_products(query: Tensor, keys: Tensor, values: Tensor, last_columns: Tensor, scale: float) -> Tensor:
+    """The same as two linear layers a head, which `fastest_products` speeds up. Only the last keys have a mask."""
+    outputs = []
+    for head_query, head_keys, head_values in zip(
+        query * scale, keys.contiguous(), values.mT.contiguous(), strict=True
+    ):
+        scores = linear(head_query, head_keys, None)
+        scores[:, -last_columns.shape[1] :] += last_columns
+        outputs.append(linear(torch.softmax(scores, -1, out=scores), head_values, None))
+    return torch.stack(outputs)
 
 
 def _additive_mask(is_hidden: Tensor, dtype: torch.dtype) -> Tensor:
@@ -207,7 +208,11 @@ def _attend_in_groups(query: Tensor, keys: Tensor, values: Tensor, triangle: Ten
     rows = query.unflatten(1, (-1, group)).transpose(0, 1).flatten(1, 2)  # (key heads, tokens × group, width)
     if rules.sinks is not None:
         rules = rules._replace(sinks=rules.sinks.view(-1, group, 1).repeat(1, len(query), 1))
-    output = _dense(rows, keys, values, triangle[-rows.shape[1] :, -length:], rules)
+    mask = triangle[-rows.shape[1] :, -length:]
+    if rules.is_plain and mask.numel() >= MANY_SCORES and query.dtype == torch.float32 and mkl_is_slow(query.device):
+        output = _by_products(rows, keys, values, mask if rules.window else mask[:, -len(query) :], rules.scale)
+    else:
+        output = _dense(rows, keys, values, mask, rules)
     return output.unflatten(1, (-1, group)).transpose(0, 1).flatten(1, 2)
 
 
