@@ -59,7 +59,7 @@ class Layout(NamedTuple):
     blocks: list[list[Line]]  # a rule stands between two of these
     left: int  # the columns of names
     merged: int = 0  # how many of those show a name only where it changes
-    together: int = 1  # the columns of one corpus
+    together: int = 1  # the columns that a page must not part
 
     @property
     def places(self) -> list[Place]:
@@ -88,7 +88,7 @@ def table_1(corpora: Corpora, rows: Rows) -> Layout:
                 block.append([title, heading, str(pairs), *(Place(view, row, metric) for row in across)])
         blocks.append(block)
     header = ["Dataset", "Metric", "N", *(grouped(*FAMILIES[family][:2]) for family in families), "DA4ICL (Ours)"]
-    return Layout(header, blocks, left=3, merged=2)
+    return Layout(header, blocks, left=3, merged=2, together=len(families) + 1)
 
 
 def table_2(corpora: Corpora, rows: Rows) -> Layout:

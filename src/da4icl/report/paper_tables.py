@@ -35,6 +35,7 @@ TITLES = {
 BEST_RUN_TABLE = 8  # the others have means over seeds
 MARKS = {True: "✓", False: "✗"}
 
+UNTESTABLE = "A gain that is the same for every seed cannot be tested, and has no mark."
 RANKS = "The best is bold and the second underlined, which is a ranking and not a test."
 TWO_TESTS = (
     "by both tests over seeds (paired t, p < 0.005; Wilcoxon, p < 0.01). That shows that the gain recurs on these "
@@ -180,10 +181,8 @@ def about_the_run(results: Results, names: Collection[str]) -> list[str]:
     rows = results.predictions[results.predictions["method"].isin(prompted)]
     is_unreadable = rows["predicted"] == UNREADABLE
     if is_unreadable.any():
-        overall, worst = (
-            f"{100 * share:.3g}%"
-            for share in (is_unreadable.mean(), is_unreadable.groupby(rows["method"]).mean().max())
-        )
+        overall = f"{100 * is_unreadable.mean():.3g}%"
+        worst = f"{100 * is_unreadable.groupby(rows['method']).mean().max():.3g}%"
         at_most = "" if worst == overall else f" (up to {worst} for one method)"
         sentences.append(
             f"Of the generated answers, {overall} were unreadable{at_most}: they name no label, and count as wrong."
@@ -193,10 +192,7 @@ def about_the_run(results: Results, names: Collection[str]) -> list[str]:
 
 def _about_daggers(results: Results, layout: Layout, daggers: Daggers, meaning: str) -> str:
     if outcomes := [daggers[place] for place in layout.places if place in daggers]:
-        untested = (
-            " A gain that is the same for every seed cannot be tested, and has no mark." if None in outcomes else ""
-        )
-        return f"{meaning} {TWO_TESTS}{untested}"
+        return " ".join([meaning, TWO_TESTS, *([UNTESTABLE] if None in outcomes else [])])
     if all(results.settings.is_redrawn(view.corpus) for view in results.views):
         return f"{meaning}, but it is not tested where each seed draws its own folds."
     return f"{meaning}, but there are too few seeds for † to be possible: it takes {FEWEST_SEEDS}."

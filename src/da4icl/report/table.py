@@ -18,6 +18,7 @@ PAGE_LETTERS = 135  # as many as fit across a printed page
 NAME_LETTERS = 30  # a longer name wraps
 PADDING_LETTERS = 3
 TEXT_WIDTH = 110
+WIDE = 8  # columns of figures
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -198,7 +199,9 @@ def _latex_rows(table: Table) -> Iterator[str]:
     def styled(cell: Cell) -> str:
         command = {"best": "textbf", "second": "underline", "published": "textit"}.get(cell.style)
         text = _with_scripts(cell.text, table.scripted)
-        if table.scripted and table.together > 1:  # the paper's wide tables have each SD as a subscript
+        if (
+            table.scripted and len(table.header) - table.left > WIDE
+        ):  # the paper's wide tables have each SD as a subscript
             text = re.sub(r" \$\\pm\$ ([\d.]+)", r"$_{\\pm\1}$", text)
         return f"\\{command}{{{text}}}" if command else text
 
