@@ -148,7 +148,7 @@ class Rules(NamedTuple):
     scale: float
     window: int | None = None  # a token sees this many, itself included
     cap: float | None = None  # Gemma 2's soft cap on the scores
-    sinks: Tensor | None = None  # gpt-oss's further score for each head, (heads, 1, 1), with no value
+    sinks: Tensor | None = None  # (heads, 1, 1): gpt-oss's further score, which takes weight and has no value
 
     @property
     def is_plain(self) -> bool:
@@ -177,9 +177,8 @@ def _dense(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, rules: Rul
 def _by_products(query: Tensor, keys: Tensor, values: Tensor, last_columns: Tensor, scale: float) -> Tensor:
     """The same as two linear layers a head, which `fastest_products` speeds up. Only the last keys have a mask."""
     outputs = []
-    for head_query, head_keys, head_values in zip(
-        query * scale, keys.contiguous(), values.mT.contiguous(), strict=True
-    ):
+    heads = zip(query * scale, keys.contiguous(), values.mT.contiguous(), strict=True)
+    for head_query, head_keys, head_values in heads:
         scores = linear(head_query, head_keys, None)
         scores[:, -last_columns.shape[1] :] += last_columns
         outputs.append(linear(torch.softmax(scores, -1, out=scores), head_values, None))

@@ -219,11 +219,17 @@ def attention_for_any_length() -> AbstractContextManager[None]:
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
+def _is_plain_float32(tensor: torch.Tensor) -> bool:
+    """A quantised weight may be of a subclass that only passes for float32."""
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return is_plain and tensor.dtype == torch.float32 and tensor.ndim > 1 and tensor.numel() > 0
+
+
 class _ProductsByOneDnn(TorchFunctionMode):
     """Gives float32 linear layers to oneDNN, which comes with torch, in place of MKL."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is linear and len(args) == 3 and args[0].dtype == args[1].dtype == torch.float32:
+        if function is linear and len(args) == 3 and all(map(_is_plain_float32, args[:2])):
             return torch.ops.mkldnn._linear_pointwise(*args, "none", [], "")
         return function(*args, **(kwargs or {}))
 
