@@ -30,7 +30,7 @@ def set_up(study: dict, data: Path, folder: Path, threads: int | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other arguments go to `da4icl run`.")
-    parser.add_argument("data", type=Path, help="a folder for each task, with support.csv and queries.csv")
+    parser.add_argument("data", type=Path, help="a folder for each task, with support.csv, pilot.csv and queries.csv")
     parser.add_argument("studies", type=Path, help="where the studies run")
     parser.add_argument("--only", nargs="+", choices=list(PLAN), default=list(PLAN))
     parser.add_argument("--threads", type=int)
