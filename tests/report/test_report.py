@@ -147,7 +147,7 @@ def test_each_caption_says_what_ran_and_why_a_random_model_scores_nothing(paper)
         assert [fact for fact in facts if fact not in caption] == []
         assert ("too few seeds for †" in caption) == (number in (1, 6, 14))
     of_table_2 = rows[rows["method"].isin(["da4icl", "icl-dcr", "da4icl[anchoring=add]", "da4icl[anchoring=replace]"])]
-    assert f"{100 * (of_table_2['predicted'] == 'unreadable').mean():.3g}% of" in table("table_2")[0]["Note"]
+    assert f"{100 * (of_table_2['predicted'] == 'unreadable').mean():.3g}% were" in table("table_2")[0]["Note"]
     summary = " ".join(Path("results/summary.txt").read_text().split())
     assert "named no label" in summary and "swapped" not in summary
 
