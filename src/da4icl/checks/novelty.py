@@ -134,9 +134,8 @@ class SupportWords:
         compared = is_compared.astype(float)
         sizes = compared.sum(axis=1, keepdims=True)
         weights = inverse_frequency(compared @ (self._frequencies > 0), sizes) ** 2
-        own_squares = (frequencies**2 * weights).sum(axis=1) + unknown * inverse_frequency(np.zeros(1), sizes)[
-            :, 0
-        ] ** 2
+        weight_of_unknown = inverse_frequency(np.zeros(1), sizes)[:, 0] ** 2
+        own_squares = (frequencies**2 * weights).sum(axis=1) + unknown * weight_of_unknown
         squares = own_squares[:, None] * (weights @ (self._frequencies**2).T)
         cosines = (frequencies * weights) @ self._frequencies.T / np.sqrt(np.maximum(squares, 1e-12))
         return np.sort(cosines * compared, axis=1)[:, -NEIGHBOURS:].mean(axis=1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from da4icl.config.study import MOST_LABELS
-from da4icl.corpus.cells import HEADER_WITHIN, cells_by_header, read_cells
+from da4icl.corpus.cells import cells_by_header, header_row, read_cells
 from da4icl.corpus.headers import CellsByHeader
 from da4icl.corpus.record import MISSING
 from da4icl.errors import StudyError, some
@@ -48,8 +48,7 @@ def _table(path: Path) -> CellsByHeader:
         return any(column_key(cell) in HEADERS["text"] for cell in cells)
 
     rows = read_cells(path, is_header)
-    start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), 0)
-    return cells_by_header(rows[start:])
+    return cells_by_header(rows[header_row(rows, is_header) or 0 :])
 
 
 def _header(path: Path, table: CellsByHeader, meaning: str) -> str:

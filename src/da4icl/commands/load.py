@@ -109,10 +109,9 @@ class LoadedStudy:
         """
         with opened(self.folder):
             study = FinishedStudy.open(self.run)
-            scored = study.scored(study.method(method))
-            if not any(part.needs.vectors and part.needs.sub_demos for part in scored.method.parts):
-                raise StudyError(f"{method} keeps no task vectors. Only those that anchor demos do, as da4icl does.")
-            rows = list(_vector_rows(scored))
+            rows = list(_vector_rows(study.scored(study.method(method))))
+        if not rows:
+            raise StudyError(f"{method} keeps no task vectors. Only those that anchor demos do, as da4icl does.")
         return pd.DataFrame(rows, columns=["id", "label", "sub_demos", "vector"])
 
 

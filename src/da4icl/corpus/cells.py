@@ -79,6 +79,11 @@ def _all_rows(path: Path, is_header: IsHeader, encoding: str) -> Lines:
             return _read_delimited(path, is_header, encoding)
 
 
+def header_row(rows: Lines, is_header: IsHeader) -> int | None:
+    """Which of the first rows is the header, if any is."""
+    return next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
+
+
 def from_widest_row(rows: Lines) -> Lines:
     """The rows from the widest of the first ones on, which is taken for the header.
 
@@ -291,7 +296,7 @@ def _read_workbook(path: Path, is_header: IsHeader) -> Lines:
         raise
     except Exception as error:
         raise Unreadable(f"{path}: not a readable workbook ({error}). Save it again as .xlsx or CSV.") from error
-    titles = [title for title, rows in sheets.items() if any(is_header(cells) for _, cells in rows[:HEADER_WITHIN])]
+    titles = [title for title, rows in sheets.items() if header_row(rows, is_header) is not None]
     if len(titles) > 1:
         raise Unreadable(f"{path}: the sheets {', '.join(titles)} each hold a table. Save the one you mean by itself.")
     return sheets[titles[0]] if titles else next(iter(sheets.values()), [])

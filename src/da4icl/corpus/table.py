@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from da4icl.corpus.cells import (
-    HEADER_WITHIN,
     UNUSABLE,
     BadTable,
     Lines,
     cells_by_header,
     from_widest_row,
+    header_row,
     read_cells,
     read_records,
 )
@@ -144,7 +144,7 @@ def read_table(
         return sum(map(bool, cells)) > 1 and any(column_key(cell) in id_keys for cell in cells)
 
     rows = read_cells(path, is_header, encoding)
-    start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
+    start = header_row(rows, is_header)
     if start is None:
         raise _no_header(path, rows, names, ("id", *needed), advise)
     _refuse_second_header(path, rows, start, names)
@@ -164,7 +164,7 @@ def read_data_set(path: Path, names: ColumnNames, encoding: str, advise: Advice 
         return not text_keys.isdisjoint(map(column_key, cells))
 
     rows = read_records(path, is_header, encoding)
-    start = next((number for number, (_, cells) in enumerate(rows[:HEADER_WITHIN]) if is_header(cells)), None)
+    start = header_row(rows, is_header)
     if start is None:
         raise _no_header(path, rows, names, ["text"], advise)
     columns = _find_columns(path, rows[start:], names, ["text"], advise)

@@ -112,13 +112,8 @@ class Anchored(InContext, Anchoring):
         if is_reference(self.sub_retrieval):
             sub_demos = f"sub-demos that our own function {self.sub_retrieval} chose"
         vectors = "no task vectors" if self.vectors == "none" else f"{self.vectors} vectors from {sub_demos}"
-        is_papers = (self.retrieval, self.sub_retrieval, self.anchoring, self.vectors) == (
-            "dcr",
-            "dcr",
-            "project",
-            "own",
-        )
-        name = "DA4ICL" if is_papers else "a variant of DA4ICL"
+        choices = self.retrieval, self.sub_retrieval, self.anchoring, self.vectors
+        name = "DA4ICL" if choices == ("dcr", "dcr", "project", "own") else "a variant of DA4ICL"
         return f"{name}: {super().description(target)}, and vector anchoring ({edit}, γ {gamma}{where}, {vectors})"
 
     def for_scoring(self) -> Self:

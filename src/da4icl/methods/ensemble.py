@@ -42,12 +42,9 @@ def vote(target: Classes, members: Sequence[Score], temperature: float, text: st
     winner = leading[int(uniform(first.seed, "tie", text) * len(leading))] if votes else NO_ANSWER
     verdict = target.of_votes(shares)._replace(answer=winner)
     mass = median(member.label_mass for member in members)
-    score = Score(
-        first.corpus, first.id, first.seed, **verdict._asdict(), label_mass=mass, layers=_mean_layers(members)
-    )
-    if first.generated is None:
-        return score
-    return score._replace(generated=" | ".join(str(member.generated) for member in members))
+    generated = None if first.generated is None else " | ".join(str(member.generated) for member in members)
+    layers = _mean_layers(members)
+    return Score(*first.query, first.seed, **verdict._asdict(), label_mass=mass, layers=layers, generated=generated)
 
 
 class Ensemble(InContext):

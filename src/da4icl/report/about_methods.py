@@ -12,6 +12,7 @@ from da4icl.methods.base import Method
 from da4icl.methods.baselines import Baseline, Covariates
 from da4icl.methods.bert import Bert, Spz
 from da4icl.methods.blend import Blend
+from da4icl.methods.demos import retriever
 from da4icl.methods.ensemble import Ensemble
 from da4icl.methods.imported import Imported
 from da4icl.methods.in_context import InContext, fits_readout
@@ -173,7 +174,7 @@ class Controls(NamedTuple):
 def _prompts(method: InContext) -> Hashable:
     """What is equal for methods that have the same prompts, and read them alike."""
     order = "listed" if method.order == "far_first" and method.retrieval != "dcr" else method.order
-    is_drawn = method.retrieval not in ("dcr", "semantic", "prototype") or order == "shuffled"
+    is_drawn = retriever(method.retrieval).is_drawn or order == "shuffled"
     return method.retrieval, method.n_pairs, order, is_drawn and method.seeds, random_demos_for(method), method.readout
 
 

@@ -112,17 +112,12 @@ def methods_paragraph(results: Results) -> str:
 def _summary_table(results: Results) -> Table:
     """With one view, its main metrics and what each row is. With several, the first main metric of each."""
     views = results.headline_views[:SUMMARY_VIEWS]
-    metrics = results.target.main_metrics[:2]
-    best = [
-        performance.best_method(results, view, metric) for view in views for metric in metrics[: 1 if views[1:] else 2]
-    ]
+    metrics = results.target.main_metrics[: 1 if len(views) > 1 else 2]
+    best = [performance.best_method(results, view, metric) for view in views for metric in metrics]
     methods = list(dict.fromkeys([*results.featured[:SUMMARY_METHODS], *best]))
     names = [name for name in performance.rows_shown(results, methods) if name != results.target.baseline]
-    which = (
-        f" ({len(methods)} of {len(results.methods)} methods, with the best)"
-        if len(results.methods) > len(methods)
-        else ""
-    )
+    total = len(results.methods)
+    which = f" ({len(methods)} of {total} methods, with the best)" if len(methods) < total else ""
     if len(views) > 1:
         table = Table("", f"{heading(metrics[0])}, with 95% intervals{which}", ["Method", *map(str, views)])
         for name in names:

@@ -196,12 +196,12 @@ def _latex_header(table: Table) -> Iterator[str]:
 
 
 def _latex_rows(table: Table) -> Iterator[str]:
+    is_wide = table.scripted and len(table.header) - table.left > WIDE
+
     def styled(cell: Cell) -> str:
         command = {"best": "textbf", "second": "underline", "published": "textit"}.get(cell.style)
         text = _with_scripts(cell.text, table.scripted)
-        if (
-            table.scripted and len(table.header) - table.left > WIDE
-        ):  # the paper's wide tables have each SD as a subscript
+        if is_wide:  # the paper's wide tables have each SD as a subscript
             text = re.sub(r" \$\\pm\$ ([\d.]+)", r"$_{\\pm\1}$", text)
         return f"\\{command}{{{text}}}" if command else text
 
