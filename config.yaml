@@ -2,6 +2,8 @@
 # whose transcripts are model-written and model-labelled. A study's own config.yaml needs only what differs from the
 # defaults. docs/config.md has the details.
 
+title: null  # the study in a line: who took part, in which task and which language
+
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub name or a folder
   revision: main                             # model.lock pins its commit on first use
@@ -15,6 +17,8 @@ labels:  # two or more; of two, the first is the positive class. The model sees 
   - {name: HC, text: HEALTHY CONTROL, aliases: [cc, cn, control]}
 target: label                      # or a numeric column to estimate, such as mmse
 covariates: [age, sex, education]  # columns that might explain the result without the words
+comparators: {}                    # existing tests, as in {mmse: 24, moca: null}; by default the MMSE, if there is one
+prevalence: [0.1]                  # for predictive values, besides the cohort's own
 
 corpora:  # a folder or a table each; paths are relative to the study's folder
   - {name: train, path: examples/train}
@@ -67,6 +71,7 @@ gamma: [1.0, 0.2, 0.2, 1.0]  # a number, equal bands of depth, one a block, or a
 gamma_candidates: [0, 0.2, 0.5, [1.0, 0.2, 0.2, 1.0]]  # for auto; 0 is always tried
 blocks: all                  # those that are anchored, such as 0-7, first 8, last 8 or [0-3, 12]
 calibrate: false             # true fits a threshold and a probability on the support set; a blend always does
+min_sensitivity: null        # such as 0.9: calibrates, with the highest threshold that reaches it in training
 anchoring: project           # or add, replace, my_file.py:function
 vectors: own                 # or, as controls, shuffled, none
 mu: support                  # or prompt

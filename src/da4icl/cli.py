@@ -49,6 +49,7 @@ def init(
         Path | None, typer.Option(help="Cross-validate this table or folder, with a small model.")
     ] = None,
     label_file: Annotated[Path | None, typer.Option(help="With --cohort: a table of labels and covariates.")] = None,
+    source: Annotated[Path | None, typer.Option("--from", help="With --cohort: an export to validate on it.")] = None,
     dataset: Annotated[Path | None, typer.Option(help="Classify plain texts: a table of text and label.")] = None,
     test: Annotated[Path | None, typer.Option(help="With --dataset: the table to evaluate, in place of folds.")] = None,
 ) -> None:
@@ -61,9 +62,11 @@ def init(
         raise StudyError("Choose one of --example, --paper, --cohort and --dataset.")
     if label_file and not cohort:
         raise StudyError("--label-file describes a cohort. Give that with --cohort.")
+    if source and not cohort:
+        raise StudyError("--from validates an export on your labelled people. Give those with --cohort.")
     if test and not dataset:
         raise StudyError("--test needs a table to learn from. Give that with --dataset.")
-    for line in init_study(folder, kinds[0] if kinds else "study", cohort or dataset, label_file or test):
+    for line in init_study(folder, kinds[0] if kinds else "study", cohort or dataset, label_file or test, source):
         print(line)
     if example:
         next_steps = "`da4icl run`"
@@ -177,14 +180,14 @@ def text(
 
 @app.command()
 def explain(
-    id_: Annotated[str, typer.Argument(metavar="ID")],
+    id_: Annotated[str, typer.Argument(metavar="ID", help="A transcript, or a participant.")],
     corpus: Annotated[str | None, typer.Option(help="Needed where two corpora have this id.")] = None,
     method: Annotated[str | None, typer.Option(help="Default: da4icl, or else the first.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For methods that draw their demos, and for redrawn folds.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="All that it takes to recompute the margin.")] = False,
     influence: Annotated[bool, typer.Option("--influence", help="Leave out each demo and sentence in turn.")] = False,
 ) -> None:
-    """Show how one query was scored, and its speaker beside each class, as in the run that results/ shows."""
+    """Show how a transcript, or a participant's last one, was scored, and its speaker beside each class."""
     from da4icl.commands.explain import explain as explain_query
     from da4icl.commands.explain_output import explanation_lines
 
@@ -244,7 +247,7 @@ def export(
     folder: Path,
     method: Annotated[str | None, typer.Option(help="Default: recipe, else da4icl, else the first.")] = None,
 ) -> None:
-    """Write a fitted method and its model card to a folder, without any transcript, for `predict --from`."""
+    """Write a fitted method and its model card to a folder, without any transcript, for `predict` and `init`."""
     from da4icl.commands.export import export as export_method
 
     print(*export_method(folder, method), sep="\n")

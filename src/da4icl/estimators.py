@@ -31,8 +31,7 @@ from da4icl.findings import Findings
 from da4icl.fitting.calibration import Calibration, Tempering
 from da4icl.fitting.fitted import Fitted
 from da4icl.fitting.models import ONE_AT_A_TIME, Models, Setup
-from da4icl.methods.base import Method, OnModel
-from da4icl.methods.imported import Imported
+from da4icl.methods.base import External, Method, OnModel
 from da4icl.methods.registry import caveats_of
 from da4icl.methods.task import Score, as_transcript, favoured_answers
 from da4icl.settings import ModelSettings
@@ -71,8 +70,8 @@ def _with_value(mapping: Mapping[str, Any], path: Sequence[str], value: Any) -> 
 
 
 def _setup(settings: Settings, part: Method, cache_folder: Path | None) -> Setup:
-    if isinstance(part, Imported) or part.needs.covariates:
-        raise BadInput(f"method: {part.name} does not work from the texts, which are all that an estimator has.")
+    if isinstance(part, External) or part.needs.covariates:
+        raise BadInput(f"method: {part.name} does not learn from the texts, which are all that an estimator has.")
     return Setup.of(settings, part, partial(_pinned, cache_folder=cache_folder))
 
 

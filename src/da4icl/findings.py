@@ -92,7 +92,7 @@ class Findings:
         for number, message in enumerate(map(str, error.messages)):
             unquoted = f"{message.partition(': ')[0]}: skipped; the log says why."
             transcripts = 1 if number == 0 else 0  # all the messages are about one
-            self.exclude(message, "missing or unreadable (skip_unreadable)", transcripts, unquoted)
+            self.exclude(message, "missing or unreadable", transcripts, unquoted)
 
     def extend(self, other: "Findings", prefix: str = "") -> None:
         """Adds other findings. A prefix for their errors and warnings may name a path, so it stays out of `public`."""

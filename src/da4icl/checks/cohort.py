@@ -1,4 +1,4 @@
-"""Whether the corpora have the number that is predicted and the covariates, and whether the folds are even."""
+"""Whether the corpora have the target, the covariates and the comparators, and whether the folds are even."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -75,6 +75,24 @@ def check_covariates(settings: Settings, corpora: Corpora, findings: Findings) -
         )
 
 
+def check_comparators(settings: Settings, corpora: Corpora, findings: Findings) -> None:
+    """A comparator that the config names must be there. One with a cut-off must be a number."""
+    compared = {name for pair in settings.comparisons for name in pair} - {method.name for method in settings.methods}
+    for name, cutoff in settings.cutoffs.items():
+        values = {value for rows in corpora.values() for value in _values(rows, name)}
+        if corpora and not values and (settings.comparators or name in compared):
+            line = further_column_line(settings.corpus_named(settings.support), name)
+            findings.error(
+                f"{'comparators' if settings.comparators else 'comparisons'}: no transcript has {name}. Remove it; or "
+                f"if your column has another name, give it with {line}."
+            )
+        if cutoff is not None and any(isinstance(value, str) for value in values):
+            findings.error(
+                f"comparators: most values of {name} are not numbers. Write `{name}: null`, with no cut-off."
+            )
+        _check_coding(name, corpora, settings.support, findings)
+
+
 def _values(rows: Sequence[Measurements], name: str) -> set[float | str]:
     return {row[name] for row in rows if name in row}
 
@@ -96,12 +114,12 @@ def _check_gaps(corpus: str, rows: Sequence[Measurements], names: Sequence[str],
 
 
 def _check_coding(name: str, corpora: Corpora, support: str, findings: Findings) -> None:
-    """A covariate is numbers everywhere, or words that the support set uses too."""
+    """A column is numbers everywhere, or words that the support set uses too."""
     values = {corpus: _values(rows, name) for corpus, rows in corpora.items()}
     kinds = {type(value) for of_corpus in values.values() for value in of_corpus}
     if len(kinds) > 1:
         findings.error(
-            f"The covariate {name} holds numbers in one corpus and words in another. Code it alike, or remove it."
+            f"The column {name} holds numbers in one corpus and words in another. Code it alike, or remove it."
         )
     elif kinds == {str} and values.get(support):
         for corpus, words in values.items():

@@ -5,19 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from da4icl.checks.cohort import check_covariates, check_target, uneven_folds
+from da4icl.checks.cohort import check_comparators, check_covariates, check_target, uneven_folds
+from da4icl.checks.exports import check_exports
 from da4icl.checks.novelty import corpus_warnings
 from da4icl.checks.own_code import check_own_code
 from da4icl.config.study import Settings
 from da4icl.corpus.overlap import Overlap, Rows, find_overlap
 from da4icl.corpus.people import near_copies, repeats_across, repeats_within
 from da4icl.corpus.rows import measurements
+from da4icl.corpus.visits import visit_order
 from da4icl.corpus.words import filler_warnings
 from da4icl.errors import StudyError, some
 from da4icl.evaluation.design import Splitting, assign_folds
 from da4icl.findings import Findings, Severity, Unreadable
-from da4icl.methods.base import Method, OnModel
-from da4icl.methods.imported import Imported
+from da4icl.methods.base import External, Method, OnModel
 from da4icl.methods.in_context import InContext
 from da4icl.methods.task import Task, as_transcript, holding_out, inner_tasks, study_task
 from da4icl.prompt import Prompter
@@ -70,6 +71,14 @@ def _check_transcription(corpora: Corpora, findings: Findings) -> None:
         findings.warn(warning, severity=Severity.BIASED, public=warning)
 
 
+def _check_visits(name: str, rows: Rows, findings: Findings) -> None:
+    if len({row["participant"] for row in rows}) < len(rows) and not visit_order(rows):
+        findings.note(
+            f"{name}: some participants have several transcripts, and their order in time is not known, so the report "
+            "has no follow-up. For that, give each a `visit`: a number, or a date such as 2025-03-31."
+        )
+
+
 def _check_people(
     settings: Settings, corpora: Corpora, labelled: Rows, queries: Rows, findings: Findings
 ) -> list[Overlap]:
@@ -117,7 +126,7 @@ def has_inner_folds(method: Method) -> bool:
 def _least_per_class(method: Method) -> int:
     """The fewest support transcripts of each class with which a method can run."""
     if not isinstance(method, InContext):
-        return 0 if isinstance(method, Imported) else 1
+        return 0 if isinstance(method, External) else 1
     least = 0
     for index in method.needs.indexes:
         if not is_reference(index.retrieval):
@@ -233,6 +242,7 @@ def inspect_study(settings: Settings, rows: Rows, prompters: Prompters, findings
         measured = {name: list(map(measurements, of_corpus)) for name, of_corpus in corpora.items()}
         check_target(settings, measured, findings)
         check_covariates(settings, measured, findings)
+        check_comparators(settings, measured, findings)
     # Where reading failed and left no label, all that follows from that would only bury the cause.
     has_failed = bool(findings.errors) and not labelled_rows
     if not has_failed:
@@ -241,6 +251,8 @@ def inspect_study(settings: Settings, rows: Rows, prompters: Prompters, findings
         _check_transcription(corpora, findings)
         for warning in corpus_warnings(labelled_rows, _by_corpus(query_rows)):
             findings.warn(warning, severity=Severity.INVALID, public=warning)
+        for name, of_corpus in corpora.items():
+            _check_visits(name, of_corpus, findings)
     overlap = _check_people(settings, corpora, labelled_rows, query_rows, findings)
     folds: FoldNumbers = {}
     if not has_failed:
@@ -254,5 +266,6 @@ def inspect_study(settings: Settings, rows: Rows, prompters: Prompters, findings
     whole_task = replace(task, queries=[*support, *task.queries]) if settings.folds else task
     _check_files(settings, whole_task, prompters, findings)
     _check_models(settings, whole_task, prompters, findings)
+    check_exports(settings, corpora, findings)
     findings.merge()
     return Inspection(overlap, folds, whole_task)

@@ -88,7 +88,7 @@ class Marks(NamedTuple):
         """What is said of a corpus or a batch that is of another task."""
         return (
             f"{sum(self.is_marked)} of {len(self.is_marked)} transcripts may be of another task or language. Their "
-            f"words are unlike the support set's, as is true of {self._usual_share} from the same task."
+            f"words are unlike the training set's, as is true of {self._usual_share} from the same task."
         )
 
 

@@ -7,15 +7,17 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-from da4icl.commands.explain_output import ANCHOR_MARK, Answered, Explanation, Query, describe_person, truth_of
+from da4icl.commands.explain_output import ANCHOR_MARK, Explanation, Query, Row, describe_person, overall, truth_of
+from da4icl.corpus.record import id_key
+from da4icl.corpus.visits import visit_order
 from da4icl.engine.passes import Edit
 from da4icl.errors import StudyError, suggest
 from da4icl.fitting.fitted import Combination
 from da4icl.methods.anchored import Anchored
-from da4icl.methods.base import Method, layer_number
+from da4icl.methods.base import External, Method, layer_number
 from da4icl.methods.blend import Blend
 from da4icl.methods.ensemble import Ensemble
-from da4icl.methods.imported import Imported
+from da4icl.methods.exported import Exported
 from da4icl.methods.in_context import InContext, answer_temperature
 from da4icl.methods.preparing import sub_prompt, with_embeddings
 from da4icl.methods.questions import Question, margin_pass, question_about
@@ -38,19 +40,32 @@ SENTENCE = re.compile(r"\S.*?(?:(?<=[^\s.])(?!\.\.)[.!?]+[\"”»)]*(?=\s|$)| [.
 # The score and the answer
 
 
-def _find(queries: Collection[Query], id_: str, corpus: str | None) -> Query:
-    """The one query of this id, in this corpus if one is named."""
+def _last_visits(participant: str, queries: Sequence[Query], rows: Mapping[Query, Row]) -> list[Query]:
+    """In each corpus, the participant's last query."""
+    last = {}
+    for corpus in dict.fromkeys(corpus for corpus, _ in queries):
+        order = visit_order([row for row in rows.values() if row["corpus"] == corpus])
+        for query in sorted((query for query in queries if query[0] == corpus), key=lambda q: (order.get(q[1], -1), q)):
+            if id_key(rows[query]["participant"]) == id_key(participant):
+                last[corpus] = query
+    return list(last.values())
+
+
+def _find(queries: Collection[Query], rows: Mapping[Query, Row], id_: str, corpus: str | None) -> Query:
+    """The one query of this id, or else this participant's last, in this corpus if one is named."""
     corpora = list(dict.fromkeys(name for name, _ in queries))
     if corpus not in (None, *corpora):
         raise StudyError(f"No evaluated corpus is named '{corpus}'. {suggest(corpus, corpora)}")
     offered = [(name, other_id) for name, other_id in queries if corpus in (None, name)]
-    homes = [name for name, other_id in offered if other_id == id_]
-    if not homes:
+    found = [(name, other_id) for name, other_id in offered if other_id == id_] or _last_visits(id_, offered, rows)
+    if not found:
         _, example = offered[0]
-        raise StudyError(f"No query has the id '{id_}'. results/predictions.csv lists them, such as '{example}'.")
-    if len(homes) > 1:
-        raise StudyError(f"'{id_}' is in {' and '.join(homes)}. Choose with --corpus.")
-    return homes[0], id_
+        raise StudyError(
+            f"No query has the id or the participant '{id_}'. results/predictions.csv lists them, such as '{example}'."
+        )
+    if len(found) > 1:
+        raise StudyError(f"'{id_}' is in {' and '.join(name for name, _ in found)}. Choose with --corpus.")
+    return found[0]
 
 
 def _readings(score: Score) -> Explanation:
@@ -72,16 +87,10 @@ def _model(run: RunRecord, method: Method) -> Explanation:
     return described
 
 
-def _answered(method: Method, target: Target, score: Score, seed: int, text: str) -> Answered:
-    """A score with this seed's answer, as predictions.csv has it."""
+def _answers(method: Method, target: Target, score: Score, seed: int, text: str) -> Explanation:
+    """This seed's answer, as predictions.csv has it."""
     answer = target.answer_for_seed(score, answer_temperature(method), seed, text)
-    return Answered(score, target.predicted(score.margin, answer, score.values))
-
-
-def _answers(target: Target, truth: str | float | None, answered: Answered) -> Explanation:
-    """The truth, if it is known, and the answer."""
-    score = answered.score
-    answers: Explanation = {"label": truth, "predicted": answered.predicted}
+    answers: Explanation = {"predicted": target.predicted(score.margin, answer, score.values)}
     if not target.labels:
         return answers | {"target": target.column, "margin": None}
     scores = {name: value for name, value in zip(target.labels, score.values, strict=False) if not math.isnan(value)}
@@ -280,25 +289,24 @@ def explain(
     method = study.with_own_code(method, map(file_of, filter(is_reference, references)))
     scored = study.scored(method)
     scores = {score.query: (fold, score) for _, fold, score in scored.scores([seed])}
-    query = _find(scores or [score.query for *_, score in scored.scores([0])], id_, corpus)
+    rows = {(row["corpus"], row["id"]): row for row in scored.inputs[0].rows}
+    query = _find(scores or [score.query for *_, score in scored.scores([0])], rows, id_, corpus)
     if query not in scores:
         raise StudyError(f"{method.name} has no seed {seed}. Seeds count from 0.")
     fold, score = scores[query]
-    rows = {(row["corpus"], row["id"]): row for row in scored.inputs[0].rows}
-    answered = {
-        other: _answered(method, target, final, seed, rows[other]["text"]) for other, (_, final) in scores.items()
-    }
+    outcomes = overall(method.name, target)
 
-    explained: Explanation = {"corpus": score.corpus, "id": id_, "method": method.name, "seed": seed}
-    explained["fold"] = fold.number if fold else None
+    explained: Explanation = {"corpus": score.corpus, "id": score.id, "method": method.name, "seed": seed}
+    explained["fold"] = fold.number if fold and not isinstance(method, Exported) else None
     explained |= _readings(score) | _model(study.run, method)
     explained["note"] = " ".join(filter(None, [*caveats_of(method), study.run.get("note")])) or None
     explained["labels"] = list(settings.label_names)
-    explained |= _answers(target, truth_of(rows[query], settings), answered[query])
+    explained["label"] = truth_of(rows[query], settings)
+    explained |= _answers(method, target, score, seed, rows[query]["text"]) | outcomes[query]._asdict()
     if score.generated is not None:
         explained["generated"] = score.generated
     if settings.is_speech:
-        explained["person"] = describe_person(rows[query], list(rows.values()), answered, settings)
+        explained["person"] = describe_person(rows[query], list(rows.values()), outcomes, settings)
     if isinstance(method, Blend):
         explained["parts"] = list(_part_margins(scored, fold, query, seed))
     if not (with_influence or isinstance(method, InContext)):
@@ -308,8 +316,10 @@ def explain(
     if isinstance(chosen := parts[0].method, InContext) and not isinstance(method, Blend):
         explained |= _prompts(chosen, parts[0].task, parts[0].prepared, score, seed)
     if with_influence:
-        if any(isinstance(part, Imported) for part in method.parts):
-            raise StudyError(f"{method.name} rests on imported predictions, so nothing can be left out of it.")
+        if any(isinstance(part, External) for part in method.parts):
+            raise StudyError(
+                f"{method.name} rests on a model that was fitted elsewhere, so nothing can be left out of it."
+            )
         predicted = explained["predicted"]
         if predicted == UNREADABLE:
             predicted = target.predicted(score.margin, None, score.values)

@@ -10,10 +10,11 @@ import pandas as pd
 from da4icl.config.study import Settings
 from da4icl.corpus.overlap import person
 from da4icl.corpus.rows import measurements
+from da4icl.evaluation.sample import KEYS, with_scores
 from da4icl.measures.word_lists import measures_of
-from da4icl.methods.task import Score, as_transcript
+from da4icl.methods.task import as_transcript
 from da4icl.report.table import Table, as_text
-from da4icl.report.wording import BLANK, capitalised, column_title
+from da4icl.report.wording import BLANK, capitalised, column_title, listed
 from da4icl.study.results_folder import read_table
 from da4icl.study.run_state import RESULTS
 from da4icl.target import Target
@@ -31,14 +32,24 @@ Explanation = dict[str, Any]  # what --json prints, or a part of it; its keys de
 # The speaker beside the others
 
 
-class Answered(NamedTuple):
-    """A query's score, and the answer that came of it."""
+class Outcome(NamedTuple):
+    """What one method made of a query, over all its seeds."""
 
-    score: Score
-    predicted: str | float
+    score: float | None  # as in the report and in predictions.csv; imported answers may come without one
+    answers: dict[str, int]  # how many seeds gave each, the commonest first; a number has none
 
 
-Answers = Mapping[Query, Answered]  # of one method, for one seed
+Outcomes = Mapping[Query, Outcome]
+
+
+def overall(method: str, target: Target) -> Outcomes:
+    predictions = read_table("predictions")
+    outcomes = {}
+    for query, rows in with_scores(predictions[predictions["method"] == method], target).groupby(KEYS):
+        score = float(rows["score"].iloc[0])
+        answers = rows["predicted"].value_counts().to_dict() if target.labels else {}
+        outcomes[query] = Outcome(score if math.isfinite(score) else None, answers)
+    return outcomes
 
 
 class _Column(NamedTuple):
@@ -74,21 +85,11 @@ def _groups(target: Target, truths: Mapping[Query, Any]) -> dict[str, list[Query
     return groups
 
 
-def _scores(target: Target, answered: Answered | None) -> dict[str, float]:
-    """A query's scores by their titles, on a scale that all queries share."""
-    if answered is None:
+def _scores(target: Target, outcome: Outcome | None) -> dict[str, float]:
+    """A query's score by its title, if it has one."""
+    if outcome is None or outcome.score is None:
         return {}
-    score = answered.score
-    if not target.labels:
-        scores = {f"Estimated {column_title(target.column)}": score.margin}
-    elif len(target.compact(score)) == target.width:
-        threshold = 0 if math.isnan(score.threshold) else score.threshold
-        scores = {
-            f"Score for {name}": target.margin_for(score, name) - threshold for name in target.labels[: target.width]
-        }
-    else:  # imported answers may come without scores
-        scores = {}
-    return {title: value for title, value in scores.items() if math.isfinite(value)}
+    return {"Score" if target.labels else f"Estimated {column_title(target.column)}": outcome.score}
 
 
 def _by_name(known: Mapping[Query, Mapping[str, float | str]], name: str) -> dict[Query, float | str]:
@@ -102,9 +103,9 @@ def _measure_columns(settings: Settings) -> Iterator[_Column]:
             yield _Column("measure", name, measure.title, measure.decimals, table[name].dropna().to_dict())
 
 
-def _columns(query: Query, rows: Sequence[Row], answered: Answers, settings: Settings) -> list[_Column]:
+def _columns(query: Query, rows: Sequence[Row], outcomes: Outcomes, settings: Settings) -> list[_Column]:
     """The scores and the covariates that the query has."""
-    scores = {other: _scores(settings.prediction_target, answered[other]) for other in answered}
+    scores = {other: _scores(settings.prediction_target, outcomes[other]) for other in outcomes}
     covariates = {_key(row): measurements(row) for row in rows}
     columns = [_Column("score", title, title, 2, _by_name(scores, title)) for title in scores[query]]
     for name in covariates[query]:
@@ -158,20 +159,20 @@ def _others(corpus: str, strangers: Sequence[Row], settings: Settings) -> tuple[
     return name, groups
 
 
-def _visit(row: Row, answered: Answered | None, settings: Settings) -> Explanation:
+def _visit(row: Row, outcome: Outcome | None, settings: Settings) -> Explanation:
     """Another transcript of the same speaker. One that was only learned from has no prediction."""
     return {
         "corpus": row["corpus"],
         "id": row["id"],
         "visit": row["visit"],
         "label": truth_of(row, settings),
-        "predicted": answered.predicted if answered else None,
-        "scores": _scores(settings.prediction_target, answered),
+        "predicted": next(iter(outcome.answers), outcome.score) if outcome else None,
+        "scores": _scores(settings.prediction_target, outcome),
         "covariates": measurements(row),
     }
 
 
-def describe_person(row: Row, rows: Sequence[Row], answered: Answers, settings: Settings) -> Explanation:
+def describe_person(row: Row, rows: Sequence[Row], outcomes: Outcomes, settings: Settings) -> Explanation:
     """The speaker of one of the `rows`, which are all corpora's."""
     query = _key(row)
     speaker = person(row)
@@ -179,7 +180,7 @@ def describe_person(row: Row, rows: Sequence[Row], answered: Answers, settings: 
     strangers = [other for other in rows if person(other) != speaker]
     compared_with, groups = _others(row["corpus"], strangers, settings)
     has_measures = (RESULTS / "measures.csv").exists()  # a run by an earlier release has none
-    columns = [*_columns(query, rows, answered, settings), *(_measure_columns(settings) if has_measures else ())]
+    columns = [*_columns(query, rows, outcomes, settings), *(_measure_columns(settings) if has_measures else ())]
     return {
         "participant": row["participant"],
         "visit": row["visit"],
@@ -187,7 +188,7 @@ def describe_person(row: Row, rows: Sequence[Row], answered: Answers, settings: 
         "groups": {name: len(queries) for name, queries in groups.items()},
         "figures": [_figure(column, query, groups) for column in columns if query in column.values],
         "has_measures": has_measures,
-        "other_visits": [_visit(other, answered.get(_key(other)), settings) for other in visits],
+        "other_visits": [_visit(other, outcomes.get(_key(other)), settings) for other in visits],
     }
 
 
@@ -246,6 +247,20 @@ def _outcome(explained: Explanation) -> Iterator[str]:
         yield f"Label mass {explained['label_mass']:.3f}"
 
 
+def _overall(explained: Explanation) -> Iterator[str]:
+    """The figures that the report has for this query."""
+    score, answers = explained["score"], explained["answers"]
+    repeats = sum(answers.values())
+    if score is not None and answers:
+        *others, last = explained["labels"]
+        mean = f", the mean of {repeats} repeats" if repeats > 1 else ""
+        yield f"Score {score:+z.2f}{mean}. Above 0 it points to {' or '.join(others)}, and below 0 to {last}."
+    elif score is not None and abs(score - explained["predicted"]) > 0.005:
+        yield f"Estimate {score:z.2f}, the mean of all repeats."
+    if len(answers) > 1:
+        yield f"The answer was {listed(f'{answer} in {count}' for answer, count in answers.items())} of the repeats."
+
+
 def _cell(value: float | str | None, decimals: int | None = None) -> str:
     if value is None or isinstance(value, str):
         return value or BLANK
@@ -270,7 +285,7 @@ def _within(figure: Explanation) -> str:
     return "" if len(names) == len(ranges) else ", ".join(names) or "none"
 
 
-def _beside_the_others(speaker: Explanation, has_classes: bool) -> str:
+def _beside_the_others(speaker: Explanation) -> str:
     groups = speaker["groups"]
     header = ["", "This one", *(f"{name} (n = {count})" for name, count in groups.items()), "Only in range of"]
     title = f"\nBeside the other people of {speaker['compared_with']}: their median (lowest to highest)"
@@ -278,8 +293,6 @@ def _beside_the_others(speaker: Explanation, has_classes: bool) -> str:
     for figure in speaker["figures"]:
         ranges = (_range_cell(figure["ranges"].get(name), figure["decimals"]) for name in groups)
         table.add(figure["title"], _cell(figure["value"], figure["decimals"]), *ranges, _within(figure))
-    if has_classes and any(figure["kind"] == "score" for figure in speaker["figures"]):
-        table.notes.append("A score is the class's margin over the best other, less any threshold: above 0 it wins.")
     if speaker["has_measures"]:
         table.notes.append("Repeats, fillers, pauses and word lists are counted per 100 words.")
     else:
@@ -333,15 +346,16 @@ def _influences(explained: Explanation) -> Iterator[str]:
 
 def explanation_lines(explained: Explanation) -> Iterator[str]:
     """How the query was scored and with what outcome, the person beside the others, and any influences."""
-    heading = "{corpus}/{id}, by {method}, seed {seed}".format(**explained)
-    if explained["fold"] is not None:
-        heading += f", held out in fold {explained['fold']}"
-    yield heading
-    yield explained["note"] or ""
+    yield "{corpus}/{id}, by {method}".format(**explained)
+    if explained["note"]:
+        yield explained["note"]
+    yield from _overall(explained)
+    held_out = "" if explained["fold"] is None else f", held out in fold {explained['fold']}"
+    yield f"\nIn repeat {explained['seed']}{held_out}:"
     yield from _how_it_was_scored(explained)
     yield from _outcome(explained)
     if speaker := explained.get("person"):
-        yield _beside_the_others(speaker, has_classes="target" not in explained)
+        yield _beside_the_others(speaker)
         if speaker["other_visits"]:
             yield _other_visits(speaker["participant"], speaker["other_visits"])
     if "influence_on" in explained:

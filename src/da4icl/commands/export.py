@@ -1,75 +1,48 @@
-"""`da4icl export`: a fitted method in a folder of its own, without the transcripts that it was fitted on.
+"""`da4icl export`: writes a fitted method to a folder, without the transcripts that it was fitted on."""
 
-It holds JSON and plain arrays, so that opening one runs no code.
-"""
-
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
 
-import numpy as np
-from pydantic import BaseModel
-from safetensors.numpy import load_file, save
+import pandas as pd
 
-from da4icl import __version__
 from da4icl.checks import novelty
 from da4icl.checks.novelty import CommonWords, SupportWords
 from da4icl.config.study import Settings
 from da4icl.corpus.overlap import Rows
 from da4icl.engine.lock import LockedModel
 from da4icl.errors import StudyError, some
-from da4icl.files import in_study, keep_private, private_folder, sealed, write_json
-from da4icl.fitting.fitted import Fitted, under
-from da4icl.hashing import checksum
+from da4icl.files import in_study, keep_private, private_folder
+from da4icl.fitting.export import Export, StudyFacts
 from da4icl.measures.effects import FEWEST_SPEAKERS
-from da4icl.methods.base import Method, Portable
+from da4icl.methods.base import External, Method, Portable
 from da4icl.methods.baselines import Baseline
-from da4icl.methods.imported import Imported
-from da4icl.methods.registry import METHODS, method_from
+from da4icl.methods.registry import METHODS
 from da4icl.methods.trained import Trained
-from da4icl.report.pages import model_card
+from da4icl.report.card import model_card, profile
 from da4icl.report.wording import listed
-from da4icl.settings import Reading
 from da4icl.study.finished import FinishedStudy, Run
 from da4icl.study.inputs import ScoredMethod
 from da4icl.study.run_state import RESULTS
 
-FORMAT = 3
-MANIFEST = "export.json"
-WEIGHTS = "weights.safetensors"
 CARD = "README.md"
-COMMON_WORDS = "common_words"  # among the arrays, unless the support set has too few people
 
 
-class StudyFacts(BaseModel):
-    """What `predict` must know of the study that a method was fitted in. An export's manifest has these keys."""
-
-    reading: Reading
-    recogniser: LockedModel | None
-    usual_words: tuple[float, float]  # the lengths between which most support transcripts lie
-    splits_characters: bool = False  # whether `usual_words` counts each Chinese character; format 1 counts clauses
-    is_typed: bool  # no support transcript came from a recording
-    is_synthetic: bool  # the support set was the bundled example
-    why_no_answers: str | None = None  # how it failed in its own study; formats 1 and 2 do not say
-
-    @classmethod
-    def of(cls, study: FinishedStudy, method: Method, support: Rows) -> Self:
-        reading, recogniser = study.reading()
-        run = Run(in_study(RESULTS), "the last run")
-        target = study.settings.prediction_target
-        return cls(
-            reading=reading,
-            recogniser=recogniser,
-            usual_words=novelty.usual_words(row["text"] for row in support),
-            splits_characters=True,
-            is_typed=novelty.is_typed(support),
-            is_synthetic=bool(study.run.get("note")),
-            why_no_answers=novelty.why_no_answers(method.name, target, run.table("metrics"), run.table("predictions")),
-        )
+def study_facts(study: FinishedStudy, method: Method, support: Rows) -> StudyFacts:
+    reading, recogniser = study.reading()
+    run = Run(in_study(RESULTS), "the last run")
+    target = study.settings.prediction_target
+    return StudyFacts(
+        reading=reading,
+        recogniser=recogniser,
+        usual_words=novelty.usual_words(row["text"] for row in support),
+        splits_characters=True,
+        is_typed=novelty.is_typed(support),
+        is_synthetic=bool(study.run.get("note")),
+        why_no_answers=novelty.why_no_answers(method.name, target, run.table("metrics"), run.table("predictions")),
+    )
 
 
 def support_rows(scored: ScoredMethod) -> Rows:
@@ -79,50 +52,14 @@ def support_rows(scored: ScoredMethod) -> Rows:
     return [row for row in inputs.rows if row["corpus"] == inputs.settings.support and row["id"] in known]
 
 
-# The format
-
-
-def _write(folder: Path, facts: StudyFacts, fitted: Fitted, words: CommonWords | None, card: str) -> None:
-    """Writes the arrays, the model card and the manifest."""
-    settings, arrays = fitted.save()
-    if words:
-        arrays |= {f"{COMMON_WORDS}/{name}": array for name, array in words._asdict().items()}
-    contiguous = {name: np.array(array, order="C") for name, array in arrays.items()}
-    (folder / WEIGHTS).write_bytes(save(contiguous))  # `save_file` would shut the user's group out
-    (folder / CARD).write_text(card, encoding="utf-8")
-    head = {"format_version": FORMAT, "da4icl": __version__, "weights_sha256": checksum(folder / WEIGHTS)}
-    write_json(folder / MANIFEST, sealed(head | settings | facts.model_dump(mode="json")))
-
-
-def read_export(folder: Path) -> tuple[StudyFacts, Fitted, CommonWords | None]:
-    """An export in any format up to today's, once it is seen to be whole."""
-    again = "Copy the folder again, or export it again."
-    if not (folder / MANIFEST).is_file():
-        raise StudyError(f"{folder} has no {MANIFEST}. Give a folder that `da4icl export` wrote.")
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] > FORMAT:
-            raise StudyError(f"{folder} was written by a newer da4icl. Upgrade da4icl.")
-        facts = StudyFacts.model_validate(manifest)
-        method = method_from(manifest["method"])
-        if manifest != sealed(manifest) or not all(isinstance(part, Portable) for part in method.parts):
-            raise ValueError
-        if not (folder / WEIGHTS).is_file() or checksum(folder / WEIGHTS) != manifest["weights_sha256"]:
-            raise StudyError(f"{folder / WEIGHTS} is missing or damaged. {again}")
-        arrays = load_file(folder / WEIGHTS)
-        fitted = Fitted.load(method, manifest, arrays)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise StudyError(f"{folder / MANIFEST} is damaged, or was edited. {again}") from None
-    words = under(arrays, COMMON_WORDS)
-    return facts, fitted, CommonWords(**words) if words else None
-
-
 # What can be exported
 
 
 def _why_not_portable(part: Method) -> str | None:
     """The rest of a sentence that begins with the part's name, if it cannot be exported."""
-    if isinstance(part, Imported | Baseline):
+    if isinstance(part, External):
+        return "was fitted elsewhere"
+    if isinstance(part, Baseline):
         return "has learned nothing from the words"
     if isinstance(part, Portable):
         return None
@@ -203,16 +140,24 @@ def export(folder: Path, name: str | None = None) -> list[str]:
     fitted = scored.fitted()
     setups = [part.setup.model_copy(update={"model": _with_absolute_path(part.setup.model)}) for part in fitted.parts]
     support = support_rows(scored)
-    facts = _away_from_the_study(StudyFacts.of(study, method, support))
-    metrics = Run(RESULTS, "the last run").table("metrics")
+    run = Run(RESULTS, "the last run")
+    metrics = run.table("metrics")
+    transcripts = run.table("transcripts").merge(pd.DataFrame(support)[["corpus", "id"]])
+    facts = _away_from_the_study(study_facts(study, method, support))
+    facts.profile = profile(study.settings, transcripts, metrics[metrics["method"] == method.name])
     models = [setup.model for setup in setups if setup.model]
-    card = model_card(method, study.settings, support, metrics, models, study.run.get("note"))
     words = CommonWords.of(SupportWords(support)) if facts.reading.is_speech else None
     with _new_folder(folder) as new:
-        _write(new, facts, fitted.with_setups(setups), words, card)
-    return [
+        Export(facts, fitted.with_setups(setups), words._asdict() if words else {}).write(new)
+        card = model_card(method, study.settings, study.run, facts, support, metrics, models)
+        (new / CARD).write_text(card, encoding="utf-8")
+    lines = [
         f"Wrote {method.name} to {folder}. Use it with `da4icl predict PATH --from {folder}`.",
         f"Before you share it, read in {folder / CARD} what can still be learned from it.",
-        *([f"{facts.why_no_answers} So it gives margins, and no answers."] if facts.why_no_answers else []),
         *(f"It needs the model in {model.name}, which is not copied." for model in models if model.is_folder),
     ]
+    if facts.why_no_answers:
+        lines.append(f"{facts.why_no_answers} So it gives margins, and no answers.")
+    if not study.settings.title:
+        lines.append("Its model card names no task or language. For that, set `title`, run again, and export again.")
+    return lines

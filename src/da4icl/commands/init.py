@@ -11,6 +11,7 @@ from typing import Literal
 
 import yaml
 
+from da4icl.checks.exports import SHAPE_THE_TEXT
 from da4icl.commands.dataset import guess_dataset, positive_first
 from da4icl.commands.run import BUNDLED
 from da4icl.config.loading import CONFIG, FOUND
@@ -25,6 +26,7 @@ from da4icl.corpus.reader import read_corpus
 from da4icl.corpus.record import MISSING, Record
 from da4icl.corpus.rows import measurements, transcript_rows
 from da4icl.errors import StudyError
+from da4icl.fitting.export import Export
 from da4icl.hashing import PACKAGE
 from da4icl.settings import ANY_TASK, AudioSettings, Columns, CorpusSettings, Label, fill, label_key
 from da4icl.settings.study import USUAL, column_key
@@ -37,6 +39,8 @@ MCI = Label(name="MCI", text="Mild Cognitive Impairment")
 # Further spellings of the usual classes.
 KNOWN = {AD: r"ads|alzheimer.*|demented", MCI: r"mcis", HC: r"controls|healthy.*|hcs|nc|normal"}
 LARGE = 2000  # texts in a data set
+# The mark lets a later `title` in the file replace this one.
+TITLE = f"null  {FOUND}: none. Fill in who took part, in which task and which language."
 
 IGNORE = """# These hold transcripts, or what is made from them.
 /artifacts/
@@ -76,6 +80,9 @@ class CohortGuess:
     undecided: dict[str, list[str]] = field(default_factory=dict)  # by meaning, the headers that may each have it
     labels: dict[Label, int] = field(default_factory=dict)  # with their numbers of transcripts
     measured: list[str] = field(default_factory=list)  # such as age and mmse
+    unlabelled: int = 0
+    mixed_folders: dict[str, int] = field(default_factory=dict)  # which may be tasks, with their numbers of transcripts
+    remarks: list[str] = field(default_factory=list)  # on how it suits an export
     problems: int = 0
     audio: dict[str, str] | None = None  # where there are recordings without transcripts
 
@@ -230,6 +237,19 @@ def _guess_tables(cohort: Path, files: Sequence[Path], label_file: Path | None) 
     )
 
 
+def _mixed_folders(cohort: Path, records: Sequence[Record]) -> dict[str, int]:
+    """The cohort's few folders with their sizes, unless they stand for its classes."""
+    labels = _label_values(records, class_folders(records) or [""] * len(records))
+    by_folder = defaultdict(list)
+    for record, label in zip(records, labels, strict=True):
+        if Path(record.place).parent.is_relative_to(cohort) and Path(record.place).parent != cohort:
+            by_folder[Path(record.place).relative_to(cohort).parts[0]].append(label_key(label))
+    is_mixed = any(len(set(of_folder)) > 1 for of_folder in by_folder.values())
+    if not is_mixed or not 1 < len(by_folder) <= MOST_CLASSES:
+        return {}
+    return {folder: len(of_folder) for folder, of_folder in sorted(by_folder.items())}
+
+
 def _guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
     """Reads a table or a folder with the settings that it seems to need, and says what it found."""
     files = files_under(cohort) if cohort.is_dir() else []
@@ -247,6 +267,8 @@ def _guess_cohort(cohort: Path, label_file: Path | None) -> CohortGuess:
     if not records or any(record.recording for record in records):
         guess.audio = audio
     guess.labels = _guess_labels(records)
+    guess.unlabelled = len(records) - sum(guess.labels.values()) if guess.labels else 0
+    guess.mixed_folders = _mixed_folders(cohort, records)
     guess.problems = len(findings.errors)
     known = {name for row in transcript_rows("", records, grouped=False) for name in measurements(row)}
     guess.measured = [name for name in ("age", "sex", "education", "mmse") if name in known]
@@ -314,7 +336,7 @@ def _guessed_lines(guess: CohortGuess, folder: Path) -> Iterator[str]:
     if covariates := [name for name in guess.measured if name != "mmse"]:
         yield f"covariates: {_yaml(covariates)}  {FOUND}. The report says if they alone do as well as the text."
     if "mmse" in guess.measured:
-        yield "# target: mmse  # would estimate the MMSE in place of the label"
+        yield "# comparators: {mmse: 24}  # would call the MMSE positive below 24, in place of fitting its cut-off"
 
 
 def _summary(guess: CohortGuess) -> Iterator[str]:
@@ -322,6 +344,12 @@ def _summary(guess: CohortGuess) -> Iterator[str]:
     classes = ", ".join(f"{count} {label.name}" for label, count in guess.labels.items()) or "no classes"
     measured = f"; and {', '.join(guess.measured)}" if guess.measured else ""
     yield f"Found {classes}{measured}. See config.yaml."
+    if guess.unlabelled:
+        yield f"{guess.unlabelled} more transcripts have no label. They will be scored, and left out of the results."
+    if guess.mixed_folders:
+        folders = ", ".join(f"{name} ({count})" for name, count in guess.mixed_folders.items())
+        yield f"This pools the folders {folders}. If those are different tasks or sites, give --cohort only one."
+    yield from guess.remarks
     yield from _questions(guess)
     if guess.audio:
         yield "It has recordings, which a run transcribes. Check `audio.language`."
@@ -331,8 +359,34 @@ def _summary(guess: CohortGuess) -> Iterator[str]:
         yield "Some of it could not be read: `da4icl check` says what."
 
 
-def _cohort_config(template: str, folder: Path, cohort: Path, label_file: Path | None) -> tuple[str, list[str]]:
-    """A cohort's config, and lines that tell the user of it. The paths are absolute."""
+def _fit_to_export(guess: CohortGuess, export: Export) -> Iterator[str]:
+    """Gives the guess the export's classes, and yields the config's further lines that the export asks for."""
+    if export.setup.quantity:
+        yield f"target: {_yaml(export.setup.quantity)}"
+    else:
+        found = dict(guess.labels)
+        guess.labels = {}
+        for theirs in export.setup.labels:
+            matches = [ours for ours in found if ours.spellings & theirs.spellings]
+            spellings = [spelling for ours in matches for spelling in (ours.name, *ours.aliases)]
+            guess.labels[_as_label(theirs, [theirs.name, *spellings])] = sum(found.pop(ours) for ours in matches)
+        if found and all(guess.labels.values()):
+            others = [spelling for label in found for spelling in (label.name, *label.aliases)]
+            yield f"ignore_labels: {_yaml(others)}  {FOUND}. The export does not know these classes."
+            guess.remarks += [
+                f"Left out {count} {label.name}, which the export does not know." for label, count in found.items()
+            ]
+        elif found:
+            names = ", ".join(label.name for label in found)
+            guess.remarks.append(f"Your labels are {names}. Add each to the `aliases` of its class in config.yaml.")
+    reading = export.facts.reading.model_dump(mode="json", include=set(SHAPE_THE_TEXT), exclude_defaults=True)
+    yield from (f"{key}: {_yaml(value)}  {FOUND}, in the export" for key, value in reading.items())
+
+
+def _cohort_config(
+    template: str, folder: Path, cohort: Path, label_file: Path | None, source: Path | None
+) -> tuple[str, list[str]]:
+    """A cohort's config, and lines that tell the user of it. `source` is an export to validate. Paths are absolute."""
     if not cohort.exists():
         raise StudyError(f"{cohort}: no such file or folder. Give --cohort your table, or your folder of transcripts.")
     if label_file and not label_file.is_file():
@@ -344,7 +398,14 @@ def _cohort_config(template: str, folder: Path, cohort: Path, label_file: Path |
     if guess.label_file:
         corpus += f"\n    label_file: {_path_in_config(guess.label_file, folder)}"
     system = f"{FOUND}\n    {ANY_TASK}"  # the mark lets a later `system` in the file replace it
-    config = fill(template, cohort=corpus, found="\n".join(_guessed_lines(guess, folder)), system=system)
+    further: list[str] = []
+    if source:
+        further += _fit_to_export(guess, Export.read(source))
+    elif "mmse" in guess.measured:
+        further.append("# target: mmse  # would estimate the MMSE in place of the label")
+    found = "\n".join([*_guessed_lines(guess, folder), *further])
+    export = _path_in_config(source, folder) if source else ""
+    config = fill(template, title=TITLE, cohort=corpus, found=found, system=system, export=export)
     return config, list(_summary(guess))
 
 
@@ -371,20 +432,29 @@ def _dataset_config(template: str, folder: Path, train: Path, test: Path | None)
         )
     if sum(guess.labels.values()) > LARGE:
         lines.append("DA4ICL runs a prompt for every training text, and the paper has 108. Start with a sample.")
-    return fill(template, found="\n".join(found)), lines
+    return fill(template, title=TITLE, found="\n".join(found)), lines
 
 
-def init_study(folder: Path, kind: Kind, data: Path | None = None, further: Path | None = None) -> list[str]:
+def init_study(
+    folder: Path, kind: Kind, data: Path | None = None, further: Path | None = None, source: Path | None = None
+) -> list[str]:
     """Makes a study's folder and its config. Returns lines that tell the user what was found in the data.
 
-    `data` is a cohort or a data set, and `further` its label file or its test set.
+    `data` is a cohort or a data set, and `further` its label file or its test set. `source` is an export to validate.
     """
     folder = folder.expanduser()
-    config = (PACKAGE / "commands" / "templates" / f"{kind}.yaml").read_text(encoding="utf-8")
+    config = (PACKAGE / "commands" / "templates" / f"{'validation' if source else kind}.yaml").read_text(
+        encoding="utf-8"
+    )
     lines: list[str] = []
     if data:
-        write_config = _cohort_config if kind == "cohort" else _dataset_config
-        config, lines = write_config(config, _absolute(folder), _absolute(data), further and _absolute(further))
+        paths = _absolute(folder), _absolute(data), further and _absolute(further)
+        if kind == "cohort":
+            config, lines = _cohort_config(config, *paths, source and _absolute(source))
+        else:
+            config, lines = _dataset_config(config, *paths)
+    else:
+        config = fill(config, title=TITLE)
     for name in (CONFIG.name, "examples") if kind == "example" else (CONFIG.name,):
         if (folder / name).exists():
             raise StudyError(f"{folder / name} exists, and nothing was changed. Choose another folder.")

@@ -5,7 +5,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,21 @@ import pandas as pd
 
 from da4icl.checks import novelty
 from da4icl.checks.novelty import CommonWords, SupportWords
-from da4icl.commands.export import StudyFacts, read_export, support_rows
+from da4icl.commands.export import study_facts, support_rows
 from da4icl.corpus.overlap import Rows, person
 from da4icl.corpus.record import RECORDING, Record
 from da4icl.corpus.rows import transcript_rows
 from da4icl.corpus.standalone import read_new
 from da4icl.corpus.table import read_speakers
 from da4icl.corpus.words import count_words, filler_warnings
-from da4icl.engine.lock import ModelLock
 from da4icl.errors import StudyError, some
 from da4icl.files import opened
 from da4icl.findings import Findings, stop_on
+from da4icl.fitting.export import Export, StudyFacts
 from da4icl.fitting.fitted import Fitted, FittedPart, Refuse
-from da4icl.fitting.models import ONE_AT_A_TIME, Models, Setup
+from da4icl.fitting.models import ONE_AT_A_TIME, Models
 from da4icl.methods.baselines import shared_covariates
+from da4icl.methods.exported import Exported
 from da4icl.methods.imported import Imported
 from da4icl.methods.measures import Measures
 from da4icl.methods.registry import caveats_of
@@ -158,6 +159,8 @@ class FromStudy(Scorer):
         with opened(folder), holding(self._user_files):
             study = FinishedStudy.open()
             method = study.method(name)
+            if isinstance(method, Exported):
+                raise StudyError(f"{method.name} is an export. Score new transcripts with `--from {method.path}`.")
             if any(isinstance(part, Imported) for part in method.parts):
                 raise StudyError(
                     f"{method.name} rests on imported predictions, so it cannot score new text. Choose another method."
@@ -165,7 +168,7 @@ class FromStudy(Scorer):
             scored = study.scored(study.with_own_code(method, [file for part in method.parts for file in part.files]))
             self.fitted = scored.fitted()
             self._support = support_rows(scored)
-            self.facts = StudyFacts.of(study, method, self._support)
+            self.facts = study_facts(study, method, self._support)
         self._support_name = study.settings.support
         self.models = study.models
         self.home = folder
@@ -198,36 +201,20 @@ class FromStudy(Scorer):
                 cautions.warnings[query.id].append(f"It has no {name}, which the method uses.")
 
 
-def _located(setup: Setup, elsewhere: PathLike | None) -> Setup:
-    """An export's setup on this machine. A model's folder must be there again, or `elsewhere`, with the same files."""
-    model = setup.model
-    if not (model and model.is_folder):
-        if model and elsewhere:
-            raise StudyError(f"This export takes {model.name} from the hub or from HF_HOME. Leave --model out.")
-        return setup
-    folder = Path(elsewhere or model.name).expanduser()
-    if not folder.is_dir() or ModelLock().pin_revision(ModelSettings(name=str(folder))).revision != model.revision:
-        raise StudyError(
-            f"{folder} does not hold the model that this method was fitted with. Give its folder with --model."
-        )
-    return setup.model_copy(update={"model": replace(model, name=str(folder))})
-
-
 class FromExport(Scorer):
     """The method in a folder that `da4icl export` wrote."""
 
     settings_come_from = "An export reads new files as its study did."
 
     def __init__(self, folder: Path, name: str | None, model: PathLike | None) -> None:
-        self.facts, fitted, self._common_words = read_export(folder)
-        if name not in (None, fitted.method.name):
-            raise StudyError(f"{folder} holds {fitted.method.name} alone. Leave --method out.")
-        self.fitted = fitted.with_setups(_located(part.setup, model) for part in fitted.parts)
+        self.facts, self.fitted, self._common_words = Export.read(folder).located(model, "--model")
+        if name not in (None, self.fitted.method.name):
+            raise StudyError(f"{folder} holds {self.fitted.method.name} alone. Leave --method out.")
         self.models = Models()
 
     def _compare_speech(self, rows: Rows, cautions: Cautions) -> None:
         if self._common_words:
-            _check_task(self._common_words, rows, cautions)
+            _check_task(CommonWords(**self._common_words), rows, cautions)
         else:
             cautions.remarks.append(NOT_CHECKED.format("this export holds no list of common words"))
 

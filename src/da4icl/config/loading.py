@@ -13,9 +13,10 @@ from da4icl.errors import StudyError, suggest
 from da4icl.measures.word_lists import Vocabulary
 from da4icl.methods.base import Method
 from da4icl.methods.blend import Blend
-from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING, Anchoring
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING, Anchoring, Deciding
 from da4icl.settings.study import ANY_TASK, USUAL, Columns, CorpusSettings, Reading
 from da4icl.settings.types import complaints
+from da4icl.target import Target
 
 CONFIG = Path("config.yaml")
 DEFAULT_METHODS = ["da4icl", "icl-dcr", "icl-semantic", "icl-zero"]
@@ -113,7 +114,7 @@ def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[st
     names = [method.name for method in methods]
     if settings.reference not in (None, *names):
         yield f"reference: no method is named '{settings.reference}'. {suggest(settings.reference, names)}"
-    names += [COVARIATES, LENGTH, FEW_WORDS, TIMING, settings.prediction_target.baseline]
+    names += [COVARIATES, LENGTH, FEW_WORDS, TIMING, settings.prediction_target.baseline, *settings.cutoffs]
     earlier_pairs = []
     for number, pair in enumerate(settings.comparisons):
         for name in pair:
@@ -124,9 +125,10 @@ def _unknown_names(settings: Settings, methods: Sequence[Method]) -> Iterator[st
         earlier_pairs.append(set(pair))
 
 
-def _is_calibrated(method: Method, settings: Settings) -> bool:
+def _is_calibrated(method: Deciding, target: Target) -> bool:
     """A blend always is: its scores have a mean of 0, which with uneven classes lies inside the larger one."""
-    return settings.prediction_target.can_be_calibrated and (method.calibrate or isinstance(method, Blend))
+    is_wanted = method.calibrate or method.min_sensitivity is not None or isinstance(method, Blend)
+    return target.can_be_calibrated and is_wanted
 
 
 def _with_suitable_prompt(settings: Settings) -> Settings:
@@ -144,13 +146,14 @@ def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]
     if settings.prompt.system == ANY_TASK or not support.is_speech:
         defaults |= WRITING_ANY_TEXT
     methods, problems = read_methods(entries, defaults, settings.model, settings.meaning_of, settings.model_fields_set)
-    methods = [method.model_copy(update={"calibrate": _is_calibrated(method, settings)}) for method in methods]
+    target = settings.prediction_target
+    methods = [method.model_copy(update={"calibrate": _is_calibrated(method, target)}) for method in methods]
     return methods, problems or [*_unknown_names(settings, methods), *unsuited(methods, settings)]
 
 
 def _completed_columns(columns: Columns, settings: Settings) -> Columns:
-    """The columns, with a key for each covariate and for the target."""
-    measured = dict.fromkeys(name for name in (*settings.covariate_names, settings.quantity) if name)
+    """The columns, with a key for each covariate and comparator, and for the target."""
+    measured = dict.fromkeys(settings.measured_columns)
     headers = {key: header for key, header in columns if header}
     # A corpus may spell a key otherwise than the study does.
     as_the_study_spells = {settings.meaning_of(key): header for key, header in headers.items() if key not in USUAL}
@@ -180,7 +183,7 @@ def parse_settings(config: Mapping[str, Any], source: str = str(CONFIG)) -> Sett
     if problems:
         raise StudyError("\n  ".join([f"Bad settings in {source}:", *problems]))
     corpora = tuple(_completed(corpus, settings) for corpus in settings.corpora)
-    calibrate = settings.calibrate and settings.prediction_target.can_be_calibrated
+    calibrate = _is_calibrated(settings, settings.prediction_target)
     return settings.model_copy(update={"methods": tuple(methods), "corpora": corpora, "calibrate": calibrate})
 
 

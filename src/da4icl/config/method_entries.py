@@ -12,6 +12,7 @@ from da4icl.errors import StudyError, repeated, some, suggest
 from da4icl.methods.base import Method, shown
 from da4icl.methods.blend import Blend
 from da4icl.methods.demos import DCR_PAIRS
+from da4icl.methods.exported import Exported
 from da4icl.methods.imported import Imported
 from da4icl.methods.in_context import InContext
 from da4icl.methods.own import own_class, own_defaults
@@ -226,6 +227,12 @@ def unsuited(methods: Sequence[Method], settings: Settings) -> Iterator[str]:
             f"redraw_folds: the scores of {some(imported, 8)} are imported, so they cannot be made again in other "
             "folds. Set `redraw_folds: false`, and give the folds that they were made in as fold_file."
         )
+    screening = [method.name for method in methods if method.min_sensitivity]
+    if screening and not settings.prediction_target.is_binary:
+        yield f"min_sensitivity: it needs two classes. Set it to null for {some(screening, 8)}."
+    for method in methods:
+        if isinstance(method, Blend) and any(isinstance(part, Exported) for part in method.parts):
+            yield f"methods: {method.name} cannot blend an exported method, which is fixed. List that one by itself."
     for part in parts:
-        if unread := [name for name in part.needs.covariates if name not in settings.covariate_names]:
+        if unread := [name for name in part.needs.covariates if name not in settings.measured_columns]:
             yield f"methods: {part.name} uses '{unread[0]}', which the study's `covariates` do not list. Add it there."

@@ -11,6 +11,7 @@ from da4icl.errors import repeated, suggest
 from da4icl.measures.word_lists import Vocabulary
 from da4icl.methods.base import Method, OnModel
 from da4icl.methods.bert import Bert
+from da4icl.methods.exported import Exported
 from da4icl.methods.in_context import answer_temperature
 from da4icl.settings.defaults import Anchoring
 from da4icl.settings.study import (
@@ -26,7 +27,7 @@ from da4icl.settings.study import (
     ReportSettings,
     label_key,
 )
-from da4icl.settings.types import MAJORITY, MOST, UNREADABLE, ModelSettings, Name, Positive
+from da4icl.settings.types import MAJORITY, MOST, UNREADABLE, ModelSettings, Name, NullFromText, Number, Positive
 from da4icl.target import Target, target_of
 
 MOST_LABELS = 100
@@ -51,6 +52,8 @@ def are_the_papers(classes: Sequence[set[str]]) -> bool:
 class Settings(Vocabulary, Anchoring, Reading):
     """Everything that a study's `config.yaml` can say."""
 
+    title: Name | None = None
+    """The study in a line: who took part, in which task and which language. The report and a model card show it."""
     model: ModelSettings = ModelSettings()
     """The language model."""
     labels: tuple[Label, ...] = PAPER_LABELS
@@ -59,6 +62,11 @@ class Settings(Vocabulary, Anchoring, Reading):
     """What is predicted: `label`, or a numeric column such as `mmse`."""
     covariates: tuple[Name, ...] = ("age", "sex", "education")
     """Columns that might explain the result without the words."""
+    comparators: dict[Name, Annotated[Number | None, NullFromText]] = Field(default={})
+    """Existing tests, each with the cut-off below which it is positive, as in `{mmse: 24, moca: null}`. By default the
+    MMSE, where there is one."""
+    prevalence: tuple[Annotated[Number, Field(gt=0, lt=1)], ...] = (0.1,)
+    """The shares of the positive class at which predictive values are given, besides the cohort's own."""
     corpora: tuple[CorpusSettings, ...] = (
         CorpusSettings(name="train", path="examples/train"),
         CorpusSettings(name="test", path="examples/test", label_file="examples/test-labels.csv"),
@@ -146,6 +154,11 @@ class Settings(Vocabulary, Anchoring, Reading):
             raise ValueError(f"support: no corpus is named '{self.support}'. {suggest(self.support, names)}")
         return self
 
+    @field_validator("prevalence", mode="before")
+    @classmethod
+    def _one_or_several(cls, shares: Any) -> Any:
+        return shares if isinstance(shares, list | tuple) else [shares]
+
     @field_validator("comparisons", mode="before")
     @classmethod
     def _pairs(cls, pairs: Any) -> Any:
@@ -170,7 +183,8 @@ class Settings(Vocabulary, Anchoring, Reading):
 
     @model_validator(mode="after")
     def _measurements_are_measured(self) -> Self:
-        for key, names in {"covariates": self.covariate_names, "target": [self.quantity]}.items():
+        by_key = {"covariates": self.covariate_names, "comparators": list(self.cutoffs), "target": [self.quantity]}
+        for key, names in by_key.items():
             if refused := [name for name in names if name in NOT_MEASURED]:
                 raise ValueError(
                     f"{key}: '{refused[0]}' is not a measurement here. Name another column; or if yours is so called, "
@@ -181,14 +195,14 @@ class Settings(Vocabulary, Anchoring, Reading):
 
     @model_validator(mode="after")
     def _columns_are_used(self) -> Self:
-        used = (*self.covariate_names, self.quantity)
+        used = self.measured_columns
         by_place = {"columns": self.columns}
         by_place |= {f"corpora[{number}].columns": corpus.columns for number, corpus in enumerate(self.corpora)}
         for place, columns in by_place.items():
             if unknown := [key for key, _ in columns if key not in USUAL and self.meaning_of(key) not in used]:
                 raise ValueError(
                     f"{place}: unknown key '{unknown[0]}'. {suggest(unknown[0], USUAL)} "
-                    "A key of your own must also stand in `covariates` or `target`."
+                    "A key of your own must also stand in `covariates`, `comparators` or `target`."
                 )
         return self
 
@@ -199,10 +213,10 @@ class Settings(Vocabulary, Anchoring, Reading):
         return self.columns
 
     def meaning_of(self, column: str) -> str:
-        """The one name of a column, however the config spells it: that of its first mention as target or covariate."""
+        """The one name of a column, however the config spells it: that of its first mention in the settings."""
         columns = self._support_columns()
         meaning = columns.meaning_of(column)
-        for mentioned in map(columns.meaning_of, (self.target, *self.covariates)):
+        for mentioned in map(columns.meaning_of, (self.target, *self.covariates, *self.comparators)):
             if columns.header_of(mentioned) == columns.header_of(meaning):
                 return mentioned
         return meaning
@@ -215,8 +229,21 @@ class Settings(Vocabulary, Anchoring, Reading):
 
     @property
     def covariate_names(self) -> tuple[str, ...]:
-        """The covariates, each once and by its one name."""
-        return tuple(dict.fromkeys(map(self.meaning_of, self.covariates)))
+        """The covariates, each once and by its one name. A comparator is never one."""
+        return tuple(name for name in dict.fromkeys(map(self.meaning_of, self.covariates)) if name not in self.cutoffs)
+
+    @property
+    def cutoffs(self) -> dict[str, float | None]:
+        """Each comparator's cut-off, by its one name. What is predicted is no comparator."""
+        cutoffs = {self.meaning_of(name): cutoff for name, cutoff in (self.comparators or {"mmse": None}).items()}
+        is_binary = self.prediction_target.is_binary
+        return {name: cutoff if is_binary else None for name, cutoff in cutoffs.items() if name != self.quantity}
+
+    @property
+    def measured_columns(self) -> list[str]:
+        """The names of the columns that the settings ask for as covariates, comparators or the target."""
+        names = map(self.meaning_of, (*self.covariates, *self.comparators, self.target))
+        return [name for name in dict.fromkeys(names) if name != "label"]
 
     @property
     def is_speech(self) -> bool:
@@ -244,8 +271,9 @@ class Settings(Vocabulary, Anchoring, Reading):
 
     @property
     def all_seeds(self) -> range:
-        """The seeds of the method that has most."""
-        return range(max(method.seeds for method in self.methods))
+        """The seeds of the method that has most. Beside exported methods alone, the baselines have the study's."""
+        seeds = (method.seeds for method in self.methods if not isinstance(method, Exported))
+        return range(max(seeds, default=self.seeds))
 
     @property
     def repeats(self) -> Sequence[int | None]:
@@ -266,8 +294,9 @@ class Settings(Vocabulary, Anchoring, Reading):
         With `scores_only`, answers that are drawn from a finished score do not count, since they move no AUROC.
         """
         method = next((method for method in self.methods if method.name == name), None)
-        if method is None:  # a baseline, which is fitted in each fold unless it is the majority class
-            return name != MAJORITY and self.is_redrawn(corpus) and len(self.repeats) > 1
+        if method is None:  # a baseline or a comparator
+            is_fitted = name != MAJORITY and self.cutoffs.get(name) is None
+            return is_fitted and self.is_redrawn(corpus) and len(self.repeats) > 1
         if method.seeds == 1:
             return False
         if self.is_redrawn(corpus) or any(part.needs.seeds for part in method.parts):

@@ -62,7 +62,7 @@ def assign_labels(
         findings.note(f"{corpus.name}: {count} transcripts have a label that `labels` lacks. They stay in.")
     for value, ids in ignored_ids.items():
         message = f"{corpus.name}: {len(ids)} labelled '{value}', by ignore_labels: {some(ids)}."
-        findings.exclude(message, f"labelled '{value}' (ignore_labels)", len(ids))
+        findings.exclude(message, f"labelled {value}", len(ids))
     for (source, label, other_source, other_value), ids in disputed_ids.items():
         message = (
             f"{corpus.name}: {SOURCES[source]} says {label} but {SOURCES[other_source]} says '{other_value}', for "

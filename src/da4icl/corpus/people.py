@@ -21,7 +21,7 @@ from da4icl.settings.study import column_key
 MOST_YEARS_APART = 10  # between one person's transcripts
 
 # The part of an id that names a visit.
-_VISIT = re.compile(
+VISIT_IN_ID = re.compile(
     r"""
     # P01_v2, sub-01_ses-02_cookie, visit2_P01, P01T2
     (?<![a-z]) (?:v|visit|t|tp|time|timepoint|w|wave|ses|session|y|year|m|month|week|fu) [\W_]? \d{1,2} (?!\d)
@@ -153,7 +153,7 @@ def apparent_visits(rows: Rows) -> list[Rows]:
     """Each set of transcripts that seem by their ids to be one person's, and that do not all name their participant."""
     if all(row["named_participant"] for row in rows):
         return []
-    repeats = [*_alike_without(_VISIT, rows), *_apparent_tasks(rows)]
+    repeats = [*_alike_without(VISIT_IN_ID, rows), *_apparent_tasks(rows)]
     return [visits for visits in repeats if not all(row["named_participant"] for row in visits)]
 
 

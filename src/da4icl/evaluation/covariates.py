@@ -22,7 +22,7 @@ from da4icl.target import Quantity, Target
 SUBGROUP_COLUMNS = ["covariate", "group", *METRIC_COLUMNS]
 CONFOUND_COLUMNS = ["baseline", "covariate", "metric", "mean", "mean_low", "mean_high", "best", *Difference._fields]
 CONFOUND_COLUMNS += ["confound", "standing", "as_good", "n_methods"]
-ADDED_COLUMNS = ["method", "metric", "covariates", "together", *Difference._fields, "p_holm", "adds"]
+ADDED_COLUMNS = ["method", "metric", "covariates", "together", *Difference._fields, "p_holm", "adds", "comparator"]
 OF_THE_SPEECH = (FEW_WORDS, TIMING)  # baselines that may do as well as a method without being a confound
 USUAL = ("age", "sex", "education", "mmse")  # described wherever a corpus has them
 SHUFFLES = 9999
@@ -82,8 +82,8 @@ def subgroups(sample: Sample, covariates: Sequence[str], transcripts: pd.DataFra
 
 
 def one_row_each(transcripts: pd.DataFrame) -> pd.DataFrame:
-    """A row for each participant with a known truth: that of their first transcript, by id."""
-    known = transcripts.dropna(subset="label").sort_values("id", kind="stable")
+    """A row for each participant with a known truth: that of their first visit, or else their first by id."""
+    known = transcripts.dropna(subset="label").sort_values(transcripts.filter(["visit_order", "id"]).columns.tolist())
     return known.drop_duplicates("participant")
 
 
@@ -139,9 +139,9 @@ def group_differences(transcripts: pd.DataFrame, covariates: Sequence[str], targ
 # Whether a baseline tells as much as the methods do, and what a method adds to the covariates
 
 
-def on_covariates(names: Sequence[str]) -> Covariates:
+def on_covariates(names: Sequence[str], name: str = COVARIATES) -> Covariates:
     """The baseline that reads these covariates."""
-    return Covariates(name=COVARIATES, use=COVARIATES, covariates=tuple(names))
+    return Covariates(name=name, use=COVARIATES, covariates=tuple(names))
 
 
 def predictions_of(method: Method, tasks: Sequence[Task]) -> pd.DataFrame:

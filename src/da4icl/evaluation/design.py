@@ -15,10 +15,11 @@ from da4icl.findings import Unreadable
 from da4icl.hashing import uniform
 from da4icl.measures.word_lists import Vocabulary
 from da4icl.methods.baselines import Baseline
+from da4icl.methods.exported import Exported
 from da4icl.methods.task import fold_numbers
 from da4icl.retrieval import Transcript
 from da4icl.settings import label_key
-from da4icl.settings.types import Strict
+from da4icl.settings.types import MEAN, Strict
 
 
 class Analysis(Strict):
@@ -26,20 +27,29 @@ class Analysis(Strict):
 
     methods: tuple[str, ...]
     baselines: tuple[str, ...] = ()  # those of the methods that do not read the words
+    exported: tuple[str, ...] = ()  # those that are fixed, and so not cross-validated
+    primary_method: str
     reference: str
     comparisons: tuple[tuple[str, str], ...] = ()
     covariates: tuple[str, ...] = ()
+    cutoffs: Mapping[str, float | None] = {}  # by comparator
+    prevalence: tuple[float, ...] = ()
     vocabulary: Vocabulary = Vocabulary()
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         """The analysis that a study's settings ask for. What is predicted is no covariate."""
+        methods = tuple(method.name for method in settings.methods)
         return cls(
-            methods=tuple(method.name for method in settings.methods),
+            methods=methods,
             baselines=tuple(method.name for method in settings.methods if isinstance(method, Baseline)),
+            exported=tuple(method.name for method in settings.methods if isinstance(method, Exported)),
+            primary_method=settings.primary_method,
             reference=settings.reference_method,
             comparisons=settings.comparisons,
             covariates=tuple(name for name in settings.covariate_names if name != settings.prediction_target.column),
+            cutoffs={name: cutoff for name, cutoff in settings.cutoffs.items() if name not in methods},
+            prevalence=settings.prevalence,
             vocabulary=settings.vocabulary,
         )
 
@@ -57,6 +67,13 @@ class Analysis(Strict):
     def primary(self) -> list[tuple[str, str]]:
         """The pairs that the user named, or else each contender with the reference method."""
         return list(self.comparisons) or self.against_reference
+
+    @property
+    def against_comparators(self) -> list[tuple[str, str]]:
+        """The primary method with each comparator, and with guessing the mean, unless the user named that pair."""
+        named = list(map(set, self.primary))
+        pairs = [(self.primary_method, name) for name in (*self.cutoffs, MEAN) if name not in self.methods]
+        return [pair for pair in pairs if set(pair) not in named]
 
 
 class Splitting(NamedTuple):

@@ -261,12 +261,13 @@ def differences(sample: Sample, pairs: Sequence[tuple[str, str]]) -> Rows:
     """A row for each pair of methods that the sample has, and each metric in which they are compared."""
     rows: Rows = []
     for method, reference in pairs:
-        if method not in sample.estimates or reference not in sample.estimates:
+        both = sample.having(method, reference)
+        if both is None:
             continue
-        for metric, ours in sample.estimates[method].items():
+        for metric, ours in both.estimates[method].items():
             if ours.metric.is_compared:
-                gap = difference(ours, sample.estimates[reference][metric])._asdict()
-                rows.append({"method": method, "reference": reference, "metric": metric} | gap | sample.sizes)
+                gap = difference(ours, both.estimates[reference][metric])._asdict()
+                rows.append({"method": method, "reference": reference, "metric": metric} | gap | both.sizes)
     return with_holm(rows)
 
 

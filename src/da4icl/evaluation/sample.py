@@ -1,7 +1,7 @@
 """From a table of predictions to samples: labelled queries with every method's answers and metrics."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,23 @@ from da4icl.target import Quantity, Target, TwoClasses, against_the_rest
 Rows = list[dict[str, Any]]  # of a table, each by column
 KEYS = ["corpus", "id"]  # of a transcript
 METRIC_COLUMNS = ["method", "metric", "mean", "sd", "ci_low", "ci_high", "n", "n_participants", "n_seeds"]
+
+
+def with_scores(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
+    """The predictions with each transcript's one `score`, which is a mean over seeds and the same in all its rows.
+
+    For a number it is the estimate. For classes it is how far the best other class is ahead of the last, less any
+    threshold: with two, the answer is positive above 0.
+    """
+    if not target.labels:
+        scores = predictions["predicted"]
+    elif target.is_binary:
+        scores = predictions["margin"] - predictions["threshold"].fillna(0)
+    else:
+        *others, last = target.score_columns
+        scores = predictions[others].max(axis="columns") - predictions[last]
+    by_transcript = predictions.assign(score=scores.astype(float)).groupby([*KEYS, "method"])
+    return predictions.assign(score=by_transcript["score"].transform("mean"))
 
 
 def _folds(table: pd.DataFrame, queries: pd.DataFrame) -> NDArray[np.int_] | None:
@@ -69,9 +86,15 @@ def answers_of(rows: pd.DataFrame, queries: pd.DataFrame, target: Target) -> Ans
 
 
 class Sample:
-    """Labelled queries and each method's metrics on them. `queries` has the truth, class or number, in `label`."""
+    """Labelled queries and each method's metrics on them. `queries` has the truth, class or number, in `label`.
 
-    def __init__(self, queries: pd.DataFrame, answers: dict[str, Answers]) -> None:
+    `partial` has a sample of its own for each comparator that only some of these people took.
+    """
+
+    def __init__(
+        self, queries: pd.DataFrame, answers: dict[str, Answers], partial: Mapping[str, "Sample"] | None = None
+    ) -> None:
+        self.partial = partial or {}
         self.queries = queries
         self.answers = answers
         self.people = _people(queries)
@@ -86,6 +109,20 @@ class Sample:
     def among(self, rows: Flags) -> "Sample":
         """The sample of these queries alone."""
         return Sample(self.queries[rows], {method: answers.among(rows) for method, answers in self.answers.items()})
+
+    def having(self, *methods: str) -> "Sample | None":
+        """A sample of the queries that all these methods scored, if there are any."""
+        sources = {method: self.partial.get(method, self) for method in methods}
+        if any(method not in source.answers for method, source in sources.items()):
+            return None
+        if self.partial.keys().isdisjoint(methods):
+            return self
+        ids = set.intersection(*(set(source.queries["id"]) for source in sources.values()))
+        answers = {
+            method: source.answers[method].among(source.queries["id"].isin(ids).to_numpy())
+            for method, source in sources.items()
+        }
+        return Sample(self.queries[self.queries["id"].isin(ids)], answers) if ids else None
 
     def metrics(self) -> Rows:
         """A row for each method and metric."""
@@ -105,7 +142,7 @@ class Sample:
                         **self.sizes,
                     }
                 )
-        return rows
+        return rows + [row for sample in self.partial.values() for row in sample.metrics()]
 
     def runs(self) -> Rows:
         """A row for each method and seed, which for two classes has the confusion matrix too."""
@@ -116,7 +153,7 @@ class Sample:
                 columns |= {name: counts.ravel() for name, counts in answers.counts._asdict().items()}
             for seed, values in enumerate(zip(*columns.values(), strict=True)):
                 rows.append({"method": method, "seed": seed} | dict(zip(columns, values, strict=True)))
-        return rows
+        return rows + [row for sample in self.partial.values() for row in sample.runs()]
 
 
 def _people(queries: pd.DataFrame) -> list[str]:
@@ -148,11 +185,18 @@ def _majority(queries: pd.DataFrame, target: Target, with_probability: bool) -> 
 
 
 def _sample_of(predictions: pd.DataFrame, queries: pd.DataFrame, target: Target) -> Sample:
-    answers = {str(name): answers_of(rows, queries, target) for name, rows in predictions.groupby("method", sort=False)}
+    answers = {}
+    partial = {}
+    for name, rows in predictions.groupby("method", sort=False):
+        scored = queries[queries["id"].isin(rows["id"])]
+        if len(scored) == len(queries):
+            answers[name] = answers_of(rows, queries, target)
+        elif len(scored):
+            partial[name] = Sample(scored, {name: answers_of(rows, scored, target)})
     if target.baseline == MAJORITY:  # it rests on the queries' labels, so no job can have predicted it
         any_is_calibrated = any(of_method.probabilities is not None for of_method in answers.values())
         answers[MAJORITY] = _majority(queries, target, any_is_calibrated)
-    return Sample(queries, answers)
+    return Sample(queries, answers, partial)
 
 
 def samples(predictions: pd.DataFrame, transcripts: pd.DataFrame, target: Target) -> Iterator[tuple[list[str], Sample]]:

@@ -1,5 +1,6 @@
 """A study's tables of statistics, from its predictions and the transcripts' labels and covariates."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from da4icl.evaluation import covariates, differences
+from da4icl.evaluation import accuracy, covariates, differences, visits
 from da4icl.evaluation.design import Analysis
 from da4icl.evaluation.metrics import Counts, Reals, metrics_of
-from da4icl.evaluation.sample import KEYS, METRIC_COLUMNS, Rows, Sample, samples
-from da4icl.methods.baselines import Baseline, default_baselines
+from da4icl.evaluation.sample import KEYS, METRIC_COLUMNS, Rows, Sample, samples, with_scores
+from da4icl.methods.baselines import Baseline, CutOff, default_baselines
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
 from da4icl.settings.types import MEAN
 from da4icl.target import Quantity, Target, against_the_rest
 
+FEWEST_TESTED = 5  # people of a corpus who took a comparator, for it to get a row
 READINGS = ["margin", "label_mass", "probability", "threshold"]  # what a table of predictions has beside the answer
 # For any number of classes runs.csv has these columns, and after them those of any other metric.
 RUN_COLUMNS = ["accuracy", "precision", "recall", "f1", "balanced_accuracy", "auroc", "sensitivity", "specificity"]
@@ -62,6 +64,25 @@ def _baseline_predictions(method: Baseline, tasks: Sequence[Task], known: Sequen
     return _stacked(by_seed, otherwise=other_corpora)
 
 
+def _comparator_predictions(
+    name: str, cutoff: float | None, tasks: Sequence[Task], known: Sequence[Transcript]
+) -> pd.DataFrame:
+    """An existing test's predictions, for those who took it. Filling in the others would make it look worse."""
+
+    def tested(transcripts: Sequence[Transcript]) -> list[Transcript]:
+        return [transcript for transcript in transcripts if name in transcript.covariates]
+
+    people = Counter(corpus for corpus, _ in {(transcript.corpus, transcript.group) for transcript in tested(known)})
+    known = [transcript for transcript in known if people[transcript.corpus] >= FEWEST_TESTED]
+    tasks = [replace(task, support=tested(task.support), queries=tested(task.queries)) for task in tasks]
+    if cutoff is None:
+        return _baseline_predictions(covariates.on_covariates([name], name), tasks, known)
+    corpora = {transcript.corpus for transcript in known}
+    queries = {(query.corpus, query.id): query for task in tasks for query in task.queries if query.corpus in corpora}
+    method = CutOff(name=name, use=name, cutoff=cutoff)
+    return covariates.predictions_of(method, [replace(tasks[0], queries=list(queries.values()))])
+
+
 def _folds_by_seed(tasks: Sequence[Task]) -> pd.DataFrame:
     """The fold in which each seed scores each transcript, if the seeds have folds of their own."""
     rows = []
@@ -82,20 +103,24 @@ def _sorted(rows: pd.DataFrame, corpora: Iterable[str], methods: Iterable[str], 
 
 
 def _beside_truth(
-    rows: pd.DataFrame, transcripts: pd.DataFrame, repeated_folds: pd.DataFrame, methods: Sequence[str], target: Target
+    rows: pd.DataFrame, transcripts: pd.DataFrame, repeated_folds: pd.DataFrame, analysis: Analysis, target: Target
 ) -> pd.DataFrame:
     """The predictions with each one's truth and fold, in the order and with the columns of predictions.csv.
 
     `repeated_folds` has each seed's folds, and no row if all seeds have those of `transcripts`.
     """
-    rows = rows.merge(transcripts[[*KEYS, "label", "fold"]], on=KEYS, validate="many_to_one")
+    methods = dict.fromkeys([*analysis.methods, *rows["method"]])
+    rows = rows.merge(transcripts[[*KEYS, "label", "fold", "participant", "visit"]], on=KEYS, validate="many_to_one")
     if len(repeated_folds):
         rows = rows.drop(columns="fold").merge(repeated_folds, on=[*KEYS, "seed"], how="left", validate="many_to_one")
+    # What was fitted to none of these people has no fold, and so the intervals of a held-out corpus.
+    fixed = [*analysis.exported, *(name for name, cutoff in analysis.cutoffs.items() if cutoff is not None)]
+    rows["fold"] = rows["fold"].mask(rows["method"].isin(fixed))
     rows = _sorted(rows, transcripts["corpus"].unique(), methods, then=["seed", "id"])
     columns = [*KEYS, "method", "seed", "label", "predicted", *READINGS, "fold", *target.score_columns]
     if "generated" in rows and rows["generated"].notna().any():
         columns.append("generated")
-    return rows.reindex(columns=columns)
+    return with_scores(rows.reindex(columns=[*columns, "participant", "visit"]), target)
 
 
 def _stacked(frames: Sequence[pd.DataFrame], otherwise: pd.DataFrame) -> pd.DataFrame:
@@ -113,7 +138,7 @@ def _errors(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
     keys = [*KEYS, "method"]
     labelled = predictions.dropna(subset="label").assign(wrong=lambda rows: rows["predicted"] != rows["label"])
     summary = labelled.groupby(keys).agg(
-        label=("label", "first"), wrong_share=("wrong", "mean"), n_seeds=("seed", "size")
+        label=("label", "first"), wrong_share=("wrong", "mean"), n_seeds=("seed", "size"), score=("score", "first")
     )
     if isinstance(target, Quantity):
         size = "error"
@@ -124,7 +149,7 @@ def _errors(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
         rows = differences.usual_answers(labelled[labelled["wrong"]], target).join(summary, on=keys)
     rows["rank"] = -rows[size].abs()
     rows = _sorted(rows, labelled["corpus"].unique(), labelled["method"].unique(), then=["rank", "id"])
-    return rows[[*keys, "label", "predicted", size, "n_seeds"]]
+    return rows[[*keys, "label", "predicted", size, "n_seeds", "score"]]
 
 
 def study_tables(
@@ -141,15 +166,18 @@ def study_tables(
     target = tasks[0].target
     transcripts = _with_truth_as_label(transcripts, known, target)
     repeated_folds = _folds_by_seed(tasks)
-    predictions = _beside_truth(answers, transcripts, repeated_folds, analysis.methods, target)
+    predictions = _beside_truth(answers, transcripts, repeated_folds, analysis, target)
 
-    def predictions_of(baselines: Sequence[Baseline]) -> pd.DataFrame:
-        rows = _stacked([_baseline_predictions(method, tasks, known) for method in baselines], answers.head(0))
-        return _beside_truth(rows, transcripts, repeated_folds, [method.name for method in baselines], target)
+    def beside_truth(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        return _beside_truth(_stacked(frames, answers.head(0)), transcripts, repeated_folds, analysis, target)
 
-    baselines = default_baselines(analysis.covariates, target, analysis.methods)
-    of_baselines = predictions_of(baselines)
-    alone = {name: predictions_of([covariates.on_covariates([name])]) for name in analysis.covariates}
+    baselines = default_baselines(analysis.covariates, target, [*analysis.methods, *analysis.cutoffs])
+    frames = [_comparator_predictions(name, cutoff, tasks, known) for name, cutoff in analysis.cutoffs.items()]
+    of_baselines = beside_truth(frames + [_baseline_predictions(method, tasks, known) for method in baselines])
+    alone = {
+        name: beside_truth([_baseline_predictions(covariates.on_covariates([name]), tasks, known)])
+        for name in analysis.covariates
+    }
     every_sample = list(samples(_stacked([predictions, of_baselines], otherwise=predictions), transcripts, target))
 
     def table(columns: list[str], rows_of: Callable[..., Rows], *arguments: Any) -> pd.DataFrame:
@@ -167,18 +195,37 @@ def study_tables(
     contenders = analysis.contenders
     rivals = [*analysis.baselines, *(method.name for method in baselines if method.name != MEAN)]
     by_key = {(transcript.corpus, transcript.id): transcript for transcript in known}
+
+    def all_differences(sample: Sample) -> Rows:
+        """The comparators are a family of tests of their own, so that they cost the primary comparisons nothing."""
+        families = analysis.primary, analysis.against_comparators
+        return [row for pairs in families for row in differences.differences(sample, pairs)]
+
+    def all_added(sample: Sample) -> Rows:
+        rows = covariates.added(sample, contenders, analysis.covariates, by_key, tasks[0])
+        for name in analysis.cutoffs:
+            if both := sample.having(analysis.primary_method, name):
+                gains = covariates.added(both, [analysis.primary_method], [name], by_key, tasks[0])
+                rows += [row | {"comparator": name} for row in gains]
+        return rows
+
+    tests = [analysis.primary_method, *analysis.cutoffs] if target.is_binary else []
+    of_tests = table(accuracy.COLUMNS, accuracy.diagnostic_accuracy, tests, analysis.prevalence)
+    measured = [*analysis.covariates, *analysis.cutoffs]
     return {
         "predictions": predictions,
+        "accuracy": of_tests[of_tests["subset"] == "disjoint"].drop(columns="subset"),
+        "visits": visits.visit_table(predictions, transcripts),
         "baselines": of_baselines,
         "errors": _errors(predictions, target),
         "metrics": table(METRIC_COLUMNS, Sample.metrics),
         "runs": table(["method", "seed", *dict.fromkeys(run_columns)], Sample.runs),
         "comparisons": comparisons,
-        "differences": table(differences.DIFFERENCE_COLUMNS, differences.differences, analysis.primary),
-        "subgroups": table(covariates.SUBGROUP_COLUMNS, covariates.subgroups, analysis.covariates, transcripts),
+        "differences": table(differences.DIFFERENCE_COLUMNS, all_differences),
+        "subgroups": table(covariates.SUBGROUP_COLUMNS, covariates.subgroups, measured, transcripts),
         "confounds": table(covariates.CONFOUND_COLUMNS, covariates.confounds, contenders, rivals, alone, target),
-        "added": table(covariates.ADDED_COLUMNS, covariates.added, contenders, analysis.covariates, by_key, tasks[0]),
-        "groups": covariates.group_differences(transcripts, analysis.covariates, target),
+        "added": table(covariates.ADDED_COLUMNS, all_added),
+        "groups": covariates.group_differences(transcripts, measured, target),
     }
 
 

@@ -1,7 +1,9 @@
 """A probability and a threshold, from a method's margins on support transcripts that it had not seen."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,31 +14,33 @@ from da4icl.target import NEGATIVE, POSITIVE, best_answer
 
 
 class Calibration(NamedTuple):
-    """Platt's sigmoid, for two classes.
-
-    At the threshold the probability is the positive class's share, which gives the best balanced accuracy.
-    """
+    """Platt's sigmoid, for two classes."""
 
     threshold: float
     slope: float
-    share: float
+    share: float  # the probability at the threshold. The positive class's share gives the best balanced accuracy.
 
-    def applied(self, score: Score) -> Score:
+    def probability(self, margin: float) -> float:
         from scipy.special import expit, logit
 
-        above = score.margin - self.threshold
-        probability = float(expit(self.slope * above + logit(self.share)))
-        answer = POSITIVE if above > 0 else NEGATIVE
-        return score._replace(answer=answer, probability=probability, threshold=self.threshold)
+        return float(expit(self.slope * (margin - self.threshold) + logit(self.share)))
+
+    def applied(self, score: Score) -> Score:
+        answer = POSITIVE if score.margin > self.threshold else NEGATIVE
+        return score._replace(answer=answer, probability=self.probability(score.margin), threshold=self.threshold)
+
+    def for_sensitivity(self, sensitivity: float, positive_margins: Sequence[float]) -> Self:
+        """The same sigmoid, with the highest threshold that lies below this share of the margins."""
+        found = math.ceil(round(sensitivity * len(positive_margins), 9))
+        threshold = math.nextafter(sorted(positive_margins)[-found], -math.inf)
+        return self._replace(threshold=threshold, share=self.probability(threshold))
 
 
-def fit_calibration(task: Task, held_out: Sequence[Score]) -> Calibration:
-    """Platt's sigmoid, for one seed. His softened targets keep the slope finite where the classes part cleanly."""
+def _fit_sigmoid(margins: NDArray[np.float64], positive: NDArray[np.bool_]) -> Calibration:
+    """Platt's softened targets keep the slope finite where the classes are perfectly separated."""
     from scipy.special import logit
     from sklearn.linear_model import LogisticRegression
 
-    margins = np.array([score.margin for score in held_out])
-    positive = task.truth(score.id for score in held_out) == POSITIVE
     targets = np.where(positive, 1 - 1 / (positive.sum() + 2), 1 / ((~positive).sum() + 2))
     mean, sd = float(margins.mean()), float(margins.std())
     share = float(targets.mean())
@@ -51,6 +55,14 @@ def fit_calibration(task: Task, held_out: Sequence[Score]) -> Calibration:
     if slope <= 0:  # too near 0 for the solver to move
         return Calibration(mean, 0.0, share)
     return Calibration(mean + float(logit(share) - fitted.intercept_[0]) / slope, slope, share)
+
+
+def fit_calibration(task: Task, held_out: Sequence[Score], min_sensitivity: float | None = None) -> Calibration:
+    """The sigmoid and the threshold for one seed."""
+    margins = np.array([score.margin for score in held_out])
+    positive = task.truth(score.id for score in held_out) == POSITIVE
+    sigmoid = _fit_sigmoid(margins, positive)
+    return sigmoid.for_sensitivity(min_sensitivity, margins[positive].tolist()) if min_sensitivity else sigmoid
 
 
 class Tempering(NamedTuple):
@@ -118,7 +130,7 @@ def stored_fit(fields: Mapping[str, Any]) -> Fit:
     return kind(**{name: fields[name] for name in kind._fields})
 
 
-def fit_calibrations(task: Task, held_out: Sequence[Score]) -> Fits:
+def fit_calibrations(task: Task, held_out: Sequence[Score], min_sensitivity: float | None = None) -> Fits:
     """A fit for each seed, of the kind that suits the task's classes."""
-    fit = fit_calibration if task.target.width == 1 else fit_tempering
+    fit = partial(fit_calibration, min_sensitivity=min_sensitivity) if task.target.width == 1 else fit_tempering
     return {seed: fit(task, scores) for seed, scores in sorted(by_seed(held_out).items())}

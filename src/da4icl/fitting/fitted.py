@@ -55,7 +55,7 @@ class Combination:
                 matrices[seed] = blending_matrix(task, in_order)
         if not method.calibrate:
             return cls(matrices)
-        return cls(matrices, fit_calibrations(task, cls(matrices).blend(task, held_out)))
+        return cls(matrices, fit_calibrations(task, cls(matrices).blend(task, held_out), method.min_sensitivity))
 
     def blend(self, task: Task, parts: Sequence[Sequence[Score]]) -> list[Score]:
         """The method's scores before any calibration."""

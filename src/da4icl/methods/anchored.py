@@ -105,8 +105,8 @@ class Anchored(InContext, Anchoring):
         return [self.model_copy(update={"gamma": gamma}) for gamma in dict.fromkeys((0.0, *self.gamma_candidates))]
 
     def description(self, target: Target) -> str:
-        gamma = "chosen on the support set" if self.gamma == "auto" else f"= {shown(self.gamma)}"
-        where = "" if self.blocks == "all" else f" in blocks {self.blocks}"
+        gamma = "chosen in the training set" if self.gamma == "auto" else f"= {shown(self.gamma)}"
+        where = "" if self.blocks == "all" else f" in layers {self.blocks}"
         edit = f"our own edit {self.anchoring}" if is_reference(self.anchoring) else self.anchoring
         sub_demos = f"{self.sub_retrieval} sub-demos"
         if is_reference(self.sub_retrieval):

@@ -19,7 +19,7 @@ from da4icl.methods.demos import Index
 from da4icl.methods.task import Arrays, Prepared, Scored, Task
 from da4icl.prompt import Prompter
 from da4icl.settings.defaults import Deciding
-from da4icl.settings.types import ModelSettings
+from da4icl.settings.types import ModelSettings, Name
 from da4icl.target import Target
 from da4icl.user_code import Definition, WrongResult, file_of, is_reference
 
@@ -135,7 +135,8 @@ class Method(Deciding):
         seeds = self.seeds if self.needs.seeds else 1
         # Calibration changes no score, only which γ the held-out ones favour.
         calibrate = self.calibrate and self.candidates != [self]
-        return self.model_copy(update={"name": self.use, "seeds": seeds, "calibrate": calibrate})
+        changes = {"name": self.use, "seeds": seeds, "calibrate": calibrate, "min_sensitivity": None}
+        return self.model_copy(update=changes)
 
     @property
     def key(self) -> str:
@@ -171,6 +172,14 @@ class Portable(Method):
     def values_from(self, task: Task, learned: Arrays) -> ArrayLike:
         """The method's `values`, from those arrays and a task with no support set."""
         raise NotImplementedError
+
+
+class External(Method):
+    """A method that was fitted elsewhere, and learns nothing from this study's labels."""
+
+    estimates_numbers = True
+
+    path: Name
 
 
 def _checked_values(values: ArrayLike, task: Task, definition: Definition) -> NDArray[np.float64]:

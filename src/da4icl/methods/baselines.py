@@ -126,6 +126,15 @@ class Covariates(Baseline):
             )
 
 
+class CutOff(Baseline):
+    """An existing test, which is positive below its cut-off. Its name is that of its column."""
+
+    cutoff: float
+
+    def values(self, task: Task, prepared: Prepared) -> ArrayLike:
+        return [self.cutoff - float(query.covariates[self.name]) for query in task.queries]
+
+
 class Length(Baseline, Portable):
     """A linear model on the number of words."""
 
@@ -155,14 +164,18 @@ class FewWords(Baseline):
         return linear_values(task, _few_words)
 
     def description(self, target: Target) -> str:
-        return f"{target.linear_model} on the rates of the {WORDS_KEPT} words that differ most in the support set"
+        return f"{target.linear_model} on the rates of the {WORDS_KEPT} words that differ most in the training set"
 
 
 class Timing(Baseline):
     """A linear model on the times that need no words."""
 
     def can_score(self, task: Task, corpus: Sequence[Transcript]) -> bool:
-        return all(any(t.delivery.turns for t in transcripts) for transcripts in (task.support, corpus))
+        """Where most have no times, the row would only show how their missing values were filled."""
+        return all(
+            2 * sum(bool(t.delivery.turns) for t in transcripts) >= max(len(transcripts), 1)
+            for transcripts in (task.support, corpus)
+        )
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
         times = [measure for measure in TIME_MEASURES if not measure.needs_words]
@@ -179,7 +192,7 @@ class Mean(Baseline):
         return np.full(len(task.queries), task.target.truth(task.support).mean())
 
     def description(self, target: Target) -> str:
-        return "the support set's mean"
+        return "the training set's mean"
 
 
 def default_baselines(covariates: Sequence[str], target: Target, taken: Sequence[str]) -> list[Baseline]:

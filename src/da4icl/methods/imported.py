@@ -11,7 +11,7 @@ from da4icl.corpus.record import Cell, Row
 from da4icl.corpus.table import Table, read_table
 from da4icl.errors import StudyError, repeated, some, suggest
 from da4icl.findings import Findings
-from da4icl.methods.base import Method, Needs
+from da4icl.methods.base import External, Needs
 from da4icl.methods.task import ANY_SEED, Prepared, Score, Scored, Task
 from da4icl.settings import UNREADABLE, label_key
 from da4icl.settings.types import Name
@@ -165,10 +165,8 @@ def read_predictions(method: "Imported", task: Task, findings: Findings) -> list
     return list(scores.values())
 
 
-class Imported(Method):
+class Imported(External):
     """The predictions of any other system."""
-
-    estimates_numbers = True
 
     path: Name
     """A table of another system's predictions."""

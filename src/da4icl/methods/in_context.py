@@ -105,7 +105,7 @@ class InContext(OnModel, Prompting):
         else:
             retrieval = "diverse and contrastive" if self.retrieval == "dcr" else self.retrieval
             examples = f"{self.n_pairs} example{'s' * (self.n_pairs > 1)} of each class, by {retrieval} retrieval"
-        return f"in-context learning with {examples}, in {index.order} order"
+        return f"in-context learning with {examples}, in {index.order.replace('_', '-')} order"
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         if not task.queries or prompter.too_long([], prompter.by_length(task.everyone)[-1]):

@@ -119,7 +119,7 @@ class Measures(Portable, Vocabulary):
             queries = [query for query in task.queries if query.corpus == corpus]
             if names := _Scaling.of(self._measures, task.support).blanks(queries, Conventions.of(queries)):
                 message = (
-                    f"{corpus}: no transcript gives {some(names, 8)}, which {self.name} learned from the support set. "
+                    f"{corpus}: no transcript gives {some(names, 8)}, which {self.name} learned from the training set. "
                     "Its scores there may be too high or too low. Record and transcribe both corpora in one way."
                 )
                 findings.warn(message, severity=Severity.BIASED, public=message)

@@ -144,7 +144,7 @@ class Probe(OnModel, Portable):
         return Scored(scores, {"layer": int(arrays["block"])})
 
     def description(self, target: Target) -> str:
-        where = "a layer chosen on the support set" if self.layer == "auto" else f"layer {self.layer}"
+        where = "a layer chosen in the training set" if self.layer == "auto" else f"layer {self.layer}"
         return f"{target.linear_model} on the language model's token-averaged hidden states at {where}"
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:

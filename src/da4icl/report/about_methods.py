@@ -8,7 +8,7 @@ import numpy as np
 
 from da4icl.config.study import Settings
 from da4icl.methods.anchored import Anchored, chooses_gamma
-from da4icl.methods.base import Method
+from da4icl.methods.base import External, Method
 from da4icl.methods.baselines import Baseline, Covariates
 from da4icl.methods.bert import Bert, Spz
 from da4icl.methods.blend import Blend
@@ -19,7 +19,7 @@ from da4icl.methods.in_context import InContext, fits_readout
 from da4icl.methods.registry import caveats_of
 from da4icl.methods.task_vector import STRENGTHS, TaskVector
 from da4icl.report.wording import column_title, listed
-from da4icl.settings import MAJORITY, ModelSettings
+from da4icl.settings import ModelSettings
 from da4icl.settings.defaults import FEW_WORDS, LENGTH, TIMING
 from da4icl.settings.types import MEAN
 from da4icl.user_code import is_reference
@@ -32,6 +32,11 @@ def own_model(method: Method) -> ModelSettings | None:
 
 def imported_file(method: Method) -> str | None:
     return method.path if isinstance(method, Imported) else None
+
+
+def is_external(method: Method) -> bool:
+    """Whether the method, or a part of it, was fitted elsewhere."""
+    return any(isinstance(part, External) for part in method.parts)
 
 
 def covariates_of(method: Method) -> Sequence[str]:
@@ -141,7 +146,7 @@ def _paper_row(method: Method) -> str | None:
 
 
 def _has_study_defaults(method: Method, settings: Settings) -> bool:
-    keys = ["calibrate"]
+    keys = ["calibrate", "min_sensitivity"]
     if isinstance(method, InContext):
         keys += ["order", "temperature", "decode"]
     if isinstance(method, Anchored):
@@ -205,7 +210,9 @@ _WITH_EXAMPLES = "a language model shown {} labelled examples"
 # For a reader who knows no machine learning, by the name of a built-in method or of a baseline.
 GLOSSES = {
     "tfidf": "word counts, weighted by their rarity (TF-IDF)",
-    "probe": "a regression on a language model's hidden states",
+    "probe": "a regression on a language model's internal states",
+    "exported": "a fixed model from another study",
+    "imported": "predictions that another system made",
     "measures": "a regression on named measures of speech",
     "da4icl": "a language model steered by labelled examples",
     "icl-zero": "a language model asked with no examples",
@@ -226,7 +233,6 @@ GLOSSES = {
     TIMING: "only the times of speech and silence",
     LENGTH: "only the number of words",
     MEAN: "always guesses the mean",
-    MAJORITY: "always gives the commonest answer",
 }
 _SWEPT = {
     "gamma": "γ = {}",
@@ -284,7 +290,7 @@ class Titles:
     def __init__(self, methods: Sequence[Method], public: Callable[[str], str] = str) -> None:
         self._public = public
         names = {public(method.name): method for method in methods}
-        self._titles: dict[str, str] = {}
+        self._titles = {} if "mmse" in names else {"mmse": column_title("mmse")}  # the usual comparator
         endings = ["(published)"]  # a name before one of these is in the paper's own row, or is explained already
         for name, method in names.items():
             title = _sweep_title(method, name)

@@ -22,7 +22,7 @@ _ALWAYS_SHOWN = ("label", "age", "sex", "mmse")
 
 def _further_columns(transcripts: pd.DataFrame, settings: Settings) -> list[str]:
     """The names of the columns that describe people, besides those that the table always has."""
-    names = dict.fromkeys(["education", *settings.covariate_names, settings.prediction_target.column])
+    names = dict.fromkeys(["education", *settings.measured_columns])
     return [name for name in names if name in transcripts and name not in _ALWAYS_SHOWN]
 
 
@@ -107,6 +107,8 @@ def people_table(transcripts: pd.DataFrame, settings: Settings, fewest: int = FE
     header = ["Corpus", "Label", "Transcripts", "Participants", "Age", "Male / female", "MMSE", "Median words"]
     table = Table("table_3", "The cohort", [*header, *map(capitalised, further)], left=2)
     table.notes.append("Mean ± SD over the transcripts that have a value; n counts those, where some have none.")
+    if transcripts.groupby(["corpus", "participant"])["label"].nunique().gt(1).any():
+        table.notes.append("A participant whose label changed counts under each.")
     if fewest > 1:
         table.notes.append(FEW_LEFT_BLANK)
     roles = {}  # by label, for those that have rows in the paper
@@ -132,13 +134,34 @@ def people_table(transcripts: pd.DataFrame, settings: Settings, fewest: int = FE
     return table
 
 
-def left_out_tables(results: Results) -> Iterator[Table]:
+def _flow_table(results: Results, corpus: str) -> Table:
+    """Nothing is known of an excluded transcript's speaker, so participants are counted only at the end."""
+    unit = results.nouns.transcript
+    exclusions = {reason: count for name, reason, count in results.left_out if name == corpus}
+    kept = results.with_truth(corpus)
+    total = len(kept) + sum(exclusions.values())
+    is_tested = corpus != results.settings.support or bool(results.settings.folds)
+    if is_tested and kept["overlap"].any():
+        exclusions[f"shares {results.nouns.shared} with the training set"] = kept["overlap"].sum()
+        kept = kept[~kept["overlap"]]
+    of_corpus = f" in {corpus}" if results.names_corpora else ""
     table = Table(
-        "left_out", "Left out of the metrics", ["Corpus", "Why", f"{results.nouns.transcript.title()}s"], left=2
+        f"flow_{results.file_names[corpus]}", f"Flow of {results.nouns.participant}s{of_corpus}", ["Step", "n"]
     )
-    for corpus, reason, count in results.left_out:
-        table.add(corpus, reason, str(count))
-    yield table
+    table.add(f"{unit.title()}s available", str(total))
+    for reason, count in exclusions.items():
+        table.add(f"Excluded: {reason}", str(count))
+    table.add(f"{unit.title()}s {'analysed' if is_tested else 'used for training'}", str(len(kept)), style="best")
+    if results.nouns.participant != unit:
+        table.add("Participants who gave them", str(kept["participant"].nunique()), style="best")
+    if not exclusions:
+        table.notes.append("None was excluded.")
+    return table
+
+
+def flow_tables(results: Results) -> Iterator[Table]:
+    for corpus in results.transcripts["corpus"].unique():
+        yield _flow_table(results, corpus)
 
 
 # By participant
@@ -151,11 +174,13 @@ def _described(values: Sequence[pd.Series], texts: Sequence[str], means: Sequenc
     return [*cells, f"{means[0] - means[1]:+z.1f}" if is_enough == [True, True] else ""]
 
 
-def _characteristic(name: str, values: Sequence[pd.Series]) -> Iterator[list[str]]:
-    """The rows that one characteristic takes, given its values in each group: a title, the cells and a difference."""
+def characteristic_rows(name: str, people: pd.DataFrame, groups: Sequence[pd.Index]) -> Iterator[list[str]]:
+    """The rows that one column takes, for some groups of these people: a title, each group's cell and a difference."""
     title = capitalised(column_title(name))
-    everyone = pd.concat(values)
-    if pd.api.types.is_numeric_dtype(everyone):
+    is_number = pd.api.types.is_numeric_dtype(people[name])
+    everyone = people[name] if is_number else common_categories(people[name], people["participant"])
+    values = [everyone[members] for members in groups]
+    if is_number:
         texts = [f"{group.mean():z.1f} ({group.std():.1f})" for group in values]
         yield [f"{title}, mean (SD)", *_described(values, texts, [group.mean() for group in values])]
     else:
@@ -174,8 +199,6 @@ def _participants_table(results: Results, corpus: str, transcripts: pd.DataFrame
     truth = transcripts[results.target.column]
     people = one_row_each(transcripts.assign(label=truth if truth.notna().any() else "")).infer_objects()
     columns = describing_columns(people, results.settings)
-    for name in people[columns].select_dtypes(exclude="number"):
-        people[name] = common_categories(people[name], people["participant"])
     groups = {label: people[people["label"] == label] for label in results.target.labels}
     groups = {label: rows for label, rows in groups.items() if len(rows)} or {"All": people}
     tests = results.groups[results.groups["corpus"] == corpus].set_index("covariate")
@@ -184,27 +207,19 @@ def _participants_table(results: Results, corpus: str, transcripts: pd.DataFrame
     header = ["Characteristic", *groups, "Difference", "p", "p, corrected"]
     table = Table(f"participants_{results.file_names[corpus]}", title, header)
     if len(groups) == 2:
-        table.notes.append(f"A difference is {' less '.join(groups)}, in percentage points for a share.")
+        table.notes.append(f"A difference is {' minus '.join(groups)}, in percentage points for a share.")
     if len(tests):
         by_test = tests.groupby("test", sort=False)
-        uses = "; ".join(f"{test} for {listed(map(column_title, rows.index))}" for test, rows in by_test)
-        table.notes.append(
-            f"Each p asks whether the characteristic {results.differs}: {uses}. The correction is Holm's, over this "
-            "table."
-        )
+        uses = listed(f"{test} ({', '.join(map(column_title, rows.index))})" for test, rows in by_test)
+        table.notes.append(f"The tests are {uses}, with Holm's correction over this table.")
     table.add("Participants, n", *(str(len(rows)) for rows in groups.values()), "", "", "")
-    visits = transcripts["participant"].value_counts()
-    counts = [visits[rows["participant"]].sum() for rows in groups.values()]
-    if sum(counts) > len(people):
-        table.add("Their transcripts, n", *map(str, counts), "", "", "")
-        table.notes.append("A participant with several transcripts is described by the first, by id.")
-    if left_out := [f"{count}, {reason}" for name, reason, count in results.left_out if name == corpus]:
-        table.notes.append(f"Transcripts left out: {'; '.join(left_out)}.")
+    if truth.count() > len(people):
+        table.notes.append("A participant with several transcripts is described, and classed, by the first.")
     if any(0 < count < FEWEST for rows in groups.values() for count in rows[columns].count()):
         table.notes.append(FEW_LEFT_BLANK)
     for name in columns:
         p_values = list(map(p_value, tests.loc[name, ["p", "p_holm"]])) if name in tests.index else ["", ""]
-        for cells in _characteristic(name, [rows[name] for rows in groups.values()]):
+        for cells in characteristic_rows(name, people, [rows.index for rows in groups.values()]):
             table.add(*cells, *p_values)
             p_values = ["", ""]  # one test covers all of a characteristic's rows
     return table

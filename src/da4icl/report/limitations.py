@@ -14,7 +14,7 @@ from da4icl.findings import Severity
 from da4icl.methods.registry import caveats_of
 from da4icl.prompt import LOW_MASS
 from da4icl.report.about_methods import covariates_of
-from da4icl.report.performance import has_misplaced_threshold
+from da4icl.report.performance import gain, has_misplaced_threshold
 from da4icl.report.provenance import diagnostics
 from da4icl.report.results import Results, View
 from da4icl.report.speech import shortcuts
@@ -98,6 +98,9 @@ def _below_chance(results: Results, view: View, method: str) -> str | None:
 def _worse_than_chance(results: Results) -> Iterator[Limitation]:
     names = [results.primary, *results.methods]
     for view in results.headline_views:
+        for name in results.comparators_in(view):
+            if results.settings.cutoffs[name] is not None and _below_chance(results, view, name):
+                yield Limitation("reversed_comparator", {"view": view, "name": name}, Severity.INVALID, "if serious")
         if below := {name: value for name in names if (value := _below_chance(results, view, name))}:
             with_values = [f"{name} ({value})" for name, value in below.items()]
             answers = results.labelled(view, next(iter(below)))["predicted"]
@@ -146,12 +149,12 @@ def _misplaced_thresholds(results: Results) -> Iterator[Limitation]:
 
 
 def _confounded(results: Results, view: View) -> Iterator[tuple[Row, list[Row]]]:
-    """Each baseline that is a confound, with the row of each of its covariates alone, the best first."""
+    """Each baseline that is a confound, with the row of each covariate that is one by itself, the best first."""
     rows = view.rows_in(results.confounds)
     for baseline in rows[rows["covariate"].isna()].itertuples():
         if not baseline.confound:
             continue
-        alone = rows.dropna(subset="covariate")
+        alone = rows[rows["confound"]].dropna(subset="covariate")
         if baseline.baseline in results.methods:
             alone = alone[alone["covariate"].isin(covariates_of(results.methods[baseline.baseline]))]
         elif baseline.baseline != COVARIATES:
@@ -172,12 +175,11 @@ def _imbalances(results: Results) -> Iterator[Limitation]:
     for corpus, rows in results.groups.groupby("corpus", sort=False):
         view = results.headline_view(corpus) or View(corpus, "disjoint")  # the second has no rows
         expected = {alone[0].covariate for _, alone in _confounded(results, view) if alone}
-        if "mmse" not in results.settings.covariate_names:  # patients score lower by definition
-            expected.add("mmse")
+        # Patients score lower on a test of cognition by definition.
+        expected |= {*results.settings.cutoffs, "mmse"} - set(results.settings.covariate_names)
         rows = rows[(rows["p_holm"] < ALPHA) & ~rows["covariate"].isin(expected)]
         if len(rows):
-            added = (row for row in view.rows_in(results.added).itertuples() if row.method == results.primary)
-            facts = {"corpus": corpus, "rows": list(rows.itertuples()), "added": next(added, None)}
+            facts = {"corpus": corpus, "rows": list(rows.itertuples()), "added": gain(results, view)}
             yield Limitation("imbalance", facts, Severity.BIASED, "if serious")
 
 

@@ -1,14 +1,16 @@
-"""The tables and the figure of `people.html`, which show single people. They get no files of their own."""
+"""The tables and the figures of `people.html`, which show single people. They get no files of their own."""
 
+import math
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from da4icl.evaluation.covariates import categories
-from da4icl.report.cohort import describing_columns
-from da4icl.report.plotting import COLOURS, panels
-from da4icl.report.predictions import estimates, outcomes
+from da4icl.evaluation.covariates import categories, one_row_each
+from da4icl.report.cohort import NO_LABEL, describing_columns, word_counts
+from da4icl.report.plotting import COLOURS, name_rows, panels, short
+from da4icl.report.predictions import DOTS_ACROSS, estimates, outcomes, stacked
 from da4icl.report.results import Results, View
 from da4icl.report.table import Table
 from da4icl.report.wording import BLANK, capitalised, column_title
@@ -52,17 +54,14 @@ def _table(results: Results, view: View, title: str, cells: pd.DataFrame, left: 
 
 
 def _wrong_table(results: Results, view: View, rows: pd.DataFrame) -> Table:
-    errors = results.errors[(results.errors["corpus"] == view.corpus) & (results.errors["method"] == results.primary)]
-    wrong = errors.set_index("id").join(rows["score"], how="inner")
-    wrong = wrong.sort_values(["wrong_share", "score"], key=abs, ascending=False, kind="stable")
+    wrong = rows[rows["missed"]].sort_values("score", key=abs, ascending=False, kind="stable")
     scores = wrong["score"].map("{:+z.2f}".format, na_action="ignore")
     cells = pd.DataFrame({"Label": wrong["label"], "Answer": wrong["predicted"], "Score": scores})
-    if not results.answers_vary(view, results.primary):
-        return _table(results, view, "The missed", cells, left=3)
-    times = (wrong["wrong_share"] * wrong["n_seeds"]).round().astype(int)
-    cells = cells.rename(columns={"Answer": "Wrong answer", "Score": "Mean score"})
-    cells["How often"] = times.astype(str) + " of " + wrong["n_seeds"].astype(str)
-    return _table(results, view, f"The missed in any of the {results.repeats(view)}", cells, left=3)
+    if results.answers_vary(view, results.primary):
+        every = results.labelled(view, results.primary)
+        times = (every["predicted"] != every["label"]).groupby(every["id"]).sum()
+        cells["Wrong in"] = times.astype(str) + f" of {every['seed'].nunique()} repeats"
+    return _table(results, view, "The wrong answers", cells, left=3)
 
 
 def _errors_table(results: Results, view: View) -> Table:
@@ -92,11 +91,34 @@ def estimates_figure(results: Results) -> Figure | None:
     return figure
 
 
+def cohort_figure(results: Results) -> Figure | None:
+    """A dot for each participant's age, education, MMSE and number of words, so that an outlier or a typo shows."""
+    transcripts = results.transcripts.assign(words=word_counts(results.transcripts))
+    corpora = []
+    for corpus, rows in transcripts.groupby("corpus", sort=False):
+        labels = rows["label"].fillna(NO_LABEL) if results.target.labels else "All"
+        people = one_row_each(rows.assign(label=labels))
+        corpora.append(people.assign(row=people["label"] + results.on(corpus)))
+    people = pd.concat(corpora).infer_objects()
+    names = [name for name in (*describing_columns(people, results.settings), "words") if people[name].dtype == float]
+    rows = list(people["row"].unique())
+    figure, all_axes = panels([""] * len(names), "")
+    figure.set_figheight(math.ceil(len(names) / (2 if len(names) == 4 else 3)) * (0.7 + 0.55 * len(rows)))
+    for name, axes in zip(names, all_axes, strict=True):
+        for place, row in enumerate(rows):
+            values = people[name][people["row"] == row].dropna()
+            heights = place + stacked(values, np.ptp(people[name].dropna()) / DOTS_ACROSS or 1)
+            axes.scatter(values, heights, 12, COLOURS[0], linewidths=0)
+        name_rows(axes, [short(row, 16) for row in rows])
+        axes.set_xlabel(capitalised(column_title(name)))
+    return figure
+
+
 def missed_tables(results: Results) -> Iterator[Table]:
     for view in results.headline_views:
         if not results.target.labels:
             yield _errors_table(results, view)
-        elif (rows := outcomes(results, view))["wrong"].any():
+        elif (rows := outcomes(results, view))["missed"].any():
             yield _wrong_table(results, view, rows)
 
 

@@ -1,9 +1,8 @@
 """How well the methods did: beside the baselines, against each other, and within subgroups."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -19,12 +18,10 @@ from da4icl.report.wording import (
     BLANK,
     Row,
     column_title,
-    first_few,
     gap,
     heading,
     interval,
     listed,
-    mean_count,
     number,
     p_value,
     ranged,
@@ -34,8 +31,8 @@ from da4icl.report.wording import (
 
 MOST_COLUMNS = 4
 LOPSIDED = 0.5  # the share found of one class less that of another
-STANDINGS = ("better", "ahead", "worse", "unclear")  # in the order in which they are told
-OVERLAP_NOTE = "These figures count queries that overlap the support set, and can be too high."
+SMALL = 0.05  # a difference in a share, an AUROC or r; or in an error, this part of the error of guessing
+OVERLAP_NOTE = "These figures include cases that are also in the training set, and can be too high."
 
 Columns = Sequence[tuple[View, str]]  # each one's view and metric
 
@@ -54,26 +51,22 @@ def has_misplaced_threshold(results: Results, view: View, method: str) -> bool:
 
 
 def found_by_class(results: Results, view: View) -> pd.Series:
-    """For each class, how many the primary method got right, as in "10 of 12 AD"."""
+    """For each class that the view has, how many the primary method got right, as in "10 of 12 AD"."""
     counts = results.confusion(view, results.primary)
-    return counts.apply(lambda row: f"{mean_count(row[row.name])} of {mean_count(row.sum())} {row.name}", axis=1)
+    return counts[counts.any(axis="columns")].apply(lambda row: f"{row[row.name]} of {row.sum()} {row.name}", axis=1)
 
 
-def most_missed(results: Results, view: View) -> list[str]:
-    """The classes of which the primary method found the smallest share."""
-    shares = results.shares_found(view, results.primary)
-    return [label for label, share in shares.items() if math.isclose(share, shares.min())]
+def sample_sizes(results: Results, view: View) -> dict[int, int]:
+    """The participants for an interval of ±10 and of ±5 points, or for RMSE percent, where those are more than now.
 
-
-def sample_sizes(results: Results, view: View) -> list[int]:
-    """The participants for an interval of ±10 and of ±5 points, or for RMSE percent. Empty if there is no interval."""
+    It is empty unless the method beats chance, since narrowing the interval of a useless one helps no one.
+    """
     row = results.metric(view, results.primary, results.target.main_metrics[0])
-    bounds = row.ci_low, row.ci_high
-    if results.target.labels and row.ci_low < row.ci_high:
-        return [people_needed(row.mean, bounds, row.n_participants, half) for half in (0.1, 0.05)]
-    if 0 < row.ci_low < row.ci_high < math.inf:
-        return [people_needed_for_error(bounds, row.n_participants, part) for part in (0.1, 0.05)]
-    return []
+    if not results.beats_chance(view, results.primary) or not 0 < row.ci_low < row.ci_high < math.inf:
+        return {}
+    needed = partial(people_needed, row.mean) if results.target.labels else people_needed_for_error
+    sizes = {half: needed((row.ci_low, row.ci_high), row.n_participants, half / 100) for half in (10, 5)}
+    return {half: size for half, size in sizes.items() if size > row.n_participants}
 
 
 def is_ahead(row: Row) -> bool:
@@ -81,38 +74,45 @@ def is_ahead(row: Row) -> bool:
     return bool(row.difference < 0 if metric_named(row.metric).less_is_better else row.difference > 0)
 
 
-def primary_comparisons(results: Results, view: View) -> list[Row]:
-    """The rows of `differences` in the first of the main metrics, which is never plain accuracy."""
-    differences = view.rows_in(results.differences).dropna(subset="difference")
-    return list(differences[differences["metric"] == results.target.main_metrics[0]].itertuples())
+def verdict(results: Results, view: View, row: Row, is_significant: bool) -> str:
+    """What a difference shows of its first method. "Not shown to be better" must never read as "no better"."""
+    if is_significant:
+        return "better" if is_ahead(row) else "worse"
+    if row.ci_low > 0 or row.ci_high < 0:
+        return f"{'better' if is_ahead(row) else 'worse'}, but not significantly"
+    small = SMALL * (results.guessing(view) if metric_named(row.metric).less_is_better else 1)
+    if -small < row.ci_low and row.ci_high < small:
+        return "about equal"
+    return f"too few {results.nouns.people} to tell"
 
 
-def _standing(results: Results, view: View, row: Row) -> str | None:
-    if math.isnan(row.p_holm):
-        return None
-    if row.p_holm >= ALPHA:
-        return "unclear"
-    if not is_ahead(row):
-        return "worse"
-    return "better" if results.beats_chance(view, row.method) else "ahead"
+def standing(results: Results, view: View, row: Row) -> str:
+    """The verdict on a row of `differences`."""
+    words = verdict(results, view, row, row.p_holm < ALPHA)
+    if words == "better" and not results.beats_chance(view, row.method, row.metric if results.target.labels else None):
+        return "ahead, but not shown to beat chance"
+    return words
 
 
-def better_than(results: Results, view: View, name: str) -> list[str]:
-    """The methods that a primary comparison shows to be better than this method or baseline."""
-    rows = primary_comparisons(results, view)
-    return [row.method for row in rows if row.reference == name and _standing(results, view, row) == "better"]
+def comparison(results: Results, view: View, other: str) -> Row | None:
+    """The primary method less another, in the first of the main metrics."""
+    rows = _primary_first(results, view).query("method == @results.primary and reference == @other")
+    return next(rows[rows["metric"] == results.target.main_metrics[0]].itertuples(), None)
 
 
-def verdicts(results: Results, view: View) -> list[tuple[list[str], str, str]]:
-    """What the primary comparisons show: some methods, one of `STANDINGS`, and whom they stand so against."""
-    rivals = defaultdict(list)
-    for row in primary_comparisons(results, view):
-        if standing := _standing(results, view, row):
-            rivals[standing, row.method].append(row.reference)
-    methods = defaultdict(list)
-    for (standing, method), names in rivals.items():
-        methods[standing, first_few(names)].append(method)
-    return [(methods[key], *key) for key in sorted(methods, key=lambda key: STANDINGS.index(key[0]))]
+def gain(results: Results, view: View, comparator: str = "") -> Row | None:
+    """What the primary method adds to a comparator, or else to the covariates."""
+    rows = view.rows_in(results.added).dropna(subset="difference")
+    rows = rows[(rows["method"] == results.primary) & (rows["comparator"].fillna("") == comparator)]
+    return next(rows.itertuples(), None)
+
+
+def _primary_first(results: Results, view: View) -> pd.DataFrame:
+    """The view's differences, each turned so that the primary method is its first, if it is one of the two."""
+    rows = view.rows_in(results.differences).dropna(subset="difference")
+    turned = rows.assign(method=rows["reference"], reference=rows["method"], difference=-rows["difference"])
+    turned = turned.assign(ci_low=-rows["ci_high"], ci_high=-rows["ci_low"])
+    return rows.mask(rows["reference"] == results.primary, turned, axis="index")
 
 
 # The featured methods beside the baselines
@@ -145,33 +145,44 @@ def cells(results: Results, name: str, columns: Columns) -> list[str]:
 
 def _overview_columns(results: Results) -> Columns:
     """The main metrics of each view, or where those would be too many, the first one alone."""
-    metrics = results.target.main_metrics
-    if len(results.headline_views) * len(metrics) > MOST_COLUMNS:
-        metrics = metrics[:1]
-    return list(product(results.headline_views, metrics))
+    columns = [(view, metric) for view in results.headline_views for metric in results.main_metrics(view)]
+    if len(columns) > MOST_COLUMNS:
+        return [(view, results.main_metrics(view)[0]) for view in results.headline_views]
+    return columns
 
 
-def _metrics_explained(results: Results) -> str:
-    target = results.target
-    if not target.labels:
-        return (
-            "RMSE is the root of the mean squared error and MAE the mean absolute error, so less is better; r is the "
-            "correlation of estimate and truth."
-        )
-    ranked = f"two {results.nouns.people} of different classes" if target.is_binary else "one class against the rest"
-    return (
-        "Balanced accuracy is the share of right answers, averaged over the classes. AUROC is how often the scores put "
-        f"{ranked} in the right order: 0.5 is chance, and 1 is always."
-    )
+def _metrics_explained(results: Results, metrics: Collection[str]) -> Iterator[str]:
+    if not results.target.labels:
+        yield "RMSE (root mean squared error) and MAE (mean absolute error) are typical errors, so lower is better."
+    if "r" in metrics:
+        yield "r is the correlation of estimate and truth."
+    if "accuracy" in metrics:
+        yield "Accuracy is the share of right answers. It stands alone where a class is absent."
+    if "balanced_accuracy" in metrics:
+        yield "Balanced accuracy is the share of right answers, averaged over the classes."
+    if "auroc" in metrics:
+        of_classes = "" if results.target.is_binary else ", averaged over each class against the rest"
+        yield f"AUROC is the area under the ROC curve{of_classes}: 0.5 is chance, and 1 is perfect."
+
+
+def _hint(results: Results, name: str, columns: Columns) -> str:
+    """What a row is. A comparator that only some took says how many."""
+    sizes = [
+        (row.n, results.metric(view, results.primary, metric).n)
+        for view, metric in dict(columns).items()
+        if (row := _metric(results, view, name, metric))
+    ]
+    known, total = map(sum, zip(*sizes, strict=True))
+    return results.gloss(name) + (f"; known for {known} of {total}" if known < total else "")
 
 
 def _fill_overview(results: Results, table: Table, columns: Columns) -> Table:
     for name in rows_shown(results):
         if any(_metric(results, view, name, metric) for view, metric in columns):
-            style = results.style_of(name)
-            table.add(Cell(name, style, results.gloss(name)), *cells(results, name, columns), style=style)
-    explained = _metrics_explained(results)
-    table.notes.append(f"In brackets are 95% intervals, and the baselines come last. {explained}")
+            style = "best" if name == results.primary else results.style_of(name)
+            table.add(Cell(name, style, _hint(results, name, columns)), *cells(results, name, columns), style=style)
+    explained = _metrics_explained(results, [metric for _, metric in columns])
+    table.notes.append(" ".join(["In brackets are 95% intervals, and simple baselines come last.", *explained]))
     return table
 
 
@@ -182,8 +193,8 @@ def overview_tables(results: Results) -> Iterator[Table]:
         sizes = listed(f"{view} ({results.size_of(view)})" for view in results.headline_views)
         header = ["Method", *(f"{view}: {heading(metric)}" for view, metric in columns)]
         yield _fill_overview(results, Table("overview", f"Results on {sizes}", header), columns)
-    metrics = results.target.main_metrics
     for view in dict.fromkeys([*results.headline_views, *results.views]):
+        metrics = results.main_metrics(view)
         title = f"Results{results.on(view)} for {results.size_of(view)}"
         table = Table(f"overview_{results.file_names[view]}", title, ["Method", *map(heading, metrics)])
         if view not in results.headline_views:
@@ -203,7 +214,7 @@ def overview_figure(results: Results) -> Figure | None:
     size = 0.4 + LETTER_INCHES * widest + 1.55 * len(columns), len(names) * (0.1 + 0.15 * most_lines) + 0.95
     figure = Figure(figsize=size, layout="constrained")
     (all_axes,) = figure.subplots(1, len(columns), sharey=True, squeeze=False)
-    colours = [COLOURS[0] if name in results.methods else "0.5" for name in names]
+    colours = ["0.5" if results.style_of(name) else COLOURS[name not in results.methods] for name in names]
     chance = chance_levels(results.target)
     for (view, metric), axes in zip(columns, all_axes, strict=True):
         draw_intervals(axes, metric, [_metric(results, view, name, metric) for name in names], colours)
@@ -230,7 +241,7 @@ def _fill_for_classes(results: Results, view: View, table: Table) -> None:
         about_classes = "AUROC is of each class against the rest."
     table.notes.append(f"Percent, but for AUROC. The interval is for accuracy, over {results.nouns.participant}s.")
     if not all(math.isnan(accuracy.sd) for accuracy in accuracies.values()):
-        table.notes.append(f"± is the SD over {results.repeats(view)}, which all have the same {results.nouns.people}.")
+        table.notes.append(f"± is the SD over the repeats, which all have the same {results.nouns.people}.")
     if results.folds_of(view):
         metrics.append("auroc_within_folds")
         table.notes.append(
@@ -238,11 +249,12 @@ def _fill_for_classes(results: Results, view: View, table: Table) -> None:
         )
     table.notes.append(about_classes)
     if results.calibrated:
-        table.notes.append("A calibrated method's answers aim at balanced accuracy.")
+        table.notes.append("A calibrated method's threshold was set in its training data.")
     table.header += ["Accuracy", "95% interval", *(metric_named(metric).title for metric in metrics)]
     for name, accuracy in accuracies.items():
         spread = with_spread(100 * accuracy.mean, 100 * accuracy.sd, digits=1)
-        means = [number(metric, results.metric(view, name, metric).mean) for metric in metrics]
+        own = view.rows_in(results.metrics).query("method == @name").set_index("metric")["mean"]
+        means = [number(metric, own.get(metric, math.nan)) for metric in metrics]  # a fixed model has no folds
         table.add(name, spread, interval(accuracy), *means, style=results.style_of(name))
 
 
@@ -264,8 +276,8 @@ def results_tables(results: Results) -> Iterator[Table]:
         fill(results, view, table)
         if folds := results.folds_of(view):
             table.notes.append(f"Pooled over {folds} folds: for each, {results.fitted_here} learned from the others.")
-        if results.imported:
-            table.notes.append(results.imported_note)
+        if results.external:
+            table.notes.append(results.external_note)
         if view not in results.headline_views:
             table.notes.append(OVERLAP_NOTE)
         for name, method in results.methods.items():
@@ -277,14 +289,31 @@ def results_tables(results: Results) -> Iterator[Table]:
 # Comparisons
 
 
+def comparison_tables(results: Results) -> Iterator[Table]:
+    """For the main page: the comparisons that the user named, and those of the primary method, with their verdicts."""
+    named = list(map(set, results.settings.comparisons))
+    for view in results.headline_views:
+        metrics = results.target.main_metrics[:2]
+        header = ["Comparison", *map(heading, metrics)]
+        table = Table(f"verdicts_{results.file_names[view]}", f"Differences{results.on(view)}", header)
+        table.notes.append("The first minus the second, with a paired 95% interval. Verdicts allow for multiple tests.")
+        table.most_shown = MOST_FEATURED
+        rows = _primary_first(results, view)
+        rows = rows.sort_values("reference", key=lambda names: names.isin(results.methods), kind="stable")
+        for pair, of_pair in rows[rows["metric"].isin(metrics)].groupby(["method", "reference"], sort=False):
+            if pair[0] == results.primary or set(pair) in named:
+                found = {row.metric: Cell(gap(row), hint=standing(results, view, row)) for row in of_pair.itertuples()}
+                table.add(" against ".join(pair), *(found.get(metric, BLANK) for metric in metrics))
+        yield table
+
+
 def differences_tables(results: Results) -> Iterator[Table]:
     """How far the methods lie from each other in the main metrics."""
     metrics = results.target.main_metrics
     header = ["Comparison", *(title for metric in metrics for title in (heading(metric), "p, corrected"))]
-    family = "the pairs named in `comparisons`" if results.settings.comparisons else "each method against the reference"
     note = (
-        f"The first method less the second, with a paired 95% interval over {results.nouns.participant}s. Each p has "
-        f"Holm's correction over its column, which holds {family}; the intervals have none."
+        f"The first minus the second, with a paired 95% interval over {results.nouns.participant}s. Each p has Holm's "
+        "correction over its column, with any existing tests as a family of their own. The intervals have none."
     )
     for view in results.views:
         name = f"differences_{results.file_names[view]}"
@@ -301,30 +330,28 @@ def baseline_tables(results: Results) -> Iterator[Table]:
     for view in results.views:
         if baselines := list(view.rows_in(results.confounds).itertuples()):
             yield _confounds_table(results, view, baselines)
-        if added := list(view.rows_in(results.added).itertuples()):
+        if added := list(view.rows_in(results.added).query("comparator.isna()").itertuples()):
             yield _added_table(results, view, added)
 
 
 def _confounds_table(results: Results, view: View, rows: Sequence[Row]) -> Table:
     first = rows[0]  # all have one metric and one best method
-    header = ["Baseline", heading(first.metric), "Best method less baseline", "As good", "The best method is"]
+    header = ["Baseline", heading(first.metric), "Best method minus baseline", "Best method"]
     title = f"Each baseline against the best method{results.on(view)}"
     table = Table(f"confounds_{results.file_names[view]}", title, header)
     if first.n_methods > 1:
         table.notes.append(
-            f"The best method is {first.best}. It was picked from {first.n_methods} on these same queries, which the "
+            f"The best method is {first.best}. It was picked from {first.n_methods} on these same data, which the "
             "test corrects for (Bonferroni), and the paired 95% interval does not."
         )
     else:
         table.notes.append(f"The method is {first.best}, and each difference has a paired 95% interval.")
-    table.notes.append("A baseline is as good where it beats chance, and that method is not clearly better.")
     for row in rows:
         table.add(
             f"{column_title(row.covariate)} alone" if isinstance(row.covariate, str) else row.baseline,
             ranged(row.metric, row.mean, row.mean_low, row.mean_high),
             gap(row),
-            Cell("yes", "best") if row.as_good else "no",
-            "not clearly different" if row.standing == "unclear" else row.standing,
+            verdict(results, view, row, row.standing != "unclear"),
         )
     return table
 
@@ -336,8 +363,8 @@ def _added_table(results: Results, view: View, rows: Sequence[Row]) -> Table:
     title = f"What each method adds to the covariates{results.on(view)}"
     table = Table(f"added_{results.file_names[view]}", title, header)
     note = (
-        "A regression on the method's score and the covariates, less one on the covariates alone "
-        f"({heading(metric)} {number(metric, of_covariates)}). Both are cross-validated over these queries. "
+        "A regression on the method's score and the covariates, minus one on the covariates alone "
+        f"({heading(metric)} {number(metric, of_covariates)}). Both are cross-validated. "
         "A method adds if its gain has a corrected p below 0.05, and the two together beat chance."
     )
     table.notes.append(f"{note} added.csv has every method." if len(rows) > MOST_FEATURED else note)
@@ -350,7 +377,7 @@ def _added_table(results: Results, view: View, rows: Sequence[Row]) -> Table:
     for row in rows:
         if row.method in results.featured:
             p_values = map(p_value, (row.p, row.p_holm))
-            table.add(row.method, number(metric, row.together), gap(row), *p_values, "yes" if row.adds else "no")
+            table.add(row.method, number(metric, row.together), gap(row), *p_values, "yes" if row.adds else "not shown")
     return table
 
 

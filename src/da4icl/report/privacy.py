@@ -12,8 +12,8 @@ import pandas as pd
 
 from da4icl.evaluation.covariates import MISSING, OTHER, bands, categories
 from da4icl.files import in_study
-from da4icl.methods.base import Method
-from da4icl.report.about_methods import imported_file, own_model
+from da4icl.methods.base import External, Method
+from da4icl.report.about_methods import own_model
 from da4icl.report.run_record import RunRecord
 from da4icl.user_code import is_reference
 
@@ -73,7 +73,7 @@ class Paths:
         folders = dict.fromkeys(pin["name"] for pin in pins if pin["is_folder"])
         texts = dict.fromkeys(text for method in every for text in _texts_in(method.model_dump(mode="json")))
         files = [text for text in texts if text not in folders and _is_path(text)]
-        files += filter(None, map(imported_file, every))
+        files += [method.path for method in every if isinstance(method, External)]
         self._references = self._object_names(filter(is_reference, texts), {method.name for method in every})
         self.stand_ins = {name: f"local model {number}" for number, name in enumerate(folders, 1)}
         self.stand_ins |= {name: f"file {number}" for number, name in enumerate(dict.fromkeys(files), 1)}

@@ -47,7 +47,7 @@ def _diagnose(results: Results, method: Method) -> dict[str, object]:
 
 
 def diagnostics(results: Results) -> pd.DataFrame:
-    """diagnostics.csv: a row for each method, over all corpora and seeds. What does not apply to a method is NaN."""
+    """diagnostics.csv: a row for each method, over all corpora and repeats. What does not apply to a method is NaN."""
     return pd.DataFrame([_diagnose(results, method) for method in results.settings.methods])
 
 
@@ -59,19 +59,19 @@ def diagnostics_tables(results: Results) -> Iterator[Table]:
         "unreadable": "Unreadable",
         "median_label_mass": "Median label mass",
         "within_noise": "Margins within noise",
-        "layer": "Block",
+        "layer": "Layer",
         "mean_gate": "Mean share of noise, P",
         "cut_by_encoder": "Cut to 512 tokens",
     }
     shares = ("positive_share", "median_label_mass", "mean_gate")
-    note = "Over all corpora and seeds. An unreadable answer counts as wrong."
+    note = "Over all corpora and repeats. An unreadable answer counts as wrong."
     if "median_label_mass" in frame:
         note += (
             " Label mass is the probability that the model gives the labels' deciding tokens; below "
             f"{LOW_MASS} it would rather write something else."
         )
     if results.settings.folds and "layer" in frame:
-        note += " The block is that of the whole support set."
+        note += " The layer is that of the whole training set."
     table = Table("diagnostics", "How the methods answered", ["Method", *(titles[key] for key in frame)], notes=[note])
     for method, row in frame.iterrows():
         table.add(method, *(with_spread(value, digits=2 if key in shares else 0) for key, value in row.items()))
@@ -88,7 +88,7 @@ def cost_tables(results: Results) -> Iterator[Table]:
     table = Table("table_9_10", "Cost", ["Method", "Tokens if run alone"])
     table.notes.append(
         "These are the tokens that a method takes alone and with an empty cache, after prefix reuse. They cover all "
-        "corpora and seeds, with the embedding and the task vectors that it needs, and without sampled answers."
+        "corpora and repeats, with the embedding and the task vectors that it needs, and without sampled answers."
     )
     if beside_paper:
         table.header += [
@@ -130,7 +130,7 @@ def _settings(results: Results) -> Iterator[tuple[str, object, str]]:
     for model in run["models"][1:]:
         name = results.paths.of_model(model["name"])
         yield "Further model", f"{name} at {model['revision']}, {model['precision']}", BLANK
-    yield "Support corpus", settings.support, "ADReSS train"
+    yield "Training corpus", settings.support, "ADReSS train"
     if settings.folds:
         yield "Folds", settings.folds, BLANK
     if "order" in in_use:
@@ -149,8 +149,8 @@ def _settings(results: Results) -> Iterator[tuple[str, object, str]]:
     if "gamma" in in_use:
         yield "γ", settings.gamma, "(1.0, 0.2, 0.2, 1.0)"
     if settings.blocks != "all":
-        yield "Anchored blocks", settings.blocks, "all"
-    yield "Seeds", settings.seeds, "10"
+        yield "Anchored layers", settings.blocks, "all"
+    yield "Repeats", settings.seeds, "10"
     yield "Versions", ", ".join(f"{name} {version}" for name, version in run["versions"].items() if version), BLANK
 
 

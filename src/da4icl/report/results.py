@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from da4icl.config.study import Settings
+from da4icl.evaluation.accuracy import median_repeat
 from da4icl.evaluation.metrics import chance_levels
 from da4icl.findings import Findings
+from da4icl.fitting.export import Export
 from da4icl.measures.speech import Measure
 from da4icl.measures.word_lists import measures_of
 from da4icl.methods.base import Method
-from da4icl.report.about_methods import DA4ICL, GLOSSES, Titles, gloss, imported_file, paper_rows
+from da4icl.report.about_methods import DA4ICL, GLOSSES, Titles, gloss, is_external, paper_rows
 from da4icl.report.privacy import Paths
 from da4icl.report.run_record import ModelRecord, RunRecord
 from da4icl.report.wording import SYNTHETIC, Nouns, Row, column_title, counted, first_few, listed, nouns_of
@@ -80,7 +82,7 @@ def views_of(metrics: pd.DataFrame) -> list[View]:
     """Each evaluated corpus. Where some of its queries overlap the support set, the disjoint ones come first."""
     views = []
     for corpus, rows in metrics.groupby("corpus", sort=False):
-        if rows["n"].nunique() > 1:
+        if rows.groupby("subset")["n"].max().nunique() > 1:
             views.append(View(corpus, "disjoint"))
         views.append(View(corpus, "all"))
     return views
@@ -121,9 +123,11 @@ class Results:
     subgroups: pd.DataFrame
     confounds: pd.DataFrame
     added: pd.DataFrame
+    accuracy: pd.DataFrame
+    visits: pd.DataFrame
     groups: pd.DataFrame  # how the classes differ in age, sex and the like; it has no file of its own
     errors: pd.DataFrame
-    baselines: pd.DataFrame  # the predictions of the baselines that every study gets
+    baselines: pd.DataFrame  # the predictions of the comparators, and of the baselines that every study gets
     measures: pd.DataFrame
     measure_effects: pd.DataFrame
     word_effects: pd.DataFrame  # words.csv
@@ -135,6 +139,7 @@ class Results:
     states: States | None
     choices: list[Choice] = field(default_factory=list)
     gamma_curves: list[GammaCurve] = field(default_factory=list)
+    exports: Mapping[str, Export] = field(default_factory=dict)  # by the name of each exported method
     layers: pd.DataFrame | None = None  # with `report.layers`
 
     # The study
@@ -207,9 +212,14 @@ class Results:
         return gloss(method, self.paths) or self.description(method)
 
     def gloss(self, name: str) -> str:
-        """A few words on what a method or a baseline is."""
+        """A few words on what a method, a comparator or a baseline is."""
         if name in self.methods:
             return self.gloss_of(self.methods[name])
+        if name in self.settings.cutoffs:
+            cutoff = self.settings.cutoffs[name]
+            return "an existing test, " + (
+                "fitted like the methods" if cutoff is None else f"positive below {cutoff:g}"
+            )
         if name in GLOSSES:
             return GLOSSES[name]
         # The baseline `covariates` reads those that the support corpus has.
@@ -218,23 +228,31 @@ class Results:
         return f"only {listed(column_title(name) for name in self.settings.covariate_names if name in known)}"
 
     @cached_property
-    def imported(self) -> list[str]:
-        """The names of the methods that rest on scores which were made elsewhere."""
-        return [name for name, method in self.methods.items() if any(map(imported_file, method.parts))]
+    def external(self) -> list[str]:
+        """The names of the methods that were fitted elsewhere: exported ones, and those with imported scores."""
+        return [name for name, method in self.methods.items() if is_external(method)]
 
     @property
     def fitted_here(self) -> str:
-        """Words for the rows whose scores this study made."""
-        own = [name for name in self.methods if name not in self.imported]
-        return first_few(["the baselines", *own], 8) if self.imported else "the methods"
+        """Words for the rows that this study fitted."""
+        own = [name for name in self.methods if name not in self.external]
+        return first_few(["the baselines", *own], 8) if self.external else "the methods"
 
     @property
-    def imported_note(self) -> str:
-        """A sentence on the methods whose scores were made elsewhere, if there are any."""
-        if not self.imported:
-            return ""
-        names = first_few(self.imported, 8)
-        return f"Scores were imported for {names}, and this study does not show what data those were fitted on."
+    def external_note(self) -> str:
+        """A sentence on each kind of method that was fitted elsewhere."""
+        sentences = []
+        if self.exports:
+            sentences.append(
+                f"For {first_few(list(self.exports), 8)}, this is an external validation of a fixed model: nothing in "
+                f"it was fitted here, and it scored each {self.nouns.transcript} once."
+            )
+        if imported := [name for name in self.external if name not in self.exports]:
+            sentences.append(
+                f"Scores were imported for {first_few(imported, 8)}, and this study does not show what data those were "
+                "fitted on."
+            )
+        return " ".join(sentences)
 
     @cached_property
     def primary(self) -> str:
@@ -266,13 +284,25 @@ class Results:
         """The names of the calibrated methods. Estimates of a number are never calibrated."""
         return [method.name for method in self.settings.methods if method.calibrate and self.target.labels]
 
+    @cached_property
+    def with_probabilities(self) -> list[str]:
+        """The names of the methods that give a probability: the calibrated ones, here or where they were exported."""
+        return [name for name in self.methods if name in self.by_method and self.by_method[name]["probability"].any()]
+
+    def comparators_in(self, view: View) -> list[str]:
+        """The names of the existing tests that have metrics for these queries."""
+        return [name for name in self.baselines_in(view) if name in self.settings.cutoffs]
+
     def baselines_in(self, view: View) -> list[str]:
-        """The names of the baselines that have metrics for these queries."""
-        return [name for name in view.rows_in(self.metrics)["method"].unique() if name not in self.methods]
+        """The names of the comparators and then the baselines, of those that the report shows for these queries."""
+        names = [
+            name for name in view.rows_in(self.metrics)["method"].unique() if name not in (*self.methods, MAJORITY)
+        ]
+        return sorted(names, key=lambda name: name not in self.settings.cutoffs)
 
     def style_of(self, method: str) -> str:
         """The style of a method's row in a table, which sets the baselines apart."""
-        return "" if method in self.methods else "baseline"
+        return "" if method in (*self.methods, *self.settings.cutoffs) else "baseline"
 
     def models_of(self, method: str) -> list[ModelRecord]:
         """The language models that a method ran on. A blend may have several."""
@@ -330,9 +360,10 @@ class Results:
         people = counted(row.n_participants, "participant")
         return people if row.n == row.n_participants else f"{row.n:,} {self.nouns.transcript}s of {people}"
 
-    def repeats(self, view: View) -> str:
-        """What a reader calls the seeds over which the view's figures are means."""
-        return "repeats" if self.settings.is_redrawn(view.corpus) else "seeds"
+    def unit_of(self, view: View) -> str:
+        """What the view's counts are of: participants, unless someone has several transcripts."""
+        row = self.metric(view, self.primary, self.target.main_metrics[0])
+        return self.nouns.participant if row.n == row.n_participants else self.nouns.transcript
 
     @property
     def names_corpora(self) -> bool:
@@ -363,11 +394,14 @@ class Results:
         return dict(iter(self.predictions.groupby("method"))) | dict(iter(self.baselines.groupby("method")))
 
     def metric(self, view: View, method: str, name: str) -> Row:
-        """One metric of one method. It has an SD only if seeds drew something, and no interval if it is a constant."""
+        """One metric of one method. It has an SD only if seeds drew something."""
         row = self._metrics[view, method, name]
-        if method == MAJORITY:
-            row = row._replace(ci_low=math.nan, ci_high=math.nan)
         return row if self.repeat_count(view, method) > 1 else row._replace(sd=math.nan)
+
+    def main_metrics(self, view: View) -> list[str]:
+        """Those of the target's that some method has for these queries. Where a class is absent, plain accuracy."""
+        defined = set(view.rows_in(self.metrics).query("method != @MAJORITY").dropna(subset="mean")["metric"])
+        return [name for name in self.target.main_metrics if name in defined] or ["accuracy"]
 
     def repeat_count(self, view: View, method: str) -> int:
         """Over how many seeds the method's figures are means. It is 1 where the seeds drew nothing."""
@@ -375,7 +409,7 @@ class Results:
             return 1
         runs = self.seeds(view, method)
         # An imported table may hold one seed's answers, which then stand for every seed.
-        if method in self.imported and (runs.drop(columns="seed").nunique() <= 1).all():
+        if method in self.external and (runs.drop(columns="seed").nunique() <= 1).all():
             return 1
         return len(runs)
 
@@ -414,10 +448,16 @@ class Results:
         """The method's most accurate rows of `runs`."""
         return self.seeds(view, method).sort_values(["accuracy", "f1"], ascending=False, kind="stable").head(count)
 
-    def confusion(self, view: View, method: str) -> pd.DataFrame:
-        """The method's counts of transcripts, with true labels down and answers across, as a mean over seeds."""
+    def counted(self, view: View, method: str) -> pd.DataFrame:
+        """The method's predictions in its median repeat, from which every count of right and wrong answers is made."""
+        runs = self.seeds(view, method)
+        place = median_repeat(runs["balanced_accuracy"].to_numpy(float), runs["accuracy"].to_numpy(float))
         rows = self.labelled(view, method)
-        counts = rows.groupby(["label", "predicted"]).size().unstack(fill_value=0) / rows["seed"].nunique()
+        return rows[rows["seed"] == np.unique(rows["seed"])[place]]
+
+    def confusion(self, view: View, method: str) -> pd.DataFrame:
+        """The method's counts of transcripts, with true labels down and answers across."""
+        counts = self.counted(view, method).groupby(["label", "predicted"]).size().unstack(fill_value=0)
         labels = list(self.target.labels)
         return counts.reindex(index=labels, columns=[*labels, UNREADABLE], fill_value=0)
 
@@ -426,11 +466,10 @@ class Results:
         counts = self.confusion(view, method)
         return np.diag(counts) / counts.sum(axis="columns")
 
-    def labelled(self, view: View, method: str, seed: int | None = None) -> pd.DataFrame:
-        """The method's predictions for the view's queries: of one seed, or of all."""
+    def labelled(self, view: View, method: str) -> pd.DataFrame:
+        """The method's predictions for the view's queries, of all seeds."""
         queries = self.transcripts[self.transcripts["corpus"] == view.corpus]
         if view.subset == "disjoint":
             queries = queries[~queries["overlap"]]
         rows = self.by_method[method]
-        rows = rows[(rows["corpus"] == view.corpus) & rows["id"].isin(queries["id"]) & rows["label"].notna()]
-        return rows if seed is None else rows[rows["seed"] == seed]
+        return rows[(rows["corpus"] == view.corpus) & rows["id"].isin(queries["id"]) & rows["label"].notna()]

@@ -44,3 +44,4 @@ class RunRecord(TypedDict):
     # The report adds these as it writes the file
     note: NotRequired[str | None]  # what every output must say
     findings: NotRequired[dict[str, list[str]]]
+    limitations: NotRequired[list[str]]  # those of the report, for a model card

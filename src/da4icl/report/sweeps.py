@@ -18,10 +18,7 @@ from da4icl.report.wording import BLANK, heading, interval, number, unit, with_i
 from da4icl.settings import INNER_FOLDS, MAJORITY
 
 MOST_SCHEDULES = 40
-HELD_OUT = (
-    f"Held-out figures are over {INNER_FOLDS} inner folds of the support set, with accuracy in percent. No query is "
-    "among them."
-)
+HELD_OUT = f"Held-out figures are over {INNER_FOLDS} inner folds of the training set, with accuracy in percent."
 PICKED = "A γ picked from these is picked on the test data, and no figure is corrected for that."
 
 Schedules = dict[str, tuple[float, ...]]  # by method, γ at each layer
@@ -40,16 +37,16 @@ def _repeat(choice: Choice | GammaCurve) -> int:
 def _support_set(choice: Choice | GammaCurve) -> str:
     if choice.fold is None:
         return "whole"
-    return f"without fold {choice.fold}" if choice.draw is None else f"draw {choice.draw}, without fold {choice.fold}"
+    return f"without fold {choice.fold}" if choice.draw is None else f"repeat {choice.draw}, without fold {choice.fold}"
 
 
 def choices_tables(results: Results) -> Iterator[Table]:
-    header = ["Method", "Support set", "γ", "Block", "Threshold"]
+    header = ["Method", "Training set", "γ", "Layer", "Threshold"]
     header += ["Held-out balanced accuracy", "Held-out AUROC", "Held-out RMSE"]
-    table = Table("choices", "What was chosen on the support set", header, left=2)
+    table = Table("choices", "What was chosen in the training set", header, left=2)
     table.notes.append(
-        f"{HELD_OUT} They flatter whatever was fitted to them, so report the results above instead. "
-        "Where seeds share a support set, the threshold is the first seed's."
+        f"{HELD_OUT} They are optimistic, so report the results above instead. "
+        "Where repeats share a training set, the threshold is the first repeat's."
     )
     table.most_shown = sum(_repeat(choice) == 0 for choice in results.choices)
     for choice in sorted(results.choices, key=_repeat):
@@ -60,7 +57,7 @@ def choices_tables(results: Results) -> Iterator[Table]:
 
 
 def gamma_auto_tables(results: Results) -> Iterator[Table]:
-    header = ["Method", "Support set", "γ", "Held-out balanced accuracy", "Held-out AUROC", "Chosen"]
+    header = ["Method", "Training set", "γ", "Held-out balanced accuracy", "Held-out AUROC", "Chosen"]
     table = Table("gamma_auto", "The candidates for γ", header, left=3, notes=[HELD_OUT])
     table.most_shown = sum(len(curve.points) for curve in results.gamma_curves if _repeat(curve) == 0)
     for curve in sorted(results.gamma_curves, key=_repeat):
@@ -81,7 +78,7 @@ def gamma_auto_figure(results: Results) -> Figure | None:
     for curves, axes in zip(by_method.values(), all_axes, strict=True):
         for curve in reversed(curves):  # the first is the whole support set's, and lies on top
             heights = [100 * balanced_accuracy for balanced_accuracy, _ in curve.points.values()]
-            colour, label = (COLOURS[0], "whole support set") if curve.fold is None else ("0.7", "without one fold")
+            colour, label = (COLOURS[0], "whole training set") if curve.fold is None else ("0.7", "without one fold")
             axes.plot(heights, "o-", color=colour, markersize=4, label=label)
             chosen = list(curve.points).index(curve.chosen)
             axes.plot(chosen, heights[chosen], "o", markersize=11, mfc="none", mec=COLOURS[3], label="chosen")
@@ -99,7 +96,7 @@ def gamma_auto_figure(results: Results) -> Figure | None:
 
 def majority_line(results: Results, view: View, axes: Axes) -> None:
     """Draws the accuracy of the majority class across the axes, if the study has one."""
-    if MAJORITY in results.baselines_in(view):
+    if results.target.labels:
         axes.axhline(100 * results.metric(view, MAJORITY, "accuracy").mean, **DASHED)
 
 

@@ -258,6 +258,15 @@ def _for_a_spreadsheet(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f]", "\ufffd", not_a_formula(text))
 
 
+def rounded(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with four decimals. A p-value keeps four digits, so that a small one does not become 0."""
+    columns = {}
+    for name, values in frame.select_dtypes("float").items():
+        is_small_p = (values < 0.001) & bool(re.fullmatch("p|p_.+", name))
+        columns[name] = values.round(4).mask(is_small_p, values.map("{:.4g}".format).astype(float)) + 0.0  # no -0.0
+    return frame.assign(**columns)
+
+
 def frame_as_csv(frame: pd.DataFrame) -> str:
     """The frame as CSV, without its index and with no text that a spreadsheet would run."""
     texts = frame.select_dtypes(exclude=["number", "bool"])

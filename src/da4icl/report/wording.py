@@ -8,6 +8,7 @@ from da4icl.config.study import Settings
 from da4icl.corpus.record import MODEL_WRITTEN
 from da4icl.errors import some
 from da4icl.evaluation.metrics import METRIC_TABLE, metric_named
+from da4icl.settings import Label, label_key
 
 Row = Any  # of a result table, from `itertuples`. docs/reference.md explains the columns.
 
@@ -55,11 +56,10 @@ def number(metric: str, value: float, sign: str = "") -> str:
     return f"{metric_named(metric).scale * value:{sign}z.{digits}f}"
 
 
-def ranged(metric: str, value: float, low: float, high: float, sign: str = "") -> str:
+def ranged(metric: str, value: float, low: float, high: float, sign: str = "", unit: str = "") -> str:
     """A metric's value, and in brackets its interval, if it has one."""
-    if math.isnan(value + low + high):
-        return number(metric, value, sign)
-    return f"{number(metric, value, sign)} ({number(metric, low, sign)} to {number(metric, high, sign)})"
+    middle, lower, upper = (number(metric, each, sign) + unit for each in (value, low, high))
+    return middle if math.isnan(value + low + high) else f"{middle} ({lower} to {upper})"
 
 
 def with_interval(row: Row) -> str:
@@ -94,9 +94,16 @@ def with_spread(mean: float, sd: float = math.nan, digits: int = 2) -> str:
     return f"{mean:z.{digits}f} ± {sd:.{digits}f}"
 
 
-def mean_count(count: float) -> str:
-    """A count that may be a mean over seeds."""
-    return f"{round(count, 1):g}"
+def gap_in_words(row: Row) -> str:
+    """The row's difference as in a sentence, where that of two shares is in percentage points."""
+    return gap(row).replace(" (", " points (") if unit(row.metric) else gap(row)
+
+
+def spelled_out(label: Label) -> str:
+    """A class's name with its meaning, as in "HC (healthy control)"."""
+    if label_key(label.text) == label_key(label.name):
+        return label.name
+    return f"{label.name} ({label.text.lower() if label.text.isupper() and ' ' in label.text else label.text})"
 
 
 def p_value(p: float) -> str:

@@ -14,7 +14,10 @@ from da4icl.files import write_json
 from da4icl.hashing import digest
 from da4icl.methods.registry import caveats_of
 from da4icl.report import (
+    accuracy,
+    card,
     cohort,
+    follow_up,
     pages,
     paper_figures,
     paper_tables,
@@ -28,7 +31,7 @@ from da4icl.report import (
 from da4icl.report.plotting import save, style_for
 from da4icl.report.results import Results
 from da4icl.report.run_record import ALL_TABLES
-from da4icl.report.table import Table, as_csv, as_latex, frame_as_csv
+from da4icl.report.table import Table, as_csv, as_latex, frame_as_csv, rounded
 
 TableMakers = Mapping[str, Callable[[Results], Iterable[Table]]]
 FigureMakers = Mapping[str, Callable[[Results], Figure | None]]
@@ -37,17 +40,20 @@ FigureMakers = Mapping[str, Callable[[Results], Figure | None]]
 TABLES: TableMakers = {
     "overview": performance.overview_tables,
     "results": performance.results_tables,
+    "verdicts": performance.comparison_tables,
     "differences": performance.differences_tables,
     "baselines": performance.baseline_tables,
     "subgroups": performance.subgroup_tables,
     "measures": speech.measures_tables,
-    "confusion": predictions.confusion_tables,
+    "confusion": accuracy.confusion_tables,
+    "accuracy": accuracy.accuracy_tables,
     "estimates": predictions.estimates_tables,
-    "roc": predictions.roc_tables,
-    "calibration": predictions.calibration_tables,
+    "follow_up": follow_up.change_tables,
+    "development": card.development_tables,
+    "calibration": accuracy.calibration_tables,
     "participants": cohort.participants_tables,
     "cohort": lambda results: [cohort.people_table(results.transcripts, results.settings)],
-    "left_out": cohort.left_out_tables,
+    "flow": cohort.flow_tables,
     "choices": sweeps.choices_tables,
     "gamma_auto": sweeps.gamma_auto_tables,
     "gamma": sweeps.gamma_tables,
@@ -67,9 +73,9 @@ FIGURES: FigureMakers = {
     "measures": speech.measures_figure,
     "scores": predictions.scores_figure,
     "estimates": predictions.estimates_figure,
-    "confusion": predictions.confusion_figure,
-    "roc": predictions.roc_figure,
-    "reliability": predictions.calibration_figure,
+    "roc": accuracy.roc_figure,
+    "reliability": accuracy.calibration_figure,
+    "visits": follow_up.visits_figure,
     "gamma_auto": sweeps.gamma_auto_figure,
     "gamma": sweeps.gamma_figure,
     "gamma_schedules": sweeps.schedules_figure,
@@ -82,11 +88,11 @@ FIGURES: FigureMakers = {
 }
 CONFIDENTIAL_TABLES: TableMakers = {
     "missed": people.missed_tables,
-    "cohort": lambda results: [cohort.people_table(results.transcripts, results.settings, fewest=1)],
+    "changed": follow_up.changed_tables,
     "paths": people.paths_tables,
     "transcripts": people.transcripts_tables,
 }
-CONFIDENTIAL_FIGURES: FigureMakers = {"estimates": people.estimates_figure}
+CONFIDENTIAL_FIGURES: FigureMakers = {"estimates": people.estimates_figure, "cohort": people.cohort_figure}
 
 # The fields of `Results` that become CSV files as they are.
 FRAMES = "predictions metrics runs comparisons differences subgroups confounds added errors baselines overlap".split()
@@ -119,12 +125,13 @@ def _write_data(results: Results, folder: Path) -> None:
     frames = {name: getattr(results, name) for name in FRAMES}
     frames["words"] = results.word_effects
     frames["diagnostics"] = provenance.diagnostics(results)
+    frames |= {name: getattr(results, name) for name in ("accuracy", "visits") if len(getattr(results, name))}
     if results.layers is not None:
         frames["layers"] = results.layers
     if results.settings.folds:
         frames["folds"] = transcripts[["corpus", "id", "participant", "fold"]].dropna(subset="fold")
     for name, frame in frames.items():
-        _write(folder / f"{name}.csv", frame_as_csv(_with_note_column(results, frame)))
+        _write(folder / f"{name}.csv", frame_as_csv(rounded(_with_note_column(results, frame))))
 
 
 def _trimmed(results: Results, table: Table) -> Table:
@@ -145,6 +152,7 @@ def _with_caveats(results: Results, table: Table) -> Table:
 def _to_publish(results: Results, tables: pages.Tables) -> list[str]:
     """The names of the tables that get files of their own: those of the main page, of all methods, and the paper's."""
     chosen = [*tables["overview"][:1], *(tables["participants"] or tables["cohort"]), *tables["results"]]
+    chosen += [*tables["accuracy"], *tables["follow_up"]]
     chosen += [table for table in tables["paper"] if table.name.startswith("table_")]
     if results.settings.report.published:
         chosen += [*tables["cohort"], *tables["costs"]]
@@ -173,7 +181,7 @@ def _users_names(results: Results) -> list[str]:
     return [
         *results.methods,
         *settings.label_names,
-        *settings.covariate_names,
+        *settings.measured_columns,
         results.target.column,
         *(corpus.name for corpus in settings.corpora),
         *results.subgroups["group"].unique(),
@@ -203,7 +211,7 @@ def _write_report(results: Results, folder: Path, unprintable: str) -> None:
     shown = {kind: [_for_readers(results, table) for table in tables[kind]] for kind in tables}
     images = _images(results, FIGURES, folder / "figures")
     _write(folder / "report.html", pages.report_html(results, shown, images, unprintable))
-    _write(folder / "methods.txt", " ".join(_with_study_note(results, [pages.methods_paragraph(results)])) + "\n")
+    _write(folder / "methods.txt", "\n\n".join(_with_study_note(results, pages.methods_paragraphs(results))) + "\n")
     _write(folder / "summary.txt", pages.summary(results))
 
 
@@ -224,4 +232,9 @@ def write_results(results: Results, folder: Path) -> None:
         _write_report(results, folder, unprintable)
         if results.has_people_page:
             _write_people_page(results, folder)
-    write_json(folder / "run.json", {**results.run, "note": results.note, "findings": results.findings.by_kind()})
+    added = {
+        "note": results.note,
+        "findings": results.findings.by_kind(),
+        "limitations": pages.limitation_texts(results),
+    }
+    write_json(folder / "run.json", {**results.run, **added})

@@ -104,6 +104,8 @@ class Deciding(Seeds):
 
     calibrate: bool = False
     """Fits a threshold and a probability on held-out support scores. A blend always does."""
+    min_sensitivity: Annotated[Number, Field(gt=0, le=1)] | None = None
+    """Calibrates, and takes the highest threshold at which the held-out scores reach this sensitivity, such as 0.9."""
 
 
 class Prompting(Deciding):

@@ -28,11 +28,13 @@ Positive = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
 # YAML reads off, no and null as values of their own, and --config passes them on as text.
 OrNone = BeforeValidator(lambda value: "none" if value in (False, None, "false", "False", "null", "None") else value)
+NULLS = ("null", "none", "None")
+NullFromText = BeforeValidator(lambda value: None if value in NULLS else value)
 
 
 def nulls_from_text(given: dict[str, Any], optional: set[str]) -> dict[str, Any]:
     """Makes None of each optional value that says so in words: Snakemake's --config turns a nested null into text."""
-    nulls = {key: None for key, value in given.items() if key in optional and value in ("null", "none", "None")}
+    nulls = {key: None for key, value in given.items() if key in optional and value in NULLS}
     return given | nulls
 
 
@@ -113,7 +115,7 @@ class ModelSettings(Strict):
 
     def under(self, override: Any) -> Any:
         """These settings beneath a method's `model`, a name or a mapping. Anything else is left for validation."""
-        if override in (None, "null", "none", "None"):
+        if override in (None, *NULLS):
             return None
         changes = {"name": override} if isinstance(override, str) else override
         if not isinstance(changes, dict):

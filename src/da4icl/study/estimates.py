@@ -104,7 +104,7 @@ def _longest_prompt(task: Task, prompter: Prompter, methods: Iterable[Method]) -
         bounds += [with_demos(index) + (room if index.role == "main" else 0) for index in method.needs.indexes]
         if isinstance(method, Lora):
             bounds.append(method.longest_prompt(task, prompter))
-    return max(bounds)
+    return max(bounds, default=zero_shot)
 
 
 def measure(study: Study, task: Task, prompters: Mapping[ModelSettings, Prompter]) -> Sizes:

@@ -12,9 +12,11 @@ from da4icl.corpus.audio import corrections
 from da4icl.corpus.files import input_checksum
 from da4icl.corpus.folders import input_checksums
 from da4icl.engine.lock import LockedModel, ModelLock, model_folder
+from da4icl.fitting.export import Export
 from da4icl.fitting.models import Setup
 from da4icl.hashing import digest, package_checksum
 from da4icl.methods.base import Method, OnModel
+from da4icl.methods.exported import Exported
 from da4icl.settings.types import ModelSettings
 
 
@@ -91,13 +93,18 @@ class Study:
         )
 
     def language_models(self) -> dict[ModelSettings, Setup]:
-        """The setup for each language model that the config names, the study's own first."""
+        """The setup for each language model that the config names, the study's own first, and then exports'."""
         setups = {}
         for method in self.settings.methods:
             for entry, part in zip(method.parts, self.parts[method.name], strict=True):
                 if isinstance(entry, OnModel):
                     setups[entry.model or self.settings.model] = part.setup
-        return {model: setups[model] for model in _models_of_methods(self.settings) if model in setups}
+        setups = {model: setups[model] for model in _models_of_methods(self.settings) if model in setups}
+        for part in self.all_parts:
+            if isinstance(part.method, Exported) and (model := part.setup.model):
+                pinned = {key: getattr(model, key) for key in ("name", "revision", "dtype", "quantize")}
+                setups.setdefault(ModelSettings(**pinned, device=part.setup.device), part.setup)
+        return setups
 
 
 def _parts(settings: Settings, pins: Mapping[ModelSettings, LockedModel]) -> dict[str, list[Part]]:
@@ -106,7 +113,10 @@ def _parts(settings: Settings, pins: Mapping[ModelSettings, LockedModel]) -> dic
     parts = defaultdict(list)
     for method in settings.methods:
         for entry in method.parts:
-            setup = Setup.of(settings, entry, pins.__getitem__)
+            if isinstance(entry, Exported):
+                setup = Export.named_by(entry, settings).setup
+            else:
+                setup = Setup.of(settings, entry, pins.__getitem__)
             setup = setups.setdefault(setup.model_dump_json(), setup)
             scored = entry.for_scoring().model_copy(update={"name": entry.key})
             part = shared.setdefault((scored.name, setup), Part(scored, setup))
@@ -131,7 +141,11 @@ def _recognisers(settings: Settings) -> dict[str, ModelSettings]:
 def fetch(settings: Settings, update: bool = False) -> None:
     """Downloads every model of the study."""
     lock = ModelLock()
-    for wanted in dict.fromkeys([*_models_of_methods(settings), *_recognisers(settings).values()]):
-        model = lock.pin_revision(wanted, update)
+    wanted = dict.fromkeys([*_models_of_methods(settings), *_recognisers(settings).values()])
+    models = [lock.pin_revision(model, update) for model in wanted]
+    for method in settings.methods:
+        if isinstance(method, Exported):
+            models += [setup.model for setup in Export.named_by(method, settings).setups if setup.model]
+    for model in dict.fromkeys(models):
         print(f"{model.name} at {model.revision}: {model_folder(model, weights=True)}", file=sys.stderr)
     lock.save()

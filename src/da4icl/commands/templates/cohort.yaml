@@ -1,5 +1,6 @@
 # One corpus, cross-validated, at a size that suits a laptop.
 # Read it over, then run `da4icl check` and `da4icl run`. A setting that is not here has its default.
+title: {title}
 corpora:
   - name: cohort
     {cohort}

@@ -1,5 +1,6 @@
 # DA4ICL and its baselines, on a task of plain text classification.
 # Read it over, then run `da4icl check` and `da4icl run`. A setting that is not here has its default.
+title: {title}
 {found}
 cleaning: none  # the texts stay as they are
 covariates: []

@@ -1,5 +1,6 @@
 # The study of the DA4ICL paper. Fill in the four paths, then run `da4icl check` and `da4icl run`.
 # Keep the corpora's names: the published figures are matched to them.
+title: {title}
 corpora:
   - {name: train, path: data/ADReSS/train}
   - {name: test, path: data/ADReSS/test}  # put the labels' file in this folder, or name it as label_file

@@ -56,16 +56,18 @@ TEMPLATES = jinja2.Environment(
     finalize=_written,
     keep_trailing_newline=True,
 )
-TEMPLATES.globals |= {"number": wording.number, "unit": wording.unit}
+TEMPLATES.globals |= {"number": wording.number, "ranged": wording.ranged, "unit": wording.unit}
 TEMPLATES.tests["nan"] = pd.isna
 TEMPLATES.filters |= {
     "capitalised": wording.capitalised,
     "column_title": wording.column_title,
     "counted": wording.counted,
     "first_few": wording.first_few,
+    "gap_in_words": wording.gap_in_words,
     "in_sentence": wording.in_sentence,
     "in_words": wording.in_words,
     "listed": wording.listed,
+    "spelled_out": wording.spelled_out,
     "uncapitalised": wording.uncapitalised,
     "in_html": in_html,
     "some": some,

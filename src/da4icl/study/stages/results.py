@@ -13,16 +13,19 @@ from da4icl.config.recorded import own_records
 from da4icl.corpus.audio import corrections
 from da4icl.corpus.record import RECORDING
 from da4icl.corpus.rows import with_further_columns
+from da4icl.corpus.visits import visit_order
 from da4icl.engine.lock import LockedModel
 from da4icl.evaluation.design import Analysis
 from da4icl.evaluation.effects import effect_tables
 from da4icl.evaluation.sample import KEYS
 from da4icl.evaluation.tables import layer_table, study_tables
 from da4icl.findings import Findings
+from da4icl.fitting.export import Export
 from da4icl.fitting.models import Models, Setup
 from da4icl.fitting.scoring import quality
 from da4icl.methods.anchored import chooses_gamma
 from da4icl.methods.base import Method, shown
+from da4icl.methods.exported import Exported
 from da4icl.methods.in_context import InContext
 from da4icl.methods.preparing import vector_source
 from da4icl.methods.task import VectorSource, as_transcript
@@ -47,10 +50,14 @@ def _frame(inputs: Inputs, name: str) -> pd.DataFrame:
 
 
 def _transcript_table(inputs: Inputs, overlap: pd.DataFrame) -> pd.DataFrame:
-    """A row for each transcript, with seed 0's fold and whether it overlaps the support set."""
+    """A row for each transcript, with seed 0's fold, whether it overlaps the support set, and its place in time."""
     transcripts = with_further_columns(_frame(inputs, "transcripts.parquet")).drop(columns="delivery")
     transcripts = transcripts.sort_values("corpus", key=lambda names: names != inputs.settings.support, kind="stable")
     transcripts["overlap"] = transcripts.set_index(KEYS).index.isin(overlap.set_index(KEYS).index)
+    corpora = transcripts["corpus"].unique()
+    orders = {name: visit_order([row for row in inputs.rows if row["corpus"] == name]) for name in corpora}
+    keys = zip(transcripts["corpus"], transcripts["id"], strict=True)
+    transcripts["visit_order"] = pd.array([orders[corpus].get(id_) for corpus, id_ in keys], "Int32")
     folds = _frame(inputs, "folds.parquet")
     folds = folds.loc[folds["draw"].fillna(0) == 0, [*KEYS, "fold"]]
     return transcripts.merge(folds.astype({"fold": "Int32"}), on=KEYS, how="left")
@@ -75,6 +82,7 @@ def statistics(study: Study, inputs: Inputs) -> dict[str, pd.DataFrame]:
     tables = study_tables(_answers(study, inputs), transcripts.drop(columns="text"), labelled, tasks, analysis)
     vocabulary = analysis.vocabulary if settings.is_speech else None
     tables |= effect_tables(everyone, labelled, tables["predictions"], settings.prediction_target, vocabulary)
+    tables["measures"] = tables["measures"].merge(transcripts[[*KEYS, "participant", "visit"]], on=KEYS)
     tables |= {"transcripts": transcripts, "overlap": overlap}
     return {name: table.reset_index(drop=True) for name, table in tables.items()}
 
@@ -271,6 +279,7 @@ def report(job: Job, inputs: Inputs, output: Any) -> None:
         choices=[choice for scored in methods for choice in _choices(scored)],
         gamma_curves=[curve for scored in methods for curve in _gamma_curves(scored)],
         layers=layers,
+        exports={each.name: Export.named_by(each, settings) for each in settings.methods if isinstance(each, Exported)},
         **tables,
     )
     write_results(results, job.artifact.folder)

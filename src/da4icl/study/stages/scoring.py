@@ -12,13 +12,15 @@ import pyarrow.parquet as pq
 
 from da4icl.engine.passes import Pass
 from da4icl.files import write_json
-from da4icl.fitting.scoring import Ready, best, choice_of, score_together, trials
+from da4icl.fitting.export import Export
+from da4icl.fitting.scoring import best, choice_of, score_together, trials
 from da4icl.hashing import digest
 from da4icl.methods.base import Method
+from da4icl.methods.exported import Exported
 from da4icl.methods.in_context import answer_temperature
 from da4icl.methods.preparing import fit
 from da4icl.methods.questions import Question, margin_pass
-from da4icl.methods.task import Score, Task
+from da4icl.methods.task import Score, Scored, Task
 from da4icl.retrieval import Transcript
 from da4icl.study.artifacts import LAYERS, SCORES, ScoresByTask, layer_rows, predictions_schema, score_rows, write_rows
 from da4icl.study.inputs import Inputs, ScoredMethod, folder_of_fold
@@ -80,15 +82,12 @@ def tune(job: Job, inputs: Inputs, output: Any) -> None:
     write_json(Path(output.choices), choices)
 
 
-def _score(
-    job: Job, task_of: Callable[[Fold | None], Task], ready: Callable[[Method, Fold | None], Ready]
-) -> tuple[ScoresByTask, Facts]:
+def _score(job: Job, score_fold: Callable[[Fold | None, list[Method]], list[Scored]]) -> tuple[ScoresByTask, Facts]:
     """The scores of the job's methods in every task, and what each method told of each."""
     scores = {}
     told: dict[str, dict[str, Any]] = defaultdict(dict)
     for fold, methods in _each_task(job, {part: part.repeats for part in job.parts}):
-        results = score_together(task_of(fold), [ready(method, fold) for method in methods])
-        for method, result in zip(methods, results, strict=True):
+        for method, result in zip(methods, score_fold(fold, methods), strict=True):
             scores[method.name, fold] = result.scores
             told[method.name][fold_name(fold)] = result.facts or {}
     return scores, {"methods": told}
@@ -105,10 +104,13 @@ def score(job: Job, inputs: Inputs, output: Any) -> Facts:
         # A query's id decides its shard, so a new query moves no other.
         return replace(task, queries=[query for query in task.queries if int(digest(query.id), 16) % shards == shard])
 
-    def ready(method: Method, fold: Fold | None) -> Ready:
-        return inputs.chosen(method, fold), inputs.prepared(method, fold)
+    def score_fold(fold: Fold | None, methods: list[Method]) -> list[Scored]:
+        task = task_of(fold)
+        if isinstance(methods[0], Exported):  # which has a job to itself
+            return [Scored(Export.named_by(methods[0], inputs.settings).score(task.queries, inputs.models))]
+        return score_together(task, [(inputs.chosen(each, fold), inputs.prepared(each, fold)) for each in methods])
 
-    scores, facts = _score(job, task_of, ready)
+    scores, facts = _score(job, score_fold)
     _write_scores(job, output.scores, scores)
     if job.settings["layers"]:
         write_rows(job.artifact.folder / "layers.parquet", layer_rows(scores), LAYERS)
@@ -118,8 +120,11 @@ def score(job: Job, inputs: Inputs, output: Any) -> Facts:
 def linear(job: Job, inputs: Inputs, output: Any) -> Facts:
     """What `train`, `tune` and `score` do, in one job, for the methods that run no network."""
 
-    def ready(method: Method, fold: Fold | None) -> Ready:
-        return method, fit(inputs.task(fold), method, folder_of_fold(job.artifact.folder / method.name, fold))
+    def score_fold(fold: Fold | None, methods: list[Method]) -> list[Scored]:
+        (method,) = methods
+        task = inputs.task(fold)
+        prepared = fit(task, method, folder_of_fold(job.artifact.folder / method.name, fold))
+        return score_together(task, [(method, prepared)])
 
     held_out: dict[tuple[str, Fold | None], Iterable[Score]] = {}
     scores = held_out.copy()
@@ -127,7 +132,7 @@ def linear(job: Job, inputs: Inputs, output: Any) -> Facts:
     for part in job.parts:
         alone = replace(job, parts=[part])
         held_out.update(_tune(alone, inputs)[0])
-        of_part, told = _score(alone, inputs.task, ready)
+        of_part, told = _score(alone, score_fold)
         scores.update(of_part)
         facts["methods"] |= told["methods"]
     _write_scores(job, output.held_out, held_out)

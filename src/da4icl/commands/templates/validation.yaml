@@ -1,0 +1,18 @@
+# An external validation: a method from another study scores your labelled people, and nothing in it is fitted here.
+# Read it over, then run `da4icl check` and `da4icl run`. A setting that is not here has its default.
+title: {title}
+corpora:
+  - name: cohort
+    {cohort}
+support: cohort
+
+{found}
+
+methods:
+  - name: external-model
+    use: exported
+    path: {export}
+# The baselines and the MMSE are cross-validated in your cohort, in this many folds and repeats.
+folds: 5
+redraw_folds: true
+seeds: 10
