@@ -12,8 +12,10 @@ import pandas as pd
 from cohorts import DESIGNS, SHAPES, STRENGTHS, Cohort, Design, Model, Shape
 from outcomes import FALSE_CLAIMS, POWER, Outcome, of_interval, rates
 
+from da4icl.evaluation.accuracy import diagnostic_figures
 from da4icl.evaluation.covariates import added, beats_chance, confounds, group_differences, predictions_of
 from da4icl.evaluation.differences import ALPHA, difference
+from da4icl.evaluation.intervals import Estimate
 from da4icl.evaluation.metrics import chance_levels, metrics_of
 from da4icl.evaluation.sample import Sample, answers_of
 from da4icl.methods.baselines import Length
@@ -30,9 +32,22 @@ MODELS = {
 }
 USELESS = {f"useless {view}": WIDE._replace(view=view, is_useless=True) for view in range(21)}
 COVARIATES = ("age", "education", "sex")
+PREVALENCE = 0.1
 
 
 # Figures
+
+
+def _predictive_values(estimates: dict[str, Estimate], truth: dict[str, float]) -> Iterator[Outcome]:
+    """At a prevalence of 10%. Those of the likelihood ratios hold the truth exactly when these do."""
+    sensitivity, specificity = truth["sensitivity"], truth["specificity"]
+    found = diagnostic_figures(estimates, PREVALENCE)
+    for name, right, wrong in [
+        ("ppv", sensitivity * PREVALENCE, (1 - specificity) * (1 - PREVALENCE)),
+        ("npv", specificity * (1 - PREVALENCE), (1 - sensitivity) * PREVALENCE),
+    ]:
+        true_value = right / (right + wrong) if right + wrong else np.nan
+        yield from of_interval("predictive value", name, found[name].low, found[name].high, true_value)
 
 
 def _figures(
@@ -56,6 +71,9 @@ def _figures(
             yield from of_interval(f"metric, {name}", metric, *estimate.interval(), truths[name][metric])
         is_claimed = beats_chance(sample.estimates[name], target)
         yield Outcome(f"beats chance, {name}", target.ranking_metric, claim, is_claimed)
+
+    for name in ("wide", "narrow") if target.is_binary else ():
+        yield from _predictive_values(sample.estimates[name], truths[name])
 
     in_a_third = (random.random(cohort.person.max() + 1) < 1 / 3)[cohort.person]
     third = cohort._replace(person=cohort.person[in_a_third]).sample({"wide": answers["wide"].among(in_a_third)})

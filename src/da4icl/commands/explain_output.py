@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
 
     score: float | None  # as in the report and in predictions.csv; imported answers may come without one
     answers: dict[str, int]  # how many seeds gave each, the commonest first; a number has none
+    repeats: int
 
 
 Outcomes = Mapping[Query, Outcome]
@@ -48,7 +49,7 @@ def overall(method: str, target: Target) -> Outcomes:
     for query, rows in with_scores(predictions[predictions["method"] == method], target).groupby(KEYS):
         score = float(rows["score"].iloc[0])
         answers = rows["predicted"].value_counts().to_dict() if target.labels else {}
-        outcomes[query] = Outcome(score if math.isfinite(score) else None, answers)
+        outcomes[query] = Outcome(score if math.isfinite(score) else None, answers, len(rows))
     return outcomes
 
 
@@ -249,14 +250,13 @@ def _outcome(explained: Explanation) -> Iterator[str]:
 
 def _overall(explained: Explanation) -> Iterator[str]:
     """The figures that the report has for this query."""
-    score, answers = explained["score"], explained["answers"]
-    repeats = sum(answers.values())
+    score, answers, repeats = explained["score"], explained["answers"], explained["repeats"]
     if score is not None and answers:
         *others, last = explained["labels"]
         mean = f", the mean of {repeats} repeats" if repeats > 1 else ""
         yield f"Score {score:+z.2f}{mean}. Above 0 it points to {' or '.join(others)}, and below 0 to {last}."
-    elif score is not None and abs(score - explained["predicted"]) > 0.005:
-        yield f"Estimate {score:z.2f}, the mean of all repeats."
+    elif score is not None and repeats > 1:
+        yield f"Estimate {score:z.2f}, the mean of {repeats} repeats."
     if len(answers) > 1:
         yield f"The answer was {listed(f'{answer} in {count}' for answer, count in answers.items())} of the repeats."
 
@@ -350,8 +350,9 @@ def explanation_lines(explained: Explanation) -> Iterator[str]:
     if explained["note"]:
         yield explained["note"]
     yield from _overall(explained)
-    held_out = "" if explained["fold"] is None else f", held out in fold {explained['fold']}"
-    yield f"\nIn repeat {explained['seed']}{held_out}:"
+    where = [f"repeat {explained['seed']}"] if explained["repeats"] > 1 else []
+    where += [] if explained["fold"] is None else [f"held-out fold {explained['fold']}"]
+    yield f"\nIn {', '.join(where)}:" if where else ""
     yield from _how_it_was_scored(explained)
     yield from _outcome(explained)
     if speaker := explained.get("person"):

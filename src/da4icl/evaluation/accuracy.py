@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from da4icl.evaluation.intervals import SHARED_TRAINING, Estimate, Z
 from da4icl.evaluation.metrics import Counts, Reals
-from da4icl.evaluation.sample import Rows, Sample
+from da4icl.evaluation.sample import Rows, Sample, median_repeat
 
 ENDS = ("", "_low", "_high")
 FIGURES = ("sensitivity", "specificity", "ppv", "npv", "lr_positive", "lr_negative")
@@ -32,12 +32,6 @@ class Bounded(NamedTuple):
     @property
     def complement(self) -> "Bounded":
         return Bounded(1 - self.value, 1 - self.high, 1 - self.low)
-
-
-def median_repeat(balanced_accuracy: Reals, accuracy: Reals) -> int:
-    """The seed whose answers the report counts: the lower median by balanced accuracy, or without that by accuracy."""
-    by_seed = accuracy if np.isnan(balanced_accuracy).any() else balanced_accuracy
-    return int(np.argsort(by_seed.round(12), kind="stable")[(len(by_seed) - 1) // 2])
 
 
 def _lowest_ratio(top: Bounded, bottom: Bounded) -> float:
@@ -82,10 +76,33 @@ def _overlap(log_odds: Reals, truth: NDArray[np.bool_]) -> bool:
     return bool(log_odds[truth].min() < log_odds[~truth].max() and log_odds[~truth].min() < log_odds[truth].max())
 
 
+def _loss(log_odds: Reals, truth: NDArray[np.bool_]) -> float:
+    return float(np.logaddexp(0, np.where(truth, -log_odds, log_odds)).sum())
+
+
+def _profile_interval(own: Reals, other: Reals, truth: NDArray[np.bool_], weight: float, rise: float) -> Bounded:
+    """The weights of the column `own` at which the least loss, over those of `other`, rises by no more than this."""
+    from scipy.optimize import brentq, minimize_scalar
+
+    def least_loss(fixed: float) -> float:
+        return float(minimize_scalar(lambda free: _loss(fixed * own + free * other, truth)).fun)
+
+    limit = least_loss(weight) + rise
+
+    def end(direction: int) -> float:
+        reach = 1.0
+        while least_loss(weight + direction * reach) < limit:
+            reach *= 2
+        return float(brentq(lambda fixed: least_loss(fixed) - limit, weight, weight + direction * reach))
+
+    return Bounded(weight, end(-1), end(1))
+
+
 def calibration_line(estimate: Estimate) -> dict[str, Bounded]:
     """The slope and intercept of a logistic regression of the truth on the predicted log-odds, over all seeds.
 
-    The variance is the regression's own, or the sandwich estimate over participants where that is larger.
+    The intervals are by profile likelihood, since near separation a symmetric one reaches negative slopes. They widen
+    by as much as the sandwich variance over participants exceeds the regression's own.
     """
     from scipy.special import expit, logit
     from sklearn.linear_model import LogisticRegression
@@ -105,10 +122,12 @@ def calibration_line(estimate: Estimate) -> dict[str, Bounded]:
     covariance = np.linalg.pinv(rows.T * (fitted * (1 - fitted)) @ rows / seeds)
     by_person = np.zeros((estimate.person.max() + 1, 2))
     np.add.at(by_person, np.repeat(estimate.person, seeds), rows * (truth - fitted)[:, None] / seeds)
-    variances = np.maximum(covariance.diagonal(), np.square(by_person @ covariance).sum(0))
-    reaches = Z * np.sqrt(variances * estimate.inflation(SHARED_TRAINING))
-    lines = np.c_[weights, weights - reaches, weights + reaches].tolist()
-    return {name: Bounded(*line) for name, line in zip(CALIBRATION, lines, strict=True)}
+    excess = np.maximum(np.square(by_person @ covariance).sum(0) / covariance.diagonal(), 1)
+    rises = Z**2 / 2 * seeds * excess * estimate.inflation(SHARED_TRAINING)
+    return {
+        name: _profile_interval(rows[:, place], rows[:, 1 - place], truth, weights[place], rises[place])
+        for place, name in enumerate(CALIBRATION)
+    }
 
 
 def diagnostic_accuracy(sample: Sample, methods: Sequence[str], prevalences: Sequence[float]) -> Rows:
@@ -119,7 +138,7 @@ def diagnostic_accuracy(sample: Sample, methods: Sequence[str], prevalences: Seq
         if estimates is None:
             continue
         accuracy = estimates["accuracy"]
-        seed = median_repeat(estimates["balanced_accuracy"].by_seed, accuracy.by_seed)
+        seed = median_repeat(estimates)
         counts = {name: round(count[0, seed]) for name, count in accuracy.answers.counts._asdict().items()}
         calibration = calibration_line(accuracy)
         own_prevalence = float(sample.answers[methods[0]].truth.mean())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from da4icl.evaluation.intervals import estimates_of
+from da4icl.evaluation.intervals import Estimate, estimates_of
 from da4icl.evaluation.metrics import Answers, Flags, Reals
 from da4icl.settings import MAJORITY, label_key
 from da4icl.target import Quantity, Target, TwoClasses, against_the_rest
@@ -85,6 +85,19 @@ def answers_of(rows: pd.DataFrame, queries: pd.DataFrame, target: Target) -> Ans
     return Answers(kind, truth, predicted, log_odds, folds=folds)
 
 
+def median_repeat(estimates: Mapping[str, Estimate]) -> int:
+    """The seed whose answers the report counts: the median by balanced accuracy, or without that by accuracy.
+
+    Where several are, it is the one whose answers are most like the others'.
+    """
+    balanced, plain = estimates["balanced_accuracy"], estimates["accuracy"]
+    by_seed = (plain if math.isnan(balanced.value) else balanced).by_seed
+    from_median = np.abs(by_seed - np.median(by_seed)).round(9)
+    is_right = plain.answers.is_right
+    from_others = np.abs(is_right - is_right.mean(1, keepdims=True)).sum(0).round(9)
+    return int(np.lexsort([from_others, from_median])[0])
+
+
 class Sample:
     """Labelled queries and each method's metrics on them. `queries` has the truth, class or number, in `label`.
 
@@ -148,7 +161,9 @@ class Sample:
         """A row for each method and seed, which for two classes has the confusion matrix too."""
         rows: Rows = []
         for method, answers in self.answers.items():
-            columns = {metric: estimate.by_seed for metric, estimate in self.estimates[method].items()}
+            columns: dict[str, NDArray[Any]] = {name: each.by_seed for name, each in self.estimates[method].items()}
+            if not issubclass(answers.kind, Quantity):
+                columns["is_median"] = np.arange(answers.predicted.shape[1]) == median_repeat(self.estimates[method])
             if issubclass(answers.kind, TwoClasses):
                 columns |= {name: counts.ravel() for name, counts in answers.counts._asdict().items()}
             for seed, values in enumerate(zip(*columns.values(), strict=True)):

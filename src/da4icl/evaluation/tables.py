@@ -22,7 +22,7 @@ FEWEST_TESTED = 5  # people of a corpus who took a comparator, for it to get a r
 READINGS = ["margin", "label_mass", "probability", "threshold"]  # what a table of predictions has beside the answer
 # For any number of classes runs.csv has these columns, and after them those of any other metric.
 RUN_COLUMNS = ["accuracy", "precision", "recall", "f1", "balanced_accuracy", "auroc", "sensitivity", "specificity"]
-RUN_COLUMNS += [*Counts._fields, "brier", "auroc_within_folds", "macro_f1"]
+RUN_COLUMNS += [*Counts._fields, "brier", "auroc_within_folds", "macro_f1", "is_median"]
 LAYER_COLUMNS = ["corpus", "method", "block", "cosine", "rescale", "lens_auroc", "readout_auroc", "anchor_attention"]
 
 

@@ -228,8 +228,8 @@ def pauses(speech: Speech) -> float | None:
 
 
 TEXT_MEASURES = (
-    Measure("words", "Words", "The number of words, fillers included.", words, decimals=0),
-    Measure("words_per_sentence", "Words a sentence", "The mean number of words in a sentence.", words_per_sentence),
+    Measure("words", "Number of words", "The number of words, fillers included.", words, decimals=0),
+    Measure("words_per_sentence", "Words per sentence", "The mean number of words in a sentence.", words_per_sentence),
     Measure(
         "mattr",
         "Variety of words",
@@ -297,14 +297,14 @@ TIME_MEASURES = (
     ),
     Measure(
         "words_per_minute",
-        "Words a minute",
+        "Words per minute",
         "Words in a minute of the participant's turns.",
         words_per_minute,
         decimals=0,
     ),
     Measure(
         "pauses_per_minute",
-        "Pauses a minute",
+        "Pauses per minute",
         f"Silences of {SHORTEST_PAUSE} seconds or more in a minute of the participant's turns.",
         pauses_per_minute,
         needs_words=False,

@@ -26,12 +26,6 @@ def tests_in(results: Results, view: View) -> list[str]:
     return [results.primary, *results.comparators_in(view)]
 
 
-def counting_note(results: Results, view: View) -> str:
-    """Which of several repeats the counts are from."""
-    repeats = results.repeat_count(view, results.primary)
-    return f"The counts are from the median of the {repeats} repeats, by balanced accuracy." if repeats > 1 else ""
-
-
 def confusion_tables(results: Results) -> Iterator[Table]:
     for view in results.headline_views if results.target.labels else ():
         by_test = {name: results.confusion(view, name) for name in tests_in(results, view)}
@@ -42,8 +36,11 @@ def confusion_tables(results: Results) -> Iterator[Table]:
         header = ["Test" if results.settings.is_speech else "Method", "True class"]
         header += [f"Called {answer}" if answer != UNREADABLE else "No answer" for answer in answers]
         table = Table(f"confusion_{results.file_names[view]}", title, header, left=2, merged=1)
-        if note := counting_note(results, view):
-            table.notes.append(f"{note} Other figures are means over all repeats, so they can differ slightly.")
+        if results.by_repeat_count([view], by_test).keys() != {1}:
+            table.notes.append(
+                "These counts are from the repeat with the median balanced accuracy. Percentages elsewhere are means "
+                "over all repeats, so they can differ slightly."
+            )
         for name, counts in by_test.items():
             for label, row in counts[counts.any(axis="columns")].iterrows():
                 table.add(name, label, *map(str, row[answers]))
@@ -70,7 +67,7 @@ def _plain(row: Row, name: str) -> str:
     value, low, high = (getattr(row, name + end) for end in ENDS)
     if math.isnan(value):
         return BLANK
-    value, low, high = (f"{end:z.{1 if abs(end) >= 2 else 2}f}".replace("inf", "∞") for end in (value, low, high))
+    value, low, high = (f"{end:z.{0 if abs(end) >= 10 else 2}f}".replace("inf", "∞") for end in (value, low, high))
     return f"{value} ({low} to {high})"
 
 
@@ -85,7 +82,7 @@ def accuracy_tables(results: Results) -> Iterator[Table]:
         if not by_test:
             continue
         positive = results.target.labels[0]
-        header = ["Figure", *map(results.titled, by_test)]
+        header = ["Statistic", *map(results.titled, by_test)]
         table = Table(f"accuracy_{results.file_names[view]}", f"Diagnostic accuracy{results.on(view)}", header)
         firsts = [rows[0] for rows in by_test.values()]
         for name in ("sensitivity", "specificity"):

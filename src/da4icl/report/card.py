@@ -36,9 +36,7 @@ def profile(settings: Settings, transcripts: pd.DataFrame, metrics: pd.DataFrame
     people = one_row_each(transcripts.assign(label=transcripts[target.column])).infer_objects()
     classes = [f"{(people['label'] == label).sum()} {label}" for label in target.labels]
     facts = {TASK: settings.title or NOT_STATED}
-    facts["Participants" if settings.is_speech else "Texts"] = f"{len(people)}" + (
-        f" ({listed(classes)})" if classes else ""
-    )
+    facts["Participants" if settings.is_speech else "Texts"] = listed(classes) if classes else str(len(people))
     for name in describing_columns(people, settings) if settings.is_speech else ():
         facts |= {title: text for title, text, _ in characteristic_rows(name, people, [people.index]) if text != BLANK}
     for view in headline_views_of(metrics)[:1]:

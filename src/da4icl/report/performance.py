@@ -79,7 +79,7 @@ def verdict(results: Results, view: View, row: Row, is_significant: bool) -> str
     if is_significant:
         return "better" if is_ahead(row) else "worse"
     if row.ci_low > 0 or row.ci_high < 0:
-        return f"{'better' if is_ahead(row) else 'worse'}, but not significantly"
+        return "not significant after correction"
     small = SMALL * (results.guessing(view) if metric_named(row.metric).less_is_better else 1)
     if -small < row.ci_low and row.ci_high < small:
         return "about equal"
@@ -299,7 +299,7 @@ def comparison_tables(results: Results) -> Iterator[Table]:
         table.notes.append("The first minus the second, with a paired 95% interval. Verdicts allow for multiple tests.")
         table.most_shown = MOST_FEATURED
         rows = _primary_first(results, view)
-        rows = rows.sort_values("reference", key=lambda names: names.isin(results.methods), kind="stable")
+        rows = rows.sort_values("reference", key=lambda names: ~names.isin(results.settings.cutoffs), kind="stable")
         for pair, of_pair in rows[rows["metric"].isin(metrics)].groupby(["method", "reference"], sort=False):
             if pair[0] == results.primary or set(pair) in named:
                 found = {row.metric: Cell(gap(row), hint=standing(results, view, row)) for row in of_pair.itertuples()}

@@ -13,7 +13,7 @@ from da4icl.report.plotting import COLOURS, DOTTED, legend, name_rows, panels, s
 from da4icl.report.privacy import FEWEST, band_titles
 from da4icl.report.results import Results, View
 from da4icl.report.table import Table
-from da4icl.report.wording import column_title, first_few
+from da4icl.report.wording import column_title
 
 DOTS_ACROSS = 45  # as many as fit side by side in a panel
 MOST_METHODS = 3  # in the table of errors
@@ -95,7 +95,7 @@ def _dots_figure(results: Results) -> Figure | None:
         _draw_dots(axes, classes, rows)
     x_label = f"Estimated {what}"
     if classes:
-        x_label = f"Score, from more like {classes[-1]} to more like {first_few(classes[:-1]).replace(' and ', ' or ')}"
+        x_label = f"Score, from more like {classes[-1]} to more like {classes[0] if len(classes) == 2 else 'another'}"
     all_axes[-1].set_xlabel(short(x_label, 60))
     if classes:
         legend(figure, all_axes)

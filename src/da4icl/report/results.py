@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from da4icl.config.study import Settings
-from da4icl.evaluation.accuracy import median_repeat
 from da4icl.evaluation.metrics import chance_levels
 from da4icl.findings import Findings
 from da4icl.fitting.export import Export
@@ -159,8 +158,10 @@ class Results:
 
     @property
     def differs(self) -> str:
-        """What a word, a measure or a covariate does if it is associated with the target."""
-        return "differs between the classes" if self.target.labels else f"goes with {column_title(self.target.column)}"
+        """What a word or a measure does if it is associated with the target."""
+        if self.target.labels:
+            return "differs significantly between the classes"
+        return f"is significantly associated with {column_title(self.target.column)}"
 
     @cached_property
     def note(self) -> str | None:
@@ -218,7 +219,7 @@ class Results:
         if name in self.settings.cutoffs:
             cutoff = self.settings.cutoffs[name]
             return "an existing test, " + (
-                "fitted like the methods" if cutoff is None else f"positive below {cutoff:g}"
+                "fitted to the training set" if cutoff is None else f"positive below {cutoff:g}"
             )
         if name in GLOSSES:
             return GLOSSES[name]
@@ -450,10 +451,8 @@ class Results:
 
     def counted(self, view: View, method: str) -> pd.DataFrame:
         """The method's predictions in its median repeat, from which every count of right and wrong answers is made."""
-        runs = self.seeds(view, method)
-        place = median_repeat(runs["balanced_accuracy"].to_numpy(float), runs["accuracy"].to_numpy(float))
         rows = self.labelled(view, method)
-        return rows[rows["seed"] == np.unique(rows["seed"])[place]]
+        return rows[rows["seed"] == self.seeds(view, method).query("is_median")["seed"].item()]
 
     def confusion(self, view: View, method: str) -> pd.DataFrame:
         """The method's counts of transcripts, with true labels down and answers across."""

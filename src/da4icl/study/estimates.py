@@ -19,6 +19,7 @@ from da4icl.fitting.models import Setup
 from da4icl.methods.base import Method
 from da4icl.methods.delta_knn import DeltaKnn
 from da4icl.methods.demos import Index
+from da4icl.methods.exported import Exported
 from da4icl.methods.in_context import InContext, fits_readout
 from da4icl.methods.lora import Lora
 from da4icl.methods.task import Task
@@ -158,7 +159,7 @@ class _TokenCount:
 
     def add_scoring(self, task: Hashable, method: Method, support: float, queries: float) -> None:
         needs = method.needs
-        if isinstance(method, Trained):
+        if isinstance(method, Trained | Exported):
             self.by_prompts[task, method.name] = method.seeds * queries * self.query
         elif needs.demos and needs.vectors:
             has_seeded_edits = method.model_dump()["vectors"] == "shuffled" or (
