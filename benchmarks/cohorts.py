@@ -13,12 +13,14 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 from da4icl.evaluation.metrics import Answers, metric_values, metrics_by_seed
 from da4icl.evaluation.sample import Sample
 from da4icl.target import Classes, ManyClasses, Quantity, Target, TwoClasses, against_the_rest
 
 POPULATION = 6000
+SLOPE = 3  # from a margin to the log-odds of its probability
 OF_THE_PERSON = 0.7  # the share of a feature's noise that a person's visits have in common
 # How well the first model does in five folds: its balanced accuracy, or for a number its r.
 STRENGTHS = {"chance": None, "75%": 0.75, "95%": 0.95}
@@ -150,7 +152,7 @@ def _answers(shape: Shape, truth: np.ndarray, outputs: np.ndarray, folds: np.nda
         return Answers(Quantity, truth, outputs[..., 0], outputs[..., 0], folds=folds)
     if len(shape.sizes) == 2:
         margins = outputs[..., 0] - outputs[..., 1]
-        return Answers(TwoClasses, truth == 0, margins > 0, margins, expit(3 * margins), folds)
+        return Answers(TwoClasses, truth == 0, margins > 0, margins, expit(SLOPE * margins), folds)
     return Answers(ManyClasses, truth, outputs.argmax(-1), against_the_rest(outputs), folds=folds)
 
 
@@ -185,6 +187,9 @@ def true_scores(shape: Shape, model: Model, fitted: Fitted, population: Cohort) 
         outputs[turn :: len(fitted.weights), 0] = rows[turn :: len(fitted.weights)] @ weights
     answers = _answers(shape, population.truth, outputs, None)
     scores = {name: values.item() for name, values in metric_values(answers).items()}
+    if shape.target.is_binary:
+        line = LogisticRegression(C=np.inf, solver="newton-cholesky").fit(SLOPE * answers.scores, answers.truth)
+        scores |= {"calibration_slope": line.coef_.item(), "calibration_intercept": line.intercept_.item()}
     return scores | {"auroc_within_folds": scores.get("auroc", np.nan)}
 
 

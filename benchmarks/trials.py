@@ -12,7 +12,7 @@ import pandas as pd
 from cohorts import DESIGNS, SHAPES, STRENGTHS, Cohort, Design, Model, Shape
 from outcomes import FALSE_CLAIMS, POWER, Outcome, of_interval, rates
 
-from da4icl.evaluation.accuracy import diagnostic_figures
+from da4icl.evaluation.accuracy import calibration_line, diagnostic_figures
 from da4icl.evaluation.covariates import added, beats_chance, confounds, group_differences, predictions_of
 from da4icl.evaluation.differences import ALPHA, difference
 from da4icl.evaluation.intervals import Estimate
@@ -38,8 +38,10 @@ PREVALENCE = 0.1
 # Figures
 
 
-def _predictive_values(estimates: dict[str, Estimate], truth: dict[str, float]) -> Iterator[Outcome]:
-    """At a prevalence of 10%. Those of the likelihood ratios hold the truth exactly when these do."""
+def _diagnostic_accuracy(estimates: dict[str, Estimate], truth: dict[str, float]) -> Iterator[Outcome]:
+    """The intervals of the likelihood ratios hold the truth exactly when those of the predictive values do."""
+    for name, (_, low, high) in calibration_line(estimates["accuracy"]).items():
+        yield from of_interval("calibration", name, low, high, truth[name])
     sensitivity, specificity = truth["sensitivity"], truth["specificity"]
     found = diagnostic_figures(estimates, PREVALENCE)
     for name, right, wrong in [
@@ -72,8 +74,8 @@ def _figures(
         is_claimed = beats_chance(sample.estimates[name], target)
         yield Outcome(f"beats chance, {name}", target.ranking_metric, claim, is_claimed)
 
-    for name in ("wide", "narrow") if target.is_binary else ():
-        yield from _predictive_values(sample.estimates[name], truths[name])
+    if target.is_binary:
+        yield from _diagnostic_accuracy(sample.estimates["wide"], truths["wide"])
 
     in_a_third = (random.random(cohort.person.max() + 1) < 1 / 3)[cohort.person]
     third = cohort._replace(person=cohort.person[in_a_third]).sample({"wide": answers["wide"].among(in_a_third)})

@@ -14,8 +14,9 @@ from sklearn import metrics as sk
 from da4icl.config.loading import parse_settings
 from da4icl.methods.registry import caveats_of
 from da4icl.report.about_methods import Titles, paper_rows, uses_inner_folds, ways_of_answering
+from da4icl.report.accuracy import roc_curve
 from da4icl.report.plotting import panels, save, style_for
-from da4icl.report.predictions import roc_curve, stacked
+from da4icl.report.predictions import stacked
 from da4icl.settings.types import AudioSettings
 
 
