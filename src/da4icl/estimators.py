@@ -71,7 +71,7 @@ def _with_value(mapping: Mapping[str, Any], path: Sequence[str], value: Any) -> 
 
 def _setup(settings: Settings, part: Method, cache_folder: Path | None) -> Setup:
     if isinstance(part, External) or part.needs.covariates:
-        raise BadInput(f"method: {part.name} does not learn from the texts, which are all that an estimator has.")
+        raise BadInput(f"method: {part.name} does not work from the texts, which are all that an estimator has.")
     return Setup.of(settings, part, partial(_pinned, cache_folder=cache_folder))
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 from da4icl.config.study import Settings
 from da4icl.corpus.overlap import person
 from da4icl.corpus.rows import measurements
-from da4icl.evaluation.sample import KEYS, with_scores
+from da4icl.errors import some
+from da4icl.evaluation.sample import KEYS, score_table
 from da4icl.measures.word_lists import measures_of
 from da4icl.methods.task import as_transcript
 from da4icl.report.table import Table, as_text
@@ -35,7 +36,7 @@ Explanation = dict[str, Any]  # what --json prints, or a part of it; its keys de
 class Outcome(NamedTuple):
     """What one method made of a query, over all its seeds."""
 
-    score: float | None  # as in the report and in predictions.csv; imported answers may come without one
+    score: float | None  # as in the report and in scores.csv; imported answers may come without one
     answers: dict[str, int]  # how many seeds gave each, the commonest first; a number has none
     repeats: int
 
@@ -45,9 +46,11 @@ Outcomes = Mapping[Query, Outcome]
 
 def overall(method: str, target: Target) -> Outcomes:
     predictions = read_table("predictions")
+    predictions = predictions[predictions["method"] == method]
+    scores = score_table(predictions, target).set_index(KEYS)["score"]
     outcomes = {}
-    for query, rows in with_scores(predictions[predictions["method"] == method], target).groupby(KEYS):
-        score = float(rows["score"].iloc[0])
+    for query, rows in predictions.groupby(KEYS):
+        score = float(scores[query])
         answers = rows["predicted"].value_counts().to_dict() if target.labels else {}
         outcomes[query] = Outcome(score if math.isfinite(score) else None, answers, len(rows))
     return outcomes
@@ -90,7 +93,9 @@ def _scores(target: Target, outcome: Outcome | None) -> dict[str, float]:
     """A query's score by its title, if it has one."""
     if outcome is None or outcome.score is None:
         return {}
-    return {"Score" if target.labels else f"Estimated {column_title(target.column)}": outcome.score}
+    if not target.labels:
+        return {f"Estimated {column_title(target.column)}": outcome.score}
+    return {f"Score for {some(target.labels[:-1], 3)}": outcome.score}
 
 
 def _by_name(known: Mapping[Query, Mapping[str, float | str]], name: str) -> dict[Query, float | str]:

@@ -18,8 +18,8 @@ KEYS = ["corpus", "id"]  # of a transcript
 METRIC_COLUMNS = ["method", "metric", "mean", "sd", "ci_low", "ci_high", "n", "n_participants", "n_seeds"]
 
 
-def with_scores(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
-    """The predictions with each transcript's one `score`, which is a mean over seeds and the same in all its rows.
+def score_table(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
+    """scores.csv: each transcript's one `score` under each method, which is a mean over seeds.
 
     For a number it is the estimate. For classes it is how far the best other class is ahead of the last, less any
     threshold: with two, the answer is positive above 0.
@@ -31,8 +31,9 @@ def with_scores(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
     else:
         *others, last = target.score_columns
         scores = predictions[others].max(axis="columns") - predictions[last]
-    by_transcript = predictions.assign(score=scores.astype(float)).groupby([*KEYS, "method"])
-    return predictions.assign(score=by_transcript["score"].transform("mean"))
+    keys = [*KEYS, "method"]
+    means = predictions.assign(score=scores.astype(float)).groupby(keys)["score"].mean()
+    return predictions.drop_duplicates(keys).filter([*keys, "participant", "visit", "label"]).join(means, on=keys)
 
 
 def _folds(table: pd.DataFrame, queries: pd.DataFrame) -> NDArray[np.int_] | None:

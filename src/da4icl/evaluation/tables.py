@@ -11,7 +11,7 @@ import pandas as pd
 from da4icl.evaluation import accuracy, covariates, differences, visits
 from da4icl.evaluation.design import Analysis
 from da4icl.evaluation.metrics import Counts, Reals, metrics_of
-from da4icl.evaluation.sample import KEYS, METRIC_COLUMNS, Rows, Sample, samples, with_scores
+from da4icl.evaluation.sample import KEYS, METRIC_COLUMNS, Rows, Sample, samples, score_table
 from da4icl.methods.baselines import Baseline, CutOff, default_baselines
 from da4icl.methods.task import Task
 from da4icl.retrieval import Transcript
@@ -120,7 +120,7 @@ def _beside_truth(
     columns = [*KEYS, "method", "seed", "label", "predicted", *READINGS, "fold", *target.score_columns]
     if "generated" in rows and rows["generated"].notna().any():
         columns.append("generated")
-    return with_scores(rows.reindex(columns=[*columns, "participant", "visit"]), target)
+    return rows.reindex(columns=[*columns, "participant", "visit"])
 
 
 def _stacked(frames: Sequence[pd.DataFrame], otherwise: pd.DataFrame) -> pd.DataFrame:
@@ -138,7 +138,7 @@ def _errors(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
     keys = [*KEYS, "method"]
     labelled = predictions.dropna(subset="label").assign(wrong=lambda rows: rows["predicted"] != rows["label"])
     summary = labelled.groupby(keys).agg(
-        label=("label", "first"), wrong_share=("wrong", "mean"), n_seeds=("seed", "size"), score=("score", "first")
+        label=("label", "first"), wrong_share=("wrong", "mean"), n_seeds=("seed", "size")
     )
     if isinstance(target, Quantity):
         size = "error"
@@ -149,7 +149,7 @@ def _errors(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
         rows = differences.usual_answers(labelled[labelled["wrong"]], target).join(summary, on=keys)
     rows["rank"] = -rows[size].abs()
     rows = _sorted(rows, labelled["corpus"].unique(), labelled["method"].unique(), then=["rank", "id"])
-    return rows[[*keys, "label", "predicted", size, "n_seeds", "score"]]
+    return rows[[*keys, "label", "predicted", size, "n_seeds"]]
 
 
 def study_tables(
@@ -209,13 +209,15 @@ def study_tables(
                 rows += [row | {"comparator": name} for row in gains]
         return rows
 
+    scores = score_table(predictions, target)
     tests = [analysis.primary_method, *analysis.cutoffs] if target.is_binary else []
     of_tests = table(accuracy.COLUMNS, accuracy.diagnostic_accuracy, tests, analysis.prevalence)
     measured = [*analysis.covariates, *analysis.cutoffs]
     return {
         "predictions": predictions,
         "accuracy": of_tests[of_tests["subset"] == "disjoint"].drop(columns="subset"),
-        "visits": visits.visit_table(predictions, transcripts),
+        "visits": visits.visit_table(scores, transcripts),
+        "scores": scores,
         "baselines": of_baselines,
         "errors": _errors(predictions, target),
         "metrics": table(METRIC_COLUMNS, Sample.metrics),

@@ -14,13 +14,13 @@ COLUMNS = ["corpus", "method", "participant", "visit", "id", "label", "score", "
 FEWEST_RETESTED = 3
 
 
-def visit_table(predictions: pd.DataFrame, transcripts: pd.DataFrame) -> pd.DataFrame:
+def visit_table(scores: pd.DataFrame, transcripts: pd.DataFrame) -> pd.DataFrame:
     """visits.csv: each transcript of those with several visits, in order of time.
 
     A visit may have several transcripts, as of several pictures. The change is then from the first visit's mean.
     """
     person = ["corpus", "method", "participant"]
-    rows = predictions.drop_duplicates([*KEYS, "method"]).merge(transcripts[[*KEYS, "visit_order"]].dropna())
+    rows = scores.merge(transcripts[[*KEYS, "visit_order"]].dropna())
     rows = rows[rows.groupby(person)["visit_order"].transform("nunique") > 1]
     rows = rows.assign(place=rows.groupby(person[:2], sort=False).ngroup())
     rows = rows.sort_values(["place", "participant", "visit_order", "id"])

@@ -103,7 +103,7 @@ def comparison(results: Results, view: View, other: str) -> Row | None:
 def gain(results: Results, view: View, comparator: str = "") -> Row | None:
     """What the primary method adds to a comparator, or else to the covariates."""
     rows = view.rows_in(results.added).dropna(subset="difference")
-    rows = rows[(rows["method"] == results.primary) & (rows["comparator"].fillna("") == comparator)]
+    rows = rows[(rows["method"] == results.primary) & (rows["comparator"].astype(object).fillna("") == comparator)]
     return next(rows.itertuples(), None)
 
 

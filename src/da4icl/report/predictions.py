@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from da4icl.evaluation.covariates import bands
+from da4icl.evaluation.sample import KEYS
 from da4icl.report.plotting import COLOURS, DOTTED, legend, name_rows, panels, short
 from da4icl.report.privacy import FEWEST, band_titles
 from da4icl.report.results import Results, View
@@ -21,7 +22,7 @@ MOST_METHODS = 3  # in the table of errors
 
 def outcomes(results: Results, view: View) -> pd.DataFrame:
     """By id: the `label` and the `score`; and in the repeat that is counted, what was `predicted` and who `missed`."""
-    rows = results.counted(view, results.primary).set_index("id")
+    rows = results.counted(view, results.primary).merge(results.scores[[*KEYS, "method", "score"]]).set_index("id")
     return rows[["label", "score", "predicted"]].assign(missed=rows["predicted"] != rows["label"])
 
 

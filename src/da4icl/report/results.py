@@ -122,6 +122,7 @@ class Results:
     subgroups: pd.DataFrame
     confounds: pd.DataFrame
     added: pd.DataFrame
+    scores: pd.DataFrame
     accuracy: pd.DataFrame
     visits: pd.DataFrame
     groups: pd.DataFrame  # how the classes differ in age, sex and the like; it has no file of its own

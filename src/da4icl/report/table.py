@@ -32,6 +32,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "*": "{*}",
     "±": r"$\pm$",
     "†": r"$^\dagger$",
+    "∞": r"$\infty$",
     "γ": r"$\gamma$",
     "μ": r"$\mu$",
     "ρ": r"$\rho$",

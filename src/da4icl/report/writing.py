@@ -96,7 +96,7 @@ CONFIDENTIAL_FIGURES: FigureMakers = {"estimates": people.estimates_figure, "coh
 
 # The fields of `Results` that become CSV files as they are.
 FRAMES = "predictions metrics runs comparisons differences subgroups confounds added errors baselines overlap".split()
-FRAMES += ["measures", "measure_effects", "heard"]
+FRAMES += ["scores", "measures", "measure_effects", "heard"]
 _COLUMNS_OF_METHODS = ("method", "reference", "best")
 
 

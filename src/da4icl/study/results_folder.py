@@ -30,7 +30,7 @@ RECEIPT = RESULTS / ".da4icl"  # the checksums of the files that a run wrote
 STAMP = "results/.done-{key}"  # the output of the rule `report`, which goes when other results take the place of these
 _DATA = "predictions|transcripts|metrics|runs|comparisons|diagnostics|folds|overlap"
 _DATA += "|differences|subgroups|confounds|added|errors|baselines|measures|measure_effects|words|heard|layers"
-_DATA += "|accuracy|visits"
+_DATA += "|scores|accuracy|visits"
 _PAGES = r"(?:report|people)\.html|(?:summary|methods)\.txt"
 FILES = rf"(?:{_PAGES}|run\.json|(?:{_DATA})\.(?:csv|parquet)|(?:tables|figures)/[^/]+)"
 # These columns are text, whatever they look like.
