@@ -169,6 +169,11 @@ def table_text(name, folder="results"):
 
 
 def read_results(name):
+    """A table of results. The predictions are read from Parquet, since CSV files have four decimals."""
+    if name == "predictions":
+        return pd.read_csv(
+            io.StringIO(pd.read_parquet("results/predictions.parquet").to_csv(index=False)), dtype={"id": str}
+        )
     is_of_report = name.startswith("tables/")
     source = io.StringIO(table_text(name.removeprefix("tables/"))) if is_of_report else f"results/{name}.csv"
     return pd.read_csv(source, dtype={"id": str})

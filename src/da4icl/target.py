@@ -149,7 +149,7 @@ class Classes(Target):
     deciding_metrics = ("auroc", "balanced_accuracy")
     subgroup_metrics = ("accuracy", "balanced_accuracy")
     baseline = MAJORITY
-    linear_model = "logistic regression with balanced classes"
+    linear_model = "class-weighted logistic regression"
     can_be_calibrated = True
 
     def __new__(cls, names: Sequence[str] = ()) -> Classes:

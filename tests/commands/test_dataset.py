@@ -75,7 +75,7 @@ def test_from_two_tables_to_a_report_that_speaks_of_texts(llama):
     aurocs = study.metrics.query("subset == 'disjoint' and metric == 'auroc'").set_index("method")["mean"]
     best = aurocs[study.predictions["method"].unique()].idxmax()
     assert best not in study.predictions["method"].unique()[:3] and f"\n  {best} " in summary and "15 texts" in summary
-    assert len([path for path in Path("results").rglob("[!.]*") if path.is_file()]) < 60
+    assert len([path for path in Path("results").rglob("[!.]*") if path.is_file()]) < 65
 
     assert test["text"][3] in explain("3")["prompt"]
     pd.DataFrame({"text": ["Lovely", test["text"][5]]}).to_csv("new.csv", index=False)

@@ -29,21 +29,23 @@ def assert_ranges(figure, values, groups):
     assert figure["ranges"] == {name: pytest.approx(dict(row)) for name, row in table.iterrows()}
 
 
-def test_two_classes_with_visits_in_the_draw_of_each_seed():
+def test_two_classes_with_visits_and_one_score_in_every_repeat():
     support, _ = make_clinic(NO_MODEL, 36, 0, methods=[CALIBRATED], ignore_labels=["MCI"], redraw_folds=True, seeds=2)
     support["participant"] = support["id"].replace("s03", "s00")
     support.assign(visit=(support["id"] == "s03") + 1).to_csv("train.csv", index=False)
     run_without_pages()
     others = support.query("participant != 's00' and label != 'MCI'").set_index("id")
+    rows = read_results("predictions").set_index("id")
+    scores = (rows["margin"] - rows["threshold"]).groupby("id").mean()
+    assert read_results("scores").set_index("id")["score"].to_dict() == scores.round(4).to_dict()
     for seed in (0, 1):
-        rows = read_results("predictions").query(f"seed == {seed}").set_index("id")
-        scores = rows["margin"] - rows["threshold"]
         explained = json.loads(invoke("explain", "s00", "--json", "--seed", seed).stdout)
         figures = figures_of(explained)
         assert figures["Score for AD"]["value"] == pytest.approx(scores["s00"]) and "Score for HC" not in figures
         assert_ranges(figures["Score for AD"], scores[others.index], others["label"])
+        assert explained["margin"] == pytest.approx(rows.query(f"seed == {seed}")["margin"]["s00"])
         (visit,) = explained["person"]["other_visits"]
-        assert (visit["id"], visit["visit"], visit["predicted"]) == ("s03", "2", rows["predicted"]["s03"])
+        assert (visit["id"], visit["visit"], visit["predicted"]) == ("s03", "2", rows["predicted"]["s03"].mode()[0])
         assert visit["scores"] == {"Score for AD": pytest.approx(scores["s03"])}
 
     assert_ranges(figures["mmse"], others["mmse"], others["label"])
@@ -65,14 +67,14 @@ def test_three_classes_an_unlabelled_corpus_and_a_visit_in_the_support_set():
     explained = explain("q01")
     row = read_results("predictions").set_index("id").loc["q01"]
     assert explained["person"]["groups"] == {"AD": 2, "MCI": 1, "HC": 2}
-    lead = row["score_MCI"] - max(row["score_AD"], row["score_HC"])
-    assert figures_of(explained)["Score for MCI"]["value"] == pytest.approx(lead)
+    score = max(row["score_AD"], row["score_MCI"]) - row["score_HC"]
+    assert figures_of(explained)["Score for AD, MCI"]["value"] == pytest.approx(score)
     assert "train/s01 MCI not scored" in " ".join(printed(explained).split())
 
     queries.drop(columns="label").to_csv("test.csv", index=False)
     run_without_pages()
     explained = explain("q01")
-    assert explained["person"]["compared_with"] == "train" and not figures_of(explained)["Score for AD"]["ranges"]
+    assert explained["person"]["compared_with"] == "train" and not figures_of(explained)["Score for AD, MCI"]["ranges"]
     assert_ranges(figures_of(explained)["education"], support["education"], support["label"])
     assert "Beside the other people of train" in printed(explained)
 

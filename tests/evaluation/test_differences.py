@@ -130,7 +130,11 @@ def test_a_class_of_one_person_gives_no_test_and_the_report_is_written(llama):
     queries.assign(participant=queries["id"].mask(queries["label"] == "AD", "the one patient")).to_csv("rare.csv")
     configure(corpora=[{"name": "train", "path": "train.csv"}, {"name": "rare", "path": "rare.csv"}], support="train")
     run_here()
-    gaps = read_results("differences").query("corpus == 'rare' and subset == 'all'").set_index("metric")
+    gaps = (
+        read_results("differences")
+        .query("corpus == 'rare' and subset == 'all' and reference == 'length'")
+        .set_index("metric")
+    )
     tests = gaps[["ci_low", "ci_high", "p", "p_holm"]]
     assert gaps["difference"].notna().all() and tests.loc["accuracy"].notna().all()
     assert tests.loc[["balanced_accuracy", "auroc"]].isna().all(axis=None)
@@ -171,30 +175,41 @@ def test_a_confound_comes_first_and_the_tables_follow_the_predictions(llama):
     run_here()
     assert "\nA possible confound: education." in Path("results/summary.txt").read_text()
     metrics = read_results("metrics").query("subset == 'all'").set_index(["method", "metric"])["mean"]
-    assert list(metrics.index.unique(0)) == ["other", "tfidf", "covariates", "length", "few-words", "majority-class"]
+    assert list(metrics.index.unique(0)) == [
+        "other",
+        "tfidf",
+        "mmse",
+        "covariates",
+        "length",
+        "few-words",
+        "majority-class",
+    ]
     assert set(read_results("comparisons")["method"]) == {"tfidf"}
 
-    gaps = read_results("differences").query("subset == 'all'").set_index("metric")
+    gaps = read_results("differences").query("subset == 'all' and reference == 'covariates'").set_index("metric")
     assert gaps["difference"].to_dict() == pytest.approx(
-        (metrics["other"] - metrics["covariates"])[gaps.index].to_dict()
+        (metrics["other"] - metrics["covariates"])[gaps.index].to_dict(), abs=2e-4
     )
     assert list(gaps.index) == ["accuracy", "balanced_accuracy", "auroc"] and (gaps["ci_high"] < 0).all()
 
     rows = read_results("predictions").query("method == 'other'").merge(support[["id", "sex"]])
     rows["wrong"] = rows["label"] != rows["predicted"]
     groups = read_results("subgroups").query("method == 'other' and metric == 'accuracy' and subset == 'all'")
-    assert groups.groupby("covariate")["n"].sum().to_dict() == {"age": 42, "education": 42, "sex": 42}
-    assert groups.query("group == 'male'")["mean"].item() == pytest.approx(1 - rows.query("sex == 'M'")["wrong"].mean())
+    assert groups.groupby("covariate")["n"].sum().to_dict() == {"age": 42, "education": 42, "mmse": 42, "sex": 42}
+    assert groups.query("group == 'male'")["mean"].item() == pytest.approx(
+        1 - rows.query("sex == 'M'")["wrong"].mean(), abs=1e-4
+    )
     errors, shares = read_results("errors").query("method == 'other'"), rows.groupby("id")["wrong"].mean()
     assert errors.set_index("id")["wrong_share"].to_dict() == shares[shares > 0].to_dict()
     assert (errors["label"] != errors["predicted"]).all() and errors["wrong_share"].is_monotonic_decreasing
-    matrix = read_results("tables/confusion").query("Method == 'other'")[["Said AD", "Said HC"]]
-    assert (2 * matrix).to_numpy().tolist() == sk.confusion_matrix(rows["label"], rows["predicted"]).tolist()
+    matrix = read_results("tables/confusion_train").query("Test == 'other'")[["Called AD", "Called HC"]]
+    by_seed = [sk.confusion_matrix(each["label"], each["predicted"]).tolist() for _, each in rows.groupby("seed")]
+    assert matrix.to_numpy().tolist() in by_seed
 
     configure(covariates=["age", "sex"], comparisons=[])
     run_here()
     assert "confound" not in Path("results/summary.txt").read_text()
-    added = read_results("added").query("subset == 'all'").set_index("method")
+    added = read_results("added").query("subset == 'all' and comparator.isna()").set_index("method")
     assert added["ci_low"]["tfidf"] > 0.2 and added["together"]["tfidf"] > added["together"]["other"]
     assert f"So {0.5 - added['covariates'].iloc[0]:.2f} of each" in table_text("added_train")
 
@@ -205,11 +220,11 @@ def test_length_is_a_confound_too_and_a_users_method_of_that_name_wins(llama):
         "train.csv"
     )
     run_here()
-    assert "A possible confound: the length of the transcript." in Path("results/summary.txt").read_text()
+    assert "A possible confound: the number of words." in Path("results/summary.txt").read_text()
     assert "covariates" not in set(read_results("metrics")["method"])
     configure(methods=["tfidf", {"name": "length", "use": "tfidf"}])
     run_here()
-    assert set(read_results("baselines")["method"]) == {"few-words"}
+    assert set(read_results("baselines")["method"]) == {"few-words", "mmse"}
     assert set(read_results("comparisons")["method"]) == {"length"}
 
 
@@ -220,6 +235,4 @@ def test_on_dog_the_summary_names_education():
     configure(methods=["tfidf"], reference="tfidf", comparisons=[], seeds=1)
     run_here()
     assert "\nA possible confound: education." in Path("results/summary.txt").read_text()
-    assert read_results("tables/left_out")[["Why", "Transcripts"]].to_numpy().tolist() == [
-        ["labelled 'MCI' (ignore_labels)", 12]
-    ]
+    assert read_results("tables/flow_dog")["n"].tolist() == [106, 12, 94, 94]

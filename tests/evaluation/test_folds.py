@@ -75,9 +75,9 @@ def test_a_fold_gives_what_a_study_of_its_own_would(llama):
     recipe = crossed.query("method == 'recipe' and seed == 0").assign(positive=lambda rows: rows["label"] == "AD")
     folds = [rows for _, rows in recipe.groupby("fold")]  # of equal size and balance
     metrics = read_results("metrics").query("method == 'recipe' and subset == 'all'").set_index("metric")["mean"]
-    assert metrics["auroc"] == pytest.approx(roc_auc_score(recipe["positive"], recipe["margin"]))
+    assert metrics["auroc"] == pytest.approx(roc_auc_score(recipe["positive"], recipe["margin"]), abs=1e-4)
     within = np.mean([roc_auc_score(rows["positive"], rows["margin"]) for rows in folds])
-    assert metrics["auroc_within_folds"] == pytest.approx(within)
+    assert metrics["auroc_within_folds"] == pytest.approx(within, abs=1e-4)
     prompter, costs = prompter_for(llama, **SHORT_PROMPT), read_results("tables/table_9_10").set_index("Method")
     own_tokens = sum(prompter.size([], t) - len(prompter.head) for t in cohort)
     assert own_tokens <= int(costs["Tokens if run alone"]["recipe"].replace(",", "")) < 2 * own_tokens

@@ -39,7 +39,7 @@ def test_a_new_metric_is_one_function_and_one_row(monkeypatch):
     answers = cohort[["corpus", "id"]].assign(method="coin", seed=0, margin=margins)
     answers["predicted"] = np.where(margins > 0, "AD", "HC")
     known = [Transcript("c", row.id, "", row.label) for row in cohort.itertuples()]
-    analysis = Analysis(methods=("coin",), reference="coin")
+    analysis = Analysis(methods=("coin",), primary_method="coin", reference="coin")
     tables = study_tables(answers, cohort, known, [Task(("AD", "HC"), [], known)], analysis)
 
     expected = matthews_corrcoef(is_ad, margins > 0)

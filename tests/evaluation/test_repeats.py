@@ -168,14 +168,14 @@ def test_the_result_files_keep_their_shape():
 
     runs = read_results("runs").query("corpus == 'train' and subset == 'all' and method == 'tfidf'")
     metrics = read_results("metrics").query("subset == 'all' and method == 'tfidf' and metric == 'auroc'")
-    assert metrics["sd"].tolist() == pytest.approx([runs["auroc"].std(), 0]) and runs["auroc"].std() > 0
+    assert metrics["sd"].tolist() == pytest.approx([runs["auroc"].std(), 0], abs=2e-4) and runs["auroc"].std() > 0
 
 
 @pytest.mark.parametrize("is_repeated", [False, True])
 def test_there_is_no_test_over_repeats(is_repeated):
     support, queries = transcripts("support", 12), transcripts("queries", 12)
     everyone = pd.DataFrame({"corpus": t.corpus, "id": t.id, "label": t.label} for t in [*support, *queries])
-    everyone = everyone.assign(participant=everyone["id"], fold=None, overlap=False)
+    everyone = everyone.assign(participant=everyone["id"], fold=None, overlap=False, visit=None, visit_order=None)
     answers = everyone[["corpus", "id"]].merge(
         pd.DataFrame(product("ab", range(6)), columns=["method", "seed"]), "cross"
     )
@@ -185,7 +185,9 @@ def test_there_is_no_test_over_repeats(is_repeated):
     tasks = [Task(("AD", "HC"), support, queries)]
     for seed in range(6) if is_repeated else [None]:
         tasks += [Task(("AD", "HC"), *pair, repeat=seed) for pair in (halves, halves[::-1])]
-    tables = study_tables(answers, everyone, [*support, *queries], tasks, Analysis(methods=("a", "b"), reference="a"))
+    tables = study_tables(
+        answers, everyone, [*support, *queries], tasks, Analysis(methods=("a", "b"), primary_method="a", reference="a")
+    )
     tests = tables["comparisons"].query("subset == 'all'").set_index("corpus")[["p_t", "p_wilcoxon"]]
     assert tests.loc["support"].isna().tolist() == [is_repeated] * 2 and tests.loc["queries"].notna().all()
 

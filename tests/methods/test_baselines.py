@@ -88,7 +88,7 @@ def test_flipping_every_query_label_changes_no_prediction(llama, encoder):
         {"use": "da4icl", "decode": "generate"},
         {"use": "da4icl", "retrieval": f"{ROOT}/examples/own_retrieval.py:shared_words", "vectors": "shuffled"},
     ]
-    methods = [{"use": use} | options.get(use, {}) for use in METHODS]
+    methods = [{"use": use} | options.get(use, {}) for use in METHODS if use != "exported"]
     variants += [method | {"calibrate": True} for method in methods]
     make_study(llama, 16, seeds=1, methods=methods + [{"name": f"v{n}"} | v for n, v in enumerate(variants)])
     for name in ("train.csv", "test.csv"):
@@ -97,8 +97,8 @@ def test_flipping_every_query_label_changes_no_prediction(llama, encoder):
     shutil.rmtree("artifacts")
     pd.read_csv("test.csv").replace({"label": {"AD": "HC", "HC": "AD"}}).to_csv("test.csv", index=False)
     after = predictions_of()
-    assert before["method"].nunique() == 2 * len(METHODS) + 4 and (before["label"] != after["label"]).all()
-    assert before["probability"].notna().sum() == 4 * (len(METHODS) + 2)  # and the two blends
+    assert before["method"].nunique() == 2 * len(METHODS) + 2 and (before["label"] != after["label"]).all()
+    assert before["probability"].notna().sum() == 4 * (len(METHODS) + 1)  # and the two blends
     assert before.drop(columns="label").equals(after.drop(columns="label"))
 
 

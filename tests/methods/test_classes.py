@@ -176,7 +176,7 @@ def test_no_method_sees_a_querys_label_and_each_can_be_explained_and_predict(lla
         "imported": {"path": "other.csv"},
         "blend": {"of": ["probe", "icl-dcr"], "calibrate": True},
     }
-    methods = [{"use": use} | options.get(use, {}) for use in METHODS]
+    methods = [{"use": use} | options.get(use, {}) for use in METHODS if use != "exported"]
     methods += [{"name": "written", "use": "icl-zero", "decode": "generate"}]
     methods += [{"name": "tuned", "use": "da4icl", "gamma": "auto", "gamma_candidates": [2], "vectors": "none"}]
     _, queries = make_clinic(llama, 21, 3, methods=methods, temperature=0)

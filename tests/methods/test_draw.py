@@ -139,7 +139,7 @@ def test_the_report_states_the_reading_and_the_constant_margin(llama):
     make_study(llama, draw="seed", pairs=1, methods=["tv-replace", {"use": "icl-random", "draw": "query"}])
     run_here()
     page = " ".join(Path("results/report.html").read_text().split())
-    assert "of tv-replace, and any pseudo-query, were drawn once for each seed" in page
+    assert "of tv-replace, and any pseudo-query, were drawn once in each repeat" in page
     assert "of icl-random, and any pseudo-query, were drawn anew for each query" in page
     assert "tv-replace overwrites the arrow" in page
     assert "Random demos drawn for each,seed" in table_text("run")

@@ -45,4 +45,4 @@ def test_the_page_and_the_summary_are_written(support, queries, config):
     run_here()
     page = Path("results/report.html").read_text().partition("<body>")[2].partition('id="config"')[0]
     words = re.sub(r"<[^>]+>", " ", page) + Path("results/summary.txt").read_text()
-    assert "How well?" in words and not re.findall(r".{0,60}\b(?:nan|inf|None|NaN)\b(?! of the checks).{0,30}", words)
+    assert "Limitations" in words and not re.findall(r".{0,60}\b(?:nan|inf|None|NaN)\b(?! of the checks).{0,30}", words)

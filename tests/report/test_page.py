@@ -20,6 +20,7 @@ from da4icl.report.cohort import participants_tables
 from da4icl.report.pages import report_html, summary
 from da4icl.report.paper_tables import paper_tables
 from da4icl.report.people import missed_tables
+from da4icl.report.performance import comparison_tables
 from da4icl.report.table import as_latex
 from da4icl.report.writing import write_results
 
@@ -111,17 +112,22 @@ def limitations_of(results):
     return list(map(text_of, re.findall("<li>(.*?)</li>", prose(results))))
 
 
+def verdicts(results):
+    (table,) = comparison_tables(results)
+    return {pair.text: balanced_accuracy.hint for pair, balanced_accuracy, _ in table.rows}
+
+
 def tables_of(page):
     for table in re.findall(r"(?s)<table>.*?</table>", page):
         yield [list(map(text_of, re.findall(r"(?s)<t[dh][ >].*?</t[dh]>", row))) for row in table.split("</tr>")[:-1]]
 
 
-def test_the_page_asks_the_six_questions_and_says_nothing_needless(clinic):
+def test_the_page_has_a_papers_headings_and_says_nothing_needless(clinic):
     page = written(clinic)
     assert re.findall(r'<h2 id="\w+">(.*?)</h2>', page) == [
-        *("How well?", "What casts doubt?", "What did it hear?", "Who was missed?", "Who took part?", "Methods")
+        *("Participants", "Accuracy", "Limitations", "What differs in the speech", "Methods")
     ]
-    assert page.partition('id="more"')[0].count("<table>") == 2
+    assert not re.findall(r"(?i)support|\bseed|\bblock|majority|\bquer[yi]|\w: true", text_of(page) + summary(clinic))
     assert not re.search(r"(?i)\b(on|of|in) home\b|\d ± \d", text_of(page) + summary(clinic))
     tables = list(tables_of(page))
     assert len(tables) > 10
@@ -131,7 +137,6 @@ def test_the_page_asks_the_six_questions_and_says_nothing_needless(clinic):
             assert set(cells) - {"", "–", "not defined"}, title
             if "AUROC" in title:
                 assert all(abs(float(cell.split()[0])) <= 1 for cell in cells if cell != "–"), title
-        assert not any(" to " in cell for row in rows if row[0].startswith("majority-class") for cell in row[1:])
 
 
 def test_what_leaves_the_page_keeps_its_table_and_columns(clinic):
@@ -143,17 +148,17 @@ def test_what_leaves_the_page_keeps_its_table_and_columns(clinic):
 
 def test_the_summary_is_short_and_names_the_telling_word_without_calling_it_a_confound(clinic):
     lines = summary(clinic).strip().splitlines()
-    assert len(lines) <= 17 and "10 of 12 AD and 36 of 36 HC were found" in " ".join(lines)
+    assert len(lines) <= 20 and "right for 10 of 12 AD and 36 of 36 HC" in " ".join(lines)
     said = " ".join(lines)
-    assert "Five words alone (few-words)" in said and f"“{TELLING}” (more in AD)" in said
-    assert re.findall("“(.*?)”", said) == list(clinic.word_effects.query("p_corrected < 0.05")["word"])
-    (limitation,) = (text for text in limitations_of(clinic) if "Five words" in text)
-    assert "confound" not in limitation + said.partition("Five words alone")[2]
+    assert "Word choice alone may explain the result" in said and f"“{TELLING}” (more in AD)" in said
+    assert re.findall("“(.*?)”", said)[1:] == list(clinic.word_effects.query("p_corrected < 0.05")["word"])
+    (limitation,) = (text for text in limitations_of(clinic) if "five words" in text)
+    assert "confound" not in limitation + said.partition("just five words")[2]
 
 
 def test_a_method_that_beats_five_words_clearly_leaves_them_named_and_no_limitation(clinic):
     said = summary(replace(clinic, confounds=clinic.confounds.assign(as_good=False)))
-    assert f"“{TELLING}”" in said and "Five words alone" not in said
+    assert f"“{TELLING}”" in said and "just five words" not in said
 
 
 def test_no_word_is_named_or_drawn_unless_one_is_beyond_chance(clinic):
@@ -166,25 +171,35 @@ def test_sentences_follow_balanced_accuracy(clinic):
     (view,) = clinic.views
     accuracy = {name: clinic.metric(view, name, "accuracy").mean for name in clinic.methods}
     assert accuracy["never"] == 36 / 48 and accuracy["eager"] == pytest.approx(20 / 48)
-    said = prose(clinic)
-    assert "mine is better than eager beyond chance" in said and "never is worse than" in said
-    assert "never is better" not in said
+    assert verdicts(clinic)["mine against eager"] == "better" and verdicts(clinic)["never against eager"] != "better"
     # Even a clear lead over a method that is worse than chance does not make one that finds no patient "better".
     ahead = replace(clinic, differences=clinic.differences.assign(difference=0.4, p_holm=0.001))
-    assert "never is ahead of eager and mine, but not itself shown to beat chance" in prose(ahead)
+    assert verdicts(ahead)["never against eager"] == "ahead, but not shown to beat chance"
 
 
 @pytest.mark.parametrize(
-    ("standing", "difference", "words"),
-    [("worse", -0.2, "is clearly worse"), ("unclear", -0.1, "is no better"), ("unclear", 0.1, "is not clearly better")],
+    ("standing", "interval", "words"),
+    [
+        ("worse", (-0.2, -0.3, -0.1), "-0.20 (-0.30 to -0.10), so mine is worse"),
+        ("unclear", (0.22, -0.01, 0.45), "+0.22 (-0.01 to +0.45), and the cohort is too small to tell"),
+        ("unclear", (0.2, 0.01, 0.4), "which is not significant after correcting"),
+        ("unclear", (0.0, -0.02, 0.02), "so the two are about equal"),
+    ],
 )
-def test_a_confound_says_how_the_best_method_stands_and_that_it_was_picked(clinic, standing, difference, words):
-    rows = clinic.confounds.assign(standing=standing, difference=difference)
-    rows["confound"] = rows["baseline"] == "covariates"
+def test_a_confound_gives_the_difference_and_says_when_the_cohort_cannot_tell(clinic, standing, interval, words):
+    rows = clinic.confounds.assign(
+        standing=standing, **dict(zip(["difference", "ci_low", "ci_high"], interval, strict=True))
+    )
+    rows["confound"] = rows["covariate"].fillna(rows["baseline"]).isin(["covariates", "education"])
     first, *others = limitations_of(replace(clinic, confounds=rows))
-    assert first.startswith("A possible confound: education.") and "the best of 3 methods, mine" in first
-    assert f"{words}, in a test that corrects for having picked it" in first
-    assert not any("differ in education" in text for text in others)
+    assert first.startswith("A possible confound: education.") and "mine, the best of 3 methods" in first
+    assert words in first and not any("differ in education" in text for text in others)
+
+
+def test_a_covariate_that_is_at_chance_alone_is_not_named_as_the_confound(clinic):
+    rows = clinic.confounds
+    rows = rows.assign(confound=rows["baseline"].eq("covariates") & rows["covariate"].isna())
+    assert limitations_of(replace(clinic, confounds=rows))[0].startswith("A possible confound: age, sex and education.")
 
 
 def test_a_covariate_that_differs_is_a_limitation_without_a_confound_and_the_mmse_is_not(clinic):
@@ -218,7 +233,7 @@ def test_table_1_is_over_participants_with_the_groups_differences(clinic, home):
     rows = {title: cells for title, *cells in table.texts}
     ad, hc = (home[home["label"] == label] for label in ("AD", "HC"))
     assert table.header == ["Characteristic", "AD", "HC", "Difference", "p", "p, corrected"]
-    assert rows["Participants, n"][:2] == ["12", "36"] and rows["Their transcripts, n"][:2] == ["13", "36"]
+    assert rows["Participants, n"][:2] == ["12", "36"]
     assert rows["Age, mean (SD)"][:4] == [
         *(f"{group['age'].mean():.1f} ({group['age'].std():.1f})" for group in (ad, hc)),
         f"{ad['age'].mean() - hc['age'].mean():+.1f}",
@@ -230,10 +245,13 @@ def test_table_1_is_over_participants_with_the_groups_differences(clinic, home):
 
 
 def test_the_people_needed_are_for_the_interval_that_is_shown(clinic):
-    needed = re.search(r"about (\d+) participants [^<]* ±10 points [^<]*, and (\d+) one", prose(clinic))
+    needed = re.search(r"about (\d+) participants [^<]* within 10 points, and (\d+) for 5", prose(clinic))
     rough, fine = map(int, needed.groups())
     row = clinic.metric(clinic.views[0], "mine", "balanced_accuracy")
     assert 0.1 < (row.ci_high - row.ci_low) / 2 < 0.15 and 48 < rough < 48 * 1.5**2 and 3 * rough < fine < 5 * rough
+    assert "would need" not in prose(with_settings(clinic, comparisons=(("never", "mine"),)))  # which is at chance
+    narrow = replace(clinic, metrics=clinic.metrics.assign(mean=0.9, ci_low=0.86, ci_high=0.93))
+    assert "would need" not in prose(narrow)
 
 
 @pytest.mark.parametrize("redraw_folds", [False, True])
@@ -271,19 +289,30 @@ def test_each_corpus_is_judged_alone(home, tmp_path):
     is_away = both["id"].str.startswith("away")
     scores = {"mine": margins(both, truth + 5 * is_away), "deaf": margins(both, np.where(is_away, 1, truth))}
     results = results_of(tmp_path, {"home": home, "away": away}, scores, comparisons=[["mine", "deaf"]])
-    at_home, elsewhere = re.findall('<p class="answer">(.*?)</p>', prose(results))
-    assert at_home.strip().startswith("On home, the method mine tells AD from HC")
+    at_home, _, elsewhere = re.search('<p class="abstract">(.*?)</p>', prose(results))[1].partition("On away,")
+    assert "On home, the method “mine” tells AD from HC" in at_home
     assert "ranks the classes" in elsewhere and "with no threshold fitted" in elsewhere
     texts = limitations_of(results)
     assert texts[0] == "On away, all 30 transcripts got the same answer, AD, from mine and deaf."
     assert not any("deaf rank" in text or "On home, all" in text for text in texts)
-    assert written(results).partition('id="doubts"')[0].count("<table>") == 1
+    assert written(results).count('id="overview') == 1
     assert table_text("overview_away", "out")
 
 
-def test_of_three_classes_the_missed_one_is_named(tmp_path):
+def test_of_three_classes_each_is_counted(tmp_path):
     cohort = people("home", {"AD": 9, "MCI": 9, "HC": 9}, 2)
     said = cohort["label"].mask(cohort.index.isin(range(8, 16)), "HC")
     labels = [{"name": name} for name in ("AD", "MCI", "HC")]
     results = results_of(tmp_path, {"home": cohort}, {"mine": cohort[["id"]].assign(predicted=said)}, labels=labels)
-    assert "misses MCI most, as 2 of 9 MCI were found, against 8 of 9 AD and 9 of 9 HC" in text_of(prose(results))
+    assert "right for 8 of 9 AD, 2 of 9 MCI and 9 of 9 HC" in text_of(prose(results))
+
+
+def test_with_a_class_absent_from_the_test_set_the_table_still_has_figures(tmp_path):
+    corpora = {"home": people("home", {"AD": 9, "MCI": 9, "HC": 9}, 2), "away": people("away", {"AD": 8, "HC": 8}, 3)}
+    both = pd.concat(corpora.values(), ignore_index=True)
+    said = both[["id"]].assign(predicted=both["label"].mask(both["id"].isin(["away00", "away01"]), "MCI"))
+    results = results_of(tmp_path, corpora, {"mine": said}, labels=[{"name": name} for name in ("AD", "MCI", "HC")])
+    written(results)
+    assert "mine,87.5 (" in table_text("overview_away", "out") and "mine,AD,6,2,0" in table_text(
+        "confusion_away", "out"
+    )

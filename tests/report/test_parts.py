@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -111,5 +112,5 @@ def test_the_note_is_on_the_saved_figure_at_300_dpi_and_not_on_the_pages(tmp_pat
 
 @given(st.lists(st.floats(-5, 5), min_size=1, max_size=40))
 def test_dots_in_one_column_never_share_a_place(scores):
-    places = set(zip(np.floor(np.array(scores) / 0.5), stacked(np.array(scores), 0.5), strict=True))
+    places = set(zip(np.floor(np.array(scores) / 0.5), stacked(pd.Series(scores), 0.5), strict=True))
     assert len(places) == len(scores)

@@ -84,7 +84,7 @@ def test_the_grid_gives_every_table_and_figure(paper):
     twins = [f"{number}_published" for number in (1, 2, 6, 8, 14)]
     tables = {f"table_{name}.{suffix}" for name in (1, 2, 3, 6, 8, "9_10", 11, 14, *twins) for suffix in ("csv", "tex")}
     others = {path.name for path in Path("results/tables").iterdir()} ^ tables
-    assert {re.split("[_.]", name)[0] for name in others} == {"all", "overview", "participants", "results"}
+    assert {re.split("[_.]", name)[0] for name in others} == {"all", "accuracy", "overview", "participants", "results"}
     assert len(da4icl.load().table("seed_tests")) and len(da4icl.load().table("measures_pitt"))
     figures = {
         f"{name}.{suffix}"
@@ -99,7 +99,6 @@ def test_the_grid_gives_every_table_and_figure(paper):
             "overview",
             "scores",
             "measures",
-            "confusion",
         )
         for suffix in ("pdf", "png")
     }
@@ -234,8 +233,8 @@ def test_bold_underline_and_the_verdict_follow_the_numbers(llama):
     latex = Path("results/tables/table_8.tex").read_text()
     assert r"perfect & N/A & \textbf{100.00} &" in latex and r"good & N/A & \underline{95.00} &" in latex
     page = Path("results/report.html").read_text()
-    assert re.search("poor (is|are) worse than good beyond chance", page)
-    assert re.search(r"perfect (is|are) not clearly different from good", page) and "better than good" not in page
+    verdicts = dict(re.findall(r">(\w+) against good<.*?<small>(.*?)</small>", page))
+    assert (verdicts["poor"], verdicts["perfect"]) == ("worse", "too few people to tell")
     assert {row["Method"]: row for row in table("comparison_test")}["poor"]["p, t over seeds"] == "not defined"
 
 
@@ -250,7 +249,11 @@ def test_a_users_names_stay_text_everywhere(llama):
     run_here()
     page = Path("results/report.html").read_text() + Path("results/people.html").read_text()
     assert "<b>" not in page and "<script>" not in page and "&lt;script&gt;" in page
-    assert read_results("predictions").loc[0, ["corpus", "id", "method"]].tolist() == [f"'{name}", "'@q00", f"'{name}"]
+    assert pd.read_csv("results/predictions.csv").loc[0, ["corpus", "id", "method"]].tolist() == [
+        f"'{name}",
+        "'@q00",
+        f"'{name}",
+    ]
     assert pd.read_parquet("results/predictions.parquet").loc[0, "method"] == name
     assert table("table_1")[0]["Dataset"] == f"'{name}"
     if shutil.which("pdflatex"):
@@ -293,12 +296,11 @@ def test_the_report_leads_with_the_answer_and_speaks_of_this_cohort_alone(llama)
     run_here()
     page = Path("results/report.html").read_text()
     order = [
-        "On test, the method _mine ",
-        "<figure",
-        *(f'<h2 id="{name}"' for name in ("doubts", "heard", "missed", "participants", "methods")),
+        "On test, the method “_mine” ",
+        *(f'<h2 id="{name}"' for name in ("participants", "accuracy", "limitations", "speech", "methods")),
         'id="more"',
     ]
-    places = list(map(page.index, [*order, 'id="differences_test"', 'id="roc"', 'id="reliability"', 'id="confusion"']))
+    places = list(map(page.index, [*order, 'id="differences_test"', 'id="reliability"']))
     assert places == sorted(places)
     shown = page.partition('id="config"')[0]
     assert not re.search(r"paper(&#39;|')s|\d†|\[pairs=", shown) and "icl-random, 1 pair<" in shown

@@ -48,7 +48,7 @@ def test_the_figure_without_the_overlap_leads_everywhere():
     for text in (text_of("summary.txt"), text_of("report.html").partition("Click a title")[0]):
         assert f"balanced accuracy of {clean}%" in text and whole not in text
         assert "leaves out 24 of the 40 transcripts" in text
-    assert "missed 6 of 16 transcripts" in text_of("report.html")
+    assert "right for 5 of 8 AD and 5 of 8 HC" in text_of("summary.txt")
     assert whole in text_of("tables/results_test.csv") and "can be too high" in text_of("tables/results_test.csv")
 
     run_here(seeds=2)
@@ -75,9 +75,9 @@ def test_swapped_labels_and_a_threshold_that_was_never_fitted():
     margins = right_margins(everyone) * np.repeat([1, -1, 1], 24) + np.repeat([0, 0, 5], 24)
     run(corpora, {"mine": everyone[["id"]].assign(margin=margins)})
     summary, page = text_of("summary.txt"), text_of("report.html")
-    assert "On swapped, the method mine does worse than chance" in summary and "no labels are swapped" in summary
+    assert "On swapped, the method “mine” does worse than chance" in summary and "no labels are swapped" in summary
     assert "None of the checks" not in page
-    assert "`calibrate: true` fits one" in summary and "does not carry over" not in summary + page
+    assert "`calibrate: true` fits a threshold" in summary and "does not carry over" not in summary + page
     assert "the methods learned from" not in page
 
     run_here(calibrate=True)
@@ -91,16 +91,16 @@ def test_estimates_that_rank_well_on_another_scale():
     scores = {name: home[["id"]].assign(predicted=values) for name, values in estimates.items()}
     run({"home": home}, scores, target="mmse", folds=2, comparisons=[["far", "good"], ["nearer", "far"]])
     summary, page, methods = map(text_of, ("summary.txt", "report.html", "methods.txt"))
-    assert "The method far does worse than guessing" in summary and "far estimates" not in summary + page
-    assert "nearer is ahead of far, but not itself shown to beat chance" in page
+    assert "The method “far” does worse than guessing" in summary and "“far” estimates" not in summary + page
+    assert re.search(r"far against nearer [^a-z]*to[^a-z]* worse", page)
 
     # Imported scores were not cross-validated here, and one table is no mean over three seeds.
     assert "cross-valid" not in summary.partition("Results for")[2].partition("Method")[0]
-    assert "We cross-validated the baselines in" in methods and "The figures of the baselines are from 2-fold" in page
+    assert "We cross-validated the baselines in" in methods and "For the baselines, each transcript" in page
     assert "Scores were imported for far, nearer and good" in methods and "means over" not in methods + page
 
     run_here(comparisons=[["good", "far"]])
-    assert "The method good estimates MMSE" in text_of("summary.txt")
+    assert "The method “good” estimates MMSE" in text_of("summary.txt")
 
 
 def test_each_method_is_said_to_be_a_mean_over_its_own_repeats():
@@ -110,10 +110,8 @@ def test_each_method_is_said_to_be_a_mean_over_its_own_repeats():
         "tfidf": 3,
         "once": 1,
     }
-    assert "means over 3 seeds for tfidf; from a single run for once." in text_of("methods.txt")
-    assert "means over 3 repeats of the cross-validation for tfidf; from a single run for once." in text_of(
-        "report.html"
-    )
+    assert "means over 3 repeats for tfidf; from a single run for once." in text_of("methods.txt")
+    assert "means over 3 repeats for tfidf; from a single run for once." in text_of("report.html")
 
 
 @pytest.mark.parametrize("is_named", [True, False])
@@ -121,6 +119,6 @@ def test_folds_are_said_to_keep_a_person_together_only_where_people_are_known(is
     home = cohort("h", 12)
     run({"home": home.assign(participant=home["id"]) if is_named else home}, {}, methods=["tfidf"], folds=2)
     methods = text_of("methods.txt")
-    assert ("each participant's transcripts" in methods) == ("of 12 participants" in methods) == is_named
+    assert ("Each participant's transcripts" in methods) == ("of 12 participants" in methods) == is_named
     assert ("each transcript was taken to be from a different person" in methods) != is_named
-    assert ("only from other people" in text_of("report.html")) == is_named
+    assert ("only on other people" in text_of("report.html")) == is_named

@@ -101,6 +101,7 @@ def test_a_sweep_is_a_method_for_each_point_and_defaults_reach_those_that_take_t
 
 def test_a_resolved_config_reads_back_the_same():
     needed = {
+        "exported": {"path": "shared"},
         "imported": {"path": "x.csv"},
         "blend": {"of": ["probe", {"use": "da4icl", "gamma": "auto"}], "model": "m"},
     }

@@ -82,7 +82,7 @@ def test_a_single_word_is_kept_only_if_five_people_said_it_and_never_in_the_hist
     with_text = {"artifacts/preprocess"}
     assert holding("zqxfour") == with_text and list(Path("artifacts/history").glob("1/run.json"))
     assert holding("zqxfive") == with_text | {"artifacts/report", "results/words.csv"}
-    assert list(read_results("measures").select_dtypes(exclude="number")) == ["corpus", "id", "label"]
+    assert list(read_results("measures").select_dtypes(exclude="number")) == ["corpus", "id", "label", "participant"]
 
 
 def read_run():

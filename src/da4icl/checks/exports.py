@@ -1,5 +1,6 @@
 """Whether a study can validate an exported method: it must predict the same thing, from text that is read alike."""
 
+import json
 from collections.abc import Iterator, Mapping
 
 from da4icl.checks.novelty import CommonWords
@@ -32,7 +33,7 @@ def _other_reading(theirs: Reading, ours: Reading) -> Iterator[str]:
     for key in SHAPE_THE_TEXT:
         wanted, given = getattr(theirs, key), getattr(ours, key)
         if not (set(wanted) <= set(given) if isinstance(wanted, tuple) else wanted == given):
-            value = theirs.model_dump(mode="json")[key]
+            value = json.dumps(wanted, ensure_ascii=False)
             yield f"was fitted to text that was read with `{key}: {value}`. Set the same here."
 
 

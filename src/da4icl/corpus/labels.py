@@ -11,6 +11,7 @@ from da4icl.findings import Findings
 from da4icl.settings import CorpusSettings, Label, label_key
 
 # How messages name each source of a label. The first that gives one must name a class.
+IGNORED = "labelled"  # begins the reason for leaving out a transcript whose label is ignored
 SOURCES = {
     "label_file": "the label file",
     "column": "the label column",
@@ -62,7 +63,7 @@ def assign_labels(
         findings.note(f"{corpus.name}: {count} transcripts have a label that `labels` lacks. They stay in.")
     for value, ids in ignored_ids.items():
         message = f"{corpus.name}: {len(ids)} labelled '{value}', by ignore_labels: {some(ids)}."
-        findings.exclude(message, f"labelled {value}", len(ids))
+        findings.exclude(message, f"{IGNORED} {value}", len(ids))
     for (source, label, other_source, other_value), ids in disputed_ids.items():
         message = (
             f"{corpus.name}: {SOURCES[source]} says {label} but {SOURCES[other_source]} says '{other_value}', for "

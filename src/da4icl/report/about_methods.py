@@ -210,7 +210,7 @@ _WITH_EXAMPLES = "a language model shown {} labelled examples"
 # For a reader who knows no machine learning, by the name of a built-in method or of a baseline.
 GLOSSES = {
     "tfidf": "word counts, weighted by their rarity (TF-IDF)",
-    "probe": "a regression on a language model's internal states",
+    "probe": "a score from how a language model reads the text",
     "exported": "a fixed model from another study",
     "imported": "predictions that another system made",
     "measures": "a regression on named measures of speech",
@@ -249,6 +249,8 @@ def gloss(method: Method, public: Callable[[str], str]) -> str | None:
     """A few words on what a method is, if it is of a known kind. `public` takes any paths out of a name."""
     if is_reference(method.use):
         return None
+    if [part.use for part in method.parts] == ["probe", "tfidf"]:
+        return "a blend of word counts and a language model's score"
     if is_blend(method):
         return f"a blend of {listed(public(part.name) for part in method.parts)}"
     if covariates := covariates_of(method):

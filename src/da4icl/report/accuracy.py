@@ -32,14 +32,16 @@ def confusion_tables(results: Results) -> Iterator[Table]:
         answers = list(results.target.labels)
         if any(counts[UNREADABLE].any() for counts in by_test.values()):
             answers.append(UNREADABLE)
-        title = f"{results.unit_of(view).title()}s by true class and answer{results.on(view)}"
-        header = ["Test" if results.settings.is_speech else "Method", "True class"]
+        size = len(results.target.labels)
+        title = f"{size}×{size} table of {results.unit_of(view)}s{results.on(view)}"
+        header = ["Test", "Diagnosis"] if results.settings.is_speech else ["Method", "True class"]
         header += [f"Called {answer}" if answer != UNREADABLE else "No answer" for answer in answers]
         table = Table(f"confusion_{results.file_names[view]}", title, header, left=2, merged=1)
         if results.by_repeat_count([view], by_test).keys() != {1}:
+            table.title += ", in one typical repeat"
             table.notes.append(
-                "These counts are from the repeat with the median balanced accuracy. Percentages elsewhere are means "
-                "over all repeats, so they can differ slightly."
+                "That is the repeat with the median balanced accuracy. All other results are means over the repeats, "
+                "so they are not calculated from these counts."
             )
         for name, counts in by_test.items():
             for label, row in counts[counts.any(axis="columns")].iterrows():
@@ -84,6 +86,8 @@ def accuracy_tables(results: Results) -> Iterator[Table]:
         positive = results.target.labels[0]
         header = ["Statistic", *map(results.titled, by_test)]
         table = Table(f"accuracy_{results.file_names[view]}", f"Diagnostic accuracy{results.on(view)}", header)
+        if (repeats := results.repeat_count(view, results.primary)) > 1:
+            table.title += f", as a mean over {repeats} repeats"
         firsts = [rows[0] for rows in by_test.values()]
         for name in ("sensitivity", "specificity"):
             table.add(heading(name), *(share(row, name) for row in firsts))
@@ -96,14 +100,17 @@ def accuracy_tables(results: Results) -> Iterator[Table]:
             table.add(f"Calibration {name}", *(_plain(row, f"calibration_{name}") for row in firsts))
         table.rows = [row for row in table.rows if any(cell.text != BLANK for cell in row[1:])]
         table.notes.append(
-            f"In brackets are 95% intervals. A positive answer is {positive}. PPV and NPV are the shares of positive "
-            f"and of negative answers that are right. The prevalence of {positive} is {percent(firsts[0].prevalence)} "
+            f"In brackets are 95% intervals. A positive result is {positive}. PPV and NPV are the positive and "
+            f"negative predictive values. The prevalence of {positive} is {percent(firsts[0].prevalence)} "
             "here; the values at any other assume the same sensitivity and specificity."
         )
         if any(math.isinf(row.lr_positive_high) for row in firsts):
             table.notes.append("With no false positive, the positive likelihood ratio has no upper limit.")
         if not math.isnan(firsts[0].calibration_slope):
-            table.notes.append("Well-calibrated probabilities have a slope of 1 and an intercept of 0.")
+            table.notes.append(
+                "Well-calibrated probabilities have a slope of 1 and an intercept of 0; a higher slope means that "
+                "they are too cautious."
+            )
         elif results.primary in results.with_probabilities:
             table.notes.append("Calibration cannot be estimated, since a threshold separates the classes perfectly.")
         yield table

@@ -155,7 +155,7 @@ def _flow_table(results: Results, corpus: str) -> Table:
     if results.nouns.participant != unit:
         table.add("Participants who gave them", str(kept["participant"].nunique()), style="best")
     if not exclusions:
-        table.notes.append("None was excluded.")
+        table.notes.append("There were no exclusions.")
     return table
 
 

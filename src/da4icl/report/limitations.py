@@ -14,7 +14,7 @@ from da4icl.findings import Severity
 from da4icl.methods.registry import caveats_of
 from da4icl.prompt import LOW_MASS
 from da4icl.report.about_methods import covariates_of
-from da4icl.report.performance import gain, has_misplaced_threshold
+from da4icl.report.performance import has_misplaced_threshold
 from da4icl.report.provenance import diagnostics
 from da4icl.report.results import Results, View
 from da4icl.report.speech import shortcuts
@@ -179,7 +179,7 @@ def _imbalances(results: Results) -> Iterator[Limitation]:
         expected |= {*results.settings.cutoffs, "mmse"} - set(results.settings.covariate_names)
         rows = rows[(rows["p_holm"] < ALPHA) & ~rows["covariate"].isin(expected)]
         if len(rows):
-            facts = {"corpus": corpus, "rows": list(rows.itertuples()), "added": gain(results, view)}
+            facts = {"corpus": corpus, "rows": list(rows.itertuples())}
             yield Limitation("imbalance", facts, Severity.BIASED, "if serious")
 
 

@@ -35,7 +35,7 @@ from da4icl.report.table import Table, as_text
 from da4icl.report.templates import in_html, render
 from da4icl.report.wording import heading
 from da4icl.settings import INNER_FOLDS, fill
-from da4icl.settings.defaults import FEW_WORDS, LENGTH
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH
 from da4icl.settings.types import MEAN
 
 SUMMARY_METHODS = 3
@@ -66,6 +66,7 @@ def context_of(results: Results) -> dict[str, Any]:
         "low_mass_warning": low_mass_warning,
         "metric_named": metric_named,
         "Severity": Severity,
+        "COVARIATES": COVARIATES,
         "FEW_WORDS": FEW_WORDS,
         "LENGTH": LENGTH,
         "MEAN": MEAN,

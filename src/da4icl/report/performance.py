@@ -290,18 +290,21 @@ def results_tables(results: Results) -> Iterator[Table]:
 
 
 def comparison_tables(results: Results) -> Iterator[Table]:
-    """For the main page: the comparisons that the user named, and those of the primary method, with their verdicts."""
+    """For the main page: each comparison with its verdict. Of many, only the primary method's and the named ones."""
     named = list(map(set, results.settings.comparisons))
     for view in results.headline_views:
         metrics = results.target.main_metrics[:2]
         header = ["Comparison", *map(heading, metrics)]
         table = Table(f"verdicts_{results.file_names[view]}", f"Differences{results.on(view)}", header)
-        table.notes.append("The first minus the second, with a paired 95% interval. Verdicts allow for multiple tests.")
+        table.notes.append(
+            "The first minus the second, with a paired 95% interval. The verdicts are corrected for multiple "
+            "comparisons, and the intervals are not."
+        )
         table.most_shown = MOST_FEATURED
         rows = _primary_first(results, view)
         rows = rows.sort_values("reference", key=lambda names: ~names.isin(results.settings.cutoffs), kind="stable")
         for pair, of_pair in rows[rows["metric"].isin(metrics)].groupby(["method", "reference"], sort=False):
-            if pair[0] == results.primary or set(pair) in named:
+            if not results.is_crowded or pair[0] == results.primary or set(pair) in named:
                 found = {row.metric: Cell(gap(row), hint=standing(results, view, row)) for row in of_pair.itertuples()}
                 table.add(" against ".join(pair), *(found.get(metric, BLANK) for metric in metrics))
         yield table
@@ -364,7 +367,8 @@ def _added_table(results: Results, view: View, rows: Sequence[Row]) -> Table:
     table = Table(f"added_{results.file_names[view]}", title, header)
     note = (
         "A regression on the method's score and the covariates, minus one on the covariates alone "
-        f"({heading(metric)} {number(metric, of_covariates)}). Both are cross-validated. "
+        f"({heading(metric)} {number(metric, of_covariates)}). Both are cross-validated once, in other folds, so "
+        "this differs from the main table. "
         "A method adds if its gain has a corrected p below 0.05, and the two together beat chance."
     )
     table.notes.append(f"{note} added.csv has every method." if len(rows) > MOST_FEATURED else note)

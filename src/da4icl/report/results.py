@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from da4icl.config.study import Settings
+from da4icl.corpus.labels import IGNORED
 from da4icl.evaluation.metrics import chance_levels
 from da4icl.findings import Findings
 from da4icl.fitting.export import Export
@@ -179,6 +180,10 @@ class Results:
             left_out += [(corpus, reason, count) for reason, count in counts.items() if count]
         return left_out
 
+    @property
+    def excludes_a_class(self) -> bool:
+        return any(reason.startswith(IGNORED) for _, reason, _ in self.left_out)
+
     def as_shown(self, message: str) -> str:
         """A message about the input, without the name of the only corpus before it."""
         return message if self.names_corpora else message.removeprefix(f"{self.settings.support}: ")
@@ -213,15 +218,24 @@ class Results:
         """A few words on what a method, or a part of a blend, is."""
         return gloss(method, self.paths) or self.description(method)
 
+    def _comparator_gloss(self, name: str) -> str:
+        if (cutoff := self.settings.cutoffs[name]) is not None:
+            return f"an existing test, positive below {cutoff:g}"
+        rows = self.baselines[self.baselines["method"] == name].merge(self.transcripts[["corpus", "id", name]])
+        if not self.target.is_binary or not pd.api.types.is_numeric_dtype(rows[name]) or rows[name].nunique() < 2:
+            return "an existing test, in a regression of its own"
+        # Each fold has a cut-off of its own. A line through all their margins crosses 0 near the mean of those.
+        slope, intercept = np.polyfit(rows[name], rows["margin"], 1)
+        if not (rows[name].min() * slope + intercept) * (rows[name].max() * slope + intercept) < 0:
+            return "an existing test, with a fitted cut-off"
+        return f"an existing test, with a fitted cut-off near {-intercept / slope:.3g}"
+
     def gloss(self, name: str) -> str:
         """A few words on what a method, a comparator or a baseline is."""
         if name in self.methods:
             return self.gloss_of(self.methods[name])
         if name in self.settings.cutoffs:
-            cutoff = self.settings.cutoffs[name]
-            return "an existing test, " + (
-                "fitted to the training set" if cutoff is None else f"positive below {cutoff:g}"
-            )
+            return self._comparator_gloss(name)
         if name in GLOSSES:
             return GLOSSES[name]
         # The baseline `covariates` reads those that the support corpus has.
@@ -411,7 +425,7 @@ class Results:
             return 1
         runs = self.seeds(view, method)
         # An imported table may hold one seed's answers, which then stand for every seed.
-        if method in self.external and (runs.drop(columns="seed").nunique() <= 1).all():
+        if method in self.external and (runs.drop(columns=["seed", "is_median"], errors="ignore").nunique() <= 1).all():
             return 1
         return len(runs)
 

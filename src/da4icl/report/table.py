@@ -33,6 +33,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "±": r"$\pm$",
     "†": r"$^\dagger$",
     "∞": r"$\infty$",
+    "×": r"$\times$",
     "γ": r"$\gamma$",
     "μ": r"$\mu$",
     "ρ": r"$\rho$",
