@@ -32,7 +32,7 @@ def matthews(answers):
 def test_a_new_metric_is_one_function_and_one_row(monkeypatch):
     add_row(monkeypatch, Metric("mcc", "Matthews' correlation", {TwoClasses: matthews}, scale=1, range=(-1, 1)))
     cohort = pd.DataFrame({"corpus": "c", "id": [f"p{n:02d}" for n in range(40)], "label": ["AD", "HC"] * 20})
-    cohort = cohort.assign(participant=cohort["id"], group=cohort["id"], fold=None, overlap=False)
+    cohort = cohort.assign(participant=cohort["id"], group=cohort["id"], fold=None, overlap=False, visit=None, visit_order=None)
     cohort["sex"] = ["male"] * 18 + ["female"] * 22
     is_ad = cohort["label"] == "AD"
     margins = np.random.default_rng(0).normal(is_ad - 0.5, 1)
@@ -67,7 +67,7 @@ def test_a_new_kind_of_target_has_the_metrics_of_its_base_and_its_own(monkeypatc
     target = Ordinal(("AD", "MCI", "HC"))
     queries = pd.DataFrame({"corpus": "c", "id": list("abc"), "participant": list("abc"), "label": target.labels})
     predictions = queries.assign(method="m", seed=0, predicted="AD", **dict.fromkeys(target.score_columns, 0.0))
-    ((_, sample),) = samples(predictions, queries.assign(overlap=False), target)
+    ((_, sample),) = samples(predictions, queries.assign(overlap=False, visit=None, visit_order=None), target)
     means = pd.DataFrame(sample.metrics()).query("method == 'm'")
     assert means["metric"].tolist() == ["accuracy", "balanced_accuracy", "macro_f1", "auroc", "steps"]
     assert means["mean"].iloc[-1] == 1
