@@ -76,7 +76,7 @@ def test_an_export_of_a_number_is_validated_against_guessing_the_mean():
         low, high = errors.mean() - 1.96 * errors.std(), errors.mean() + 1.96 * errors.std()
         assert len(errors) == len(cohort) and set(read_results("differences")["reference"]) == {"mean"}
         page = flat("results/report.html")
-        assert f"limits of agreement of {low:+.2f} to {high:+.2f}" in page and "Guessing the mean gives" in page
+        assert f"limits of agreement of {low:+.2f} to {high:+.2f}" in page and "Guessing the mean has an RMSE" in page
 
 
 def test_a_study_that_does_not_suit_the_export_is_refused_before_any_work():

@@ -147,6 +147,14 @@ def test_a_comparator_with_a_cutoff_is_judged_on_those_who_took_it():
     assert "mmse" not in set(read_results("metrics")["method"])
 
 
+def test_a_comparator_that_only_patients_took_is_said_to_be_left_out():
+    cohort = noisy_cohort(comparators={"mmse": 24})
+    cohort.assign(mmse=cohort["mmse"].where(cohort["label"] == "AD")).to_csv("train.csv")
+    run_here()
+    page = Path("results/report.html").read_text()
+    assert "The MMSE is not compared" in page and "favours that test" not in page and "was a comparator" not in page
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [

@@ -32,7 +32,9 @@ def matthews(answers):
 def test_a_new_metric_is_one_function_and_one_row(monkeypatch):
     add_row(monkeypatch, Metric("mcc", "Matthews' correlation", {TwoClasses: matthews}, scale=1, range=(-1, 1)))
     cohort = pd.DataFrame({"corpus": "c", "id": [f"p{n:02d}" for n in range(40)], "label": ["AD", "HC"] * 20})
-    cohort = cohort.assign(participant=cohort["id"], group=cohort["id"], fold=None, overlap=False, visit=None, visit_order=None)
+    cohort = cohort.assign(
+        participant=cohort["id"], group=cohort["id"], fold=None, overlap=False, visit=None, visit_order=None
+    )
     cohort["sex"] = ["male"] * 18 + ["female"] * 22
     is_ad = cohort["label"] == "AD"
     margins = np.random.default_rng(0).normal(is_ad - 0.5, 1)

@@ -19,7 +19,10 @@ CONVERTERS = ["p10", "p11", "p12"]
 
 
 def in_order(names, column="visit"):
-    rows = [{"id": name, "visit": name if column == "visit" else None} for name in sorted(names, reverse=True)]
+    rows = [
+        {"id": name, "participant": "p", "visit": name if column == "visit" else None}
+        for name in sorted(names, reverse=True)
+    ]
     order = visit_order(rows)
     return sorted(order, key=order.get)
 
@@ -32,6 +35,10 @@ def in_order(names, column="visit"):
         ["sc", "bl", "m06", "m12", "m108"],
         ["Baseline", "6 months", "12 months"],
         ["pre", "post"],
+        ["-12", "-6", "0", "6"],
+        ["day -14", "day -7", "day 0"],
+        ["ses-01", "ses-02"],
+        ["baseline", "follow-up", "follow-up 2"],
         ["baseline_arm_1", "year_1_arm_1", "year_2_arm_1"],
         ["2024-12-03", "2025-1-02 00:00:00", "2025-10-01"],
     ],
@@ -41,7 +48,19 @@ def test_visits_are_put_in_order_of_time(names):
 
 
 @pytest.mark.parametrize(
-    "names", [["6 months", "1 year"], ["03/12/2024", "01/02/2025"], ["12.2024", "01.2025"], ["spring", "autumn"]]
+    "names",
+    [
+        ["6 months", "1 year"],
+        ["03/12/2024", "01/02/2025"],
+        ["12.2024", "01.2025"],
+        ["spring", "autumn"],
+        ["1.9", "1.10"],
+        ["03.25", "01.26"],
+        ["t-2", "t-1"],
+        ["run-in", "baseline"],
+        ["day -7", "baseline"],
+        ["", "2"],
+    ],
 )
 def test_an_order_is_never_guessed(names):
     assert in_order(names) == []
@@ -103,3 +122,8 @@ def test_a_cohort_with_converters_shows_them():
 
     explained = json.loads(invoke("explain", "p10", "--json").stdout)
     assert (explained["id"], explained["score"]) == ("p10-x", pytest.approx(scores["p10-x"]))
+
+    pd.DataFrame([rows[0] | {"visit": None}, *rows[1:]]).to_csv("train.csv", index=False)
+    run_here()
+    assert "Another 1 had several transcripts in no known order" in Path("results/report.html").read_text()
+    assert "the transcripts of p00 have no known order" in Path("results/people.html").read_text()

@@ -188,7 +188,7 @@ def test_sentences_follow_balanced_accuracy(clinic):
 )
 def test_a_confound_gives_the_difference_and_says_when_the_cohort_cannot_tell(clinic, standing, interval, words):
     rows = clinic.confounds.assign(
-        standing=standing, **dict(zip(["difference", "ci_low", "ci_high"], interval, strict=True))
+        p=0.03, standing=standing, **dict(zip(["difference", "ci_low", "ci_high"], interval, strict=True))
     )
     rows["confound"] = rows["covariate"].fillna(rows["baseline"]).isin(["covariates", "education"])
     first, *others = limitations_of(replace(clinic, confounds=rows))

@@ -49,6 +49,7 @@ def test_the_figure_without_the_overlap_leads_everywhere():
         assert f"balanced accuracy of {clean}%" in text and whole not in text
         assert "leaves out 24 of the 40 transcripts" in text
     assert "right for 5 of 8 AD and 5 of 8 HC" in text_of("summary.txt")
+    assert '"Participants, n",8,8' in text_of("tables/participants_test.csv")
     assert whole in text_of("tables/results_test.csv") and "can be too high" in text_of("tables/results_test.csv")
 
     run_here(seeds=2)

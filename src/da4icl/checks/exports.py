@@ -52,6 +52,9 @@ def check_exports(settings: Settings, corpora: Mapping[str, Rows], findings: Fin
                 problems += _other_reading(export.facts.reading, settings.corpus_named(name))
                 _check_task(export, method.name, name, [row for row in rows if not row.get("waits")], findings)
         findings.error(*(f"{method.path}: this export {problem}" for problem in problems))
+        if export.facts.why_no_answers:
+            warning = f"{method.name} was not shown to work in the study that developed it."
+            findings.warn(warning, severity=Severity.BIASED, public=warning)
         if export.facts.is_synthetic:
             warning = f"{method.name} was fitted to example transcripts that are {MODEL_WRITTEN}."
             findings.warn(warning, severity=Severity.INVALID, public=warning)

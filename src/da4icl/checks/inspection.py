@@ -72,10 +72,12 @@ def _check_transcription(corpora: Corpora, findings: Findings) -> None:
 
 
 def _check_visits(name: str, rows: Rows, findings: Findings) -> None:
-    if len({row["participant"] for row in rows}) < len(rows) and not visit_order(rows):
+    order = visit_order(rows)
+    transcripts = Counter(row["participant"] for row in rows if row["id"] not in order)
+    if unordered := [participant for participant, count in transcripts.items() if count > 1]:
         findings.note(
-            f"{name}: some participants have several transcripts, and their order in time is not known, so the report "
-            "has no follow-up. For that, give each a `visit`: a number, or a date such as 2025-03-31."
+            f"{name}: the transcripts of {some(unordered)} have no known order in time, and so no follow-up. For that, "
+            "give each a `visit`: a number, or a date such as 2025-03-31."
         )
 
 

@@ -293,7 +293,9 @@ def _within(figure: Explanation) -> str:
 def _beside_the_others(speaker: Explanation) -> str:
     groups = speaker["groups"]
     header = ["", "This one", *(f"{name} (n = {count})" for name, count in groups.items()), "Only in range of"]
-    title = f"\nBeside the other people of {speaker['compared_with']}: their median (lowest to highest)"
+    title = (
+        f"\nBeside the other people of {speaker['compared_with']}: the median (lowest to highest) of their transcripts"
+    )
     table = Table("", title, header)
     for figure in speaker["figures"]:
         ranges = (_range_cell(figure["ranges"].get(name), figure["decimals"]) for name in groups)

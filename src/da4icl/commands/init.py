@@ -341,7 +341,7 @@ def _guessed_lines(guess: CohortGuess, folder: Path) -> Iterator[str]:
 
 def _summary(guess: CohortGuess) -> Iterator[str]:
     """What the user is told of the guesses."""
-    classes = ", ".join(f"{count} {label.name}" for label, count in guess.labels.items()) or "no classes"
+    classes = ", ".join(f"{count} {label.name}" for label, count in guess.labels.items() if count) or "no classes"
     measured = f"; and {', '.join(guess.measured)}" if guess.measured else ""
     yield f"Found {classes}{measured}. See config.yaml."
     if guess.unlabelled:
@@ -378,7 +378,10 @@ def _fit_to_export(guess: CohortGuess, export: Export) -> Iterator[str]:
             ]
         elif found:
             names = ", ".join(label.name for label in found)
-            guess.remarks.append(f"Your labels are {names}. Add each to the `aliases` of its class in config.yaml.")
+            guess.remarks.append(
+                f"The export does not know the labels {names}. In config.yaml, add each to the `aliases` of the class "
+                "that it means, or else to `ignore_labels`."
+            )
     reading = export.facts.reading.model_dump(mode="json", include=set(SHAPE_THE_TEXT), exclude_defaults=True)
     yield from (f"{key}: {_yaml(value)}  {FOUND}, in the export" for key, value in reading.items())
 
@@ -404,8 +407,9 @@ def _cohort_config(
     elif "mmse" in guess.measured:
         further.append("# target: mmse  # would estimate the MMSE in place of the label")
     found = "\n".join([*_guessed_lines(guess, folder), *further])
+    folds = max(2, min([5, *filter(None, guess.labels.values())]))  # for a validation's baselines
     export = _path_in_config(source, folder) if source else ""
-    config = fill(template, title=TITLE, cohort=corpus, found=found, system=system, export=export)
+    config = fill(template, title=TITLE, cohort=corpus, found=found, system=system, export=export, folds=str(folds))
     return config, list(_summary(guess))
 
 

@@ -141,7 +141,7 @@ def _with_suitable_prompt(settings: Settings) -> Settings:
 def _methods(entries: Any, settings: Settings) -> tuple[list[Method], list[str]]:
     """The methods that the config's entries stand for, and a line for each problem."""
     defaults = {key: getattr(settings, key) for key in (*Anchoring.model_fields, *Vocabulary.model_fields)}
-    defaults["covariates"] = settings.covariate_names
+    defaults["covariates"] = settings.covariate_names or tuple(map(settings.meaning_of, settings.covariates))
     support = _completed(settings.corpus_named(settings.support), settings)
     if settings.prompt.system == ANY_TASK or not support.is_speech:
         defaults |= WRITING_ANY_TEXT

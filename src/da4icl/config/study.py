@@ -13,7 +13,7 @@ from da4icl.methods.base import Method, OnModel
 from da4icl.methods.bert import Bert
 from da4icl.methods.exported import Exported
 from da4icl.methods.in_context import answer_temperature
-from da4icl.settings.defaults import Anchoring
+from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING, Anchoring
 from da4icl.settings.study import (
     NOT_MEASURED,
     OF_TWO,
@@ -27,7 +27,7 @@ from da4icl.settings.study import (
     ReportSettings,
     label_key,
 )
-from da4icl.settings.types import MAJORITY, MOST, UNREADABLE, ModelSettings, Name, NullFromText, Number, Positive
+from da4icl.settings.types import MAJORITY, MEAN, MOST, UNREADABLE, ModelSettings, Name, NullFromText, Number, Positive
 from da4icl.target import Target, target_of
 
 MOST_LABELS = 100
@@ -183,9 +183,10 @@ class Settings(Vocabulary, Anchoring, Reading):
 
     @model_validator(mode="after")
     def _measurements_are_measured(self) -> Self:
+        rows = (COVARIATES, LENGTH, FEW_WORDS, TIMING, MEAN, MAJORITY)  # a comparator's row takes its column's name
         by_key = {"covariates": self.covariate_names, "comparators": list(self.cutoffs), "target": [self.quantity]}
         for key, names in by_key.items():
-            if refused := [name for name in names if name in NOT_MEASURED]:
+            if refused := [name for name in names if name in NOT_MEASURED or (name in self.cutoffs and name in rows)]:
                 raise ValueError(
                     f"{key}: '{refused[0]}' is not a measurement here. Name another column; or if yours is so called, "
                     f"write my_{refused[0]} here, and add `my_{refused[0]}: {refused[0]}` to every `columns` that "

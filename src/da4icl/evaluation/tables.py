@@ -1,6 +1,5 @@
 """A study's tables of statistics, from its predictions and the transcripts' labels and covariates."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -72,12 +71,16 @@ def _comparator_predictions(
     def tested(transcripts: Sequence[Transcript]) -> list[Transcript]:
         return [transcript for transcript in transcripts if name in transcript.covariates]
 
-    people = Counter(corpus for corpus, _ in {(transcript.corpus, transcript.group) for transcript in tested(known)})
-    known = [transcript for transcript in known if people[transcript.corpus] >= FEWEST_TESTED]
+    def is_enough(corpus: str) -> bool:
+        everyone = [transcript for transcript in known if transcript.corpus == corpus]
+        has_each_class = {t.label for t in tested(everyone)} == {t.label for t in everyone}
+        return has_each_class and len({t.group for t in tested(everyone)}) >= FEWEST_TESTED
+
+    corpora = set(filter(is_enough, {transcript.corpus for transcript in known}))
     tasks = [replace(task, support=tested(task.support), queries=tested(task.queries)) for task in tasks]
     if cutoff is None:
+        known = [transcript for transcript in known if transcript.corpus in corpora]
         return _baseline_predictions(covariates.on_covariates([name], name), tasks, known)
-    corpora = {transcript.corpus for transcript in known}
     queries = {(query.corpus, query.id): query for task in tasks for query in task.queries if query.corpus in corpora}
     method = CutOff(name=name, use=name, cutoff=cutoff)
     return covariates.predictions_of(method, [replace(tasks[0], queries=list(queries.values()))])
@@ -227,7 +230,7 @@ def study_tables(
         "subgroups": table(covariates.SUBGROUP_COLUMNS, covariates.subgroups, measured, transcripts),
         "confounds": table(covariates.CONFOUND_COLUMNS, covariates.confounds, contenders, rivals, alone, target),
         "added": table(covariates.ADDED_COLUMNS, all_added),
-        "groups": covariates.group_differences(transcripts, measured, target),
+        "groups": covariates.group_differences(transcripts[~transcripts["overlap"]], measured, target),
     }
 
 

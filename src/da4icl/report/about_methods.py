@@ -250,7 +250,7 @@ def gloss(method: Method, public: Callable[[str], str]) -> str | None:
     if is_reference(method.use):
         return None
     if [part.use for part in method.parts] == ["probe", "tfidf"]:
-        return "a blend of word counts and a language model's score"
+        return "a blend of word counts and a language model"
     if is_blend(method):
         return f"a blend of {listed(public(part.name) for part in method.parts)}"
     if covariates := covariates_of(method):

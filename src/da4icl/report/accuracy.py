@@ -77,6 +77,12 @@ def percent(prevalence: float) -> str:
     return f"{100 * prevalence:.3g}%"
 
 
+def _is_separated(results: Results, view: View) -> bool:
+    rows = results.labelled(view, results.primary)
+    positive, negative = (rows["probability"][rows["label"] == label] for label in results.target.labels)
+    return bool(positive.min() > negative.max())
+
+
 def accuracy_tables(results: Results) -> Iterator[Table]:
     """Figures down, and tests across."""
     for view in results.headline_views:
@@ -112,7 +118,8 @@ def accuracy_tables(results: Results) -> Iterator[Table]:
                 "they are too cautious."
             )
         elif results.primary in results.with_probabilities:
-            table.notes.append("Calibration cannot be estimated, since a threshold separates the classes perfectly.")
+            reason = ", since the classes are perfectly separated" if _is_separated(results, view) else ""
+            table.notes.append(f"The calibration slope and intercept cannot be estimated{reason}.")
         yield table
 
 

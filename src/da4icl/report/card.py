@@ -9,6 +9,7 @@ from da4icl.config.study import Settings
 from da4icl.corpus.overlap import Rows
 from da4icl.engine.lock import LockedModel
 from da4icl.evaluation.covariates import one_row_each
+from da4icl.evaluation.metrics import METRIC_TABLE
 from da4icl.fitting.export import StudyFacts
 from da4icl.measures.effects import FEWEST_SPEAKERS
 from da4icl.methods.base import Method
@@ -22,12 +23,16 @@ from da4icl.settings.defaults import COVARIATES, FEW_WORDS, LENGTH, TIMING
 from da4icl.settings.types import MEAN
 
 TASK = "Task and language"
+SIZE = "Sample"
 NOT_STATED = "not stated"
 
 
-def _metrics_shown(settings: Settings) -> list[str]:
+def _metrics_shown(settings: Settings, rows: pd.DataFrame) -> list[str]:
+    """The main ones that these rows of `metrics` have. Where a class is absent, plain accuracy stands in."""
     target = settings.prediction_target
-    return [*(["sensitivity", "specificity"] if target.is_binary else []), *target.main_metrics]
+    defined = set(rows.dropna(subset="mean")["metric"])
+    wanted = ["sensitivity", "specificity", *target.main_metrics]
+    return [name for name in wanted if name in defined] or ["accuracy"]
 
 
 def profile(settings: Settings, transcripts: pd.DataFrame, metrics: pd.DataFrame) -> dict[str, str]:
@@ -36,12 +41,15 @@ def profile(settings: Settings, transcripts: pd.DataFrame, metrics: pd.DataFrame
     people = one_row_each(transcripts.assign(label=transcripts[target.column])).infer_objects()
     classes = [f"{(people['label'] == label).sum()} {label}" for label in target.labels]
     facts = {TASK: settings.title or NOT_STATED}
-    facts["Participants" if settings.is_speech else "Texts"] = listed(classes) if classes else str(len(people))
+    facts[SIZE] = listed(classes) if classes else str(len(people))
     for name in describing_columns(people, settings) if settings.is_speech else ():
         facts |= {title: text for title, text, _ in characteristic_rows(name, people, [people.index]) if text != BLANK}
     for view in headline_views_of(metrics)[:1]:
         rows = {row.metric: row for row in view.rows_in(metrics).itertuples()}
-        facts |= {heading(name): with_interval(rows[name]) for name in _metrics_shown(settings)}
+        shown = _metrics_shown(settings, view.rows_in(metrics))
+        if view.corpus not in set(transcripts["corpus"]):
+            facts["Size of the separate test set"] = str(rows[shown[0]].n_participants)
+        facts |= {heading(name): with_interval(rows[name]) for name in shown}
     return facts
 
 
@@ -52,9 +60,7 @@ def development_tables(results: Results) -> Iterator[Table]:
         profiles = {"Development study": export.facts.profile or {TASK: NOT_STATED}}
         for corpus in results.evaluated:
             title = f"This study, {corpus}" if results.names_corpora else "This study"
-            profiles[title] = profile(
-                results.settings, results.with_truth(corpus), metrics[metrics["corpus"] == corpus]
-            )
+            profiles[title] = profile(results.settings, results.analysed(corpus), metrics[metrics["corpus"] == corpus])
         title = f"Where {name} was developed, and where it is validated"
         table = Table(f"development_{number}", title, ["Characteristic", *profiles], left=1 + len(profiles))
         for key in dict.fromkeys(key for facts in reversed(profiles.values()) for key in facts):
@@ -70,9 +76,9 @@ def _card_tables(method: Method, settings: Settings, metrics: pd.DataFrame, unit
     """For each view, the method's main metrics beside the comparators' and the baselines'."""
     names = [method.name, *settings.cutoffs, COVARIATES, LENGTH, FEW_WORDS, TIMING, MEAN]
     metrics = metrics[metrics["method"].isin(names)]
-    shown = _metrics_shown(settings)
     for view in views_of(metrics):
         rows = view.rows_in(metrics)
+        shown = _metrics_shown(settings, rows)
         how = f"cross-validated in {settings.folds} folds" if view.corpus == settings.support else "held out"
         title = f"{view}, {how}: {counted(rows['n' if unit == 'text' else 'n_participants'].iloc[0], unit)}"
         table = Table("", title, ["Method", *map(heading, shown)], notes=[f"With 95% intervals over {unit}s."])
@@ -93,7 +99,7 @@ def model_card(
 ) -> str:
     """An exported method's card, in Markdown. It holds counts and figures, and nothing of any one person."""
     nouns = nouns_of(settings, any(row["named_participant"] for row in support))
-    results = list(map(heading, _metrics_shown(settings)))
+    results = [metric.heading for metric in METRIC_TABLE]
     context = {
         "method": method,
         "settings": settings,

@@ -143,7 +143,7 @@ def _flow_table(results: Results, corpus: str) -> Table:
     is_tested = corpus != results.settings.support or bool(results.settings.folds)
     if is_tested and kept["overlap"].any():
         exclusions[f"shares {results.nouns.shared} with the training set"] = kept["overlap"].sum()
-        kept = kept[~kept["overlap"]]
+        kept = results.analysed(corpus)
     of_corpus = f" in {corpus}" if results.names_corpora else ""
     table = Table(
         f"flow_{results.file_names[corpus]}", f"Flow of {results.nouns.participant}s{of_corpus}", ["Step", "n"]
@@ -228,4 +228,5 @@ def _participants_table(results: Results, corpus: str, transcripts: pd.DataFrame
 def participants_tables(results: Results) -> Iterator[Table]:
     """For each corpus, characteristics down and classes across."""
     for corpus, transcripts in results.transcripts.groupby("corpus", sort=False) if results.settings.is_speech else ():
-        yield _participants_table(results, corpus, transcripts)
+        disjoint = transcripts[~transcripts["overlap"]]
+        yield _participants_table(results, corpus, disjoint if len(disjoint) else transcripts)

@@ -16,12 +16,17 @@ from da4icl.report.wording import BLANK, column_title, ranged
 EVERYONE = "All"  # the one course of a number
 
 
+def _of_primary(results: Results, view: View) -> pd.DataFrame:
+    """The primary method's rows of visits.csv."""
+    return results.visits[(results.visits["corpus"] == view.corpus) & (results.visits["method"] == results.primary)]
+
+
 def visits(results: Results, view: View) -> pd.DataFrame:
     """A row for each labelled visit: its `participant`, `number` from 1, `label` and `score`, and that one's `course`.
 
     A course goes from the first visit's label to the last one's. Only those with two visits or more are here.
     """
-    rows = results.visits[(results.visits["corpus"] == view.corpus) & (results.visits["method"] == results.primary)]
+    rows = _of_primary(results, view)
     rows = rows[rows["id"].isin(results.labelled(view, results.primary)["id"])].dropna(subset="score")
     rows = rows.merge(results.transcripts[["corpus", "id", "visit_order"]])
     rows = rows.groupby(["participant", "visit_order"], as_index=False).agg({"label": "first", "score": "mean"})
@@ -37,6 +42,12 @@ def visits(results: Results, view: View) -> pd.DataFrame:
 
 def followed_views(results: Results) -> list[View]:
     return [view for view in results.headline_views if len(visits(results, view))]
+
+
+def unordered(results: Results, view: View) -> int:
+    """How many participants have several transcripts whose order in time is not known."""
+    rows = results.analysed(view.corpus)
+    return int(rows.loc[rows["visit_order"].isna(), "participant"].value_counts().gt(1).sum())
 
 
 def retest(results: Results, view: View) -> tuple[int, Bounded]:
@@ -64,6 +75,8 @@ def change_tables(results: Results) -> Iterator[Table]:
         title = f"Mean {_score_title(results)} at the first and the last visit{results.on(view)}"
         table = Table(f"follow_up_{results.file_names[view]}", title, header)
         table.notes.append("In brackets are 95% intervals over participants.")
+        if _of_primary(results, view)["label"].isna().any():
+            table.notes.append(f"Only visits with a {column_title(results.target.column)} count.")
         if results.target.labels:
             table.notes.append("A course goes from the class at the first visit to that at the last.")
         for course, rows in _by_course(results, view):
@@ -104,7 +117,7 @@ def changed_tables(results: Results) -> Iterator[Table]:
         changed = visits(results, view).query("not is_stable")["participant"]
         header = ["Participant", "Visit", "Id", "Label", "Score", "Change"]
         table = Table(f"changed_{results.file_names[view]}", f"Whose label changed{results.on(view)}", header, left=4)
-        rows = results.visits[(results.visits["corpus"] == view.corpus) & (results.visits["method"] == results.primary)]
+        rows = _of_primary(results, view)
         for row in rows[rows["participant"].isin(changed)].fillna({"visit": BLANK, "label": BLANK}).itertuples():
             table.add(row.participant, row.visit, row.id, row.label, f"{row.score:+z.2f}", f"{row.change:+z.2f}")
         yield table

@@ -21,6 +21,7 @@ from da4icl.prompt import low_mass_warning, placeholders
 from da4icl.report import (
     about_methods,
     accuracy,
+    card,
     follow_up,
     limitations,
     paper_figures,
@@ -108,17 +109,16 @@ def methods_paragraphs(results: Results) -> list[str]:
     settings = results.settings
     prompt = settings.prompt.for_classes(len(settings.labels))
     labels = placeholders([label.text for label in settings.labels])
-    covariates = list(results.confounds["covariate"].dropna().unique())
-    baselines = default_baselines(covariates, results.target, list(results.methods))
+    baselines = default_baselines(results.covariates, results.target, list(results.methods))
     facts = {
         "version": __version__,
+        "card": card,
         "prompt": prompt,
         "uses_prompt": any(isinstance(part, OnModel) for part in settings.parts),
         # A prompt's line breaks must show in one paragraph.
         "filled": {
             key: fill(getattr(prompt, key), **labels).replace("\n", r"\n") for key in ("system", "demo", "query")
         },
-        "covariates": covariates,
         "baselines": [method for method in baselines if method.name in results.by_method],
         "compared_metrics": [metric for metric in metrics_of(type(results.target)) if metric.is_compared],
         "CORRECTION": CORRECTION,

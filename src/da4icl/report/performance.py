@@ -41,8 +41,12 @@ Columns = Sequence[tuple[View, str]]  # each one's view and metric
 
 
 def has_misplaced_threshold(results: Results, view: View, method: str) -> bool:
-    """Whether the scores rank the classes beyond chance, while the answers favour one class and do not beat chance."""
-    if not results.target.labels or results.beats_chance(view, method):
+    """Whether the scores rank the classes beyond chance, while the answers favour one class and do not beat chance.
+
+    A threshold for screening is meant to favour one.
+    """
+    fitted = results.exports[method].fitted.method if method in results.exports else results.methods[method]
+    if not results.target.labels or fitted.min_sensitivity or results.beats_chance(view, method):
         return False
     if not results.beats_chance(view, method, results.target.ranking_metric):
         return False
@@ -78,7 +82,7 @@ def verdict(results: Results, view: View, row: Row, is_significant: bool) -> str
     """What a difference shows of its first method. "Not shown to be better" must never read as "no better"."""
     if is_significant:
         return "better" if is_ahead(row) else "worse"
-    if row.ci_low > 0 or row.ci_high < 0:
+    if row.p < ALPHA and (row.ci_low > 0 or row.ci_high < 0):
         return "not significant after correction"
     small = SMALL * (results.guessing(view) if metric_named(row.metric).less_is_better else 1)
     if -small < row.ci_low and row.ci_high < small:

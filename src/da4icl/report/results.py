@@ -238,10 +238,14 @@ class Results:
             return self._comparator_gloss(name)
         if name in GLOSSES:
             return GLOSSES[name]
-        # The baseline `covariates` reads those that the support corpus has.
+        return f"only {listed(map(column_title, self.covariates))}"
+
+    @cached_property
+    def covariates(self) -> list[str]:
+        """The names of those that the baseline `covariates` reads, which are those that the support corpus has."""
         support = self.transcripts[self.transcripts["corpus"] == self.settings.support]
         known = support.dropna(axis="columns", how="all").columns.drop(self.target.column, errors="ignore")
-        return f"only {listed(column_title(name) for name in self.settings.covariate_names if name in known)}"
+        return [name for name in self.settings.covariate_names if name in known]
 
     @cached_property
     def external(self) -> list[str]:
@@ -309,6 +313,12 @@ class Results:
         """The names of the existing tests that have metrics for these queries."""
         return [name for name in self.baselines_in(view) if name in self.settings.cutoffs]
 
+    def comparators_left_out(self, view: View) -> list[str]:
+        """The names of those that have none, although some of these people took them."""
+        taken = self.analysed(view.corpus).dropna(axis="columns", how="all")
+        shown = [*self.methods, *self.comparators_in(view)]
+        return [name for name in self.settings.cutoffs if name in taken and name not in shown]
+
     def baselines_in(self, view: View) -> list[str]:
         """The names of the comparators and then the baselines, of those that the report shows for these queries."""
         names = [
@@ -362,6 +372,10 @@ class Results:
     def with_truth(self, corpus: str) -> pd.DataFrame:
         """The corpus's transcripts whose label, or number, is known."""
         return self.transcripts[self.transcripts["corpus"] == corpus].dropna(subset=self.target.column)
+
+    def analysed(self, corpus: str) -> pd.DataFrame:
+        """Those of them that the main results count, which do not overlap the support set."""
+        return self.with_truth(corpus).query("not overlap")
 
     def knows_participant(self, corpus: str) -> pd.Series:
         """For each of those transcripts, whether a column or an id such as 001-2 says whose it is."""

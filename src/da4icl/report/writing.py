@@ -120,7 +120,11 @@ def _with_note_column(results: Results, frame: pd.DataFrame) -> pd.DataFrame:
 def _write_data(results: Results, folder: Path) -> None:
     transcripts = results.transcripts.assign(text_digest=results.transcripts["text"].map(digest))
     transcripts = transcripts.drop(columns=["named_participant", "synthetic", "text"])
-    for name, frame in {"transcripts": transcripts, "predictions": results.predictions}.items():
+    for name, frame in {
+        "transcripts": transcripts,
+        "predictions": results.predictions,
+        "metrics": results.metrics,
+    }.items():
         _with_note_column(results, frame).to_parquet(folder / f"{name}.parquet", index=False)
     frames = {name: getattr(results, name) for name in FRAMES}
     frames["words"] = results.word_effects

@@ -13,6 +13,6 @@ methods:
     use: exported
     path: {export}
 # The baselines and the MMSE are cross-validated in your cohort, in this many folds and repeats.
-folds: 5
+folds: {folds}
 redraw_folds: true
 seeds: 10
