@@ -21,6 +21,7 @@ from typer.testing import CliRunner
 from da4icl.cli import app
 from da4icl.config.loading import load_settings
 from da4icl.engine.lock import ModelLock
+from da4icl.report.table import frame_as_csv
 from da4icl.study.inputs import Inputs
 from da4icl.study.keys import jobs_of
 from da4icl.study.plan import records_of_damage
@@ -169,11 +170,9 @@ def table_text(name, folder="results"):
 
 
 def read_results(name):
-    """A table of results. The predictions are read from Parquet, since CSV files have four decimals."""
-    if name == "predictions":
-        return pd.read_csv(
-            io.StringIO(pd.read_parquet("results/predictions.parquet").to_csv(index=False)), dtype={"id": str}
-        )
+    """A table of results. Predictions and metrics are read from Parquet, since CSV files have four decimals."""
+    if name in ("predictions", "metrics"):
+        return pd.read_csv(io.StringIO(frame_as_csv(pd.read_parquet(f"results/{name}.parquet"))), dtype={"id": str})
     is_of_report = name.startswith("tables/")
     source = io.StringIO(table_text(name.removeprefix("tables/"))) if is_of_report else f"results/{name}.csv"
     return pd.read_csv(source, dtype={"id": str})

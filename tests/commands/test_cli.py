@@ -83,7 +83,7 @@ def test_explain_gives_all_that_it_takes_to_recompute_the_margin(llama):
         assert file["layers/2"][row] == pytest.approx(vectors[0][2].numpy(), abs=1e-3)
         assert file["mu"][:].tolist() == shown["mu"]
     assert invoke("explain", "q01", "--method", "icl-dcr").stdout.count("->⚓") == 8
-    with pytest.raises(StudyError, match="No query has the id 'nobody'"):
+    with pytest.raises(StudyError, match="No query has the id or the participant 'nobody'"):
         invoke("explain", "nobody")
 
 

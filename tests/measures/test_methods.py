@@ -96,7 +96,7 @@ def test_measures_is_scored_exported_and_fitted_alike(kind):
     assert "test: no transcript gives pauses, which measures learned" in Path("results/run.json").read_text()
 
     if kind == "two":
-        table = read_results("measures").drop(columns="id")
+        table = read_results("measures").drop(columns=["id", "participant", "visit"])
         known, asked = (rows.drop(columns=["corpus", "label"]) for _, rows in table.groupby("corpus", sort=False))
         assert known["words_per_sentence"].isna().any() and asked["pauses"].isna().all()
         columns = known.columns[known.notna().any()]

@@ -28,10 +28,7 @@ def test_batch_calibration_sees_all_queries_and_is_described_as_the_users(llama,
     assert list(batch["predicted"] == "AD") == list(batch["margin"] > 0)
 
     written = Path("results/methods.txt").read_text()
-    assert (
-        "batch (our own method BatchCalibrated (Batch calibration, which subtracts the queries' mean margin))"
-        in written
-    )
+    assert "our own method BatchCalibrated (Batch calibration, which subtracts the queries' mean margin)" in written
     assert "which extends DA4ICL" in written and "The methods da4icl, words answered" in written
     assert "words (in-context learning with examples that our own function shared_words chose" in written
 

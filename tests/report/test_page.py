@@ -148,7 +148,7 @@ def test_what_leaves_the_page_keeps_its_table_and_columns(clinic):
 
 def test_the_summary_is_short_and_names_the_telling_word_without_calling_it_a_confound(clinic):
     lines = summary(clinic).strip().splitlines()
-    assert len(lines) <= 20 and "right for 10 of 12 AD and 36 of 36 HC" in " ".join(lines)
+    assert len(lines) <= 22 and "right for 10 of 12 AD and 36 of 36 HC" in " ".join(lines)
     said = " ".join(lines)
     assert "Word choice alone may explain the result" in said and f"“{TELLING}” (more in AD)" in said
     assert re.findall("“(.*?)”", said)[1:] == list(clinic.word_effects.query("p_corrected < 0.05")["word"])

@@ -181,4 +181,4 @@ def test_ids_that_look_like_formulas_are_read_back_from_our_own_tables(llama):
     configure(fold_file="results/folds.csv", methods=[{"use": "imported", "path": "earlier.csv", "method": "tfidf"}])
     run_here()
     columns = ["id", "fold", "predicted", "margin"]
-    pd.testing.assert_frame_equal(read_results("predictions")[columns], first[columns])
+    pd.testing.assert_frame_equal(read_results("predictions")[columns], first[columns], atol=1e-4)

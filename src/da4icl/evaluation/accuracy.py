@@ -102,7 +102,7 @@ def calibration_line(estimate: Estimate) -> dict[str, Bounded]:
     """The slope and intercept of a logistic regression of the truth on the predicted log-odds, over all seeds.
 
     The intervals are by profile likelihood, since near separation a symmetric one reaches negative slopes. They widen
-    by as much as the sandwich variance over participants exceeds the regression's own.
+    for repeated visits, or by as much as the sandwich variance over participants exceeds the regression's own.
     """
     from scipy.special import expit, logit
     from sklearn.linear_model import LogisticRegression
@@ -116,13 +116,14 @@ def calibration_line(estimate: Estimate) -> dict[str, Bounded]:
     if not _overlap(log_odds, truth):
         return {}
     rows = np.c_[log_odds, np.ones(len(truth))]
-    regression = LogisticRegression(C=np.inf, fit_intercept=False, tol=1e-10, max_iter=1000)
+    regression = LogisticRegression(C=np.inf, fit_intercept=False, solver="newton-cholesky", tol=1e-8)
     (weights,) = regression.fit(rows, truth).coef_
     fitted = expit(rows @ weights)
     covariance = np.linalg.pinv(rows.T * (fitted * (1 - fitted)) @ rows / seeds)
     by_person = np.zeros((estimate.person.max() + 1, 2))
     np.add.at(by_person, np.repeat(estimate.person, seeds), rows * (truth - fitted)[:, None] / seeds)
-    excess = np.maximum(np.square(by_person @ covariance).sum(0) / covariance.diagonal(), 1)
+    visits_a_person = len(answers.truth) / estimate.people()  # 1 where each is as good as a new person
+    excess = np.maximum(np.square(by_person @ covariance).sum(0) / covariance.diagonal(), visits_a_person)
     rises = Z**2 / 2 * seeds * excess * estimate.inflation(SHARED_TRAINING)
     return {
         name: _profile_interval(rows[:, place], rows[:, 1 - place], truth, weights[place], rises[place])
