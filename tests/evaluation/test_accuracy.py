@@ -100,7 +100,7 @@ def test_min_sensitivity_moves_only_the_threshold_and_reaches_predict_and_an_exp
     assert (screening["threshold"] < plain["threshold"]).all()
     sensitivity = screening.query("label == 'AD'")["predicted"].eq("AD").mean()
     page = " ".join(Path("results/report.html").read_text().split())
-    assert sensitivity > 0.85 and f"a sensitivity of {sensitivity:.1%}" in page and "95% in the training data" in page
+    assert sensitivity > 0.85 and f"95% in training, and reached {sensitivity:.1%}" in page
 
     export(Path("shared"))
     here, there = (da4icl.predict(texts={"new": cohort["text"].iloc[0]}, export=name) for name in (None, "shared"))

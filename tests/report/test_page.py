@@ -171,10 +171,10 @@ def test_sentences_follow_balanced_accuracy(clinic):
     (view,) = clinic.views
     accuracy = {name: clinic.metric(view, name, "accuracy").mean for name in clinic.methods}
     assert accuracy["never"] == 36 / 48 and accuracy["eager"] == pytest.approx(20 / 48)
-    assert verdicts(clinic)["mine against eager"] == "better" and verdicts(clinic)["never against eager"] != "better"
+    assert verdicts(clinic)["mine minus eager"] == "better" and verdicts(clinic)["never minus eager"] != "better"
     # Even a clear lead over a method that is worse than chance does not make one that finds no patient "better".
     ahead = replace(clinic, differences=clinic.differences.assign(difference=0.4, p_holm=0.001))
-    assert verdicts(ahead)["never against eager"] == "ahead, but not shown to beat chance"
+    assert verdicts(ahead)["never minus eager"] == "ahead, but not shown to beat chance"
 
 
 @pytest.mark.parametrize(

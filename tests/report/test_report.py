@@ -233,7 +233,7 @@ def test_bold_underline_and_the_verdict_follow_the_numbers(llama):
     latex = Path("results/tables/table_8.tex").read_text()
     assert r"perfect & N/A & \textbf{100.00} &" in latex and r"good & N/A & \underline{95.00} &" in latex
     page = Path("results/report.html").read_text()
-    verdicts = dict(re.findall(r">(\w+) against good<.*?<small>(.*?)</small>", page))
+    verdicts = dict(re.findall(r">(\w+) minus good<.*?<small>(.*?)</small>", page))
     assert (verdicts["poor"], verdicts["perfect"]) == ("worse", "too few people to tell")
     assert {row["Method"]: row for row in table("comparison_test")}["poor"]["p, t over seeds"] == "not defined"
 

@@ -93,7 +93,7 @@ def test_estimates_that_rank_well_on_another_scale():
     run({"home": home}, scores, target="mmse", folds=2, comparisons=[["far", "good"], ["nearer", "far"]])
     summary, page, methods = map(text_of, ("summary.txt", "report.html", "methods.txt"))
     assert "The method “far” does worse than guessing" in summary and "“far” estimates" not in summary + page
-    assert re.search(r"far against nearer [^a-z]*to[^a-z]* worse", page)
+    assert re.search(r"far minus nearer [^a-z]*to[^a-z]* worse", page)
 
     # Imported scores were not cross-validated here, and one table is no mean over three seeds.
     assert "cross-valid" not in summary.partition("Results for")[2].partition("Method")[0]

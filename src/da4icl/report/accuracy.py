@@ -40,8 +40,8 @@ def confusion_tables(results: Results) -> Iterator[Table]:
         if results.by_repeat_count([view], by_test).keys() != {1}:
             table.title += ", in one typical repeat"
             table.notes.append(
-                "That is the repeat with the median balanced accuracy. All other results are means over the repeats, "
-                "so they are not calculated from these counts."
+                "That repeat has the median balanced accuracy. The other tables give means over all repeats, so they "
+                "do not follow from these counts."
             )
         for name, counts in by_test.items():
             for label, row in counts[counts.any(axis="columns")].iterrows():
@@ -106,17 +106,13 @@ def accuracy_tables(results: Results) -> Iterator[Table]:
             table.add(f"Calibration {name}", *(_plain(row, f"calibration_{name}") for row in firsts))
         table.rows = [row for row in table.rows if any(cell.text != BLANK for cell in row[1:])]
         table.notes.append(
-            f"In brackets are 95% intervals. A positive result is {positive}. PPV and NPV are the positive and "
-            f"negative predictive values. The prevalence of {positive} is {percent(firsts[0].prevalence)} "
-            "here; the values at any other assume the same sensitivity and specificity."
+            f"With 95% intervals. PPV and NPV are the positive and negative predictive values for {positive}, whose "
+            f"prevalence here is {percent(firsts[0].prevalence)}."
         )
         if any(math.isinf(row.lr_positive_high) for row in firsts):
             table.notes.append("With no false positive, the positive likelihood ratio has no upper limit.")
         if not math.isnan(firsts[0].calibration_slope):
-            table.notes.append(
-                "Well-calibrated probabilities have a slope of 1 and an intercept of 0; a higher slope means that "
-                "they are too cautious."
-            )
+            table.notes.append("The ideal calibration slope is 1; above that, the probabilities are too cautious.")
         elif results.primary in results.with_probabilities:
             reason = ", since the classes are perfectly separated" if _is_separated(results, view) else ""
             table.notes.append(f"The calibration slope and intercept cannot be estimated{reason}.")

@@ -9,6 +9,7 @@ import yaml
 
 from da4icl import __version__
 from da4icl.corpus.record import CORRECTION, TEXT
+from da4icl.evaluation.differences import ALPHA
 from da4icl.evaluation.intervals import SHARED_TRAINING
 from da4icl.evaluation.metrics import chance_levels, metric_named, metrics_of
 from da4icl.findings import Severity
@@ -67,6 +68,7 @@ def context_of(results: Results) -> dict[str, Any]:
         "low_mass_warning": low_mass_warning,
         "metric_named": metric_named,
         "Severity": Severity,
+        "ALPHA": ALPHA,
         "COVARIATES": COVARIATES,
         "FEW_WORDS": FEW_WORDS,
         "LENGTH": LENGTH,

@@ -186,7 +186,7 @@ def _fill_overview(results: Results, table: Table, columns: Columns) -> Table:
             style = "best" if name == results.primary else results.style_of(name)
             table.add(Cell(name, style, _hint(results, name, columns)), *cells(results, name, columns), style=style)
     explained = _metrics_explained(results, [metric for _, metric in columns])
-    table.notes.append(" ".join(["In brackets are 95% intervals, and simple baselines come last.", *explained]))
+    table.notes.append(" ".join(["With 95% intervals. Simple baselines come last.", *explained]))
     return table
 
 
@@ -300,17 +300,14 @@ def comparison_tables(results: Results) -> Iterator[Table]:
         metrics = results.target.main_metrics[:2]
         header = ["Comparison", *map(heading, metrics)]
         table = Table(f"verdicts_{results.file_names[view]}", f"Differences{results.on(view)}", header)
-        table.notes.append(
-            "The first minus the second, with a paired 95% interval. The verdicts are corrected for multiple "
-            "comparisons, and the intervals are not."
-        )
+        table.notes.append("With paired 95% intervals. Only the verdicts are corrected for multiple comparisons.")
         table.most_shown = MOST_FEATURED
         rows = _primary_first(results, view)
         rows = rows.sort_values("reference", key=lambda names: ~names.isin(results.settings.cutoffs), kind="stable")
         for pair, of_pair in rows[rows["metric"].isin(metrics)].groupby(["method", "reference"], sort=False):
             if not results.is_crowded or pair[0] == results.primary or set(pair) in named:
                 found = {row.metric: Cell(gap(row), hint=standing(results, view, row)) for row in of_pair.itertuples()}
-                table.add(" against ".join(pair), *(found.get(metric, BLANK) for metric in metrics))
+                table.add(" minus ".join(pair), *(found.get(metric, BLANK) for metric in metrics))
         yield table
 
 

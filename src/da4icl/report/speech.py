@@ -73,13 +73,6 @@ def correlations(results: Results, corpus: str) -> pd.DataFrame:
     return results.heard[(results.heard["corpus"] == corpus) & (results.heard["method"] == results.primary)]
 
 
-def ranked_correlations(results: Results, corpus: str) -> list[Row]:
-    """Those of the first class's score, or of the estimate, the largest first."""
-    rows = correlations(results, corpus)
-    rows = rows[rows["class"].isna() | rows["class"].isin(results.target.labels[:1])]
-    return list(rows.sort_values("correlation", key=abs, ascending=False, kind="stable").itertuples())
-
-
 def shortcuts(results: Results, view: View) -> dict[str, Row]:
     """The rows of `confounds` where five words, or the times, beat chance and the best method is not clearly better.
 
