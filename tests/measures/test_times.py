@@ -90,7 +90,7 @@ def test_silences_alone_give_a_timing_row_and_old_transcriptions_and_corrections
     assert auroc["ci_low"]["timing"] > 0.5 > auroc["ci_low"]["tfidf"]
     assert "timing" in set(read_results("confounds")["baseline"]) & set(read_results("baselines")["method"])
     summary = " ".join(Path("results/summary.txt").read_text().split())
-    assert "Timing alone may explain" in summary and "median pause" in summary and "confound" not in summary
+    assert "the silences may do as well" in summary and "median pause" in summary and "confound" not in summary
     before = read_results("measures").set_index("id")
     assert (before["pauses"] == 100 * 3 / 8).all()
 

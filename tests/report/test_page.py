@@ -150,15 +150,15 @@ def test_the_summary_is_short_and_names_the_telling_word_without_calling_it_a_co
     lines = summary(clinic).strip().splitlines()
     assert len(lines) <= 22 and "right for 10 of 12 AD and 36 of 36 HC" in " ".join(lines)
     said = " ".join(lines)
-    assert "Word choice alone may explain the result" in said and f"“{TELLING}” (more in AD)" in said
+    assert "Counting five particular words may do as well" in said and f"“{TELLING}” (more in AD)" in said
     assert re.findall("“(.*?)”", said)[1:] == list(clinic.word_effects.query("p_corrected < 0.05")["word"])
-    (limitation,) = (text for text in limitations_of(clinic) if "five words" in text)
-    assert "confound" not in limitation + said.partition("just five words")[2]
+    (limitation,) = (text for text in limitations_of(clinic) if "five particular words" in text)
+    assert "confound" not in limitation + said.partition("five particular words")[2]
 
 
 def test_a_method_that_beats_five_words_clearly_leaves_them_named_and_no_limitation(clinic):
     said = summary(replace(clinic, confounds=clinic.confounds.assign(as_good=False)))
-    assert f"“{TELLING}”" in said and "just five words" not in said
+    assert f"“{TELLING}”" in said and "five particular words" not in said
 
 
 def test_no_word_is_named_or_drawn_unless_one_is_beyond_chance(clinic):

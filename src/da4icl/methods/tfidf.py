@@ -60,8 +60,9 @@ class Tfidf(Portable):
     """Uses only the terms that this many people in the support set said. An export needs 5 or more."""
 
     def description(self, target: Target) -> str:
-        said_by = f" that at least {self.min_people} people said" if self.min_people > 1 else ""
-        return f"{target.linear_model} on TF-IDF weights of words and word pairs{said_by}"
+        common = f"the words and word pairs that at least {self.min_people} people said"
+        terms = common if self.min_people > 1 else "all words and word pairs"
+        return f"{target.linear_model} on TF-IDF weights of {terms}"
 
     def _fit_vectorizer(self, support: Sequence[Transcript]) -> tuple[Any, Any]:
         """The fitted vectorizer, and the support set's rows."""

@@ -210,7 +210,7 @@ _WITH_EXAMPLES = "a language model shown {} labelled examples"
 # For a reader who knows no machine learning, by the name of a built-in method or of a baseline.
 GLOSSES = {
     "tfidf": "word counts, weighted by their rarity (TF-IDF)",
-    "probe": "a score from how a language model reads the text",
+    "probe": "a score from a language model's text analysis",
     "exported": "a fixed model from another study",
     "imported": "predictions that another system made",
     "measures": "a regression on named measures of speech",

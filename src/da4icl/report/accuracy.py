@@ -112,7 +112,9 @@ def accuracy_tables(results: Results) -> Iterator[Table]:
         if any(math.isinf(row.lr_positive_high) for row in firsts):
             table.notes.append("With no false positive, the positive likelihood ratio has no upper limit.")
         if not math.isnan(firsts[0].calibration_slope):
-            table.notes.append("The ideal calibration slope is 1; above that, the probabilities are too cautious.")
+            table.notes.append(
+                "Ideal calibration has a slope of 1 and an intercept of 0. A higher slope is too cautious."
+            )
         elif results.primary in results.with_probabilities:
             reason = ", since the classes are perfectly separated" if _is_separated(results, view) else ""
             table.notes.append(f"The calibration slope and intercept cannot be estimated{reason}.")

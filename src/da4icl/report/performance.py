@@ -300,7 +300,9 @@ def comparison_tables(results: Results) -> Iterator[Table]:
         metrics = results.target.main_metrics[:2]
         header = ["Comparison", *map(heading, metrics)]
         table = Table(f"verdicts_{results.file_names[view]}", f"Differences{results.on(view)}", header)
-        table.notes.append("With paired 95% intervals. Only the verdicts are corrected for multiple comparisons.")
+        table.notes.append(
+            "With paired 95% intervals. The words in grey allow for multiple comparisons; the intervals do not."
+        )
         table.most_shown = MOST_FEATURED
         rows = _primary_first(results, view)
         rows = rows.sort_values("reference", key=lambda names: ~names.isin(results.settings.cutoffs), kind="stable")
