@@ -17,10 +17,10 @@ from studies import configure, run_here, table_text
 
 from da4icl.report import predictions, speech
 from da4icl.report.cohort import participants_tables
+from da4icl.report.comparisons import comparison_tables
 from da4icl.report.pages import report_html, summary
 from da4icl.report.paper_tables import paper_tables
 from da4icl.report.people import missed_tables
-from da4icl.report.performance import comparison_tables
 from da4icl.report.table import as_latex
 from da4icl.report.writing import write_results
 
