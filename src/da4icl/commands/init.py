@@ -105,7 +105,7 @@ def _guessed_lines(guess: CohortGuess, folder: Path) -> Iterator[str]:
     yield from _label_lines(guess.labels)
     if covariates := [name for name in guess.measured if name != "mmse"]:
         yield f"covariates: {_yaml(covariates)}  {FOUND}. The report says if they alone do as well as the text."
-    if "mmse" in guess.measured:
+    if "mmse" in guess.measured and len(guess.labels) == 2:
         yield "# comparators: {mmse: 24}  # would call the MMSE positive below 24, in place of fitting its cut-off"
 
 
@@ -217,9 +217,8 @@ def init_study(
     `data` is a cohort or a data set, and `further` its label file or its test set. `source` is an export to validate.
     """
     folder = folder.expanduser()
-    config = (PACKAGE / "commands" / "templates" / f"{'validation' if source else kind}.yaml").read_text(
-        encoding="utf-8"
-    )
+    template = "validation" if source else kind
+    config = (PACKAGE / "commands" / "templates" / f"{template}.yaml").read_text(encoding="utf-8")
     lines: list[str] = []
     if data:
         paths = _absolute(folder), _absolute(data), further and _absolute(further)

@@ -233,8 +233,7 @@ def unsuited(methods: Sequence[Method], settings: Settings) -> Iterator[str]:
     for method in methods:
         if isinstance(method, Blend) and any(isinstance(part, Exported) for part in method.parts):
             yield f"methods: {method.name} cannot blend an exported method, which is fixed. List that one by itself."
+    read = {*settings.covariate_names, *settings.cutoffs}
     for part in parts:
-        if unread := [
-            name for name in part.needs.covariates if name not in (*settings.covariate_names, *settings.cutoffs)
-        ]:
+        if unread := [name for name in part.needs.covariates if name not in read]:
             yield f"methods: {part.name} uses '{unread[0]}', which the study's `covariates` do not list. Add it there."
