@@ -87,6 +87,6 @@ class Blend(Method):
         return tuple(map(on_its_model, self.of))
 
     def description(self, target: Target) -> str:
-        parts = " and ".join(f"{part.name} ({part.description(target)})" for part in self.parts)
+        parts = "; ".join(f"{part.name} is {part.description(target)}" for part in self.parts)
         how = "the mean of the standardised scores" if target.labels else "a ridge regression on the estimates"
-        return f"{how} of {parts}"
+        return f"{how} of {len(self.parts)} methods: {parts}"

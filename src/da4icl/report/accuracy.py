@@ -113,7 +113,8 @@ def accuracy_tables(results: Results) -> Iterator[Table]:
             table.notes.append("With no false positive, the positive likelihood ratio has no upper limit.")
         if not math.isnan(firsts[0].calibration_slope):
             table.notes.append(
-                "Ideal calibration has a slope of 1 and an intercept of 0. A higher slope is too cautious."
+                "Ideal calibration has a slope of 1 and an intercept of 0. A slope above 1 means that the "
+                "probabilities are too close to 50%."
             )
         elif results.primary in results.with_probabilities:
             reason = ", since the classes are perfectly separated" if _is_separated(results, view) else ""

@@ -79,7 +79,7 @@ def comparison_tables(results: Results) -> Iterator[Table]:
         header = ["Comparison", *map(heading, metrics)]
         table = Table(f"verdicts_{results.file_names[view]}", f"Differences{results.on(view)}", header)
         table.notes.append(
-            "With paired 95% intervals. The words in grey allow for multiple comparisons; the intervals do not."
+            "With paired 95% intervals. The verdicts in grey allow for multiple comparisons; the intervals do not."
         )
         table.most_shown = MOST_FEATURED
         rows = _primary_first(results, view)

@@ -10,7 +10,7 @@ import yaml
 from da4icl import __version__
 from da4icl.corpus.record import CORRECTION, TEXT
 from da4icl.evaluation.differences import ALPHA
-from da4icl.evaluation.intervals import SHARED_TRAINING
+from da4icl.evaluation.intervals import SHARED_TRAINING, SHARED_TRAINING_OF_ANSWERS, SHARED_TRAINING_OF_ERRORS
 from da4icl.evaluation.metrics import chance_levels, metric_named, metrics_of
 from da4icl.findings import Severity
 from da4icl.measures.effects import FEWEST_SPEAKERS
@@ -129,6 +129,8 @@ def methods_paragraphs(results: Results) -> list[str]:
         "FEWEST_SPEAKERS": FEWEST_SPEAKERS,
         "INNER_FOLDS": INNER_FOLDS,
         "SHARED_TRAINING": SHARED_TRAINING,
+        "SHARED_TRAINING_OF_ANSWERS": SHARED_TRAINING_OF_ANSWERS,
+        "SHARED_TRAINING_OF_ERRORS": SHARED_TRAINING_OF_ERRORS,
         "TEXT": TEXT,
         "TOP_K": TOP_K,
     }
