@@ -79,7 +79,8 @@ def comparison_tables(results: Results) -> Iterator[Table]:
         header = ["Comparison", *map(heading, metrics)]
         table = Table(f"verdicts_{results.file_names[view]}", f"Differences{results.on(view)}", header)
         table.notes.append(
-            "With paired 95% intervals. The verdicts in grey allow for multiple comparisons; the intervals do not."
+            "With paired 95% intervals. The conclusion under each is corrected for multiple comparisons. The interval "
+            "is not, so it may exclude 0 without being significant."
         )
         table.most_shown = MOST_FEATURED
         rows = _primary_first(results, view)
