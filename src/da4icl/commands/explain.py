@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from da4icl.commands.explain_output import ANCHOR_MARK, Explanation, Query, Row, describe_person, overall, truth_of
 from da4icl.corpus.record import id_key
-from da4icl.corpus.visits import visit_order
+from da4icl.corpus.visits import visit_orders
 from da4icl.engine.passes import Edit
 from da4icl.errors import StudyError, suggest
 from da4icl.fitting.fitted import Combination
@@ -42,13 +43,12 @@ SENTENCE = re.compile(r"\S.*?(?:(?<=[^\s.])(?!\.\.)[.!?]+[\"”»)]*(?=\s|$)| [.
 
 def _last_visits(participant: str, queries: Sequence[Query], rows: Mapping[Query, Row]) -> list[Query]:
     """In each corpus, the participant's last query."""
-    last = {}
-    for corpus in dict.fromkeys(corpus for corpus, _ in queries):
-        order = visit_order([row for row in rows.values() if row["corpus"] == corpus])
-        for query in sorted((query for query in queries if query[0] == corpus), key=lambda q: (order.get(q[1], -1), q)):
-            if id_key(rows[query]["participant"]) == id_key(participant):
-                last[corpus] = query
-    return list(last.values())
+    orders = visit_orders(list(rows.values()))
+    by_corpus = defaultdict(list)
+    for query in queries:
+        if id_key(rows[query]["participant"]) == id_key(participant):
+            by_corpus[query[0]].append(query)
+    return [max(own, key=lambda query: (orders.get(query, -1), query)) for own in by_corpus.values()]
 
 
 def _find(queries: Collection[Query], rows: Mapping[Query, Row], id_: str, corpus: str | None) -> Query:

@@ -10,8 +10,8 @@ from da4icl.errors import some
 from da4icl.findings import Findings
 from da4icl.settings import CorpusSettings, Label, label_key
 
-# How messages name each source of a label. The first that gives one must name a class.
 IGNORED = "labelled"  # begins the reason for leaving out a transcript whose label is ignored
+# How messages name each source of a label. The first that gives one must name a class.
 SOURCES = {
     "label_file": "the label file",
     "column": "the label column",

@@ -57,3 +57,12 @@ def visit_order(rows: Rows) -> dict[str, int]:
         return {}
     ranks = {numbers: rank for rank, numbers in enumerate(sorted({numbers for _, numbers in places.values()}))}
     return {id_: ranks[numbers] for id_, (_, numbers) in places.items()}
+
+
+def visit_orders(rows: Rows) -> dict[tuple[str, str], int]:
+    """By corpus and id, the `visit_order` of each corpus, since each may name its visits in its own way."""
+    orders: dict[tuple[str, str], int] = {}
+    for corpus in {row["corpus"] for row in rows}:
+        order = visit_order([row for row in rows if row["corpus"] == corpus])
+        orders |= {(corpus, id_): place for id_, place in order.items()}
+    return orders

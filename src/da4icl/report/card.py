@@ -14,7 +14,7 @@ from da4icl.fitting.export import StudyFacts
 from da4icl.measures.effects import FEWEST_SPEAKERS
 from da4icl.methods.base import Method
 from da4icl.report.cohort import characteristic_rows, describing_columns
-from da4icl.report.results import Results, headline_views_of, views_of
+from da4icl.report.results import Results, defined_metrics, headline_views_of, views_of
 from da4icl.report.run_record import RunRecord
 from da4icl.report.table import Table, as_markdown, in_markdown
 from da4icl.report.templates import render
@@ -28,11 +28,7 @@ NOT_STATED = "not stated"
 
 
 def _metrics_shown(settings: Settings, rows: pd.DataFrame) -> list[str]:
-    """The main ones that these rows of `metrics` have. Where a class is absent, plain accuracy stands in."""
-    target = settings.prediction_target
-    defined = set(rows.dropna(subset="mean")["metric"])
-    wanted = ["sensitivity", "specificity", *target.main_metrics]
-    return [name for name in wanted if name in defined] or ["accuracy"]
+    return defined_metrics(["sensitivity", "specificity", *settings.prediction_target.main_metrics], rows)
 
 
 def profile(settings: Settings, transcripts: pd.DataFrame, metrics: pd.DataFrame) -> dict[str, str]:

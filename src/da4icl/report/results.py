@@ -78,6 +78,12 @@ class View(NamedTuple):
         return table[(table["corpus"] == self.corpus) & (table["subset"] == self.subset)]
 
 
+def defined_metrics(wanted: Sequence[str], metrics: pd.DataFrame) -> list[str]:
+    """Those that some method has in these rows. Where a class is absent there are none, and accuracy stands in."""
+    defined = set(metrics.query("method != @MAJORITY").dropna(subset="mean")["metric"])
+    return [name for name in wanted if name in defined] or ["accuracy"]
+
+
 def views_of(metrics: pd.DataFrame) -> list[View]:
     """Each evaluated corpus. Where some of its queries overlap the support set, the disjoint ones come first."""
     views = []
@@ -429,9 +435,8 @@ class Results:
         return row if self.repeat_count(view, method) > 1 else row._replace(sd=math.nan)
 
     def main_metrics(self, view: View) -> list[str]:
-        """Those of the target's that some method has for these queries. Where a class is absent, plain accuracy."""
-        defined = set(view.rows_in(self.metrics).query("method != @MAJORITY").dropna(subset="mean")["metric"])
-        return [name for name in self.target.main_metrics if name in defined] or ["accuracy"]
+        """Those of the target's that are defined for these queries."""
+        return defined_metrics(self.target.main_metrics, view.rows_in(self.metrics))
 
     def repeat_count(self, view: View, method: str) -> int:
         """Over how many seeds the method's figures are means. It is 1 where the seeds drew nothing."""

@@ -13,7 +13,7 @@ from da4icl.config.recorded import own_records
 from da4icl.corpus.audio import corrections
 from da4icl.corpus.record import RECORDING
 from da4icl.corpus.rows import with_further_columns
-from da4icl.corpus.visits import visit_order
+from da4icl.corpus.visits import visit_orders
 from da4icl.engine.lock import LockedModel
 from da4icl.evaluation.design import Analysis
 from da4icl.evaluation.effects import effect_tables
@@ -54,10 +54,8 @@ def _transcript_table(inputs: Inputs, overlap: pd.DataFrame) -> pd.DataFrame:
     transcripts = with_further_columns(_frame(inputs, "transcripts.parquet")).drop(columns="delivery")
     transcripts = transcripts.sort_values("corpus", key=lambda names: names != inputs.settings.support, kind="stable")
     transcripts["overlap"] = transcripts.set_index(KEYS).index.isin(overlap.set_index(KEYS).index)
-    corpora = transcripts["corpus"].unique()
-    orders = {name: visit_order([row for row in inputs.rows if row["corpus"] == name]) for name in corpora}
-    keys = zip(transcripts["corpus"], transcripts["id"], strict=True)
-    transcripts["visit_order"] = pd.array([orders[corpus].get(id_) for corpus, id_ in keys], "Int32")
+    orders = visit_orders(inputs.rows)
+    transcripts["visit_order"] = pd.array([orders.get(key) for key in transcripts.set_index(KEYS).index], "Int32")
     folds = _frame(inputs, "folds.parquet")
     folds = folds.loc[folds["draw"].fillna(0) == 0, [*KEYS, "fold"]]
     return transcripts.merge(folds.astype({"fold": "Int32"}), on=KEYS, how="left")
