@@ -140,17 +140,30 @@ def fetch(
 
 @app.command()
 def clean(
-    yes: Annotated[bool, typer.Option("--yes", help="Delete them.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete the files, instead of only listing them.")] = False,
     everything: Annotated[
-        bool, typer.Option("--all", help="Also the cache of model passes, and unused trained weights.")
+        bool, typer.Option("--all", help="Include the cache of model passes, and unused trained weights.")
     ] = False,
-    history: Annotated[bool, typer.Option("--history", help="Also the earlier runs that `runs` lists.")] = False,
+    history: Annotated[bool, typer.Option("--history", help="Include the earlier runs that `runs` lists.")] = False,
+    participant: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="Include everything made from this person, whom you have removed from your data."
+        ),
+    ] = None,
+    corpus: Annotated[str | None, typer.Option(help="With --participant: the corpus, if two have this id.")] = None,
 ) -> None:
-    """List the artifacts that neither the config nor results/ uses."""
+    """List the artifacts that are no longer used, or all that a study holds of one participant, and delete them."""
     from da4icl.commands.clean import clean as clean_study
+    from da4icl.commands.removal import remove_participant
     from da4icl.config.loading import load_settings
 
-    clean_study(load_settings(), everything, yes, history)
+    if participant is not None:
+        remove_participant(load_settings(), participant, corpus, yes)
+    elif corpus:
+        raise StudyError("--corpus says where a participant is. Name the participant with --participant.")
+    else:
+        clean_study(load_settings(), everything, yes, history)
 
 
 @app.command()

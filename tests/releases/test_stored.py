@@ -19,6 +19,7 @@ import da4icl
 from da4icl.commands.explain import explain
 from da4icl.commands.runs import compare
 from da4icl.config.loading import load_settings
+from da4icl.study.results_folder import check_replaceable
 
 every_release = pytest.mark.parametrize("release", [FIRST, SECOND, THIRD])
 later_releases = pytest.mark.parametrize("release", [SECOND, THIRD])
@@ -169,3 +170,12 @@ def test_a_clean_keeps_trained_weights_that_the_results_do_not_show(answers):
     configure(methods=[METHODS[-1]])
     invoke("clean", "--yes")
     assert run_here("infer")[1] == 0
+
+
+@every_release
+def test_a_participant_can_be_removed_from_a_stored_study(answers):
+    rows = pd.read_csv("train.csv")
+    rows[rows["id"] != "s02"].to_csv("train.csv", index=False)
+    assert "are kept" not in invoke("clean", "--participant", "s02", "--yes").stdout
+    assert not [path for folder in ("artifacts", "results") for path in Path(folder).rglob("[!.]*.*")]
+    check_replaceable()

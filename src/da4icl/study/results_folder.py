@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 RECEIPT = RESULTS / ".da4icl"  # the checksums of the files that a run wrote
 STAMP = "results/.done-{key}"  # the output of the rule `report`, which goes when other results take the place of these
+_STAMP_NAME = re.compile(r"\.(done|stamp)-\w+")
 _DATA = "predictions|transcripts|metrics|runs|comparisons|diagnostics|folds|overlap"
 _DATA += "|differences|subgroups|confounds|added|errors|baselines|measures|measure_effects|words|heard|layers"
 _DATA += "|scores|accuracy|visits"
@@ -73,7 +74,7 @@ def _check_apart_from_transcriptions(corpus: CorpusSettings) -> None:
         )
 
 
-def _input_names(settings: Settings) -> list[str]:
+def input_names(settings: Settings) -> list[str]:
     """The paths of all files and folders that the config names."""
     names = [name for corpus in settings.corpora for name in (corpus.path, corpus.label_file, corpus.speaker_file)]
     names += [corpus.audio.segments for corpus in settings.corpora if corpus.audio]
@@ -87,7 +88,7 @@ def check_inputs(settings: Settings) -> None:
         for corpus in settings.corpora:
             _check_apart_from_transcriptions(corpus)
     root = RESULTS.resolve()
-    for name in _input_names(settings):
+    for name in input_names(settings):
         path = Path(name).expanduser().resolve()
         inside = path.relative_to(root).as_posix() if path.is_relative_to(root) else ""
         if name == settings.fold_file and inside == "folds.csv":  # a run writes the same folds back
@@ -98,12 +99,30 @@ def check_inputs(settings: Settings) -> None:
             )
 
 
-def _carry_over_users_files(new: Mapping[str, str]) -> None:
-    """Keeps each file that a user added, and under a name that ends in .yours each one that they edited."""
-    written = {name: {checksum} for name, checksum in _receipt().items()} or earlier_formats.checksums_of_results()
+def _written() -> dict[str, set[str]]:
+    """For each file that the last run wrote, the checksums that it may have had."""
+    return {name: {checksum} for name, checksum in _receipt().items()} or earlier_formats.checksums_of_results()
+
+
+def files_by_author() -> tuple[list[Path], list[Path]]:
+    """The results that are as a run wrote them, and the files that a user added or edited."""
+    written = _written()
+    ours, users = [], []
     for path in sorted(RESULTS.rglob("*")):
         name = path.relative_to(RESULTS).as_posix()
-        is_bookkeeping = name == RECEIPT.name or re.fullmatch(r"\.(done|stamp)-\w+", name)
+        if name in (RECEIPT.name, ".gitignore") or (path.is_dir() and not path.is_symlink()):
+            continue
+        is_ours = _STAMP_NAME.fullmatch(name) or file_checksum(path) in written.get(name, ())
+        (ours if is_ours else users).append(path)
+    return [*ours, *filter(Path.exists, (_NEW, _OLD))], users
+
+
+def _carry_over_users_files(new: Mapping[str, str]) -> None:
+    """Keeps each file that a user added, and under a name that ends in .yours each one that they edited."""
+    written = _written()
+    for path in sorted(RESULTS.rglob("*")):
+        name = path.relative_to(RESULTS).as_posix()
+        is_bookkeeping = name == RECEIPT.name or _STAMP_NAME.fullmatch(name)
         ours = {*written.get(name, ()), new.get(name)}
         if is_bookkeeping or (path.is_file() and file_checksum(path) in ours):
             continue

@@ -7,7 +7,7 @@ files records that.
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -117,6 +117,27 @@ def edited(corpus: str) -> dict[str, Path]:
         if name == f"{id_}.txt" and not _is_ours(path, ledger.get(id_)):
             files[id_] = path
     return files
+
+
+def files_of(corpus: str, ids: Set[str]) -> tuple[list[Path], list[Path]]:
+    """The texts of these recordings, and what may be a user's backups of them, such as `s01.old.txt`."""
+    folder = folder_of(corpus)
+    others = {f"{id_}.txt" for id_ in _read_ledger(folder, corpus)}
+    texts, backups = [], []
+    for path in sorted(folder.rglob("*")):
+        name = unicodedata.normalize("NFC", path.name)
+        if name.endswith(".txt") and name.removesuffix(".txt") in ids:
+            texts.append(path)
+        elif name not in others and any(id_ in name for id_ in ids):
+            backups.append(path)
+    return texts, backups
+
+
+def forget(corpus: str, ids: Set[str]) -> None:
+    """Takes these recordings out of the ledger."""
+    folder = folder_of(corpus)
+    if ledger := _read_ledger(folder, corpus):
+        _write_ledger(folder, {id_: entry for id_, entry in ledger.items() if id_ not in ids})
 
 
 def checksums(corpus: CorpusSettings) -> dict[str, str]:
