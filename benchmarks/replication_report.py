@@ -19,11 +19,11 @@ from da4icl.evaluation.differences import holm
 
 PLAN = yaml.safe_load((Path(__file__).parent / "studies/replication.yaml").read_text(encoding="utf-8"))
 PRIMARY = {
-    "DCR less random demos": ("icl-dcr", "icl-random"),
-    "DA4ICL less DCR": ("da4icl", "icl-dcr"),
-    "DA4ICL less no task vectors": ("da4icl", "vectors-none"),
+    "DCR minus random demos": ("icl-dcr", "icl-random"),
+    "DA4ICL minus DCR": ("da4icl", "icl-dcr"),
+    "DA4ICL minus no task vectors": ("da4icl", "vectors-none"),
 }
-SECONDARY = {"DA4ICL less no demos (secondary)": ("da4icl", "icl-zero")}
+SECONDARY = {"DA4ICL minus no demos (secondary)": ("da4icl", "icl-zero")}
 MODELS = {"smollm2": "SmolLM2", "olmo2": "OLMo 2"}
 
 

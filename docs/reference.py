@@ -1,4 +1,4 @@
-"""Writes the generated parts of reference.md, from the commands, the settings' types and the public names."""
+"""Writes reference.md from the code: its commands, settings, tables and docstrings."""
 
 import ast
 import inspect
@@ -14,19 +14,43 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 import da4icl
+import da4icl.methods
 from da4icl.cli import app
+from da4icl.commands.load import LoadedStudy
 from da4icl.config.loading import DEFAULT_METHODS
 from da4icl.config.study import Settings
+from da4icl.corpus import files
+from da4icl.corpus.audio.sound import MOST_HOURS
+from da4icl.evaluation import intervals
+from da4icl.evaluation.metrics import METRIC_TABLE
+from da4icl.measures.word_lists import Vocabulary, measures_of
 from da4icl.methods.registry import METHODS
+from da4icl.report.writing import FIGURES
 from da4icl.settings import Anchoring, Columns, Reading
+from da4icl.study import artifacts, result_files
 
 PAGE = Path(__file__).with_name("reference.md")
+RULE_FILES = [PAGE.parents[1] / f"workflow/rules/{name}.smk" for name in ("inputs", "retrieval", "scoring", "results")]
 LONGEST_DEFAULT = 60
-ESTIMATOR_METHODS = ("fit", "predict", "decision_function", "predict_proba", "set_params")
+ESTIMATOR_MEMBERS = ("fit", "predict", "decision_function", "predict_proba", "set_params")
+# For a public name: the class whose members are listed under it, and those members.
+MEMBERS = {
+    "Classifier": (da4icl.Classifier, ESTIMATOR_MEMBERS),
+    "Regressor": (da4icl.Regressor, ESTIMATOR_MEMBERS),
+    "load": (LoadedStudy, ("table", "embeddings", "demos", "vectors")),
+    "Method": (da4icl.methods.Method, ("values", "fit", "score", "description")),
+}
+SCHEMAS = {
+    "embeddings.parquet": artifacts.EMBEDDINGS,
+    "demos.parquet": artifacts.DEMOS,
+    "scores.parquet": artifacts.SCORES,
+}
+HDF5_WRITERS = {"states.h5": artifacts.writing_states, "vectors.h5": artifacts.write_vectors}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    lines = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    return "\n".join(" ".join(line.split()) for line in lines)
 
 
 def _in_usage(argument: Any) -> str:
@@ -38,6 +62,7 @@ def _in_usage(argument: Any) -> str:
 
 
 def commands() -> Iterator[str]:
+    yield "Commands work on the study in the current folder, except for `init`, `text` and `predict --from`."
     for name, command in typer.main.get_command(app).commands.items():
         arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
         options = [parameter for parameter in command.params if parameter not in arguments]
@@ -87,49 +112,143 @@ def _rows(kind: type[BaseModel], names: Iterable[str], place: str = "") -> Itera
 
 
 def settings() -> Iterator[str]:
+    yield "[The workflow](workflow.md#settings) explains how settings combine. `[]` stands for each entry of a list."
     shared = {*Reading.model_fields, *Anchoring.model_fields}
     for title, names in {
         "The study": [name for name in Settings.model_fields if name not in shared],
-        "Reading, also for one corpus": Reading.model_fields,
-        "Methods' defaults, also for one method": Anchoring.model_fields,
+        "Reading, for the study or for one corpus": Reading.model_fields,
+        "Defaults, for all methods or for one": Anchoring.model_fields,
     }.items():
         yield from (f"### {title}", _table(["Setting", "Default", "Meaning"], _rows(Settings, names)))
 
 
+def _in_code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _summary(thing: Any) -> str:
+    return inspect.getdoc(getattr(thing, "func", thing)).partition("\n\n")[0]
+
+
 def methods() -> Iterator[str]:
+    names: dict[type, list[str]] = {}
     users: dict[tuple[str, str, str], list[str]] = {}
     for use, (kind, preset) in METHODS.items():
+        names.setdefault(kind, []).append(use)
         for name in (name for name in kind.model_fields if name not in Anchoring.model_fields):
-            users.setdefault(_row(kind, name, **preset), []).append(f"`{use}`")
-    rows = ((*row, "all" if len(uses) == len(METHODS) else ", ".join(uses)) for row, uses in sorted(users.items()))
-    yield _table(["Setting", "Default", "Meaning", "Of"], rows)
+            users.setdefault(_row(kind, name, **preset), []).append(use)
+    # The rest of a public base class's docstring is about subclassing it.
+    about = {kind: _summary(kind) if kind.__name__ in da4icl.methods.__all__ else kind.__doc__ for kind in names}
+    yield _table(["Name", "Method"], [(_in_code(uses), about[kind]) for kind, uses in names.items()])
+    yield "A linear model is a logistic regression with balanced classes, or for a number a ridge regression."
+    yield "### Settings of single methods"
+    rows = ((*row, "all" if len(uses) == len(METHODS) else _in_code(uses)) for row, uses in sorted(users.items()))
+    yield _table(["Setting", "Default", "Meaning", "Methods"], rows)
+
+
+def input_formats() -> Iterator[str]:
+    rows = [
+        ("Transcript", _in_code(files.TRANSCRIPTS), f"{files.TRANSCRIPT_BYTES // 10**6} MB"),
+        ("Table", _in_code(files.TABLES), f"{files.TABLE_BYTES // 10**6} MB"),
+        ("Recording or video", _in_code(files.MEDIA), f"{MOST_HOURS} hours"),
+    ]
+    yield _table(["Kind", "Suffixes", "Limit"], rows)
+    yield "If one id has several transcripts or recordings, the first suffix in this order is read."
+
+
+def results() -> Iterator[str]:
+    yield (
+        "These are in `results/`. `subset` is `all` or [`disjoint`](data.md#overlap), `seed` is the repeat, and "
+        "`ci_low` and `ci_high` bound a 95% interval. CSV files have four decimals, and Parquet files full precision. "
+        "In CSV files, text that a spreadsheet would take for a formula gets a leading `'`."
+    )
+    described = result_files.PAGES | result_files.DATA
+    rows = [(f"`{name}`", file.about, _in_code(file.columns.split())) for name, file in described.items()]
+    yield _table(["File", "Contents", "Columns"], rows)
+
+
+def figures() -> Iterator[str]:
+    yield "Each is in `results/figures/` as PDF and PNG, if the study has the methods that it needs."
+    yield _table(["Figure", "Shows"], [(f"`{name}`", _summary(draw)) for name, draw in FIGURES.items()])
+
+
+def _interval(metric: str) -> str:
+    return _summary(intervals.INTERVALS.get(metric, intervals._of_any_metric))
+
+
+def metrics() -> Iterator[str]:
+    rows = [(f"`{metric.name}`", metric.definition, _interval(metric.name)) for metric in METRIC_TABLE]
+    yield _table(["Metric", "Definition", "Interval"], rows)
+
+
+def measures() -> Iterator[str]:
+    described = measures_of(Vocabulary(content_units="cookie-theft"))
+    yield _table(["Measure", "Definition"], [(f"`{name}`", measure.definition) for name, measure in described.items()])
+
+
+def rules() -> Iterator[str]:
+    rows = []
+    for file in RULE_FILES:
+        for name, about, body in re.findall(
+            r'(?ms)^rule (\w+):\s*"""(.*?)(?:"""|\n)(.*?)(?=^rule|\Z)', file.read_text()
+        ):
+            outputs = re.findall(r'"(artifacts/\w+)/[^"/]*(/(?!node)[^"]*)"', body)
+            rows.append((f"`{name}`", about, "no" if "localrule" in body else "yes", _in_code(map("/*".join, outputs))))
+    yield _table(["Rule", "Job", "Submitted to a cluster", "Files"], rows)
+    yield (
+        "Each job's folder also has a `node.json` with its settings, inputs, cost and checksums. In the tables, `fold` "
+        "is blank for the whole training set, and `draw` is the repeat that has those folds. `method` is a key, and "
+        "`DataFrame.attrs` has the settings behind it."
+    )
+    layouts = {name: _in_code(schema.names) for name, schema in SCHEMAS.items()}
+    layouts |= {name: inspect.getdoc(writer).partition("\n\n")[2] for name, writer in HDF5_WRITERS.items()}
+    yield _table(["File", "Layout"], [(f"`{name}`", layout) for name, layout in layouts.items()])
 
 
 def _call(name: str, function: Any) -> str:
+    if not callable(function):
+        return f"`{name}`"
     plain = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values() if p.name != "self"]
     return f"`{name}{inspect.Signature(plain)}`"
 
 
+def public_names() -> dict[str, Any]:
+    """The public functions and classes, by their full names."""
+    things = {f"da4icl.{name}": getattr(da4icl, name) for name in sorted(set(da4icl._PUBLIC) - {"SNAKEFILE"})}
+    return things | {f"da4icl.methods.{name}": getattr(da4icl.methods, name) for name in da4icl.methods.__all__}
+
+
 def python() -> Iterator[str]:
-    for name in sorted(set(da4icl._PUBLIC) - {"SNAKEFILE"}):
-        thing = getattr(da4icl, name)
-        is_error = inspect.isclass(thing) and issubclass(thing, Exception)
-        yield f"### `da4icl.{name}`"
-        if not is_error:
-            yield _call(name, thing)
-        yield inspect.getdoc(thing)
-        steps = {step: getattr(thing, step) for step in ESTIMATOR_METHODS if hasattr(thing, step)}
-        if steps:
-            rows = [(_call(step, function), inspect.getdoc(function)) for step, function in steps.items()]
-            yield _table(["Method", "Meaning"], rows)
+    yield "The examples run in the folder of [the tutorial](tutorial.md)."
+    for name, thing in public_names().items():
+        yield f"### `{name}`"
+        if thing is not da4icl.StudyError and ".methods." not in name:
+            yield _call(thing.__name__, thing)
+        yield re.sub(r"(?s)>>>.*", r"```pycon\n\g<0>\n```", inspect.getdoc(thing))
+        if thing.__name__ in MEMBERS:
+            kind, names = MEMBERS[thing.__name__]
+            members = {member: getattr(kind, member) for member in names if hasattr(kind, member)}
+            yield _table(["Member", "Meaning"], [(_call(*member), member[1].__doc__) for member in members.items()])
 
 
 def page() -> str:
-    def filled(marker: re.Match[str]) -> str:
-        part = {"commands": commands, "settings": settings, "methods": methods, "python": python}[marker[1]]
-        return "\n\n".join([f"<!-- generated: {marker[1]} -->", *part(), "<!-- end -->"])
-
-    return re.sub(r"(?s)<!-- generated: (\w+) -->.*?<!-- end -->", filled, PAGE.read_text(encoding="utf-8"))
+    sections = {
+        "Commands": commands,
+        "Settings": settings,
+        "Methods": methods,
+        "Input formats": input_formats,
+        "Result files": results,
+        "Figures": figures,
+        "Metrics": metrics,
+        "Speech measures": measures,
+        "Rules and artifacts": rules,
+        "Python": python,
+    }
+    contents = " · ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in sections)
+    parts = ["# Reference", "`make docs` generates this page from the code.", contents]
+    for title, section in sections.items():
+        parts += [f"## {title}", *section()]
+    return "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def test_the_tutorial_and_the_python_page_run_as_written(llama, capsys):
     printed = follow("".join(blocks("tutorial.md", "sh")).splitlines(), llama)
     assert (
         'drop_phrases: [] -> ["uh", "um"]' in printed
-        and "B less A" in printed
+        and "B minus A" in printed
         and Path("study/results/report.html").exists()
     )
     from_study, from_export = (line.split(",") for line in printed.splitlines() if line.startswith("T001,"))

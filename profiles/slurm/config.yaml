@@ -1,4 +1,4 @@
-# Use with `da4icl run --slurm`, or `snakemake --profile profiles/slurm`. docs/cluster.md says what to change.
+# Use with `da4icl run --slurm`, or `snakemake --profile profiles/slurm`. docs/workflow.md says what to change.
 executor: slurm
 jobs: 16  # model jobs in the queue at once; the cheap rules run where Snakemake does
 local-cores: 2

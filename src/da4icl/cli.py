@@ -18,13 +18,13 @@ from da4icl.settings.types import ANY_LANGUAGE, complaints
 from da4icl.study.run_state import message_of
 
 app = typer.Typer(
-    help="In-context detection of Alzheimer's disease from picture descriptions. For research, not for diagnosis.",
+    help="Detect Alzheimer's disease in picture descriptions with a language model. For research, not for diagnosis.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # those tracebacks can show transcripts
 )
 
-Segments = Annotated[str | None, typer.Option(help="Who speaks when: CSV, RTTM, TextGrid, Audacity labels, a folder.")]
+Segments = Annotated[str | None, typer.Option(help="A file or folder that says who speaks when.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -43,17 +43,17 @@ def _options(
 @app.command()
 def init(
     folder: Path,
-    example: Annotated[bool, typer.Option("--example", help="The bundled example, with a small model.")] = False,
-    paper: Annotated[bool, typer.Option("--paper", help="The paper's whole study.")] = False,
+    example: Annotated[bool, typer.Option("--example", help="Set up the bundled example.")] = False,
+    paper: Annotated[bool, typer.Option("--paper", help="Set up the paper's whole study.")] = False,
     cohort: Annotated[
         Path | None, typer.Option(help="Cross-validate this table or folder, with a small model.")
     ] = None,
     label_file: Annotated[Path | None, typer.Option(help="With --cohort: a table of labels and covariates.")] = None,
-    source: Annotated[Path | None, typer.Option("--from", help="With --cohort: an export to validate on it.")] = None,
-    dataset: Annotated[Path | None, typer.Option(help="Classify plain texts: a table of text and label.")] = None,
-    test: Annotated[Path | None, typer.Option(help="With --dataset: the table to evaluate, in place of folds.")] = None,
+    source: Annotated[Path | None, typer.Option("--from", help="With --cohort: an export to validate.")] = None,
+    dataset: Annotated[Path | None, typer.Option(help="Classify the plain texts in this labelled table.")] = None,
+    test: Annotated[Path | None, typer.Option(help="With --dataset: a test set, instead of folds.")] = None,
 ) -> None:
-    """Make a study folder."""
+    """Create a study folder with a config.yaml and a Snakefile. With no option, it is set up for Llama-3.1-8B."""
     from da4icl.commands.init import Kind, init_study
 
     asked: dict[Kind, bool] = {"example": example, "paper": paper, "cohort": bool(cohort), "dataset": bool(dataset)}
@@ -91,12 +91,12 @@ def run(
 def check(
     context: typer.Context,
     config: Annotated[
-        list[str] | None, typer.Option("--config", "-C", metavar="KEY=VALUE...", help="Settings, as for run.")
+        list[str] | None, typer.Option("--config", "-C", metavar="KEY=VALUE...", help="Override settings, as for run.")
     ] = None,
-    configfile: Annotated[list[Path] | None, typer.Option(help="A file of settings, as for run.")] = None,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Say what `run --slurm` would take.")] = False,
+    configfile: Annotated[list[Path] | None, typer.Option(help="Override settings from a file, as for run.")] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Estimate a run on the SLURM cluster.")] = False,
 ) -> None:
-    """Read the study without loading weights: counts, problems, overlap, and what a run would take."""
+    """Check the input, and estimate a run's time and memory. This does not load the model's weights."""
     from da4icl.commands.check import check as check_study
     from da4icl.commands.check import overrides
     from da4icl.config.loading import load_settings
@@ -112,10 +112,10 @@ def check(
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def doctor(
     context: typer.Context,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Try it in a SLURM job.")] = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Run the checks in a SLURM job.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
-    """Try the study's model on this machine: its margins, speed, memory and label mass. Other arguments as for run."""
+    """Load the model, check its margins against a plain forward pass, and measure its speed and memory."""
     from da4icl.commands.check import overrides_among
     from da4icl.commands.doctor import as_text, examine, examine_in_slurm
     from da4icl.config.loading import load_settings
@@ -147,13 +147,11 @@ def clean(
     history: Annotated[bool, typer.Option("--history", help="Include the earlier runs that `runs` lists.")] = False,
     participant: Annotated[
         str | None,
-        typer.Option(
-            metavar="ID", help="Include everything made from this person, whom you have removed from your data."
-        ),
+        typer.Option(metavar="ID", help="Remove this person, once they are gone from your data."),
     ] = None,
     corpus: Annotated[str | None, typer.Option(help="With --participant: the corpus, if two have this id.")] = None,
 ) -> None:
-    """List the artifacts that are no longer used, or all that a study holds of one participant, and delete them."""
+    """List or delete the artifacts that are no longer used, or everything that was made from one participant."""
     from da4icl.commands.clean import clean as clean_study
     from da4icl.commands.removal import remove_participant
     from da4icl.config.loading import load_settings
@@ -170,16 +168,16 @@ def clean(
 def text(
     files: list[Path],
     speaker: Annotated[str | None, typer.Option(help="The participant's code (default: PAR).")] = None,
-    gem: Annotated[str, typer.Option(help="The task to keep, in files with gems; '' keeps all.")] = Reading().gem,
+    gem: Annotated[str, typer.Option(help="The task to keep if a file has several; '' keeps all.")] = Reading().gem,
     pauses: Annotated[bool, typer.Option("--pauses", help="Keep pauses as '...'.")] = False,
-    encoding: Annotated[str, typer.Option(help="Of files that are not Unicode, such as cp1250.")] = "auto",
+    encoding: Annotated[str, typer.Option(help="The files' encoding, such as cp1250.")] = "auto",
     speaker_file: Annotated[str | None, typer.Option(help="A table of id and speaker.")] = None,
     asr: Annotated[str, typer.Option(help="The Whisper model for recordings.")] = AudioSettings().model,
-    language: Annotated[str, typer.Option(help="Of recordings, such as en or pt.")] = ANY_LANGUAGE,
-    channel: Annotated[str | None, typer.Option(help="The participant's: 0 or left, 1 or right.")] = None,
+    language: Annotated[str, typer.Option(help="The recordings' language, such as en or pt.")] = ANY_LANGUAGE,
+    channel: Annotated[str | None, typer.Option(help="The participant's channel: left or right.")] = None,
     segments: Segments = None,
 ) -> None:
-    """Print the cleaned text of files, recordings, folders or tables, a line a transcript."""
+    """Print the cleaned text of files, recordings, folders or tables, with one line for each transcript."""
     from da4icl.commands.text import print_texts
 
     options = {"speaker": speaker, "speaker_file": speaker_file, "gem": gem, "pauses": pauses, "encoding": encoding}
@@ -193,14 +191,14 @@ def text(
 
 @app.command()
 def explain(
-    id_: Annotated[str, typer.Argument(metavar="ID", help="A transcript, or a participant.")],
-    corpus: Annotated[str | None, typer.Option(help="Needed where two corpora have this id.")] = None,
+    id_: Annotated[str, typer.Argument(metavar="ID", help="A transcript, or a participant (last visit).")],
+    corpus: Annotated[str | None, typer.Option(help="The corpus, if two have this id.")] = None,
     method: Annotated[str | None, typer.Option(help="Default: da4icl, or else the first.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For methods that draw their demos, and for redrawn folds.")] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="All that it takes to recompute the margin.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="The repeat to show, counted from 0.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print all that is needed to recompute it.")] = False,
     influence: Annotated[bool, typer.Option("--influence", help="Leave out each demo and sentence in turn.")] = False,
 ) -> None:
-    """Show how a transcript, or a participant's last one, was scored, and its speaker beside each class."""
+    """Show how a transcript was scored, and compare its speech measures with those of each class."""
     from da4icl.commands.explain import explain as explain_query
     from da4icl.commands.explain_output import explanation_lines
 
@@ -213,11 +211,11 @@ def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, recordings, folders or tables.")],
     method: Annotated[str | None, typer.Option(help="Default: recipe, else da4icl, else the first.")] = None,
     segments: Segments = None,
-    source: Annotated[Path | None, typer.Option("--from", help="A folder from `export`, in place of a study.")] = None,
-    model: Annotated[Path | None, typer.Option(help="With --from: where its model's folder lies now.")] = None,
-    one_speaker: Annotated[bool, typer.Option("--one-speaker", help="Every word is the participant's.")] = False,
+    source: Annotated[Path | None, typer.Option("--from", help="Use an export instead of a study.")] = None,
+    model: Annotated[Path | None, typer.Option(help="With --from: the folder of its language model.")] = None,
+    one_speaker: Annotated[bool, typer.Option("--one-speaker", help="State that only the participant speaks.")] = False,
 ) -> None:
-    """Score new transcripts as the run that results/ shows would, and print CSV. Warnings go to standard error."""
+    """Score new transcripts with the settings of the last run, and print CSV. Warnings go to standard error."""
     from da4icl.commands.predict import predict as predict_new
     from da4icl.report.table import frame_as_csv
 
@@ -235,7 +233,7 @@ def predict(
 
 @app.command()
 def runs() -> None:
-    """List this study's runs, with what differed in their settings and their headline figures."""
+    """List this study's runs, with the settings that changed and the main results."""
     from da4icl.commands.runs import listing
 
     print(listing())
@@ -244,10 +242,10 @@ def runs() -> None:
 @app.command()
 def compare(
     a: Annotated[str | None, typer.Argument(help="A run's number, or a folder of results.")] = None,
-    b: Annotated[str | None, typer.Argument(help="Likewise. Default: the last run.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")] = False,
+    b: Annotated[str | None, typer.Argument(help="The other run. Default: the last one.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the whole comparison as JSON.")] = False,
 ) -> None:
-    """Show what changed between two runs, by default the last two: settings, figures, and who changed sides."""
+    """Compare two runs, by default the last two: their settings, their results and the answers that changed."""
     from da4icl.commands.runs import compare as compare_runs
     from da4icl.commands.runs import comparison_json, comparison_lines
 
@@ -260,7 +258,7 @@ def export(
     folder: Path,
     method: Annotated[str | None, typer.Option(help="Default: recipe, else da4icl, else the first.")] = None,
 ) -> None:
-    """Write a fitted method and its model card to a folder, without any transcript, for `predict` and `init`."""
+    """Write a fitted method and its model card to a folder, for use at another site. It holds no transcript."""
     from da4icl.commands.export import export as export_method
 
     print(*export_method(folder, method), sep="\n")

@@ -6,7 +6,15 @@ from difflib import get_close_matches
 
 
 class StudyError(Exception):
-    """Bad input that a user can fix. Its message names the place, the cause and the way out."""
+    """Bad input that a user can fix. Its message names the place, the cause and the way out.
+
+    >>> import da4icl
+    >>> try:
+    ...     da4icl.load("no-such-study")
+    ... except da4icl.StudyError as error:
+    ...     print("Run the study first" in str(error))
+    True
+    """
 
 
 def suggest(name: object, valid: Iterable[str]) -> str:

@@ -243,9 +243,16 @@ class Classifier(ClassifierMixin, Estimator):
     - `method`: a name, or an entry as under `methods` in config.yaml. A function or class of your own may
       stand where the config has `my_file.py:name`.
     - `config`: a dict of other settings, or the path of a config.yaml or of its study.
-    - `cache`: a study whose cache it shares, or any folder in which to keep one.
+    - `cache`: a study whose cache it shares, or any folder in which to keep one. By default, the cache lasts as long as
+      the Python process.
     - `classes`: the names of the integers 0, 1, … where `y` holds those. scikit-learn's wrappers number the classes in
       sorted order, so for them give the names in that order, as in `classes=["AD", "HC"]`.
+
+    >>> import da4icl
+    >>> texts = ["uh the um thing is there", "um she uh does that", "the boy takes a cookie", "mother dries a plate"]
+    >>> classifier = da4icl.Classifier("tfidf").fit(texts, ["AD", "AD", "HC", "HC"])
+    >>> classifier.predict(["uh that um thing", "a boy dries a plate"]).tolist()
+    ['AD', 'HC']
     """
 
     __module__ = "da4icl"  # the name by which a pickle finds the class
@@ -312,6 +319,13 @@ class Regressor(RegressorMixin, Estimator):
     """Any method that estimates a number, as a scikit-learn regressor on a list or a Series of texts.
 
     `method`, `config` and `cache` are as for the `Classifier`.
+
+    >>> import da4icl
+    >>> texts = ["uh the um thing is there", "um she uh does that", "the boy takes a cookie", "mother dries a plate"]
+    >>> regressor = da4icl.Regressor("tfidf").fit(texts, [18, 20, 29, 30])
+    >>> low, high = regressor.predict(["uh that um thing", "a boy dries a plate"])
+    >>> bool(low < high)
+    True
     """
 
     __module__ = "da4icl"

@@ -65,8 +65,8 @@ def _best_pairs(
     for label, members in free.items():
         if len(members) < len(rounds):
             raise StudyError(
-                f"Retrieval needs {len(rounds)} support transcripts labelled {label} and has {len(members)} left. "
-                "Add transcripts to the support set, or use fewer pairs."
+                f"Retrieval needs {len(rounds)} training transcripts labelled {label} and has {len(members)} left. "
+                "Add transcripts to the training set, or use fewer pairs."
             )
     pairs = []
     for criterion, costs in rounds:

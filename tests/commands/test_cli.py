@@ -83,7 +83,7 @@ def test_explain_gives_all_that_it_takes_to_recompute_the_margin(llama):
         assert file["layers/2"][row] == pytest.approx(vectors[0][2].numpy(), abs=1e-3)
         assert file["mu"][:].tolist() == shown["mu"]
     assert invoke("explain", "q01", "--method", "icl-dcr").stdout.count("->⚓") == 8
-    with pytest.raises(StudyError, match="No query has the id or the participant 'nobody'"):
+    with pytest.raises(StudyError, match="No scored transcript has the id or the participant 'nobody'"):
         invoke("explain", "nobody")
 
 
@@ -105,7 +105,7 @@ def test_all_problems_come_together_before_the_model_loads(llama):
         "a/cd/3.cha: duplicate id '3'",
         "l.csv:2: unknown label 'MCI'",
         "l.csv:3: 'y' has a label but no transcript",
-        "too few support transcripts labelled AD: 1, and da4icl needs 5",
+        "too few training transcripts labelled AD: 1, and da4icl needs 5",
         "The prompt for test/long takes",
         "gamma has 5 values for 4 layers",
     ):
@@ -132,7 +132,7 @@ def test_check_shows_the_study_and_writes_nothing(llama):
         "train AD 6 6 62.5 ± 1.9 3 / 3 23.0 ± 1.6",
         layouts.speech("S001"),
         "pitt/001-0 and train/S001: participant",
-        "2 of 5 queries overlap",
+        "2 of 5 transcripts overlap",
         "tokens",
         "memory",
         "disk",

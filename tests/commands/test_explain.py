@@ -76,7 +76,7 @@ def test_three_classes_an_unlabelled_corpus_and_a_visit_in_the_support_set():
     explained = explain("q01")
     assert explained["person"]["compared_with"] == "train" and not figures_of(explained)["Score for AD, MCI"]["ranges"]
     assert_ranges(figures_of(explained)["education"], support["education"], support["label"])
-    assert "Beside the other people of train" in printed(explained)
+    assert "Compared with the other people in train" in printed(explained)
 
 
 def test_a_number_has_bands_for_classes_and_a_run_without_measures_says_so():

@@ -78,7 +78,7 @@ def test_the_card_the_refusals_and_damage(llama):
     shutil.copytree(llama, "model")
     make_cohort("model", methods=["icl-semantic", "probe", WORDS], folds=2)
     run_without_pages()
-    with pytest.raises(StudyError, match=r"icl-semantic puts support transcripts into every prompt.*probe, tfidf"):
+    with pytest.raises(StudyError, match=r"icl-semantic puts training transcripts into every prompt.*probe, tfidf"):
         export(Path("out"))
     assert not Path("out").exists()
     export(Path("out"), "probe")

@@ -93,7 +93,7 @@ def test_what_a_user_adds_at_the_end_replaces_a_guess_and_nothing_else():
     )
     with Path("config.yaml").open("a") as config:
         config.write("labels: [{name: bad}, {name: good}]\n")
-    with pytest.raises(StudyError, match="'labels' stands twice"):
+    with pytest.raises(StudyError, match="'labels' appears twice"):
         load_settings()
 
 

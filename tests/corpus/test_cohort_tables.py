@@ -102,7 +102,7 @@ def test_the_papers_study_reads_pitt_by_its_folders():
         write(f"data/Pitt/Dementia/cookie/0{number}-0.cha", chat(layouts.speech(number), group=group))
     result = invoke("check", "--config", "methods=[tfidf]", "reference=tfidf")
     assert result.exit_code == 0, result.output
-    assert "12 recordings were passed over" in result.output
+    assert "12 recordings were skipped" in result.output
 
 
 def test_1_and_0_are_no_labels_until_the_config_says_so():
@@ -279,4 +279,4 @@ def test_recordings_that_are_passed_over_are_mentioned():
     for name in ("s01", "s13"):
         write(f"talk/AD/{name}.wav", b"RIFF")
     said = check("talk")
-    assert "2 recordings were passed over" in said and "1 have no transcript: AD/s13.wav" in said
+    assert "2 recordings were skipped" in said and "1 have no transcript: AD/s13.wav" in said

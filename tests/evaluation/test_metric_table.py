@@ -30,7 +30,7 @@ def matthews(answers):
 
 
 def test_a_new_metric_is_one_function_and_one_row(monkeypatch):
-    add_row(monkeypatch, Metric("mcc", "Matthews' correlation", {TwoClasses: matthews}, scale=1, range=(-1, 1)))
+    add_row(monkeypatch, Metric("mcc", "Matthews' correlation", "", {TwoClasses: matthews}, scale=1, range=(-1, 1)))
     cohort = pd.DataFrame({"corpus": "c", "id": [f"p{n:02d}" for n in range(40)], "label": ["AD", "HC"] * 20})
     cohort = cohort.assign(
         participant=cohort["id"], group=cohort["id"], fold=None, overlap=False, visit=None, visit_order=None
@@ -65,7 +65,7 @@ def test_a_new_kind_of_target_has_the_metrics_of_its_base_and_its_own(monkeypatc
     def steps_off(answers):
         return answers.mean(np.abs(answers.errors))
 
-    add_row(monkeypatch, Metric("steps", "Steps off", {Ordinal: steps_off}, scale=1, range=(0, np.inf)))
+    add_row(monkeypatch, Metric("steps", "Steps off", "", {Ordinal: steps_off}, scale=1, range=(0, np.inf)))
     target = Ordinal(("AD", "MCI", "HC"))
     queries = pd.DataFrame({"corpus": "c", "id": list("abc"), "participant": list("abc"), "label": target.labels})
     predictions = queries.assign(method="m", seed=0, predicted="AD", **dict.fromkeys(target.score_columns, 0.0))

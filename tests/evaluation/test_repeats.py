@@ -140,7 +140,7 @@ def test_the_estimate_counts_one_seeds_work_in_each_repeat(llama):
         assert tokens(stage, seeds=4) == pytest.approx(factor * tokens(stage, redraw_folds=False), abs=5)
         assert tokens(stage) > 0
     assert tokens("score", methods=["icl-zero"], seeds=4) == tokens("score", methods=["icl-zero"])
-    assert "in 3 folds, drawn anew for each of 4 seeds" in check(load_settings({"seeds": 4}))[0]
+    assert "in 3 folds, with new folds in each of 4 repeats" in check(load_settings({"seeds": 4}))[0]
 
 
 def test_the_result_files_keep_their_shape():

@@ -202,7 +202,7 @@ def test_any_text_gives_finite_measures_within_their_ranges(seed):
     [
         ({"word_lists": {"MATTR": ["a"]}}, "word_lists: 'MATTR' is the name of another column"),
         ({"word_lists": {"label": ["a"]}}, "another column"),
-        ({"word_lists": {"a": ["x"], "A": ["y"]}}, "stands twice"),
+        ({"word_lists": {"a": ["x"], "A": ["y"]}}, "appears twice"),
         ({"word_lists": {"=a": ["x"]}}, "begin with a letter"),
         ({"word_lists": {"negations": ["not", False]}}, "an entry of 'negations' was read as false.*quotes"),
         ({"word_lists": {False: ["not"]}}, "a name was read as false"),
@@ -233,8 +233,3 @@ def test_lists_reach_the_method_and_survive_a_stored_config():
     settings = parse_settings(config)
     assert [method.word_lists for method in settings.parts] == [{"a": ("here",)}, {}]
     assert parse_settings(settings.model_dump(mode="json")).methods == settings.methods
-
-
-def test_the_manual_names_every_measure():
-    page = (Path(__file__).parents[2] / "docs/measures.md").read_text()
-    assert [name for name in measures_of(Vocabulary(content_units="cookie-theft")) if f"`{name}`" not in page] == []

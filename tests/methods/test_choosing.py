@@ -286,7 +286,7 @@ def test_the_search_for_a_layer_fits_what_scikit_learn_would(seed, size, width, 
     [
         (8, {"use": "tfidf", "calibrate": True}, "5 folds need 5 different people labelled AD, and there are only 4"),
         (10, {"use": "da4icl", "gamma": "auto"}, "labelled AD in an inner fold: 4, and da4icl needs 5"),
-        (10, {"use": "blend", "of": ["probe", "tfidf"]}, "probe holds out part of the support set in an inner fold"),
+        (10, {"use": "blend", "of": ["probe", "tfidf"]}, "probe holds out part of the training set in an inner fold"),
         (20, {"use": "da4icl", "gamma": "auto", "gamma_candidates": [[1] * 5]}, "gamma has 5 values for 4 layers"),
         (20, {"use": "blend", "of": [{"use": "probe", "layer": 4}, "tfidf"]}, "layer 4 is too deep"),
         (20, {"use": "imported", "path": "other.csv", "calibrate": True}, "out-of-fold one for each support"),

@@ -73,7 +73,7 @@ def test_after_a_clean_a_study_explains_and_predicts_as_it_did(answers):
             for person in (shown["person"], explained["person"]):
                 person["figures"] = [figure for figure in person["figures"] if figure["kind"] != "score"]
         assert_has(explained, shown, key)
-    assert "Beside the other people of train" in invoke("explain", "s02").stdout
+    assert "Compared with the other people in train" in invoke("explain", "s02").stdout
     for name, table in answers["predict"].items():
         assert_same_scores(da4icl.predict("new.csv", method=name), table)
     with pytest.raises(da4icl.StudyError, match="min_people: 5"):

@@ -81,7 +81,7 @@ def test_overrides_merge_and_come_as_snakemake_passes_them():
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("seeds: 1\nseeds: 2", "stands twice"), ("a: [", "line 1"), ("- a", "key")]
+    ("text", "message"), [("seeds: 1\nseeds: 2", "appears twice"), ("a: [", "line 1"), ("- a", "key")]
 )
 def test_bad_yaml(text, message):
     Path("config.yaml").write_text(text)

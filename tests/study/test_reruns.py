@@ -99,7 +99,7 @@ CHANGES = {
     "label text": lambda: configure(labels=[{"name": "AD", "text": "sink"}, {"name": "HC", "text": "HEALTHY CONTROL"}]),
     "model": lambda: tiny.save_model("model", seed=1),
     "precision": lambda: configure(model={"name": "model", "dtype": "bfloat16", "threads": 1}),
-    "support transcript": edit_support,
+    "training transcript": edit_support,
     "cut": lambda: configure(max_transcript_tokens=5),
 }
 

@@ -2,7 +2,7 @@ GATE = "artifacts/gate"
 
 
 rule listen:
-    """Checks every recording, and all else that can be read without their words."""
+    """Checks the recordings and their labels before anything is transcribed."""
     output:
         requests="artifacts/listen/{key}/requests.json",
         record="artifacts/listen/{key}/node.json",
@@ -18,7 +18,7 @@ rule listen:
 
 
 rule transcribe:
-    """The words of a shard of the recordings, in all corpora. Those in the cache are not transcribed again."""
+    """Transcribes one shard of the recordings, except for those that are in the cache."""
     input:
         requests=study.every(rules.listen.output.requests),
     output:
@@ -37,7 +37,10 @@ rule transcribe:
 
 
 rule preprocess:
-    """One corpus as clean text. Its files are in the key by their contents, so a missing one gets our message."""
+    """Reads and cleans one corpus.
+
+    Its files are in the key by their contents, and are not declared as input, so that a missing one gets our message.
+    """
     input:
         words=study.recordings(rules.transcribe.output.words),
     output:

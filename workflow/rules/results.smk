@@ -20,7 +20,7 @@ RECORDS = [
 
 
 rule report:
-    """The statistics, and from them the tables, figures and report. It replaces results/, whole or not at all.
+    """Computes the statistics, and replaces results/ with the new tables, figures and report.
 
     It reads the files that each job's record lists.
     """
@@ -44,7 +44,7 @@ rule report:
 
 
 rule result:
-    """Any one file of results/, as a target or as the input of a rule of your own."""
+    """Makes any file of results/ available as a target, or as the input of a rule of your own."""
     input:
         ancient(study.every(rules.report.output.published)),
         OUT_OF_DATE,
@@ -62,7 +62,7 @@ rule result:
 
 
 rule doctor:
-    """Tries the study's models where its jobs run. It is no part of a run: `da4icl doctor --slurm` asks for it."""
+    """Tries the study's models where its jobs run. Only `da4icl doctor --slurm` runs it."""
     input:
         study.every(rules.validate.output.record),
     output:

@@ -1,5 +1,5 @@
 rule embed:
-    """One zero-shot pass for each transcript: its embedding φ, and the hidden states that a probe reads."""
+    """Runs each transcript's zero-shot prompt, for its embedding φ and the hidden states that a probe reads."""
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),
@@ -20,7 +20,7 @@ rule embed:
 
 
 rule train:
-    """What one method fits to the support set, for all seeds and folds: weights, a readout, or Δ."""
+    """Fits one method's weights, readout or Δ to the training set, for all repeats and folds."""
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),
@@ -41,7 +41,7 @@ rule train:
 
 
 rule index:
-    """The demos of each query and the sub-demos of each demo, by every retrieval and in every fold (Eq. 3)."""
+    """Chooses each query's demos and each demo's sub-demos, for every retrieval and fold (Eq. 3)."""
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),
@@ -62,7 +62,7 @@ rule index:
 
 
 rule extract_vectors:
-    """The demos' task vectors at every layer (Eq. 5 and 6), and μ. They do not depend on γ."""
+    """Extracts the task vectors at every layer (Eq. 5 and 6), and μ. They do not depend on γ."""
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),

@@ -1,5 +1,5 @@
 rule tune:
-    """Out-of-fold scores on the support set, for calibration and blends, and the γ that they favour.
+    """Scores the training set in inner folds, for calibration, blends and `gamma: auto`.
 
     Each inner fold chooses its own demos and extracts its own vectors.
     """
@@ -29,7 +29,7 @@ rule tune:
 
 
 rule score:
-    """Margins for a shard of the queries, in all folds and seeds. The anchored methods apply γ here (Eq. 7 to 9)."""
+    """Scores one shard of the queries, in all folds and repeats. Anchored methods apply γ here (Eq. 7 to 9)."""
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),
@@ -55,7 +55,7 @@ rule score:
 
 
 rule linear:
-    """What train, tune and score do, in one job with no GPU, for the methods that run no network, such as TF-IDF."""
+    """Fits, tunes and scores the methods that run no neural network, such as TF-IDF. It needs no GPU."""
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),
@@ -78,7 +78,7 @@ rule linear:
 
 
 rule noise:
-    """In half precision, how far rounding moves a margin."""
+    """Measures how far rounding moves a margin, for a model in 16 bits."""
     input:
         ancient(GATE),
         transcripts=study.corpora(rules.preprocess.output.transcripts),
@@ -97,7 +97,7 @@ rule noise:
 
 
 rule infer:
-    """One seed's answers, for every method. With redrawn folds, one job has all seeds.
+    """Turns scores into one repeat's answers. With `redraw_folds`, one job handles all repeats.
 
     A study without prompts has no such job, and `report` computes its answers.
     """

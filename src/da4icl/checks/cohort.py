@@ -109,7 +109,7 @@ def _check_gaps(corpus: str, rows: Sequence[Measurements], names: Sequence[str],
     if gaps:
         findings.note(
             f"{corpus}: of {len(rows)} transcripts, covariates are missing: {some(gaps, 20)}. They take the "
-            "support set's median or commonest value."
+            "training set's median or commonest value."
         )
 
 
@@ -138,7 +138,7 @@ def uneven_folds(name: str, folds: Sequence[Task], kind: str) -> Iterator[str]:
         return
     warning = (
         f"{name}: the {kind} are uneven, with {some(sizes, 20)} transcripts. The largest is scored from a small "
-        "support set, and weighs the most."
+        "training set, and weighs the most."
     )
     ids_by_person = defaultdict(list)
     for fold in folds:

@@ -91,7 +91,8 @@ def _check_people(
         total = len({row["id"] for row in corpora[name]})
         how = ", by text or by participant" if settings.is_speech else ""
         findings.note(
-            f"{name}: {count} of {total} queries overlap the support set{how}. The headline figures leave these out."
+            f"{name}: {count} of {total} transcripts overlap the training set{how}. "
+            "The headline figures leave these out."
         )
     for name, rows in corpora.items():
         corpus = settings.corpus_named(name)
@@ -143,19 +144,19 @@ def _too_few(task: Task, method: Method, splits: int, where: str) -> Iterator[st
     needed = _least_per_class(method)
     if short := [label for label in task.labels if counts[label] < needed]:
         yield (
-            f"too few support transcripts labelled {short[0]}{where}: {counts[short[0]]}, and {method.name} needs "
+            f"too few training transcripts labelled {short[0]}{where}: {counts[short[0]]}, and {method.name} needs "
             f"{needed}. Add some, or check where labels come from: label_file, folder names, `aliases`, "
             "and a table's column, which needs the header `label` or its own in `columns`."
         )
     if task.quantity and needed and len(task.support) < 2:
-        yield f"too few support transcripts have a {task.quantity}{where}: {len(task.support)}. Add some."
+        yield f"too few training transcripts have a {task.quantity}{where}: {len(task.support)}. Add some."
     if splits:
         try:
             for inner in inner_tasks(task):
                 yield from _too_few(inner, method, splits - 1, " in an inner fold")
         except StudyError as error:
             yield (
-                f"{method.name} holds out part of the support set{where}. {error} Add transcripts, or do without "
+                f"{method.name} holds out part of the training set{where}. {error} Add transcripts, or do without "
                 "what needs inner folds: `readout: states`, calibrate, blend, bert-*, and auto for gamma or layer "
                 "(a probe's default)."
             )

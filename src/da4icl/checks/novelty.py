@@ -65,7 +65,7 @@ class Marks(NamedTuple):
     def warning(self) -> str:
         """What is said of one marked transcript."""
         return (
-            "Its words are unlike the support set's, so it may be of another task or language. Or the speech is just "
+            "Its words are unlike the training set's, so it may be of another task or language. Or the speech is just "
             f"unusual: {self._usual_share} transcripts of the same task get this warning too."
         )
 
@@ -249,7 +249,7 @@ def odd_length(text: str, short: float, long: float, splits_characters: bool = T
     direction = "shorter" if count < short else "longer"
     words = "1 word" if count == 1 else f"{count} words"
     return (
-        f"It is far {direction} than the support set: {words}, where most have {short:.0f} to {long:.0f}.",
+        f"It is far {direction} than the training set: {words}, where most have {short:.0f} to {long:.0f}.",
         count < short,
     )
 
@@ -262,11 +262,11 @@ def known_people(support: Rows, new: Rows) -> dict[str, str]:
     for row in new:
         other = visits.get(id_key(row["participant"]))
         if other and row["participant"] != row["id"]:
-            sentences[row["id"]] = f"By its id it may be by the same person as {other} in the support set."
+            sentences[row["id"]] = f"By its id it may be by the same person as {other} in the training set."
     # What says more comes later and stays: a named person, and then a copy of the text.
     for pair in sorted(find_overlap(support, new), key=lambda pair: pair.similarity or 0):
         how = "nearly the text of" if pair.reason == "text" else "by the same person as"
-        sentences[pair.id] = f"It is {how} {pair.support_id} in the support set, whose label the method has seen."
+        sentences[pair.id] = f"It is {how} {pair.support_id} in the training set, whose label the method has seen."
     return sentences
 
 

@@ -99,7 +99,7 @@ def _check_tasks_are_apart(task: Task, method: Method, definition: Definition, f
     alone, after_other = margins(with_other=False), margins(with_other=True)
     if alone != after_other and all((margins(False), margins(True)) == (alone, after_other) for _ in range(REPEATS)):
         raise WrongResult(
-            f"{definition.place()}: what {definition.name} answers for one support set depends on another that it has "
+            f"{definition.place()}: what {definition.name} answers for one training set depends on another that it has "
             "seen, which would leak labels between folds. Keep what is learned only in the folder that `fit` is given."
         )
 

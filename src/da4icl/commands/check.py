@@ -161,12 +161,12 @@ def _samples(settings: Settings, rows: Rows) -> Iterator[str]:
 
 def _overlap(settings: Settings, pairs: Sequence[Overlap]) -> Iterator[str]:
     if settings.folds:
-        redrawn = f", drawn anew for each of {len(settings.repeats)} seeds" if len(settings.repeats) > 1 else ""
+        redrawn = f", with new folds in each of {len(settings.repeats)} repeats" if len(settings.repeats) > 1 else ""
         yield f"\n{settings.support} is cross-validated in {settings.folds} folds{redrawn}."
     if len(settings.corpora) > 1:
         overlapping = len({(pair.corpus, pair.id) for pair in pairs})
         shared = "a text or a participant" if settings.is_speech else "a text"
-        yield f"\nOverlap: {overlapping} queries share {shared} with the support set."
+        yield f"\nOverlap: {overlapping} test transcripts share {shared} with the training set."
     for pair in pairs[:MOST_PAIRS]:
         yield f"  {pair.corpus}/{pair.id} and {settings.support}/{pair.support_id}: {pair.reason}"
     if len(pairs) > MOST_PAIRS:
@@ -258,7 +258,7 @@ def _forecast_lines(study: Study, sizes: Sizes, cluster: bool) -> tuple[list[str
     waiting = [job for job in unfinished if job.loads_model]
     total = sum(job_tokens(job, sizes) for job in waiting)
     model_jobs = sum(job.loads_model for job in jobs)
-    lines = [f"  tokens  {total:,} in {len(waiting)} of {model_jobs} model jobs, less what the cache has"]
+    lines = [f"  tokens  {total:,} in {len(waiting)} of {model_jobs} model jobs (fewer if some are cached)"]
     if audio := sum(sizes.audio_seconds.values()):
         lines.append(
             f"  audio   {hours(audio)} to transcribe; the other figures leave out the words of those recordings"

@@ -107,8 +107,8 @@ def _examine_model(preview: Preview, where: ModelSettings, locked: LockedModel, 
     report["warnings"] += _trial_warnings(trial, preview.settings)
     if device.type == "cpu" and locked.dtype == "float32" and devices.cpu_has_bfloat16():
         report["notes"].append(
-            "This CPU has bfloat16 instructions. `model: {dtype: bfloat16}` can run about 1.6 times as fast on such a "
-            "CPU, and moves margins by some hundredths, which turns the answers of those near zero."
+            "This CPU has bfloat16 instructions, so `model: {dtype: bfloat16}` may be faster. It moves the margins a "
+            "little, which can change the answers of those near zero."
         )
     figures = {name: report[name] for name in ("device", "device_memory", "tokens_per_second")}
     keep_measured(Measured(model=locked, in_slurm="SLURM_JOB_ID" in os.environ, **figures))
@@ -122,7 +122,7 @@ def examine(settings: Settings) -> Report:
     """The first model's report, with those of any others in `further_models`. `ok` is for all."""
     preview = Preview(settings)
     if not preview.study or not _support(preview):
-        return _blank_report(preview.findings.errors or ["The support corpus has no labelled transcript to try."])
+        return _blank_report(preview.findings.errors or ["The training corpus has no labelled transcript to try."])
     sizes = preview.sizes(preview.study)
     reports = []
     for where, setup in preview.study.language_models().items():

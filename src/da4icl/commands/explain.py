@@ -61,7 +61,8 @@ def _find(queries: Collection[Query], rows: Mapping[Query, Row], id_: str, corpu
     if not found:
         _, example = offered[0]
         raise StudyError(
-            f"No query has the id or the participant '{id_}'. results/predictions.csv lists them, such as '{example}'."
+            f"No scored transcript has the id or the participant '{id_}'. "
+            f"results/predictions.csv lists them, such as '{example}'."
         )
     if len(found) > 1:
         raise StudyError(f"'{id_}' is in {' and '.join(name for name, _ in found)}. Choose with --corpus.")

@@ -243,7 +243,7 @@ def _outcome(explained: Explanation) -> Iterator[str]:
     yield f"True label {label or 'not known'}, predicted {predicted}"
     if "scores" in explained:
         yield "Scores: " + ", ".join(f"{name} {value:+.4f}" for name, value in explained["scores"].items())
-        yield f"Margin {explained['margin']:.4f} (the best score less the next)"
+        yield f"Margin {explained['margin']:.4f} (the best score minus the second best)"
     elif explained["margin"] is not None:
         threshold = "0" if explained["threshold"] is None else f"{explained['threshold']:+.4f}"
         yield f"Margin {explained['margin']:+.4f} (above {threshold} favours {positive}, below {threshold} {negative})"
@@ -293,9 +293,7 @@ def _within(figure: Explanation) -> str:
 def _beside_the_others(speaker: Explanation) -> str:
     groups = speaker["groups"]
     header = ["", "This one", *(f"{name} (n = {count})" for name, count in groups.items()), "Only in range of"]
-    title = (
-        f"\nBeside the other people of {speaker['compared_with']}: the median (lowest to highest) of their transcripts"
-    )
+    title = f"\nCompared with the other people in {speaker['compared_with']}: median (lowest to highest)"
     table = Table("", title, header)
     for figure in speaker["figures"]:
         ranges = (_range_cell(figure["ranges"].get(name), figure["decimals"]) for name in groups)
@@ -344,7 +342,7 @@ def _influences(explained: Explanation) -> Iterator[str]:
         yield "\nHow the estimate changes when one thing is left out."
     else:
         margin = f"the margin of {explained['influence_on']}"
-        yield f"\nHow {margin} changes when one thing is left out. Below 0, it spoke for that answer."
+        yield f"\nHow {margin} changes when one thing is left out. A value below 0 means that it supported the answer."
     sentences = [(_shortened(entry["sentence"]), entry["influence"]) for entry in explained["sentence_influence"]]
     demos = [(f"demo {demo['id']} ({demo['label']})", demo["influence"]) for demo in explained["demo_influence"]]
     yield from _strongest("sentences", sentences)

@@ -68,7 +68,7 @@ def _why_not_portable(part: Method) -> str | None:
     if isinstance(part, Trained):
         return "is a fine-tuned network, whose weights can memorise transcripts"
     if part.needs.demos and part.needs.demos.pairs:
-        return "puts support transcripts into every prompt, so it cannot work without them"
+        return "puts training transcripts into every prompt, so it cannot work without them"
     return "fits no weights of its own"
 
 

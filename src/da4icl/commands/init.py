@@ -66,7 +66,7 @@ def _path_in_config(path: Path, folder: Path) -> str:
 def _audio_lines(audio: dict[str, str], folder: Path) -> Iterator[str]:
     yield "audio:  # Recordings are transcribed on this machine. A transcript beside one is used in its place."
     yield f"  model: {AudioSettings().model}  {FOUND}"
-    yield f"  language: {audio['language']}  {FOUND}. Such as en, es, pt or zh; auto tells it for each recording."
+    yield f"  language: {audio['language']}  {FOUND}. Such as en, es, pt or zh; auto detects it for each recording."
     if "segments" in audio:
         yield f"  segments: {_path_in_config(Path(audio['segments']), folder)}  {FOUND}. Who speaks when."
     else:
@@ -190,7 +190,7 @@ def _dataset_config(template: str, folder: Path, train: Path, test: Path | None)
     if test:
         found += [f"  - {{name: test, path: {_path_in_config(test, folder)}}}", "support: train"]
     else:
-        found.append("folds: 5  # each fifth of the texts is scored from the other four")
+        found.append("folds: 5  # each fifth of the texts is scored by methods that learned from the others")
     if guess.columns:
         found.append(f"columns: {_yaml(guess.columns)}  {FOUND}")
     found += _label_lines(guess.labels, "texts")

@@ -72,7 +72,7 @@ class LoadedStudy:
         return f"<da4icl study in {self.folder}: {', '.join(entry['name'] for entry in self.run['config']['methods'])}>"
 
     def table(self, name: str) -> pd.DataFrame:
-        """Any table of `results/` or `results/tables/`, such as differences or table_2."""
+        """Any result file or table of the report by name, such as `differences` or `table_2`."""
         if last_run(self.folder / RESULTS) != self.run:
             raise StudyError(f"{self.folder} has run again since it was loaded. Load it again.")
         return read_table(name, self.folder / RESULTS)
@@ -84,7 +84,7 @@ class LoadedStudy:
 
     @cached_property
     def embeddings(self) -> pd.DataFrame:
-        """`model, corpus, id, n_tokens, embedding`: φ of each transcript for which a method needed it."""
+        """`model, corpus, id, n_tokens, embedding` for each transcript whose embedding a method needed."""
         rows = []
         with opened(self.folder):
             parts = [inputs for scored in self._methods for inputs in scored.inputs]
@@ -96,7 +96,7 @@ class LoadedStudy:
 
     @cached_property
     def demos(self) -> pd.DataFrame:
-        """`method, fold, role, corpus, id, seed, member, position, criterion, demo_id`: each demo that was chosen."""
+        """`method, fold, role, corpus, id, seed, member, position, criterion, demo_id` for each chosen demo."""
         with opened(self.folder):
             rows = [row for scored in self._methods for row in _demo_rows(scored)]
         columns = "method fold role corpus id seed member position criterion demo_id".split()
@@ -116,8 +116,16 @@ class LoadedStudy:
 
 
 def load(study: str | os.PathLike[str] = ".") -> LoadedStudy:
-    """A study's last results, as `.predictions`, `.metrics`, `.transcripts`, `.demos`, `.vectors(method)` and more.
+    """Opens the last results of the study in the folder `study`.
 
-    - `study`: the study's folder.
+    The object has the DataFrames `predictions`, `metrics` and `transcripts`, which are the result files of those names.
+    `transcripts` also has each `text`. `embeddings` and `demos` are empty unless a method chooses demos.
+
+    >>> import da4icl
+    >>> study = da4icl.load("study")
+    >>> sorted(study.predictions["method"].unique())
+    ['probe', 'recipe', 'tfidf']
+    >>> "p_holm" in study.table("differences")
+    True
     """
     return LoadedStudy(Path(study).expanduser().absolute())

@@ -46,11 +46,11 @@ log = logging.getLogger(__name__)
 
 RATE_WORDS = 200  # fewer say nothing about how often fillers are transcribed
 FOREIGN_WORDS = 20  # fewer may be unlike the support set's by chance
-FLAT = "{} did no better than chance on held-out support transcripts."
-FOREIGN = "It shares so few words with the support set that it must be of another task or language."
+FLAT = "{} did no better than chance on held-out training transcripts."
+FOREIGN = "It shares so few words with the training set that it must be of another task or language."
 NOT_CHECKED = "It was not checked whether the transcripts are of the task that the method learned from, since {}."
 TYPED = (
-    "It was transcribed by a recogniser, and the support set came as text. If people typed that, the two may differ."
+    "It was transcribed by a recogniser, and the training set came as text. If people typed that, the two may differ."
 )
 
 PathLike = str | os.PathLike[str]
@@ -132,7 +132,7 @@ class Scorer:
             learned = part.arrays()
             for query in queries:
                 if names := part.method.blanks(query, learned):
-                    median = f"It gives no {some(names, 8)}, so the method took the support set's median."
+                    median = f"It gives no {some(names, 8)}, so the method took the training set's median."
                     cautions.warnings[query.id].append(median)
         if limit := part.setup.max_transcript_tokens:
             for query in queries:
@@ -186,7 +186,7 @@ class FromStudy(Scorer):
         if support_words.is_enough:
             _check_task(support_words, rows, cautions)
         else:
-            cautions.remarks.append(NOT_CHECKED.format("the support set has too few people"))
+            cautions.remarks.append(NOT_CHECKED.format("the training set has too few people"))
         texts = [row["text"] for row in rows]
         if sum(map(count_words, texts)) >= RATE_WORDS:
             known = [row["text"] for row in support]
@@ -302,21 +302,24 @@ def predict(
     model: PathLike | None = None,
     one_speaker: bool = False,
 ) -> pd.DataFrame:
-    """A row for each new transcript: `id, predicted, margin, probability, threshold, label_mass, method, warning`.
+    """Scores new transcripts, and returns a DataFrame with the columns of `da4icl predict`.
 
     With more than two classes there is also a `score_<label>` for each. For a number, `predicted` is the estimate.
-    `predicted` and `probability` are blank where the method has no ground for an answer, and `warning` says why.
-    Bad input raises `StudyError`.
 
-    - `paths`: files, recordings, folders or tables. They are read as the support corpus was.
+    - `paths`: files, recordings, folders or tables. They are read in the same way as the training corpus.
     - `texts`: further transcripts, by id.
     - `study`: the study's folder.
-    - `method`: by default the one named recipe, else da4icl, else the study's first.
-    - `problems`: a list. A transcript that cannot be read or scored is then named there, and the others are scored.
+    - `method`: the default is the one named recipe, or else da4icl, or else the study's first.
+    - `problems`: a list that collects the transcripts that cannot be scored. Without it, they raise `StudyError`.
     - `segments`: a file or folder that says who speaks when in the recordings.
-    - `export`: a folder from `da4icl export`, to use in place of a study.
-    - `model`: where that export's model folder lies now.
-    - `one_speaker`: says that every word in these transcripts and recordings is the participant's.
+    - `export`: a folder from `da4icl export`, to use instead of a study.
+    - `model`: the folder of that export's language model, if it is not from the Hugging Face Hub.
+    - `one_speaker`: states that only the participant speaks in these transcripts and recordings.
+
+    >>> import da4icl
+    >>> scores = da4icl.predict(texts={"p1": "the boy is um taking a cookie"}, study="study")
+    >>> scores[["id", "method"]].values.tolist()
+    [['p1', 'recipe']]
     """
     if model and not export:
         raise StudyError("--model says where an export's model lies, so it needs --from.")

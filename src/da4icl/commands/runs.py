@@ -53,7 +53,7 @@ def _headlines(run: Run) -> Iterator[str]:
             figures = (f"{row.method} {number(metric, row.mean)}" for row in view.rows_in(rows).itertuples())
             yield f"{METRIC_NAMES[metric]} on {view}: {some(figures, MOST_SHOWN)}"
         else:
-            yield f"No result on {corpus}: every labelled transcript overlaps the support set."
+            yield f"No result on {corpus}: every labelled transcript overlaps the training set."
 
 
 def _details(run: Run, before: Run | None) -> Iterator[str]:
@@ -170,12 +170,12 @@ def _notes(a: Run, b: Run, before: Side, after: Side, queries: pd.DataFrame) -> 
         if alone := [name for name in side.predictions["method"].unique() if name not in others]:
             yield f"Only {letter} has {some(alone, 8)}."
         if lost := len(side.predictions.dropna(subset="label").drop_duplicates(KEYS)) - len(queries):
-            yield f"Left out are the queries of {letter} that the other run lacks or relabels: {lost}."
+            yield f"Transcripts of {letter} that the other run lacks or relabels are left out: {lost}."
     texts = queries.merge(a.people, on=KEYS)
     if edited := int((texts["text_x"] != texts["text_y"]).sum()):
-        yield f"Queries that have another text in B than in A: {edited}."
+        yield f"Transcripts whose text differs between A and B: {edited}."
     if overlapping := int(queries["overlap"].sum()):
-        yield f"The figures leave out the queries that overlap the support set of either run: {overlapping}."
+        yield f"The figures leave out the transcripts that overlap the training set of either run: {overlapping}."
     yield from _fold_notes(a, b, before, after)
     yield from caveats_of(*a.settings.methods, *b.settings.methods)
     yield from dict.fromkeys(run.note for run in (a, b) if run.note)
@@ -194,7 +194,7 @@ def compare(first: str | None = None, second: str | None = None) -> Comparison:
         raise StudyError(f"{a.name} predicts {of_a}, and {b.name} {of_b}. Choose two that predict the same.")
     before, after = (Side(run.table("predictions"), run.target) for run in (a, b))
     if before.predictions[KEYS].drop_duplicates().merge(after.predictions[KEYS].drop_duplicates()).empty:
-        raise StudyError(f"{a.name} and {b.name} have no query in common, by corpus and id. Choose two that do.")
+        raise StudyError(f"{a.name} and {b.name} have no transcript in common, by corpus and id. Choose two that do.")
     methods = [name for name in after.predictions["method"].unique() if name in set(before.predictions["method"])]
     queries = common_queries(before, after, b.people)
     overlapping_in_a = a.people[a.people["overlap"]].set_index(KEYS).index
@@ -213,7 +213,7 @@ def compare(first: str | None = None, second: str | None = None) -> Comparison:
 def _difference_tables(comparison: Comparison) -> Iterator[Table]:
     for corpus, rows in comparison.differences.groupby("corpus", sort=False):
         title = f"On {corpus}: {rows['n'].iloc[0]} transcripts of {rows['n_participants'].iloc[0]} participants"
-        table = Table("", title, ["Method", "Metric", "A", "B", "B less A (95% interval)", "p, Holm"], left=2)
+        table = Table("", title, ["Method", "Metric", "A", "B", "B minus A (95% interval)", "p, Holm"], left=2)
         table.notes.append(
             "Intervals are paired, over participants. Where no one's result differs, they show how far more people "
             "might. If you choose a setting by these figures, its score here is too high."
@@ -253,7 +253,7 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     yield ""
     yield from map(as_text, _difference_tables(comparison))
     if comparison.b.target.labels:
-        title, nothing = "Who changed sides", "No one changed sides."
+        title, nothing = "Answers that changed", "No answer changed."
     else:
         title, nothing = "Estimates that moved most", "No estimate moved."
     yield from map(as_text, _answer_tables(comparison.changed, title))

@@ -84,7 +84,7 @@ class _NoRepeats(yaml.SafeLoader):
                 if isinstance(earlier_value, yaml.MappingNode) and isinstance(value, yaml.MappingNode):
                     value = yaml.MappingNode(value.tag, earlier_value.value + value.value)
                 elif earlier_key.start_mark.line not in self._guessed_lines:
-                    raise yaml.MarkedYAMLError(problem=f"the key '{name}' stands twice", problem_mark=key.start_mark)
+                    raise yaml.MarkedYAMLError(problem=f"the key '{name}' appears twice", problem_mark=key.start_mark)
             pairs[name] = key, _as_typed(value) if name in TEXT_KEYS else value
         return super().construct_mapping(yaml.MappingNode(node.tag, list(pairs.values())), deep)
 

@@ -53,46 +53,49 @@ class Settings(Vocabulary, Anchoring, Reading):
     """Everything that a study's `config.yaml` can say."""
 
     title: Name | None = None
-    """The study in a line: who took part, in which task and which language. The report and a model card show it."""
+    """One line that says who took part, in which task and in which language. It heads the report."""
     model: ModelSettings = ModelSettings()
     """The language model."""
     labels: tuple[Label, ...] = PAPER_LABELS
-    """The classes: two or more. Of two, the first is the positive one."""
+    """The classes, of which there are two or more. With two, the first is the positive class."""
     target: Name = "label"
     """What is predicted: `label`, or a numeric column such as `mmse`."""
     covariates: tuple[Name, ...] = ("age", "sex", "education")
-    """Columns that might explain the result without the words."""
+    """Columns that might explain the result without the words. Missing values take the training set's median or most
+    common value."""
     comparators: dict[Name, Annotated[Number | None, NullFromText]] = Field(default={})
-    """Existing tests, each with the cut-off below which it is positive, as in `{mmse: 24, moca: null}`. By default the
-    MMSE, where there is one."""
+    """Existing tests to compare with, as in `{mmse: 24, moca: null}`. A score below the cut-off is positive, and with
+    `null` the test is fitted in the folds. The default is the MMSE, if the data have one."""
     prevalence: tuple[Annotated[Number, Field(gt=0, lt=1)], ...] = (0.1,)
-    """The shares of the positive class at which predictive values are given, besides the cohort's own."""
+    """The prevalences of the positive class at which predictive values are given, besides the cohort's own."""
     corpora: tuple[CorpusSettings, ...] = (
         CorpusSettings(name="train", path="examples/train"),
         CorpusSettings(name="test", path="examples/test", label_file="examples/test-labels.csv"),
     )
-    """The sets of transcripts. Each may override the reading settings."""
+    """The sets of transcripts. A reading setting in an entry replaces the study's for that corpus."""
     support: Name = "train"
-    """The corpus that methods learn from. Every other one is evaluated."""
+    """The training corpus, which the paper calls the support set. Every other corpus is a test set."""
     folds: Annotated[Positive, Field(ge=2, le=MOST)] | None = None
-    """Cross-validates the support corpus in this many folds. It may then be the only corpus."""
+    """Cross-validates the training corpus in this many folds. It may then be the only corpus."""
     fold_file: Name | None = None
-    """A table of `id` and `fold`, in place of drawn folds."""
+    """A table of `id` and `fold` that fixes the folds. A copy of `results/folds.csv` will do."""
     redraw_folds: bool = False
-    """Each seed draws its own folds, so that the SD over seeds shows how much they matter. Seed 0's stay the same."""
+    """Repeats the cross-validation with new folds for each of the `seeds`. The first repeat keeps the usual folds."""
     prompt: PromptSettings = PromptSettings()
-    """What the language model reads."""
+    """What the language model reads. `{positive}` and `{negative}` stand for the texts of two labels, and `{labels}`
+    lists any number of them."""
     max_transcript_tokens: Positive | None = None
     """Cuts each transcript to this many tokens."""
     # `parse_settings` fills these in, from entries that may be names or sweeps.
     methods: tuple[SerializeAsAny[Method], ...] = ()
-    """Names of methods, or entries with `use`, `name`, `sweep` and the method's own settings."""
+    """The methods to run. Each is a name, or an entry with `use`, `name`, `sweep` and the method's own settings."""
     reference: str | None = None
-    """The method that the others are tested against. By default `icl-dcr`, or else the first."""
+    """The method that the others are compared with. The default is `icl-dcr`, or else the first."""
     comparisons: tuple[tuple[str, str], ...] = ()
-    """The primary comparisons, as pairs of names. By default each method against `reference`."""
+    """The primary comparisons, as pairs of names. The report is about the first name. By default, each method is
+    compared with `reference`."""
     shards: Annotated[Positive, Field(le=256)] = 1
-    """The jobs to split the queries or the recordings over, to use several GPUs."""
+    """Splits scoring and transcription into this many jobs, to use several GPUs of a cluster."""
     report: ReportSettings = ReportSettings()
     """What the report shows."""
 
@@ -140,7 +143,7 @@ class Settings(Vocabulary, Anchoring, Reading):
         if twice := repeated(names):
             raise ValueError(f"corpora: two are named '{twice[0]}'. Rename one.")
         if len(names) < (1 if self.folds else 2):
-            raise ValueError("corpora: give the support corpus and at least one to evaluate, or one and `folds: 5`.")
+            raise ValueError("corpora: give the training corpus and at least one to evaluate, or one and `folds: 5`.")
         if self.fold_file and not self.folds:
             raise ValueError("fold_file: also set `folds` to the number of folds in it.")
         if self.redraw_folds and not self.folds:

@@ -1,6 +1,8 @@
 """Reads a CHAT file: the participant's speech in the chosen task, and what the headers say of them.
 
-Cleaning keeps what was said, disfluencies included, and drops what a transcriber added.
+Cleaning keeps what was said, disfluencies included, and drops what a transcriber added, since error codes can give the
+label away. The parser is our own because errors need line numbers and no line may be lost in silence. rustling, which
+the tests compare it with, has no line numbers and drops a gem before the first utterance or a tier without its colon.
 """
 
 import re

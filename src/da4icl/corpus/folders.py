@@ -88,7 +88,7 @@ def _report_recordings(root: Path, recordings: Sequence[Path], files: Sequence[P
     """Mentions the recordings of a corpus without `audio`, and names those that no transcript stands in for."""
     typed = {clean_id(path.name).casefold() for path in files if path.suffix.lower() in TRANSCRIPTS}
     alone = [path.relative_to(root) for path in recordings if clean_id(path.name).casefold() not in typed]
-    message = f"{root}: {len(recordings)} recordings were passed over, since `audio` is not set."
+    message = f"{root}: {len(recordings)} recordings were skipped, since `audio` is not set."
     if alone:
         message += (
             f" {len(alone)} have no transcript: {some(alone)}. To transcribe them, set `audio: {{language: en}}`."

@@ -104,7 +104,7 @@ def _report_unknown(
             sentences.append("Nested folders must not name different labels.")
         sentences.append(
             f"Add it to the `aliases` of {' or '.join(label.name for label in labels)}, or to `labels` as a class of "
-            "its own if the support corpus has it."
+            "its own if the training corpus has it."
         )
         if label_key(value) in ("1", "0") and len(labels) == 2 and not any_is_known:
             first, second = labels

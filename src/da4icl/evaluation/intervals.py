@@ -2,7 +2,7 @@
 
 All intervals follow one rule. Start from the variance that such a metric has with this many people, which is never 0,
 even where every answer is right. Raise it to the jackknife's where that is larger. Then allow for cross-validation.
-docs/statistics.md has the reasons, and benchmarks/coverage.py measures the result.
+benchmarks/coverage.py measures how often the intervals hold the truth.
 """
 
 import math
@@ -165,13 +165,13 @@ def _as_a_share(estimate: Estimate, people: float, variance: float, z: float) ->
 
 
 def _of_a_share(estimate: Estimate, z: float, of_class: bool | None = None) -> Interval:
-    """Wilson's interval for a share of all transcripts, or of the positive or the negative ones."""
+    """Wilson's interval for a proportion."""
     among = None if of_class is None else estimate.answers.truth == of_class
     return _as_a_share(estimate, estimate.people(among), 0.0, z)
 
 
 def _of_precision(estimate: Estimate, z: float) -> Interval:
-    """Wilson's interval for a share of the positive answers."""
+    """Wilson's interval for a proportion of the positive answers."""
     return _as_a_share(estimate, estimate.people() * float(estimate.answers.predicted.mean()), 0.0, z)
 
 
@@ -181,7 +181,7 @@ def _balanced_people(estimate: Estimate) -> float:
 
 
 def _of_balanced_accuracy(estimate: Estimate, z: float) -> Interval:
-    """Wilson's interval, with fewer people where the errors fall on a small class. With equal classes, accuracy's."""
+    """Wilson's interval for K² / Σ(1/nₖ) people in K classes, or for fewer if the errors fall on a small class."""
     classes = estimate.classes
     variance = 0.0
     for members in classes:
@@ -196,7 +196,7 @@ def _of_macro_f1(estimate: Estimate, z: float) -> Interval:
 
 
 def _of_f1(estimate: Estimate, z: float) -> Interval:
-    """F1 is 2J / (1 + J), where J is a plain share: of those who are positive or are called so, those who are both."""
+    """Wilson's interval for J = tp / (tp + fp + fn), transformed by F1 = 2J / (1 + J)."""
     either = (estimate.answers.predicted | estimate.answers.truth[:, None]).mean(1)
     people = either.sum() * estimate.people(either > 0) / (either > 0).sum()
     share = estimate.value / (2 - estimate.value)
@@ -225,7 +225,7 @@ def _of_auroc(estimate: Estimate, z: float) -> Interval:
 
 
 def _of_brier(estimate: Estimate, z: float) -> Interval:
-    """For a mean loss between 0 and 1. Each end allows for a few people, none yet seen, whose loss is that extreme."""
+    """A score interval for a mean loss, which allows for a few confident answers that have not yet been seen."""
     people = estimate.people()
 
     def variance_at(loss: float) -> float:
@@ -245,10 +245,10 @@ def as_students(z: float, freedom: float) -> float:
 
 
 def _of_an_error(estimate: Estimate, z: float, power: int) -> Interval:
-    """The chi-square interval for the root of the mean of this power of the errors: 1 for MAE, 2 for RMSE.
+    """The chi-square interval for a mean error, with the upper end as if there were one more error like the largest.
 
-    A skewed score has rare large errors, which a small cohort is apt to lack. So the upper end is taken as if there
-    were one more as large as the largest, as in Fay and Feuer's interval (Statistics in Medicine 16, 1997).
+    `power` is 1 for MAE and 2 for RMSE. A skewed score has rare large errors, which a small cohort is apt to lack. The
+    upper end allows for that as in Fay and Feuer's interval (Statistics in Medicine 16, 1997).
     """
     from scipy.special import chdtri
 

@@ -116,6 +116,8 @@ class Metric:
     """In the result files."""
     title: str
     """In the report."""
+    definition: str
+    """In the manual's reference."""
     formulas: Mapping[type[Target], Formula]
     """By the kinds of target that have the metric. A kind that derives from one of them has it too."""
     scale: int = 100
@@ -295,13 +297,19 @@ def _absolute_errors(answers: Answers) -> Reals:
 
 
 METRIC_TABLE = (
-    Metric("accuracy", "Accuracy", {Classes: accuracy}, is_compared=True, terms=_right),
-    Metric("precision", "Precision", {TwoClasses: precision}),
-    Metric("recall", "Recall", {TwoClasses: recall}),
-    Metric("f1", "F1", {TwoClasses: f1}),
+    Metric("accuracy", "Accuracy", "The share of right answers.", {Classes: accuracy}, is_compared=True, terms=_right),
+    Metric(
+        "precision",
+        "Precision",
+        "The share of positive answers that are right. It is 0 if there are none.",
+        {TwoClasses: precision},
+    ),
+    Metric("recall", "Recall", "The same as sensitivity.", {TwoClasses: recall}),
+    Metric("f1", "F1", "The harmonic mean of precision and recall.", {TwoClasses: f1}),
     Metric(
         "balanced_accuracy",
         "Balanced accuracy",
+        "The share of right answers, averaged over the classes.",
         {Classes: mean_over_classes(recall)},
         chance=lambda target: 1 / len(target.labels),
         is_compared=True,
@@ -311,25 +319,38 @@ METRIC_TABLE = (
     Metric(
         "auroc",
         "AUROC",
+        "How often a positive transcript scores above a negative one. With more classes, "
+        "the mean of each against the rest.",
         {TwoClasses: auroc, ManyClasses: mean_over_classes(auroc)},
         scale=1,
         chance=lambda target: 0.5,
         is_compared=True,
         weighs_classes_equally=True,
     ),
-    Metric("sensitivity", "Sensitivity", {TwoClasses: recall}),
-    Metric("specificity", "Specificity", {TwoClasses: specificity}),
-    Metric("macro_f1", "Macro-F1", {Classes: mean_over_classes(f1)}),
+    Metric("sensitivity", "Sensitivity", "The share of right answers in the positive class.", {TwoClasses: recall}),
+    Metric(
+        "specificity", "Specificity", "The share of right answers in the negative class.", {TwoClasses: specificity}
+    ),
+    Metric("macro_f1", "Macro-F1", "The mean F1 of the classes.", {Classes: mean_over_classes(f1)}),
     Metric(
         "auroc_within_folds",
         "AUROC within folds",
+        "The AUROC over pairs from one fold, whose scores share a scale.",
         {TwoClasses: auroc_within_folds, ManyClasses: mean_over_classes(auroc_within_folds)},
         scale=1,
     ),
-    Metric("brier", "Brier score", {TwoClasses: brier}, scale=1, less_is_better=True),
+    Metric(
+        "brier",
+        "Brier score",
+        "The mean squared error of the probability.",
+        {TwoClasses: brier},
+        scale=1,
+        less_is_better=True,
+    ),
     Metric(
         "rmse",
         "RMSE",
+        "The root mean squared error of an estimate.",
         {Quantity: rmse},
         scale=1,
         less_is_better=True,
@@ -340,6 +361,7 @@ METRIC_TABLE = (
     Metric(
         "mae",
         "MAE",
+        "The mean absolute error of an estimate.",
         {Quantity: mae},
         scale=1,
         less_is_better=True,
@@ -347,7 +369,16 @@ METRIC_TABLE = (
         is_compared=True,
         terms=_absolute_errors,
     ),
-    Metric("r", "r", {Quantity: correlation}, scale=1, range=(-1.0, 1.0), chance=lambda target: 0, is_compared=True),
+    Metric(
+        "r",
+        "r",
+        "Pearson's correlation of estimate and truth.",
+        {Quantity: correlation},
+        scale=1,
+        range=(-1.0, 1.0),
+        chance=lambda target: 0,
+        is_compared=True,
+    ),
 )
 
 

@@ -127,7 +127,7 @@ def _lists(given: Any, example: str) -> Lists:
         if not name[:1].isalnum() or not name.isprintable():
             raise ValueError(f"the name {key!r} should begin with a letter or a digit, and be one line. Rename it.")
         if name.casefold() in map(str.casefold, lists):
-            raise ValueError(f"the name '{name}' stands twice. Rename one.")
+            raise ValueError(f"the name '{name}' appears twice. Rename one.")
         if not isinstance(entries, list | tuple) or not entries:
             raise ValueError(f"'{name}' should be a list of one word or more, as in {example}.")
         lists[name] = tuple(dict.fromkeys(_entry(entry, name) for entry in entries))

@@ -35,7 +35,17 @@ from da4icl.user_code import is_reference
 
 
 class Anchored(InContext, Anchoring):
-    """The paper's method: DCR chooses the demos, and PVA edits the hidden state at each one's arrow."""
+    """The paper's method: DCR chooses the demos, and PVA edits the hidden state at each demo's arrow.
+
+    A subclass has all of its settings, and writes `score`. It gets all the queries of a task in one call.
+
+    >>> from da4icl.methods import Anchored, Scored
+    >>> class Centred(Anchored):
+    ...     def score(self, task, prepared):
+    ...         scores = super().score(task, prepared).scores
+    ...         mean = sum(score.margin for score in scores) / max(len(scores), 1)
+    ...         return Scored([score._replace(margin=score.margin - mean, answer=None) for score in scores])
+    """
 
     retrieval: Retrieval = "dcr"
     sub_retrieval: Retrieval = "dcr"

@@ -52,28 +52,41 @@ class Needs:
 
 
 class Method(Deciding):
-    """A way to score queries, given a labelled support set. Its fields are its settings in the config."""
+    """The base class for a method that reads only the texts. Its fields are its settings in the config.
+
+    Write `values`, and `fit` if it learns something. Set `estimates_numbers = True` if it can also estimate a number:
+    where `task.quantity` is set, each training transcript then has a `value` instead of a `label`.
+
+    >>> from da4icl.methods import Method
+    >>> class Fillers(Method):
+    ...     filler: str = "uh"
+    ...
+    ...     def values(self, task, prepared):
+    ...         return [query.text.split().count(self.filler) - 0.5 for query in task.queries]
+    """
 
     estimates_numbers: ClassVar[bool] = False  # besides choosing among any number of classes
     uses_embeddings: ClassVar[bool] = False  # each transcript's `embedding`, φ; that takes an `OnModel`
     own_definition: ClassVar[Definition | None] = None  # set on a class that was loaded from a user's file
 
     name: str
-    """As the results show it. By default the same as `use`."""
+    """The method's name in the results. The default is the value of `use`."""
     use: str
-    """The kind of method."""
+    """A built-in method, or a class of your own as `my_file.py:Class`."""
 
     # What a method may write
 
     def fit(self, task: Task, folder: Path) -> None:
-        """Learns from the task's support set, into files in the folder. `prepared.fitted(name)` finds them again."""
+        """Learns from `task.support`, and saves files in the folder. `prepared.fitted(name)` gives the path of one."""
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
-        """A row for each query: a number for each class, the first class's margin over the second, or an estimate."""
+        """Returns a row for each of `task.queries`: a number for each class, a margin for the first class, or an
+        estimate."""
         raise NotImplementedError(f"{type(self).__name__} needs `values` or `score`")
 
     def score(self, task: Task, prepared: Prepared) -> Scored:
-        """The queries' scores. A method that has seeds, or more to tell than its values, writes this in their place."""
+        """Returns the queries' scores. Write it instead of `values` if you have seeds or change a base class's
+        scores."""
         if not task.queries:
             return Scored([])
         values = self.values(task, prepared)
@@ -92,7 +105,7 @@ class Method(Deciding):
         """
 
     def description(self, target: Target) -> str:
-        """What the method is, for a paper's methods section."""
+        """Returns a phrase for the report's methods section. The default quotes the first line of the docstring."""
         summary = (type(self).__doc__ or "").strip().partition("\n")[0].removesuffix(".")
         if not self.own_definition:
             return f"a method of the kind {self.use}"
@@ -146,10 +159,24 @@ class Method(Deciding):
 
 
 class OnModel(Method):
-    """A method that uses the language model, as `task.model`, or something read from it."""
+    """The base class for a method that uses the language model, or something that was read from it.
+
+    With `uses_embeddings = True`, each transcript has an `embedding`. For more, override the property `needs` and
+    return `dataclasses.replace(super().needs, states=True)`. `states` gives each transcript its mean hidden state at
+    each layer, `covariates` names the columns that it gets, and `seeds` scores the method anew in each repeat.
+
+    >>> from da4icl.methods import OnModel
+    >>> class Centroid(OnModel):
+    ...     uses_embeddings = True
+    ...
+    ...     def values(self, task, prepared):
+    ...         members = [[t.embedding for t in task.support if t.label == label] for label in task.labels]
+    ...         centres = [sum(embeddings) / len(embeddings) for embeddings in members]
+    ...         return [[query.embedding @ centre for centre in centres] for query in task.queries]
+    """
 
     model: ModelSettings | None = None
-    """A language model of its own: a name, or settings that go over the study's."""
+    """A language model for this method alone: a name, or settings that override the study's."""
 
     def check_model(self, task: Task, prompter: Prompter, held_out: bool, findings: Findings) -> None:
         """Reports where the method does not suit the model's depth or context."""

@@ -92,7 +92,7 @@ class Baseline(Method):
 
 
 class Covariates(Baseline):
-    """A linear model on the covariates."""
+    """A linear model on the covariates. Every study that has covariates includes it as a baseline."""
 
     covariates: tuple[Name, ...] = ("age", "sex")
     """The covariates that the method reads. By default the study's."""
@@ -121,7 +121,7 @@ class Covariates(Baseline):
     def check(self, task: Task, held_out: bool, findings: Findings) -> None:
         if task.support and not shared_covariates(self.covariates, task.support):
             findings.error(
-                f"{self.name}: the support set has none of the covariates ({', '.join(self.covariates)}). "
+                f"{self.name}: the training set has none of the covariates ({', '.join(self.covariates)}). "
                 "List the headers of its columns in `covariates`, or remove this method."
             )
 
@@ -136,7 +136,7 @@ class CutOff(Baseline):
 
 
 class Length(Baseline, Portable):
-    """A linear model on the number of words."""
+    """A linear model on the log of the number of words. Every study includes it as a baseline."""
 
     def values(self, task: Task, prepared: Prepared) -> ArrayLike:
         return linear_values(task, _length)

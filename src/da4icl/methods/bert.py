@@ -131,7 +131,10 @@ class Classifier:
 
 
 class Bert(Trained):
-    """Fine-tunes an encoder, and stops on a part of the support set."""
+    """A fine-tuned BERT encoder, read at its first token (`bert-cls`) or by the maximum over tokens (`bert-pool`).
+
+    It keeps the epoch with the lowest loss on a held-out fifth of the training set, and reads at most 512 tokens.
+    """
 
     estimates_numbers = True
     weights_bytes = 440e6  # of BERT-base
@@ -213,12 +216,17 @@ class Perturbing(Classifier):
 
 
 class Spz(Bert):
-    """BERT that trains with learned noise on its token states."""
+    """Our reconstruction of SPZ (Li, Huang, Su and Yin, ACL 2024), from its abstract and one figure.
+
+    BERT's token states e are perturbed as ẽ = e + softplus(W·e)·ε, with standard normal ε, during training only. The
+    classifier reads the mean over tokens of P·ẽ + (1−P)·e, where P = sigmoid(w·e + b). A penalty keeps the mean of P
+    near `gate`. It may differ from its authors' system.
+    """
 
     gate: Annotated[Number, Field(gt=0, lt=1)] = 0.5
     """The mean share of noise, P, that training aims at."""
     gate_penalty: Annotated[Number, Field(ge=0)] = 10
-    """The weight of the squared distance from that."""
+    """The weight of the squared distance between the mean of P and `gate`."""
 
     def description(self, target: Target) -> str:
         return f"{super().description(target)}, with learned noise on its token states, as we read SPZ"

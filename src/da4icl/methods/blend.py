@@ -56,7 +56,10 @@ def blending_matrix(task: Task, held_out: Sequence[Reals]) -> Reals:
 
 
 class Blend(Method):
-    """Makes one score from those of several methods. In a study of classes it is always calibrated."""
+    """The mean of several methods' scores, each standardised on its held-out training scores. It is always calibrated.
+
+    `recipe` is the blend of `probe` and `tfidf` with `min_people: 5`.
+    """
 
     estimates_numbers = True
     read_part: ClassVar[Callable[[dict[str, Any]], Method]]  # from the registry, which knows every kind of method

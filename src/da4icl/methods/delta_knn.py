@@ -51,14 +51,18 @@ def deltas(task: Task) -> NDArray[np.float64]:
 
 
 class DeltaKnn(InContext):
-    """In-context learning with the demos of the greatest Δ."""
+    """Delta-KNN (Li et al., ACL 2025), with the model's own embeddings and label probabilities.
+
+    Δ is how much one demo raises the probability of a training transcript's true label. A query gets the demos with the
+    best mean Δ over its nearest training transcripts. This takes a pass for each ordered pair of them.
+    """
 
     retrieval: Literal["delta"] = "delta"
     """Always by Δ."""
     pairs: Positive = 2
     """Demos of each class."""
     neighbours: Positive = 13
-    """The nearest support transcripts over which Δ is averaged."""
+    """The nearest training transcripts over which Δ is averaged."""
 
     def fit(self, task: Task, folder: Path) -> None:
         np.save(folder / DELTA_FILE, deltas(task))

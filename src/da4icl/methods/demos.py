@@ -152,7 +152,7 @@ def _ask_own(load: Callable[[], Definition], request: Request) -> list[Pair]:
         kind = WrongResult if ids else StudyError  # finding none is a matter of the data
         raise kind(
             f"{definition.place()}: {definition} gave {shown} for {centre.corpus}/{centre.id}. "
-            "It must return distinct ids of the support transcripts that it was given, and at least one."
+            "It must return distinct ids of the training transcripts that it was given, and at least one."
         )
     return [(Demo(id_, "own"),) for id_ in ids]
 
@@ -168,7 +168,7 @@ def _choose(task: Task, index: Index, how: Retriever, delta: Any, centre: Transc
         return demos
     others = {transcript.id for transcript in support} - {demo.id for demo in demos}
     if not others:
-        raise StudyError("No support transcript is left for a pseudo-query. Add some, or use fewer pairs.")
+        raise StudyError("No training transcript is left for a pseudo-query. Add some, or use fewer pairs.")
     drawn_for = EVERY_QUERY if index.draw == "seed" else centre
     pseudo_query = min(others, key=partial(uniform, slot.seed, PSEUDO_QUERY, drawn_for.text))
     return (*demos, Demo(pseudo_query, PSEUDO_QUERY))

@@ -48,7 +48,10 @@ def vote(target: Classes, members: Sequence[Score], temperature: float, text: st
 
 
 class Ensemble(InContext):
-    """Several prompts vote on each query."""
+    """A vote of several prompts, with different random demos or with the same demos in different orders.
+
+    Its margin is the share of positive votes minus 0.5, and a tie is broken at random.
+    """
 
     members: Annotated[Positive, Field(le=MOST)] = 5
     """The prompts that vote."""

@@ -14,7 +14,7 @@ FIXED = {"seeds": 1, "calibrate": False, "min_sensitivity": None}  # whatever th
 
 
 class Exported(External):
-    """It is scored by the fitted method in its folder, with that one's model, prompt and threshold."""
+    """A fixed method that another study exported, with its own model, prompt and threshold."""
 
     path: Name
     """A folder that `da4icl export` wrote."""

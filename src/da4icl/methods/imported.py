@@ -161,12 +161,16 @@ def read_predictions(method: "Imported", task: Task, findings: Findings) -> list
     if missing:
         findings.error(f"{table.path}: no prediction, or not one for each seed, for {some(missing)}. Add them.")
     if unused:
-        findings.leave_out(f"{table.path}: {unused} rows for ids that are not queries of this study.")
+        findings.leave_out(f"{table.path}: {unused} rows for ids that are not scored in this study.")
     return list(scores.values())
 
 
 class Imported(External):
-    """The predictions of any other system."""
+    """Another system's predictions, from a table.
+
+    The table has `id`, and one of `predicted`, `margin` (positive above 0) and `probability` (of the first label). It
+    may also have `corpus` and `seed`. Calibration and blends also need out-of-fold margins for the training set.
+    """
 
     path: Name
     """A table of another system's predictions."""
@@ -196,7 +200,7 @@ class Imported(External):
         if held_out and (len(scores) < len(wanted) or any(math.isnan(score.margin) for score in scores)):
             findings.error(
                 f"{self.path}: to be calibrated or blended, it needs a `margin` or scores for each query and an "
-                "out-of-fold one for each support transcript. Add them, or import it as it is."
+                "out-of-fold one for each training transcript. Add them, or import it as it is."
             )
 
     def description(self, target: Target) -> str:

@@ -30,7 +30,16 @@ from da4icl.user_code import is_reference
 
 
 class InContext(OnModel, Prompting):
-    """Shows the model labelled demos and then the query, and reads its margin for the labels."""
+    """Plain in-context learning: the model reads labelled demos and then the query, and its margin is the score.
+
+    A subclass has all of its settings, and writes `score`.
+
+    >>> from da4icl.methods import InContext, Scored
+    >>> class Cautious(InContext):
+    ...     def score(self, task, prepared):
+    ...         scores = super().score(task, prepared).scores
+    ...         return Scored([score._replace(margin=score.margin - 1, answer=None) for score in scores])
+    """
 
     retrieval: Retrieval = "random"
     """How demos are chosen: `dcr`, `semantic`, `prototype`, `random` or `my_file.py:function`."""

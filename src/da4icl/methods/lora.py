@@ -113,7 +113,7 @@ class Adapted:
 
 
 class Lora(OnModel, Trained):
-    """Trains an adapter to name the label of a zero-shot prompt."""
+    """A LoRA adapter on the language model, trained to name the label after the zero-shot prompt."""
 
     packages = ("peft",)
     half_margins_version = 2
@@ -186,7 +186,8 @@ class Lora(OnModel, Trained):
 
 
 class LoraGenerative(Lora):
-    """Trains an adapter to write the transcript given the label, and answers by the likelier label."""
+    """A LoRA adapter that is trained to write the transcript given the label. Its margin is the log-likelihood
+    ratio."""
 
     system: str = (
         "You take part in a study of speech, and are shown a drawing of a kitchen. A boy on a tipping stool reaches "

@@ -74,10 +74,10 @@ def standardised_measures(measures: Sequence[Measure], task: Task) -> tuple[Any,
 
 
 class Measures(Portable, Vocabulary):
-    """A linear model on all the measures that the support set has."""
+    """A linear model on the speech measures. A missing value takes the training set's median."""
 
     discloses = (
-        "For each measure they hold its weight, and its median, mean and standard deviation in the support set, and "
+        "For each measure they hold its weight, and its median, mean and standard deviation in the training set, and "
         "the share that has it. A median can be one person's value. The word lists and content units of the config "
         "stand in export.json. No word is taken from a transcript."
     )

@@ -103,15 +103,15 @@ def _best_ridge(task: Task, layers: Sequence[int]) -> tuple[int, float]:
 
 
 class Probe(OnModel, Portable):
-    """Reads the language model's hidden states, and asks it nothing."""
+    """A linear model on one layer's hidden states in the zero-shot prompt, averaged over the transcript's tokens."""
 
     discloses = (
-        "The probe's weights are a weighted sum of the support texts' averaged hidden states. Someone who has a "
+        "The probe's weights are a weighted sum of the training texts' averaged hidden states. Someone who has a "
         "text may be able to tell whether it was among them, and its label."
     )
 
     layer: Layer = "auto"
-    """The layer that is read: `auto`, `last` or its number."""
+    """The layer that is read: `last`, its number, or `auto` for the best AUROC in the training set."""
 
     @property
     def needs(self) -> Needs:

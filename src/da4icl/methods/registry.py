@@ -71,7 +71,7 @@ def _caveats(method: Method) -> Iterator[str]:
     if method.use == "spz":
         yield "is a reconstruction of SPZ from its abstract and one figure. It may differ from its authors' system."
     if method.model_dump().get("readout") == "states":  # also for a user's method that is known only by its record
-        yield "reads the model's states: that readout is ours, not the paper's."
+        yield "reads the model's hidden states: that readout is ours, not the paper's."
 
 
 def caveats_of(*methods: Method) -> list[str]:

@@ -222,7 +222,17 @@ class Score(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """What a method's `score` returns: a `Score` for each query, or for each query and seed."""
+    """What a method's `score` returns. `scores` lists a score for each query, or for each query and seed.
+
+    A score is a named tuple, which `task.score_of(query, values, seed)` makes. `corpus` and `id` name its query, and
+    `seed` is -1 if it holds for all seeds. With two classes it has a `margin`, and with more it has `values`. `answer`
+    is what the model wrote under `decode: generate`; set it to None to let the margin decide.
+
+    >>> from da4icl.methods import Method, Scored
+    >>> class Brevity(Method):
+    ...     def score(self, task, prepared):
+    ...         return Scored([task.score_of(query, 50.0 - len(query.text.split())) for query in task.queries])
+    """
 
     scores: list[Score]
     facts: dict[str, Any] | None = None  # for the report, such as the layer that it chose

@@ -33,12 +33,17 @@ class _Extraction(NamedTuple):
 
 
 class TaskVector(InContext):
-    """Takes a vector from demos and a pseudo-query, and mixes it into the hidden state of the query alone."""
+    """The paper's task vector baselines (Eq. 16 to 19).
+
+    One vector is read after the demos and a random training transcript, the pseudo-query. It is mixed into the hidden
+    state at the arrow of the query's zero-shot prompt. `tv-replace` at the last layer overwrites the only hidden state
+    that the margin reads, so the query affects it only through the choice of demos.
+    """
 
     strength: Annotated[Number, Field(ge=0, le=1)] = 0.5
     """The vector's share of the query's hidden state."""
     layer: Layer = "last"
-    """The layer that is edited: `last`, `auto` or its number."""
+    """The layer that is edited: `last`, its number, or `auto` for the best balanced accuracy in the training set."""
 
     def vector_question(self, task: Task, main: Chosen, query: Transcript, seed: int) -> Question:
         """The prompt that gives a query's vector: its demos, and then the pseudo-query."""

@@ -48,7 +48,7 @@ def salted_hashes(terms: Iterable[str], salt: NDArray[np.uint8]) -> NDArray[np.u
 
 
 class Tfidf(Portable):
-    """A linear model on how often each word and each pair of words occurs, weighted by its rarity."""
+    """A linear model on the counts of words and word pairs, weighted by their rarity (TF-IDF)."""
 
     discloses = (
         f"Each word and word pair that at least {FEWEST_SPEAKERS} people said is here as a salted hash, with its "
@@ -57,7 +57,7 @@ class Tfidf(Portable):
     )
 
     min_people: Positive = 1
-    """Uses only the terms that this many people in the support set said. An export needs 5 or more."""
+    """Uses only the terms that at least this many people in the training set said. An export needs 5 or more."""
 
     def description(self, target: Target) -> str:
         common = f"the words and word pairs that at least {self.min_people} people said"

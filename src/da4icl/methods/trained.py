@@ -79,7 +79,7 @@ class Trained(Method):
     to_save_memory: ClassVar[str] = "Lower its batch_size"
 
     epochs: Positive
-    """The most passes over the support set."""
+    """The most passes over the training set."""
     learning_rate: Annotated[Number, Field(gt=0)]
     """The learning rate of AdamW."""
     batch_size: Positive

@@ -141,7 +141,7 @@ def roc_curve(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def roc_figure(results: Results) -> Figure | None:
-    """Each test's curve in the repeat that is counted, with a dot for its answers."""
+    """The ROC curves of the primary method and the comparators, in the typical repeat."""
     target = results.target
     views = [view for view in results.headline_views if "auroc" in results.main_metrics(view)]
     places = list(product(views, target.labels[: 1 if target.is_binary else MOST_ROC_CLASSES]))
@@ -207,6 +207,7 @@ def calibration_tables(results: Results) -> Iterator[Table]:
 
 
 def calibration_figure(results: Results) -> Figure | None:
+    """Each calibrated method's probabilities against the outcomes."""
     if not results.with_probabilities or not results.views:
         return None
     subject = _outcome(results) if results.target.is_binary else "the predicted class"

@@ -88,7 +88,7 @@ def change_tables(results: Results) -> Iterator[Table]:
 
 
 def visits_figure(results: Results) -> Figure | None:
-    """A line for each participant."""
+    """Each participant's scores over their visits."""
     views = followed_views(results)
     if not views:
         return None

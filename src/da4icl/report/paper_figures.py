@@ -176,7 +176,7 @@ def _draw_layers(results: Results, axes: Axes, rows: pd.DataFrame, column: str, 
 
 
 def layers_figure(results: Results) -> Figure | None:
-    """The figure of layers.csv."""
+    """What anchoring does at each layer, with `report.layers`."""
     table = results.layers
     if table is None or not (columns := [column for column in LAYER_PANELS if table[column].notna().any()]):
         return None

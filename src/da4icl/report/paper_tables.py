@@ -151,7 +151,7 @@ def _daggers(results: Results, tests: Table, tables: str, metrics: Sequence[str]
 def _decoding(results: Results) -> str:
     settings = results.settings
     if settings.calibrate:
-        return "A threshold on the labels' logits, fitted on the support set, gave the answers."
+        return "A threshold on the labels' logits, fitted on the training set, gave the answers."
     if settings.decode == "generate":
         return f"Answers were generated at temperature {settings.temperature:g} with top-k {TOP_K}."
     if settings.temperature:
@@ -165,7 +165,7 @@ def about_the_run(results: Results, names: Collection[str]) -> list[str]:
     model = results.run["models"][0]
     parameters = model["parameters"]
     size = f"{parameters / 1e9:.1f}B" if parameters >= 1e9 else f"{parameters / 1e6:.3g}M"
-    gamma = "γ chosen on the support set"
+    gamma = "γ chosen on the training set"
     if settings.gamma != "auto":
         bands = ", ".join(f"{band:g}" for band in np.ravel(settings.gamma))
         gamma = f"γ = ({bands})" if np.ndim(settings.gamma) else f"γ = {bands}"
@@ -204,7 +204,7 @@ def _about_corpora(results: Results) -> Iterator[str]:
     yield f"Always giving the commonest label has an accuracy of {listed(shares)}."
     if overlapping := [corpora[view] for view in corpora if view not in results.headline_views]:
         disjoint = "; “disjoint” leaves those out" if any(view.subset == "disjoint" for view in corpora) else ""
-        yield f"The figures for {listed(overlapping)} count queries that overlap the support set{disjoint}."
+        yield f"The figures for {listed(overlapping)} count transcripts that overlap the training set{disjoint}."
 
 
 def _about_methods(results: Results, rows: Collection[str]) -> Iterator[str]:

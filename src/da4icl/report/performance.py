@@ -156,7 +156,7 @@ def overview_tables(results: Results) -> Iterator[Table]:
 
 
 def overview_figure(results: Results) -> Figure | None:
-    """A forest plot of the table that the page opens with."""
+    """Each method's main metrics, with their intervals."""
     columns = _overview_columns(results)[:MOST_COLUMNS]
     if not columns:
         return None

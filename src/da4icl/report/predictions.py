@@ -104,10 +104,12 @@ def _dots_figure(results: Results) -> Figure | None:
 
 
 def scores_figure(results: Results) -> Figure | None:
+    """Each transcript's score, by class."""
     return _dots_figure(results) if results.target.labels else None
 
 
 def estimates_figure(results: Results) -> Figure | None:
+    """The estimates of a number, by thirds of its true values."""
     return None if results.target.labels else _dots_figure(results)
 
 
@@ -119,7 +121,7 @@ def estimates_tables(results: Results) -> Iterator[Table]:
     table = Table("estimates", f"Errors by the true {what}", header, left=3)
     table.notes.append(
         f"The true values are cut into thirds, each named by its mean; one of fewer than {FEWEST} "
-        f"{results.nouns.people} is not shown. An error is the estimate less the truth. "
+        f"{results.nouns.people} is not shown. An error is the estimate minus the truth. "
         "errors.csv has each one, the largest first."
     )
     for view, method in product(results.views, results.featured[:MOST_METHODS]):

@@ -85,7 +85,7 @@ def defined_metrics(wanted: Sequence[str], metrics: pd.DataFrame) -> list[str]:
 
 
 def views_of(metrics: pd.DataFrame) -> list[View]:
-    """Each evaluated corpus. Where some of its queries overlap the support set, the disjoint ones come first."""
+    """Each evaluated corpus. Where some of its transcripts overlap the support set, the disjoint ones come first."""
     views = []
     for corpus, rows in metrics.groupby("corpus", sort=False):
         if rows.groupby("subset")["n"].max().nunique() > 1:

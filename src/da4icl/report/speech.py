@@ -147,6 +147,7 @@ def _offset(number: int, count: int) -> float:
 
 
 def words_figure(results: Results) -> Figure | None:
+    """The words that differ most, if any differs significantly."""
     words = {corpus: strongest_words(results, corpus) for corpus in results.described_corpora[:MOST_CORPORA]}
     words = {corpus: rows for corpus, rows in words.items() if len(rows)}
     if not words:
@@ -204,6 +205,7 @@ def draws_correlations(results: Results) -> bool:
 
 
 def measures_figure(results: Results) -> Figure | None:
+    """How the primary method's score correlates with each speech measure."""
     sizes = _measure_counts(results)
     if not sizes:
         return None

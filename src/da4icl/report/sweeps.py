@@ -69,6 +69,7 @@ def gamma_auto_tables(results: Results) -> Iterator[Table]:
 
 
 def gamma_auto_figure(results: Results) -> Figure | None:
+    """The held-out accuracy of each candidate under `gamma: auto`."""
     by_method = defaultdict(list)
     for curve in results.gamma_curves:
         by_method[curve.method].append(curve)
@@ -162,6 +163,7 @@ def schedules_tables(results: Results) -> Iterator[Table]:
 
 
 def gamma_figure(results: Results) -> Figure | None:
+    """The results of methods that differ only in a single γ."""
     curves = []
     for curve in _gamma_curves(results):
         first, *_, last = curve
@@ -186,6 +188,7 @@ def _draw_schedules(results: Results, figure: Figure, axes: Axes, schedules: Sch
 
 
 def schedules_figure(results: Results) -> Figure | None:
+    """The results of methods that differ only in γ by depth, or in `blocks`."""
     shown = dict(islice(_uneven_schedules(results).items(), MOST_SCHEDULES))
     if not shown:
         return None
@@ -240,7 +243,7 @@ def models_tables(results: Results) -> Iterator[Table]:
 
 
 def scale_figure(results: Results) -> Figure | None:
-    """A curve for each family whose models differ in size."""
+    """The results against model size, for methods that differ only in their model."""
     curves = []
     for family in _families(results):
         sizes = {name: model["parameters"] for name, model in family.items()}

@@ -93,52 +93,54 @@ DrawnFor = Literal["query", "seed"]
 
 
 class Seeds(Strict):
-    """The settings of a method that may draw at random."""
+    """The settings of a method that may make random choices."""
 
     seeds: Annotated[Positive, Field(le=MOST)] = 10
-    """How often random choices are drawn anew. Seeds count from 0."""
+    """The number of repeats. Each makes its random choices with its own seed, counted from 0."""
 
 
 class Deciding(Seeds):
     """The settings of a method that turns a score into an answer."""
 
     calibrate: bool = False
-    """Fits a threshold and a probability on held-out support scores. A blend always does."""
+    """Fits a threshold and a probability by cross-validation within the training set. A blend always does."""
     min_sensitivity: Annotated[Number, Field(gt=0, le=1)] | None = None
-    """Calibrates, and takes the highest threshold at which the held-out scores reach this sensitivity, such as 0.9."""
+    """Calibrates, and takes the highest threshold that reaches this sensitivity in the training set, such as 0.9."""
 
 
 class Prompting(Deciding):
     """The settings of a method that asks a language model, with demos."""
 
     pairs: Annotated[Count, Field(le=MOST)] = 4
-    """Demos of each class, for any retrieval but DCR, which always gives four."""
+    """The number of demos of each class. DCR always gives four."""
     order: Order = "listed"
-    """Of the demos in the prompt. `far_first` is faster."""
+    """The order of the demos. `far_first` puts DCR's dissimilar demos first, which lets prompts share longer prefixes
+    and is faster."""
     draw: DrawnFor = "query"
-    """For what random main demos and pseudo-queries are drawn. With `seed`, all queries share them, which is faster."""
+    """Whether random demos are drawn for each query, or once for each seed, which is faster."""
     temperature: Annotated[Number, Field(ge=0)] = 0.1
-    """At which each seed draws an answer from the margin. 0 takes its sign."""
+    """The temperature at which each repeat samples its answer. At 0, the answer is the margin's sign."""
     decode: Literal["margin", "generate"] = "margin"
-    """`generate` samples text and reads the label from it, as the paper does."""
+    """`margin` compares the labels' logits. `generate` samples text and reads the label from it, as the paper does."""
     readout: Literal["labels", "states"] = "labels"
-    """`states` fits a regression to the hidden states at the query's arrow, in place of reading the label logits."""
+    """`states` scores by a regression on the hidden states at the query's arrow. That is not in the paper."""
 
 
 class Anchoring(Prompting):
     """The settings of a method that also edits its demos' hidden states."""
 
     gamma: Annotated[float | tuple[float, ...] | Literal["auto"], BeforeValidator(_gamma_or_auto)] = PAPER_GAMMA
-    """The strength of anchoring: a number, a list for equal bands of depth, or `auto`."""
+    """The strength of anchoring. Give a number, a list that divides the layers into equal bands, or `auto` to choose it
+    in the training set."""
     gamma_candidates: Annotated[tuple[Gamma, ...], Field(max_length=MOST)] = GAMMA_CANDIDATES
-    """What `gamma: auto` tries, besides 0."""
+    """The values that `gamma: auto` tries, besides 0."""
     blocks: Annotated[str, BeforeValidator(_blocks)] = "all"
     """The layers that are anchored, such as `0-7`, `first 8`, `last 8` or `[0-3, 12]`."""
     anchoring: Annotated[str, BeforeValidator(_edit)] = "project"
     """How a task vector changes an anchor's hidden state: `project`, `add`, `replace` or `my_file.py:function`."""
     vectors: Literal["own", "shuffled", "none"] = "own"
-    """Controls: `shuffled` gives each demo another's vector, and `none` uses no vector."""
+    """A control for the task vectors. `shuffled` gives each demo another demo's vector, and `none` uses no vector."""
     mu: Literal["support", "prompt"] = "support"
-    """The tokens over which μ, the usual size of a hidden state, is averaged."""
+    """Whether μ, the mean norm of a hidden state, is taken over the training set or over each prompt."""
     sub_exclude: Literal["self", "main"] = "self"
-    """`main` keeps the query's other demos out of each demo's sub-demos."""
+    """What a demo's sub-demos must not include: the demo itself, or with `main` also the query's other demos."""

@@ -55,11 +55,11 @@ class Label(Strict):
     """One class."""
 
     name: Name
-    """As the results show it."""
+    """The class's name in the results."""
     text: Name
-    """As the model sees it. By default the name."""
+    """The words that the model sees. The default is the name."""
     aliases: tuple[str, ...] = ()
-    """Further ways in which your files spell it."""
+    """Other ways in which your files spell the class."""
 
     @model_validator(mode="before")
     @classmethod
@@ -83,18 +83,19 @@ class PromptSettings(Strict):
         "scene in which several things are going wrong. Decide whether the description points to {negative} or to "
         "{positive}. Begin your answer with exactly {negative} or {positive}."
     )
-    """The instruction. By default it names the Cookie Theft picture if the labels are AD and HC, and else no task."""
+    """The instruction. The default names the Cookie Theft picture if the labels are AD and HC, and otherwise no
+    task."""
     demo: str = "Here is the example: ##Text:<{text}> ##Answer: The condition of this description is -> {label}"
-    """How an example is shown: `{text}`, an arrow, and `{label}`."""
+    """The template of a demo. It holds `{text}`, an arrow such as `->`, and `{label}`."""
     query: str = (
         "Now you should analyze the testing subject's description: ##Text:<{text}> "
         "##Answer: I think The condition of this description will be ->"
     )
-    """How the transcript to be scored is shown. It holds `{text}` and ends on its arrow."""
+    """The template of the transcript to be scored. It holds `{text}` and ends with its arrow."""
     chat_template: Annotated[Literal["auto", "none"], OrNone] = "auto"
     """`none` gives plain text even where the model has a chat template."""
     answer_turn: Literal["user", "assistant"] = "assistant"
-    """In whose turn of the chat the answer stands."""
+    """The turn of the chat in which the model answers."""
 
     @model_validator(mode="after")
     def _placeholders(self) -> Self:
@@ -165,31 +166,32 @@ class Reading(Strict):
     """Settings that stand at the top of the config, and that a corpus may override."""
 
     cleaning: Annotated[Literal["speech", "none"], OrNone] = "speech"
-    """`speech` keeps the participant's words alone. `none` leaves each text as it is, with no checks of speech."""
+    """`speech` keeps only the participant's words. `none` leaves each text as it is, and skips all checks and measures
+    of speech."""
     speaker: str | None = None
-    """The participant's code or name. By default `PAR`, or the one whose role is Participant."""
+    """The participant's code or name. The default is `PAR`, or the speaker whose role is Participant."""
     speaker_file: Name | None = None
-    """A table of `id` and `speaker`, where that differs from file to file."""
+    """A table of `id` and `speaker`, for when the participant's code differs from file to file."""
     one_speaker: bool = False
-    """Says that every word in these files is the participant's. Without it, what may hold the examiner's is refused."""
+    """States that only the participant speaks. Without it, files that may hold the examiner's words are refused."""
     gem: str = "cookie"
-    """The task or picture to keep, where there are several. Empty keeps all."""
+    """The task or picture to keep, in files that have several. An empty value keeps them all."""
     encoding: Name = "auto"
-    """Of files that are not Unicode, such as `cp1250`. `auto` detects it."""
+    """The encoding of files that are not Unicode, such as `cp1250`. `auto` detects it."""
     pauses: bool = False
     """Keeps each pause of a CHAT file or a recording as `...`."""
     drop_phrases: tuple[Name, ...] = ()
-    """The examiner's words, in text that does not mark speakers."""
+    """Phrases to remove, such as the examiner's in a text that does not mark speakers."""
     columns: Columns = Columns()
     """Your names for a table's columns, as in `{id: Subject, education: Years of school}`."""
     label_from: Literal["auto", "label_file", "folder", "group"] = "auto"
     """Where labels come from. With `auto`, all sources that name a class must agree."""
     ignore_labels: tuple[str, ...] = ()
-    """Transcripts with these labels are left out. So is a class of that name, if two remain."""
+    """Leaves out the transcripts with these labels. A class of that name is dropped too, if two classes remain."""
     skip_unreadable: bool = False
-    """Goes on without unreadable transcripts, and lists them."""
+    """Continues without unreadable transcripts, and lists them."""
     audio: AudioSettings | None = None
-    """Transcribes recordings. Without it they are passed over."""
+    """Turns on the transcription of recordings. Without it, they are skipped."""
 
     @property
     def is_speech(self) -> bool:
@@ -214,7 +216,7 @@ class CorpusSettings(Reading):
     """One entry of the config's `corpora`."""
 
     name: Name
-    """As the results show it."""
+    """The corpus's name in the results."""
     path: Name
     """A folder or a table, relative to the study."""
     label_file: Name | None = None
@@ -227,8 +229,8 @@ class ReportSettings(Strict):
     transcripts: bool = False
     """Puts the transcripts' text into people.html."""
     details: bool = True
-    """Writes people.html, and shows single words in report.html."""
+    """With `false`, people.html is not written, and the report names no single words."""
     published: bool = False
-    """Puts the paper's figures beside yours."""
+    """Shows the paper's figures beside yours, for corpora named `train`, `test`, `lu` and `pitt`."""
     layers: bool = False
-    """Writes layers.csv and its figure: what anchoring does at each layer, and how well that tells the classes."""
+    """Writes layers.csv and its figure, which show what anchoring does at each layer."""

@@ -78,17 +78,20 @@ class ModelSettings(Strict):
     """The config's `model`, or a method's."""
 
     name: Name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    """A name on the Hugging Face Hub, or a folder."""
+    """A causal language model with a fast tokenizer: a name on the Hugging Face Hub, or a folder. Code that comes with
+    it is never run."""
     revision: Name = "main"
-    """`model.lock` pins its commit on first use."""
+    """A branch or commit. `model.lock` records the commit on first use."""
     device: str = "auto"
-    """`auto`, `cpu`, `mps`, `cuda` or one GPU, such as `cuda:1`."""
+    """`auto`, `cpu`, `mps`, `cuda`, or one GPU such as `cuda:1`. A model that would fill over 80% of the first GPU is
+    spread over all of them, unless you name one."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """The precision. `auto` suits the device."""
+    """The precision. `auto` gives float32 on a CPU, bfloat16 on a cluster or on a GPU that has it, and float16 on other
+    GPUs."""
     quantize: Annotated[Literal["none", "8bit", "4bit"], OrNone] = "none"
-    """Makes the weights smaller. It needs the extra `quantize`."""
+    """Makes the weights smaller, and moves the margins. It needs the extra `quantize`."""
     threads: Positive | None = None
-    """The most CPU threads for a model job. By default all that it may use."""
+    """The most CPU threads for a model job. By default it uses all cores, up to your `OMP_NUM_THREADS`."""
 
     @field_validator("device")
     @classmethod
@@ -136,13 +139,14 @@ class AudioSettings(Strict):
     model: Name = "openai/whisper-small"
     """A Whisper model: a name on the Hugging Face Hub, or a folder."""
     revision: Name = "main"
-    """`model.lock` pins its commit on first use."""
+    """A branch or commit. `model.lock` records the commit on first use."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """The recogniser's precision."""
     language: Name = "en"
-    """Its code, such as `en`, `es`, `pt` or `zh`. `auto` tells it for each recording."""
+    """The language's code, such as `en`, `es`, `pt` or `zh`. `auto` detects it for each recording."""
     prompt: str | dict[str, str] | None = None
-    """A text with fillers that sets the style, or one for each language. By default ours; empty is none."""
+    """A text with fillers for Whisper to imitate, or one for each language. Model-written ones are built in for `en`,
+    `es`, `pt` and `zh`. An empty text turns them off."""
     channel: Annotated[Count, BeforeValidator(_channel_number)] | None = None
     """The participant's channel: 0 or `left`, 1 or `right`, and so on."""
     segments: Name | None = None

@@ -317,7 +317,10 @@ def _text_array(values: Sequence[Any]) -> Any:
 def writing_states(
     path: StrPath, transcripts: Sequence[Transcript], info: ModelInfo, attributes: Mapping[str, Any]
 ) -> Iterator[Callable[[Floats], None]]:
-    """Yields a function that adds the next transcripts' states."""
+    """Yields a function that adds the next transcripts' states.
+
+    The file has `corpora`, `ids`, and `states` of shape (transcripts, layers, width).
+    """
     with replacing(Path(path)) as scratch, _hdf5(scratch, "w") as file:
         file.attrs.update({name: json.dumps(value) for name, value in attributes.items()})
         file["corpora"] = _text_array([transcript.corpus for transcript in transcripts])
@@ -350,7 +353,11 @@ def write_vectors(
     mu: Sequence[Floats],
     attributes: Mapping[str, Any],
 ) -> None:
-    """Writes the vectors of all tasks. `mu` has that of the whole support set, and then that of each outer fold."""
+    """Writes the vectors of all tasks. `mu` has that of the whole support set, and then that of each outer fold.
+
+    The file has a row for each demo and list of sub-demos, in `ids`, `labels`, `sub_demos` and `layers/<number>`, which
+    has the shape (rows, width). μ is in `mu`, and each fold's in `fold_mu`.
+    """
     info = task.model.prompter.info
     most_sub_demos = max((len(source.sub_demos) for source in vectors), default=0)
     padded = [[*source.sub_demos] + [""] * (most_sub_demos - len(source.sub_demos)) for source in vectors]

@@ -291,15 +291,14 @@ _UNPICKLED_AS = {
 
 
 def upgrade_estimator(path: str | os.PathLike[str]) -> Any:
-    """An estimator that an earlier release saved with pickle or joblib, in today's form. The file is not changed.
+    """Opens an estimator that an earlier release saved with pickle or joblib. The file is not changed.
 
-    - `path`: the file. It may hold a pipeline or a search with such estimators in it. Like any pickle it can run
-      code, so open only one that you trust.
+    `path` may also hold a pipeline or a search with such estimators in it. Like any pickle it can run code, so open
+    only a file that you trust. Nothing is trained again, and the margins are the same.
 
-    Nothing is trained again, and the margins are the same. Save the result to open it in the usual way from then on:
-
-        estimator = da4icl.upgrade_estimator("old.joblib")
-        joblib.dump(estimator, "new.joblib")
+    >>> import da4icl, joblib
+    >>> joblib.dump(da4icl.upgrade_estimator("old.pkl"), "new.joblib")
+    ['new.joblib']
     """
     from joblib.numpy_pickle import NumpyUnpickler, _validate_fileobject_and_memmap
 

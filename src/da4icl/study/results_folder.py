@@ -21,6 +21,7 @@ from da4icl.report.run_record import ALL_TABLES, RunRecord
 from da4icl.settings import CorpusSettings
 from da4icl.study import earlier_formats
 from da4icl.study.artifacts import FORMAT
+from da4icl.study.result_files import DATA, PAGES
 from da4icl.study.run_state import RESULTS, SUMMARY
 
 if TYPE_CHECKING:
@@ -29,11 +30,8 @@ if TYPE_CHECKING:
 RECEIPT = RESULTS / ".da4icl"  # the checksums of the files that a run wrote
 STAMP = "results/.done-{key}"  # the output of the rule `report`, which goes when other results take the place of these
 _STAMP_NAME = re.compile(r"\.(done|stamp)-\w+")
-_DATA = "predictions|transcripts|metrics|runs|comparisons|diagnostics|folds|overlap"
-_DATA += "|differences|subgroups|confounds|added|errors|baselines|measures|measure_effects|words|heard|layers"
-_DATA += "|scores|accuracy|visits"
-_PAGES = r"(?:report|people)\.html|(?:summary|methods)\.txt"
-FILES = rf"(?:{_PAGES}|run\.json|(?:{_DATA})\.(?:csv|parquet)|(?:tables|figures)/[^/]+)"
+_TABLES = [Path(name).stem for name in DATA]
+FILES = rf"(?:{'|'.join(map(re.escape, PAGES))}|(?:{'|'.join(_TABLES)})\.(?:csv|parquet)|(?:tables|figures)/[^/]+)"
 # These columns are text, whatever they look like.
 _NAMES = "corpus id method reference support_id participant covariate group baseline best word measure class".split()
 _NAMES += ["against", "generated", "visit", "comparator"]
@@ -180,7 +178,7 @@ def read_table(name: str, folder: Path = RESULTS) -> "pd.DataFrame":
 
     files = table_files(folder)
     path = files.get(name.removesuffix(".csv").removesuffix(".parquet"))
-    if path is None and name in _DATA.split("|"):
+    if path is None and name in _TABLES:
         raise StudyError(f"{folder} has no table '{name}'. If a run should have made it, run the study again.")
     if path is None:
         names = sorted({file.stem for file in files.values()})

@@ -1,25 +1,28 @@
-# One corpus, cross-validated, at a size that suits a laptop.
-# Read it over, then run `da4icl check` and `da4icl run`. A setting that is not here has its default.
+# A cross-validated study of one cohort, at a size that suits a laptop.
+# Check the title, the classes and the columns, then run `da4icl check` and `da4icl run`.
+# Settings that are not listed here keep their defaults.
 title: {title}
 corpora:
   - name: cohort
     {cohort}
-support: cohort
-folds: 5  # each fifth of the people is scored from the other four
 
 {found}
 
+# Most studies can leave the rest as it is.
+support: cohort  # the corpus that the methods learn from
+folds: 5  # each fifth of the people is scored by methods that learned from the other four fifths
+seeds: 10  # the cross-validation is repeated this many times, and the results are averaged
+redraw_folds: true  # each repeat has new folds
+
 model:
-  name: HuggingFaceTB/SmolLM2-135M-Instruct  # a hub name or a folder
+  name: HuggingFaceTB/SmolLM2-135M-Instruct  # a name on the Hugging Face Hub, or a folder
 prompt:
   # The model's instruction, which the report quotes. You may name your task in it.
   system: >-  {system}
 
-methods:  # each is calibrated, as the recipe always is, so that they are compared on equal terms
-  - recipe  # a probe and TF-IDF together; `da4icl predict` uses it
-  - {name: probe, calibrate: true}  # a linear model on the language model's hidden states
-  - {name: tfidf, calibrate: true}  # a linear model on word counts
-  # - {use: da4icl, calibrate: true, order: far_first, seeds: 1}  # the paper's method; far slower, as `check` shows
-reference: recipe  # the others are tested against this one
-redraw_folds: true  # each seed draws its own folds, since who shares a fold can move a figure by ten points
-seeds: 10  # figures are means over this many repeats of the cross-validation
+methods:  # `calibrate` fits a threshold, as the recipe always does
+  - recipe  # a blend of the next two; the report is about this one, and `da4icl predict` uses it
+  - {name: probe, calibrate: true}  # a regression on the language model's hidden states
+  - {name: tfidf, calibrate: true}  # a regression on word counts
+  # - {use: da4icl, calibrate: true, order: far_first, seeds: 1}  # the paper's method, which is much slower
+reference: recipe  # the other methods are compared with this one

@@ -1,12 +1,11 @@
 # DA4ICL and its baselines, on a task of plain text classification.
-# Read it over, then run `da4icl check` and `da4icl run`. A setting that is not here has its default.
+# Check the classes and the prompt, then run `da4icl check` and `da4icl run`.
+# Settings that are not listed here keep their defaults.
 title: {title}
 {found}
-cleaning: none  # the texts stay as they are
-covariates: []
 
 model:
-  name: HuggingFaceTB/SmolLM2-360M-Instruct  # a hub name or a folder
+  name: HuggingFaceTB/SmolLM2-360M-Instruct  # a name on the Hugging Face Hub, or a folder
 prompt:
   system: "Classify each text as {labels}."  # you may name your task here
   demo: "{text} -> {label}"
@@ -19,7 +18,11 @@ methods:
   - icl-semantic
   - icl-random
   - icl-zero
-  - tfidf  # a linear model on word counts, with no language model
-order: far_first  # these two let prompts share longer prefixes, which is faster
+  - tfidf  # a regression on word counts, with no language model
+seeds: 5  # the number of repeats
+
+# Most studies can leave the rest as it is.
+cleaning: none  # the texts stay as they are
+covariates: []
+order: far_first  # this setting and the next let prompts share longer prefixes, which is faster
 draw: seed
-seeds: 5

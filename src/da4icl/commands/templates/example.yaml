@@ -1,5 +1,5 @@
 # The bundled example. Its transcripts are model-written and model-labelled.
-# A setting that is not here has its default; the config.yaml in da4icl's repository lists them all.
+# Settings that are not listed here keep their defaults.
 title: The bundled example, of model-written picture descriptions in English
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -8,3 +8,4 @@ corpora:
   - {name: test, path: examples/test, label_file: examples/test-labels.csv}
 support: train
 methods: [da4icl, icl-dcr, icl-semantic, icl-zero]
+gamma: [1.0, 0.2, 0.2, 1.0]  # the strength of anchoring: a number, a list for equal bands of layers, or auto

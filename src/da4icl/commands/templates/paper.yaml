@@ -11,10 +11,10 @@ support: train
 model:
   name: meta-llama/Llama-3.1-8B-Instruct  # gated: accept its licence, then `hf auth login`
 
-# Our readings of what the paper leaves open (docs/method.md).
+# These settings are our readings of what the paper leaves open. The manual's page on the method explains them.
 order: listed
-# The paper does not say whether random demos are drawn for each query. Here one draw serves all the queries of a seed,
-# which takes some 40% fewer tokens and gives more spread between seeds. The other reading is `query`.
+# The paper does not say whether random demos are drawn for each query. With `seed`, all queries in a repeat share them,
+# which takes fewer tokens and gives more spread between repeats. The other reading is `query`.
 draw: seed
 max_transcript_tokens: 512
 decode: generate

@@ -1,10 +1,11 @@
 # Fill in the paths, then run `da4icl check` and `da4icl run`.
-# A setting that is not here has its default; the config.yaml in da4icl's repository lists them all.
+# Settings that are not listed here keep their defaults.
 title: {title}
 model:
   name: meta-llama/Llama-3.1-8B-Instruct  # gated: accept its licence, then `hf auth login`
-corpora:  # a folder or a table each, relative to this folder
+corpora:  # each is a folder or a table; paths are relative to this folder
   - {name: train, path: data/train}
   - {name: test, path: data/test}
-support: train  # demos come from this corpus; every other one is evaluated
+support: train  # the training corpus; every other one is a test set
 methods: [da4icl, icl-dcr, icl-semantic, icl-random, icl-zero, tfidf]
+gamma: [1.0, 0.2, 0.2, 1.0]  # the strength of anchoring: a number, a list for equal bands of layers, or auto

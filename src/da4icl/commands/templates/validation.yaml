@@ -1,5 +1,6 @@
 # An external validation: a method from another study scores your labelled people, and nothing in it is fitted here.
-# Read it over, then run `da4icl check` and `da4icl run`. A setting that is not here has its default.
+# Check the title, the classes and the columns, then run `da4icl check` and `da4icl run`.
+# Settings that are not listed here keep their defaults.
 title: {title}
 corpora:
   - name: cohort
