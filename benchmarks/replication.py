@@ -9,13 +9,6 @@ import pandas as pd
 import yaml
 
 PLAN = yaml.safe_load((Path(__file__).parent / "studies/replication.yaml").read_text(encoding="utf-8"))
-INSIDE = {"methods": ["icl-dcr", "da4icl"], "comparisons": [], "calibrate": False, "report": {"layers": True}}
-INSIDE_QUERIES = 20
-
-
-def inside(study: dict) -> dict:
-    """The study that looks at each layer, on a few texts of pilot.csv. It is no part of the plan."""
-    return study | {"file": "pilot.csv", "queries": INSIDE_QUERIES, "config": study["config"] | INSIDE}
 
 
 def set_up(study: dict, data: Path, folder: Path, threads: int | None) -> None:
@@ -24,23 +17,20 @@ def set_up(study: dict, data: Path, folder: Path, threads: int | None) -> None:
     config = study["config"] | {"model": study["config"]["model"] | {"threads": threads}}
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     (folder / "support.csv").write_bytes((data / study["task"] / "support.csv").read_bytes())
-    queries = pd.read_csv(data / study["task"] / study.get("file", "queries.csv"), dtype=str, keep_default_na=False)
+    queries = pd.read_csv(data / study["task"] / "queries.csv", dtype=str, keep_default_na=False)
     queries.groupby("label").head(study["queries"] // 2).to_csv(folder / "queries.csv", index=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other arguments go to `da4icl run`.")
-    parser.add_argument("data", type=Path, help="a folder for each task, with support.csv, pilot.csv and queries.csv")
+    parser.add_argument("data", type=Path, help="a folder for each task, with support.csv and queries.csv")
     parser.add_argument("studies", type=Path, help="where the studies run")
     parser.add_argument("--only", nargs="+", choices=list(PLAN), default=list(PLAN))
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--inside", action="store_true", help="write layers.csv for a few pilot texts instead")
     arguments, others = parser.parse_known_args()
     for name in arguments.only:
-        study, folder = PLAN[name], arguments.studies / name
-        if arguments.inside:
-            study, folder = inside(study), arguments.studies / f"{name}-inside"
-        set_up(study, arguments.data, folder, arguments.threads)
+        folder = arguments.studies / name
+        set_up(PLAN[name], arguments.data, folder, arguments.threads)
         subprocess.run([Path(sys.executable).with_name("da4icl"), "run", *others], cwd=folder, check=True)
 
 

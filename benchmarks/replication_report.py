@@ -76,6 +76,10 @@ def placements(study: Study, method: str) -> pd.DataFrame:
     return pd.DataFrame(shares, margins.index, margins.columns)
 
 
+def auroc(study: Study, method: str) -> float:
+    return float(placements(study, method).loc[True].mean(axis=None))
+
+
 def mean_difference(studies: Sequence[Study], first: str, second: str) -> Difference:
     """The unweighted mean over the studies. Those of one task share their queries and their random demos."""
     by_query = defaultdict(list)
@@ -107,7 +111,7 @@ def cell(study: Study, method: str) -> str:
     rows = study.predictions[study.predictions["method"] == method]
     if rows.empty:
         return ""
-    parts = [f"{placements(study, method).loc[True].mean(axis=None):.2f}"]
+    parts = [f"{auroc(study, method):.2f}"]
     if rows["threshold"].notna().all():
         parts.append(f"{(rows['predicted'] == rows['label']).mean():.0%}")
     mass = f" ({rows['label_mass'].median():.2f})" if rows["label_mass"].notna().any() else ""
@@ -115,11 +119,13 @@ def cell(study: Study, method: str) -> str:
 
 
 def print_table(studies: Mapping[str, Study]) -> None:
-    print(f"| | {' | '.join(map(title_of, studies))} |")
-    print("|---|" + "---|" * len(studies))
-    print(f"| Queries | {' | '.join(str(study.predictions['id'].nunique()) for study in studies.values())} |")
+    print(f"| | {' | '.join(map(title_of, studies))} | Mean AUROC |")
+    print("|---|" + "---|" * (len(studies) + 1))
+    print(f"| Queries | {' | '.join(str(study.predictions['id'].nunique()) for study in studies.values())} | |")
     for method in dict.fromkeys(method for study in studies.values() for method in study.predictions["method"]):
-        print(f"| `{method}` | {' | '.join(cell(study, method) for study in studies.values())} |")
+        cells = [cell(study, method) for study in studies.values()]
+        mean = f"{np.mean([auroc(study, method) for study in studies.values()]):.2f}" if all(cells) else ""
+        print(f"| `{method}` | {' | '.join(cells)} | {mean} |")
 
 
 def forest_plot(studies: Mapping[str, Study]) -> Figure:

@@ -1,4 +1,4 @@
-# Do demos and anchoring help, by the label logits or by the states? The settings were fixed before any run.
+# Do demos and anchoring help, by the label logits or by the hidden states?
 # docs/results.md has the data's source.
 model: {name: HuggingFaceTB/SmolLM2-135M-Instruct}
 labels:

@@ -34,6 +34,8 @@ def test_a_wheel_runs_a_cohort_and_predicts_with_no_checkout(llama, monkeypatch)
     monkeypatch.chdir("study")
     configure(model={"name": str(llama), "threads": 1}, prompt=SHORT_PROMPT, folds=2, seeds=2)
     run_here("linear")  # the wheel has the same scripts, and each would import torch anew
+    command(python, "-m", "snakemake", "--cores", "1", "--resources", "gpu=1")
+    assert "Results for 28 participants" in Path("results/summary.txt").read_text()
     assert "Results for 28 participants" in command(da4icl, "run").stdout
     assert set(read_results("predictions")["method"]) == {"recipe", "probe", "tfidf"}
     assert Path("results/report.html").exists()

@@ -55,9 +55,9 @@ MINE = {"use": "mine.py:Mine"}
 
 
 def test_the_examples_of_the_manual_run_and_their_results_open_without_their_files(llama):
-    page = (ROOT / "docs/extending.md").read_text()
+    page = (ROOT / "docs/python.md").read_text()
     shutil.copytree(ROOT / "examples", "examples")
-    for name in ("own_edit.py", "own_method.py", "own_score.py"):
+    for name in ("own_edit.py", "own_method.py"):
         assert Path("examples", name).read_text().partition("\n")[2].strip() in page
     ideas = Path("examples/own_ideas.yaml").read_text()
     assert ideas in page

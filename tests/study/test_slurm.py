@@ -135,7 +135,7 @@ def test_a_limit_that_the_partition_refuses_is_named_and_never_answered_with_a_l
 def test_the_manuals_controller_runs_as_a_batch_job(cluster, llama):
     make_study(llama, methods=["icl-semantic"], seeds=1)
     configure(model={"name": str(llama), "dtype": "float32", "threads": 1})
-    (script,) = re.findall(r"(?s)```sh\n(#!/bin/bash.*?)```", (ROOT / "docs/paper.md").read_text())
+    (script,) = re.findall(r"(?s)```sh\n(#!/bin/bash.*?)```", (ROOT / "docs/workflow.md").read_text())
     for_this_cluster = {
         "source /path/to/.venv/bin/activate": "",
         "--mem=16G": "--mem=2G",
