@@ -67,7 +67,7 @@ def commands() -> Iterator[str]:
         arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
         options = [parameter for parameter in command.params if parameter not in arguments]
         yield f"### `{' '.join(['da4icl', name, *map(_in_usage, arguments)])}`"
-        yield command.help
+        yield inspect.cleandoc(command.help)
         if options:
             yield _table(["Option", "Meaning"], [(f"`{option.opts[0]}`", option.help) for option in options])
 

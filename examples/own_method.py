@@ -7,7 +7,7 @@ from da4icl.methods import OnModel
 
 
 class Nearest(OnModel):
-    """The class whose nearest support transcripts lie closest to the query."""
+    """The class whose nearest training transcripts lie closest to the query."""
 
     uses_embeddings = True
 

@@ -7,7 +7,10 @@ from da4icl.methods import Anchored, Scored
 
 
 class BatchCalibrated(Anchored):
-    """Batch calibration, which subtracts the queries' mean margin."""
+    """Batch calibration, which subtracts the queries' mean margin.
+
+    It needs a batch in which the classes are about equally common, and gives a single query a margin of 0.
+    """
 
     def score(self, task, prepared):
         assert len(task.labels) == 2, "Among more classes, each one's value would need its own mean."

@@ -215,7 +215,10 @@ def predict(
     model: Annotated[Path | None, typer.Option(help="With --from: the folder of its language model.")] = None,
     one_speaker: Annotated[bool, typer.Option("--one-speaker", help="State that only the participant speaks.")] = False,
 ) -> None:
-    """Score new transcripts with the settings of the last run, and print CSV. Warnings go to standard error."""
+    """Score new transcripts with the settings of the last run, and print CSV.
+
+    If a file cannot be scored, the others still are, and the exit status is 1. A blank answer is not an error.
+    """
     from da4icl.commands.predict import predict as predict_new
     from da4icl.report.table import frame_as_csv
 

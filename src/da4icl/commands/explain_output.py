@@ -299,7 +299,7 @@ def _beside_the_others(speaker: Explanation) -> str:
         ranges = (_range_cell(figure["ranges"].get(name), figure["decimals"]) for name in groups)
         table.add(figure["title"], _cell(figure["value"], figure["decimals"]), *ranges, _within(figure))
     if speaker["has_measures"]:
-        table.notes.append("Repeats, fillers, pauses and word lists are counted per 100 words.")
+        table.notes.append("Repetitions, fillers, pauses and word lists are counted per 100 words.")
     else:
         table.notes.append("This run has no measures of speech. `da4icl run` adds them, and repeats no model work.")
     return as_text(table.trimmed()).rstrip()

@@ -64,15 +64,17 @@ class Settings(Vocabulary, Anchoring, Reading):
     """Columns that might explain the result without the words. Missing values take the training set's median or most
     common value."""
     comparators: dict[Name, Annotated[Number | None, NullFromText]] = Field(default={})
-    """Existing tests to compare with, as in `{mmse: 24, moca: null}`. A score below the cut-off is positive, and with
-    `null` the test is fitted in the folds. The default is the MMSE, if the data have one."""
+    """Existing tests to compare with, as in `{mmse: 24, moca: null}`. A score below the cut-off is positive. With
+    `null`, or with more than two classes, the test is fitted in the folds. The default is the MMSE, if the data have
+    one."""
     prevalence: tuple[Annotated[Number, Field(gt=0, lt=1)], ...] = (0.1,)
     """The prevalences of the positive class at which predictive values are given, besides the cohort's own."""
     corpora: tuple[CorpusSettings, ...] = (
         CorpusSettings(name="train", path="examples/train"),
         CorpusSettings(name="test", path="examples/test", label_file="examples/test-labels.csv"),
     )
-    """The sets of transcripts. A reading setting in an entry replaces the study's for that corpus."""
+    """The sets of transcripts. A reading setting in an entry replaces the study's for that corpus, except that the keys
+    of `audio` are merged."""
     support: Name = "train"
     """The training corpus, which the paper calls the support set. Every other corpus is a test set."""
     folds: Annotated[Positive, Field(ge=2, le=MOST)] | None = None

@@ -202,6 +202,7 @@ def word_length(speech: Speech) -> float | None:
 
 
 def repeated_words(speech: Speech) -> float | None:
+    """In Chinese, where each character is a word, a word with a doubled character counts too."""
     return speech.per_100_words(sum(length == 1 for length in _repeats(speech)))
 
 

@@ -159,9 +159,11 @@ class Vocabulary(Strict):
     """The words that a study counts. They stand at the top of the config; the method `measures` may have its own."""
 
     word_lists: Annotated[Lists, BeforeValidator(_word_lists)] = {}  # noqa: RUF012  # pydantic copies it
-    """Words to count, by a name for each list, as in `{deictics: [here, over there]}`. An entry may end in `*`."""
+    """Named lists of words or phrases to count, as in `{deictics: [here, over there]}`. An entry may end in `*` for any
+    ending. Case does not matter, but accents do."""
     content_units: Annotated[str | Lists | None, BeforeValidator(_content_units)] = None
-    """What a full description mentions: `cookie-theft`, or each unit's words, as in `{ball: [ball, dance]}`."""
+    """The things that a full description mentions: `cookie-theft`, or each one's words, as in `{ball: [ball, dance]}`.
+    They are matched by words, and not by meaning."""
 
     @property
     def vocabulary(self) -> "Vocabulary":

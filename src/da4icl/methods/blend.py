@@ -58,7 +58,8 @@ def blending_matrix(task: Task, held_out: Sequence[Reals]) -> Reals:
 class Blend(Method):
     """The mean of several methods' scores, each standardised on its held-out training scores. It is always calibrated.
 
-    `recipe` is the blend of `probe` and `tfidf` with `min_people: 5`.
+    For a number, it is a ridge regression on their estimates instead. `recipe` is the blend of `probe` and `tfidf` with
+    `min_people: 5`.
     """
 
     estimates_numbers = True
@@ -67,7 +68,8 @@ class Blend(Method):
     model: ModelSettings | None = None
     """A language model for the parts that name none."""
     of: tuple[SerializeAsAny[Method], ...]
-    """Two or more methods: the study's own, built-in names, or entries."""
+    """Two or more methods: the study's own, built-in names, or entries. A part with `gamma: auto` is judged by its
+    margin's sign, unless it has `calibrate` itself."""
 
     @field_validator("of", mode="before")
     @classmethod

@@ -22,12 +22,13 @@ DATA = {
     "predictions.csv": ResultFile(
         "Each method's answer for each transcript in each repeat, also as Parquet. It adds `probability` and "
         "`threshold` for calibrated methods, `fold` under cross-validation, `generated` under `decode: generate`, and "
-        "`score_<label>` with three or more classes. For a number, `label` is the truth and `predicted` the estimate.",
+        "`score_<label>` with three or more classes, where `probability` is that of the predicted class. For a "
+        "number, `label` is the truth and `predicted` the estimate.",
         "corpus id method seed label predicted margin label_mass participant visit",
     ),
     "scores.csv": ResultFile(
         "One score for each transcript: the margin minus any threshold, averaged over the repeats. With three or more "
-        "classes, the margin is the best other class's value minus the last class's.",
+        "classes, it is the best other class's value minus the last class's.",
         "corpus id method participant visit label score",
     ),
     "baselines.csv": ResultFile("The predictions of the baselines and comparators, laid out as in predictions.csv."),

@@ -289,6 +289,7 @@ def examine(path: Path) -> tuple[float, int, list[str]]:
     """Decodes a whole file, holding none of it, and refuses it if it is cut off or damaged.
 
     It returns the second at which the sound ends in a player, the channels of all tracks, and templates of warnings.
+    A file that does not state its length, as some MP3, WebM, AMR and MPEG files do not, can be cut off unnoticed.
     """
     with open_decoder(path) as decoder:
         for _ in decoder.frames():
