@@ -298,6 +298,7 @@ def _beside_the_others(speaker: Explanation) -> str:
     for figure in speaker["figures"]:
         ranges = (_range_cell(figure["ranges"].get(name), figure["decimals"]) for name in groups)
         table.add(figure["title"], _cell(figure["value"], figure["decimals"]), *ranges, _within(figure))
+    table.notes.append("These ranges are not clinical norms. With few people, it is common to lie outside them.")
     if speaker["has_measures"]:
         table.notes.append("Repetitions, fillers, pauses and word lists are counted per 100 words.")
     else:
