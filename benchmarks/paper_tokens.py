@@ -172,7 +172,7 @@ def count(task: Task, methods: Sequence[Method]) -> Tally:
 def paper_settings(**changes: object) -> Settings:
     """The settings that `da4icl init --paper` writes, with these changes."""
     template = files("da4icl.commands") / "templates/paper.yaml"
-    return parse_settings(yaml.safe_load(template.read_text(encoding="utf-8")) | changes)
+    return parse_settings(yaml.safe_load(template.read_text(encoding="utf-8")) | {"title": None} | changes)
 
 
 def generated(corpus: str, size: int, mean_words: int, labels: Sequence[str]) -> list[Transcript]:

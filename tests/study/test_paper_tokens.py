@@ -73,3 +73,8 @@ def test_task_vector_methods_run_a_query_once_and_keep_their_scores(llama, tmp_p
     before_arrows = {prompt[:end] for prompt in prompts for end in range(1, len(prompt))}
     edited_arrows = {score.prompt for scores in apart for score in scores}
     assert sum(tokens) == len(before_arrows) + len(edited_arrows)
+
+
+def test_the_script_reads_the_papers_template():
+    settings = SCRIPT["paper_settings"](draw="query")
+    assert settings.draw == "query" and {"da4icl", "lora-gen"} < {method.name for method in settings.methods}
