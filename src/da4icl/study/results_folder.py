@@ -105,7 +105,8 @@ def _written() -> dict[str, set[str]]:
 def files_by_author() -> tuple[list[Path], list[Path]]:
     """The results that are as a run wrote them, and the files that a user added or edited."""
     written = _written()
-    ours, users = [], []
+    ours: list[Path] = []
+    users: list[Path] = []
     for path in sorted(RESULTS.rglob("*")):
         name = path.relative_to(RESULTS).as_posix()
         if name in (RECEIPT.name, ".gitignore") or (path.is_dir() and not path.is_symlink()):
