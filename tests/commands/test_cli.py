@@ -132,7 +132,7 @@ def test_check_shows_the_study_and_writes_nothing(llama):
         "train AD 6 6 62.5 ± 1.9 3 / 3 23.0 ± 1.6",
         layouts.speech("S001"),
         "pitt/001-0 and train/S001: participant",
-        "2 of 5 transcripts overlap",
+        "2 of 5 texts overlap",
         "tokens",
         "memory",
         "disk",

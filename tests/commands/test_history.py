@@ -66,7 +66,7 @@ def test_runs_with_other_people_methods_and_targets(llama):
     assert set(found.differences["n"]) == {5} and set(found.settings) == {"methods", "input files"}
     assert all(
         words in " ".join(found.notes)
-        for words in ("Only B has length", "relabels: 1.", "another text in B than in A: 1.")
+        for words in ("Only B has length", "are left out: 1.", "differs between A and B: 1.")
     )
     run_without_pages(target="mmse")
     with pytest.raises(StudyError, match="predicts AD or HC or MCI, and 3 mmse"):

@@ -41,6 +41,7 @@ def files_with(*words):
 
 
 def test_one_command_leaves_no_trace_and_the_next_run_is_that_of_a_study_without_them(study):
+    run_here("linear")  # so that no other process has to import torch
     command("da4icl", "run", "--config", "report={transcripts: true}")
     write_cohort(ROWS)
     run_here()  # a run without them does not remove them
@@ -54,6 +55,7 @@ def test_one_command_leaves_no_trace_and_the_next_run_is_that_of_a_study_without
     assert files_with(WORD, "withdrawn", "gonefirst", "gonesecond") == set()
     assert cached and not any(map(Path.exists, cached)) and Path("model.lock").exists()
 
+    assert run_here("linear")[1] > 0
     command("da4icl", "run")
     pd.testing.assert_frame_equal(read_results("predictions"), without_them, atol=1e-4)
     assert invoke("runs").stdout.count("Run ") == 1

@@ -289,7 +289,7 @@ def test_the_search_for_a_layer_fits_what_scikit_learn_would(seed, size, width, 
         (10, {"use": "blend", "of": ["probe", "tfidf"]}, "probe holds out part of the training set in an inner fold"),
         (20, {"use": "da4icl", "gamma": "auto", "gamma_candidates": [[1] * 5]}, "gamma has 5 values for 4 layers"),
         (20, {"use": "blend", "of": [{"use": "probe", "layer": 4}, "tfidf"]}, "layer 4 is too deep"),
-        (20, {"use": "imported", "path": "other.csv", "calibrate": True}, "out-of-fold one for each support"),
+        (20, {"use": "imported", "path": "other.csv", "calibrate": True}, "out-of-fold one for each training"),
     ],
 )
 def test_what_cannot_be_chosen_is_refused_before_any_model_work(llama, size, entry, message):

@@ -134,7 +134,7 @@ def test_several_methods_share_one_caveat():
     entries = [{"name": name, "use": "icl-dcr", "readout": "states"} for name in "abc"]
     methods = parse_settings({"methods": [*entries, "tfidf", "spz"]}).methods
     of_states, of_spz = caveats_of(*methods)
-    assert of_states.startswith("a reads the model's states") and of_states.endswith("The same holds for b, c.")
+    assert of_states.startswith("a reads the model's hidden states") and of_states.endswith("The same holds for b, c.")
     assert of_spz.startswith("spz is a reconstruction") and "The same" not in of_spz
     assert caveats_of(*methods[:2], *methods) == [of_states, of_spz]  # as `compare` has them, from two runs
 

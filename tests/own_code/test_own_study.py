@@ -174,7 +174,7 @@ def test_a_users_prompting_method_and_edit_get_the_states_readout_and_the_layers
     assert list(margin["mine.py:Same"]) == pytest.approx(list(margin["read"]))
     assert list(read_results("layers").query("method == 'da4icl'")["rescale"].round(4).unique()) == [2]
     Path("mine.py").unlink()
-    assert "mine.py:Same reads the model's states" in invoke("compare", "1", "1").output
+    assert "mine.py:Same reads the model's hidden states" in invoke("compare", "1", "1").output
     assert "mine.py:Mine" in set(da4icl.load().demos["method"])
 
 

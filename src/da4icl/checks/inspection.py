@@ -91,8 +91,7 @@ def _check_people(
         total = len({row["id"] for row in corpora[name]})
         how = ", by text or by participant" if settings.is_speech else ""
         findings.note(
-            f"{name}: {count} of {total} transcripts overlap the training set{how}. "
-            "The headline figures leave these out."
+            f"{name}: {count} of {total} texts overlap the training set{how}. The headline figures leave these out."
         )
     for name, rows in corpora.items():
         corpus = settings.corpus_named(name)

@@ -166,7 +166,7 @@ def _overlap(settings: Settings, pairs: Sequence[Overlap]) -> Iterator[str]:
     if len(settings.corpora) > 1:
         overlapping = len({(pair.corpus, pair.id) for pair in pairs})
         shared = "a text or a participant" if settings.is_speech else "a text"
-        yield f"\nOverlap: {overlapping} test transcripts share {shared} with the training set."
+        yield f"\nOverlap: {overlapping} test cases share {shared} with the training set."
     for pair in pairs[:MOST_PAIRS]:
         yield f"  {pair.corpus}/{pair.id} and {settings.support}/{pair.support_id}: {pair.reason}"
     if len(pairs) > MOST_PAIRS:

@@ -204,7 +204,7 @@ def _about_corpora(results: Results) -> Iterator[str]:
     yield f"Always giving the commonest label has an accuracy of {listed(shares)}."
     if overlapping := [corpora[view] for view in corpora if view not in results.headline_views]:
         disjoint = "; “disjoint” leaves those out" if any(view.subset == "disjoint" for view in corpora) else ""
-        yield f"The figures for {listed(overlapping)} count transcripts that overlap the training set{disjoint}."
+        yield f"The figures for {listed(overlapping)} count cases that overlap the training set{disjoint}."
 
 
 def _about_methods(results: Results, rows: Collection[str]) -> Iterator[str]:
