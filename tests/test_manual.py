@@ -90,21 +90,24 @@ def test_the_tutorial_and_the_pages_that_continue_it_run_as_written(llama, capsy
     assert from_study[1] == from_export[1] and float(from_study[2]) == pytest.approx(float(from_export[2]), abs=1e-4)
     assert "external validation" in Path("results/report.html").read_text()
 
-    Path("../demo/examples/test/T001.cha").unlink()
-    labels = Path("../demo/examples/test-labels.csv")
-    labels.write_text(re.sub(r"(?m)^T001.*\n", "", labels.read_text()))
-    assert "Deleted" in follow(removal, llama) and not Path("results/people.html").exists()
-
     os.chdir("..")
+    assert set(blocks("python.md", "sh")[0].splitlines()) <= {
+        "cd ..",
+        *"".join(blocks("tutorial.md", "sh")).splitlines(),
+    }
     names = {}
     exec("".join(blocks("python.md", "python")), names)
     assert len(names["search"].cv_results_["params"]) == 2 and "T012" in capsys.readouterr().out
     run_example("da4icl.load")
     run_example("da4icl.predict")
 
+    os.chdir("study")
+    Path("../demo/examples/train/dementia/S002.cha").unlink()
+    assert "Deleted" in follow(removal, llama) and not Path("results/people.html").exists()
+
 
 def test_the_readmes_commands_run_and_a_new_gamma_reruns_no_vectors(llama):
-    _, in_the_clone, own_data = blocks(README, "sh")
+    _, own_data, in_the_clone = blocks(README, "sh")
     follow("da4icl init . --example", llama)
     first, new_gamma, on_slurm = in_the_clone.splitlines()
     follow(first, llama)
@@ -117,7 +120,7 @@ def test_the_readmes_commands_run_and_a_new_gamma_reruns_no_vectors(llama):
     header, *rows = (line.split(",") for line in table.splitlines())
     more = [[f"x{n}", *rows[n % 2][1:-1], sentence(n)] for n in range(22)]
     write_table("cohort.csv", [header, *rows, *more])
-    assert "Results for 24 participants" in follow(own_data.replace("~/", ""), llama)
+    assert "Results for 24 participants" in follow(own_data.replace("~/", "").partition("activate")[2], llama)
 
 
 def test_the_page_on_text_classification_runs(llama):

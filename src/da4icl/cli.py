@@ -53,7 +53,7 @@ def init(
     dataset: Annotated[Path | None, typer.Option(help="Classify the plain texts in this labelled table.")] = None,
     test: Annotated[Path | None, typer.Option(help="With --dataset: a test set, instead of folds.")] = None,
 ) -> None:
-    """Create a study folder with a config.yaml and a Snakefile. With no option, it is set up for Llama-3.1-8B."""
+    """Create a study folder with a config.yaml and a Snakefile. Without options, the study uses Llama-3.1-8B."""
     from da4icl.commands.init import Kind, init_study
 
     asked: dict[Kind, bool] = {"example": example, "paper": paper, "cohort": bool(cohort), "dataset": bool(dataset)}

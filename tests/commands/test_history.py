@@ -47,7 +47,7 @@ def test_compare_says_what_a_change_changed(llama):
     assert invoke("compare").stdout.count("(the same scores)") == 3
     assert compare("first", ".").differences.equals(found.differences)
     assert list(compare("2", "1").differences["difference"]) == list(-found.differences["difference"])
-    assert f"Answers that changed, under da4icl: {len(turned)}" in invoke("compare").stdout
+    assert f"Changes in the most common answer, under da4icl: {len(turned)}" in invoke("compare").stdout
     assert len(json.loads(invoke("compare", "--json").stdout)["changed"]) == len(turned)
     assert "gamma: [1.0, 0.2, 0.2, 1.0] -> -3.0" in listing() and listing().count("Balanced accuracy on test") == 2
     with pytest.raises(StudyError, match="runs are 1, 2"):

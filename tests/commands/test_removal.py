@@ -67,7 +67,8 @@ def test_one_command_leaves_no_trace_and_the_next_run_is_that_of_a_study_without
         ([*ROWS, *THEIRS], "withdrawn", r"still has gonefirst \(cohort.csv"),
         ([*ROWS, THEIRS[1]], "gonefirst", "still has gonesecond"),
         ([*ROWS, ("gonefirst", "p99", *THEIRS[0][2:])], "withdrawn", "still has gonefirst"),
-        (ROWS, "withdrawm", "No run of this study has read"),
+        (ROWS, "withdrawm", "No stored run has"),
+        (ROWS[2:], "p1", "No stored run has"),
         ([*ROWS, ROWS[0]], "withdrawn", "duplicate id"),
     ],
 )

@@ -46,7 +46,7 @@ def test_an_export_is_validated_as_a_fixed_model_with_its_own_prompt(llama):
     expected = da4icl.predict(texts=cohort["text"].to_dict(), export="shared").set_index("id")
     with chdir("study"):
         configure(seeds=2, calibrate=True, title="Our clinic")
-        assert "No problem stops a run" in invoke("check").output
+        assert "The study is ready to run" in invoke("check").output
         run_here()
         predictions = read_results("predictions").set_index("id")
         for column in ("margin", "threshold"):

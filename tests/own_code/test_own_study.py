@@ -62,7 +62,7 @@ def test_the_examples_of_the_manual_run_and_their_results_open_without_their_fil
     ideas = Path("examples/own_ideas.yaml").read_text()
     assert ideas in page
     make_study(llama, **yaml.safe_load(ideas))
-    assert "No problem stops a run" in (printed := check(load_settings())[0]) and "trial" not in printed
+    assert "The study is ready to run" in (printed := check(load_settings())[0]) and "trial" not in printed
     run_here()
     table = Path("results/tables/results_test.tex").read_text()
     assert all(name in table for name in ("turned", "shared-words", "nearest, neighbours 1", "neighbours 3"))

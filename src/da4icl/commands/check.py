@@ -50,6 +50,7 @@ from da4icl.transcription.records import requests_of, with_transcriptions
 from da4icl.transcription.transcribing import TranscriptionCache, check_recogniser
 
 SAMPLE_LETTERS = 200
+TORCH_BYTES = 6 * 10**8  # what a job's libraries take, which on a CPU adds to the model's memory
 MOST_PAIRS = 10
 SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60}
 START_SECONDS = 15  # of a model job
@@ -153,7 +154,7 @@ def _samples(settings: Settings, rows: Rows) -> Iterator[str]:
             id_, text = next(iter(texts.items()))
             if corpus.is_speech:
                 fillers = fillers_per_100_words(list(texts.values()))
-                yield f"{corpus.name} has {fillers:.1f} fillers in 100 words. {id_}:"
+                yield f"{corpus.name} has {fillers:.1f} fillers in 100 words. For example, {id_} begins:"
             else:
                 yield f"{corpus.name}/{id_}:"
             yield f"  {text[:SAMPLE_LETTERS]}..." if len(text) > SAMPLE_LETTERS else f"  {text}"
@@ -232,16 +233,17 @@ def _grounds(job: Job, device: _Device) -> str:
 
 
 def _memory_lines(setup: Setup, model: LockedModel, sizes: ModelSizes, device: _Device) -> Iterator[str]:
-    needed = device_bytes(sizes, model, on_cpu="cpu" in (device.name, setup.device))
-    yield f"  memory  {size_in_words(needed)} for {model.name} in {model.precision}, with the longest prompt"
+    on_cpu = "cpu" in (device.name, setup.device)
+    needed = device_bytes(sizes, model, on_cpu) + on_cpu * TORCH_BYTES
+    yield f"  memory  {size_in_words(needed)} for {model.name} in {model.precision}"
     if not device.memory:
         yield "          `da4icl doctor` says whether that fits where it will run"
     elif needed <= device.memory:
-        yield f"          that fits the {size_in_words(device.memory)} of {device.name}"
+        yield f"          This fits, since {device.name} has {size_in_words(device.memory)}."
     else:
         ways = ways_to_shrink(model.dtype, model.quantize != "none" or bool(sizes.info.stored_bits))
         remedy = f"try {ways}, or max_transcript_tokens"
-        yield f"          that does NOT fit the {size_in_words(device.memory)} of {device.name}; {remedy}"
+        yield f"          This does NOT fit, since {device.name} has {size_in_words(device.memory)}; {remedy}."
 
 
 def _prompt_line(sizes: ModelSizes) -> str:
@@ -304,5 +306,5 @@ def check(settings: Settings, slurm: bool = False) -> tuple[str, bool]:
         *_messages(preview.findings),
     ]
     if preview.study and can_run:
-        lines += ["", *_forecast(preview.study, preview.sizes(preview.study), slurm), "", "No problem stops a run."]
+        lines += ["", *_forecast(preview.study, preview.sizes(preview.study), slurm), "", "The study is ready to run."]
     return "\n".join(lines), can_run

@@ -276,7 +276,7 @@ def _range_cell(of_group: Explanation | None, decimals: int) -> str:
     if not of_group:
         return BLANK
     if "same" in of_group:
-        return f"{of_group['same']} of {of_group['n']} too"
+        return f"{of_group['same']} of {of_group['n']} the same"
     low, high = _cell(of_group["low"], decimals), _cell(of_group["high"], decimals)
     return f"{_cell(round(of_group['median'], max(decimals, 1)), decimals or None)} ({low} to {high})"
 
@@ -292,7 +292,7 @@ def _within(figure: Explanation) -> str:
 
 def _beside_the_others(speaker: Explanation) -> str:
     groups = speaker["groups"]
-    header = ["", "This one", *(f"{name} (n = {count})" for name, count in groups.items()), "Only in range of"]
+    header = ["", "This one", *(f"{name} (n = {count})" for name, count in groups.items()), "In the range of only"]
     title = f"\nCompared with the other people in {speaker['compared_with']}: median (lowest to highest)"
     table = Table("", title, header)
     for figure in speaker["figures"]:

@@ -20,7 +20,7 @@ from da4icl.settings import ANY_TASK, AudioSettings, Label, fill
 
 LARGE = 2000  # texts in a data set
 # The mark lets a later `title` in the file replace this one.
-TITLE = f"null  {FOUND}: none. Fill in who took part, in which task and which language."
+TITLE = f"null  {FOUND}. Replace null with a title: who took part, the task and the language."
 
 IGNORE = """# These hold transcripts, or what is made from them.
 /artifacts/
@@ -78,8 +78,8 @@ def _label_lines(labels: dict[Label, int], noun: str = "transcripts") -> Iterato
     if not labels:
         yield "# No classes were found, so the labels are AD and HC. For others, set `labels`."
         return
-    positive = " The first is the positive class." if len(labels) == 2 else ""
-    yield f"labels:  {FOUND}. The model sees `text`.{positive}"
+    positive = " The first class is the positive one." if len(labels) == 2 else ""
+    yield f"labels:  {FOUND}. `text` is the class's name in the prompt.{positive}"
     for label, count in labels.items():
         entry: dict[str, object] = {"name": label.name, "text": label.text}
         if label.aliases:
@@ -106,7 +106,7 @@ def _guessed_lines(guess: CohortGuess, folder: Path) -> Iterator[str]:
     if covariates := [name for name in guess.measured if name != "mmse"]:
         yield f"covariates: {_yaml(covariates)}  {FOUND}. The report says if they alone do as well as the text."
     if "mmse" in guess.measured and len(guess.labels) == 2:
-        yield "# comparators: {mmse: 24}  # would call the MMSE positive below 24, in place of fitting its cut-off"
+        yield "# comparators: {mmse: 24}  # remove the first # to use MMSE < 24, instead of a fitted cut-off"
 
 
 def _summary(guess: CohortGuess) -> Iterator[str]:

@@ -37,23 +37,25 @@ def _transcripts_of(participant: str, corpus: str | None) -> pd.DataFrame:
     rows = pd.concat(tables).drop_duplicates()
     if corpus:
         rows = rows[rows["corpus"] == corpus]
-    named = rows[rows[["id", "participant"]].map(id_key).eq(id_key(participant)).any(axis="columns")]
+    named = rows[(rows["id"] == participant) | (rows["participant"] == participant)]
     if named.empty:
         raise StudyError(
-            f"No run of this study has read a participant or transcript '{participant}', so nothing was deleted. Check "
-            "the spelling. If every run failed or left them out, delete artifacts/, logs/, results/ and .snakemake/."
+            f"No stored run has a participant or transcript '{participant}', so nothing was deleted. Either they are "
+            "already removed, or the id is misspelled. If every run failed or left them out, delete artifacts/, logs/, "
+            "results/ and .snakemake/."
         )
     return rows.merge(named[["corpus", "participant"]].drop_duplicates()).drop_duplicates(["corpus", "id"])
 
 
 def _check_gone_from_input(settings: Settings, theirs: pd.DataFrame, corpus: str | None) -> None:
     """Refuses while the next run would read any of their transcripts again."""
-    names = set(map(id_key, [*theirs["id"], *theirs["participant"]]))
+    ids = set(theirs["id"])
+    people = set(map(id_key, theirs["participant"]))  # a study takes 007 and 7 for one participant
     for entry in settings.corpora:
         if corpus not in (None, entry.name):
             continue
         records, findings = read_corpus(entry, settings.labels, not settings.quantity)
-        left = [record for record in records if names & {id_key(record.id), id_key(record.participant or record.id)}]
+        left = [record for record in records if record.id in ids or id_key(record.participant or "") in people]
         if left:
             other = (
                 " If that is someone else, name the right corpus with --corpus." if len(settings.corpora) > 1 else ""

@@ -253,7 +253,10 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     yield ""
     yield from map(as_text, _difference_tables(comparison))
     if comparison.b.target.labels:
-        title, nothing = "Answers that changed", "No answer changed."
+        title, nothing = (
+            "Changes in the most common answer",
+            "No transcript's most common answer over the repeats changed.",
+        )
     else:
         title, nothing = "Estimates that moved most", "No estimate moved."
     yield from map(as_text, _answer_tables(comparison.changed, title))

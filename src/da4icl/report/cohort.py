@@ -106,7 +106,7 @@ def people_table(transcripts: pd.DataFrame, settings: Settings, fewest: int = FE
     further = _further_columns(transcripts, settings)
     header = ["Corpus", "Label", "Transcripts", "Participants", "Age", "Male / female", "MMSE", "Median words"]
     table = Table("table_3", "The cohort", [*header, *map(capitalised, further)], left=2)
-    table.notes.append("Mean ± SD over the transcripts that have a value; n counts those, where some have none.")
+    table.notes.append("Figures are mean ± SD. If some values are missing, n counts the others.")
     if transcripts.groupby(["corpus", "participant"])["label"].nunique().gt(1).any():
         table.notes.append("A participant whose label changed counts under each.")
     if fewest > 1:

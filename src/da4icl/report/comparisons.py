@@ -121,7 +121,7 @@ def baseline_tables(results: Results) -> Iterator[Table]:
 
 def _confounds_table(results: Results, view: View, rows: Sequence[Row]) -> Table:
     first = rows[0]  # all have one metric and one best method
-    header = ["Baseline", heading(first.metric), "Best method minus baseline", "Best method"]
+    header = ["Baseline", heading(first.metric), "Best method minus baseline", "The best method is"]
     title = f"Each baseline against the best method{results.on(view)}"
     table = Table(f"confounds_{results.file_names[view]}", title, header)
     if first.n_methods > 1:
@@ -163,5 +163,7 @@ def _added_table(results: Results, view: View, rows: Sequence[Row]) -> Table:
     for row in rows:
         if row.method in results.featured:
             p_values = map(p_value, (row.p, row.p_holm))
-            table.add(row.method, number(metric, row.together), gap(row), *p_values, "yes" if row.adds else "not shown")
+            table.add(
+                row.method, number(metric, row.together), gap(row), *p_values, "yes" if row.adds else "no evidence"
+            )
     return table

@@ -146,7 +146,7 @@ def _summary_table(results: Results) -> Table:
     methods = list(dict.fromkeys([*results.featured[:SUMMARY_METHODS], *best]))
     names = [name for name in performance.rows_shown(results, methods) if name != results.target.baseline]
     total = len(results.methods)
-    which = f" ({len(methods)} of {total} methods, with the best)" if len(methods) < total else ""
+    which = f" ({len(methods)} of {total} methods, including the best)" if len(methods) < total else ""
     if len(views) > 1:
         first = results.target.main_metrics[0]
         header = [str(view) if metric == first else f"{view}: {heading(metric)}" for view, metric in columns]

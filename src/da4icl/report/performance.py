@@ -192,7 +192,9 @@ def _fill_for_classes(results: Results, view: View, table: Table) -> None:
     else:
         metrics = ["balanced_accuracy", "macro_f1", "auroc"]
         about_classes = "AUROC is of each class against the rest."
-    table.notes.append(f"Percent, but for AUROC. The interval is for accuracy, over {results.nouns.participant}s.")
+    table.notes.append(
+        f"All but AUROC are percentages. The interval is for accuracy, over {results.nouns.participant}s."
+    )
     if not all(math.isnan(accuracy.sd) for accuracy in accuracies.values()):
         table.notes.append(f"± is the SD over the repeats, which all have the same {results.nouns.people}.")
     if results.folds_of(view):

@@ -20,8 +20,8 @@ prompt:
   # The model's instruction, which the report quotes. You may name your task in it.
   system: >-  {system}
 
-methods:  # `calibrate` fits a threshold, as the recipe always does
-  - recipe  # a blend of the next two; the report is about this one, and `da4icl predict` uses it
+methods:  # with `calibrate`, a method learns its threshold and probabilities, as the recipe always does
+  - recipe  # a blend of a probe and word counts; the report is about this one, and `da4icl predict` uses it
   - {name: probe, calibrate: true}  # a regression on the language model's hidden states
   - {name: tfidf, calibrate: true}  # a regression on word counts
   # - {use: da4icl, calibrate: true, order: far_first, seeds: 1}  # the paper's method, which is much slower
