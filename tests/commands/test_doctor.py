@@ -101,7 +101,11 @@ def test_check_takes_doctors_rate_and_memory_or_states_its_estimate(llama, monke
     monkeypatch.setattr("shutil.which", lambda program: None)  # with sbatch, this would be taken for a login node
     make_study(llama)
     shown = invoke("check").stdout
-    assert re.search(r"time .* an estimated 0.05 TFLOP/s on cpu", shown) and shown.count(" fits ") == 2
+    assert (
+        re.search(r"time .* an estimated 0.05 TFLOP/s on cpu", shown)
+        and "which fits its" in shown
+        and "This fits" in shown
+    )
     model = study_of().all_parts[0].setup.model
     keep_measured(Measured(model=model, in_slurm=False, device="a GPU", device_memory=99, tokens_per_second=2))
     shown = invoke("check").stdout
