@@ -8,4 +8,4 @@ corpora:
   - {name: test, path: examples/test, label_file: examples/test-labels.csv}
 support: train
 methods: [da4icl, icl-dcr, icl-semantic, icl-zero]
-gamma: [1.0, 0.2, 0.2, 1.0]  # the strength of anchoring: a number, a list for equal bands of layers, or auto
+# gamma: 0.5  # the strength of anchoring; the default is the paper's schedule, [1.0, 0.2, 0.2, 1.0]

@@ -8,4 +8,4 @@ corpora:  # each is a folder or a table; paths are relative to this folder
   - {name: test, path: data/test}
 support: train  # the training corpus; every other one is a test set
 methods: [da4icl, icl-dcr, icl-semantic, icl-random, icl-zero, tfidf]
-gamma: [1.0, 0.2, 0.2, 1.0]  # the strength of anchoring: a number, a list for equal bands of layers, or auto
+# gamma: 0.5  # the strength of anchoring; the default is the paper's schedule, [1.0, 0.2, 0.2, 1.0]
