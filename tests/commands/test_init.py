@@ -48,7 +48,7 @@ def test_a_table_with_headers_of_its_own(name):
     found = [[r.id, r.label, r.text, r.age, r.mmse, r.further["education"]] for r in records]
     assert found == rows[list(HEADERS)].to_numpy().tolist()
     config = Path("config.yaml").read_text()
-    assert "# target: mmse" in config and len(config.splitlines()) < 40
+    assert "# target: mmse" in config and len(config.splitlines()) < 35
     assert settings.redraw_folds and len(settings.repeats) > 1
 
 

@@ -1,11 +1,9 @@
-# A cross-validated study of one cohort, at a size that suits a laptop.
+# A cross-validated study of one cohort, for a laptop. Settings that are not listed here keep their defaults.
 # Check the title, the classes and the columns, then run `da4icl check` and `da4icl run`.
-# Settings that are not listed here keep their defaults.
 title: {title}
 corpora:
   - name: cohort
     {cohort}
-
 {found}
 
 # Most studies can leave the rest as it is.
