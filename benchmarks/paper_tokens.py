@@ -14,6 +14,7 @@ from importlib.resources import files
 import numpy as np
 import yaml
 
+from da4icl.commands.init import TITLE
 from da4icl.config.loading import parse_settings
 from da4icl.config.study import Settings
 from da4icl.engine import attention, runner
@@ -39,7 +40,7 @@ from da4icl.methods.task import Chosen, FrozenModel, Prepared, Task, Vectors
 from da4icl.methods.task_vector import TaskVector
 from da4icl.prompt import ModelInfo
 from da4icl.retrieval import Transcript
-from da4icl.settings import ModelSettings
+from da4icl.settings import ModelSettings, fill
 
 SUPPORT = 108  # ADReSS train
 QUERIES = 48 + 42 + 549  # ADReSS test, Lu and Pitt
@@ -172,7 +173,7 @@ def count(task: Task, methods: Sequence[Method]) -> Tally:
 def paper_settings(**changes: object) -> Settings:
     """The settings that `da4icl init --paper` writes, with these changes."""
     template = files("da4icl.commands") / "templates/paper.yaml"
-    return parse_settings(yaml.safe_load(template.read_text(encoding="utf-8")) | {"title": None} | changes)
+    return parse_settings(yaml.safe_load(fill(template.read_text(encoding="utf-8"), title=TITLE)) | changes)
 
 
 def generated(corpus: str, size: int, mean_words: int, labels: Sequence[str]) -> list[Transcript]:

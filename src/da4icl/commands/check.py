@@ -30,6 +30,7 @@ from da4icl.settings import CorpusSettings
 from da4icl.settings.types import ModelSettings
 from da4icl.study.estimates import (
     GPU_SPEED,
+    USUAL_LIBRARIES_MB,
     ModelSizes,
     Sizes,
     Speed,
@@ -50,7 +51,6 @@ from da4icl.transcription.records import requests_of, with_transcriptions
 from da4icl.transcription.transcribing import TranscriptionCache, check_recogniser
 
 SAMPLE_LETTERS = 200
-TORCH_BYTES = 6 * 10**8  # what a job's libraries take, which on a CPU adds to the model's memory
 MOST_PAIRS = 10
 SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60}
 START_SECONDS = 15  # of a model job
@@ -234,7 +234,7 @@ def _grounds(job: Job, device: _Device) -> str:
 
 def _memory_lines(setup: Setup, model: LockedModel, sizes: ModelSizes, device: _Device) -> Iterator[str]:
     on_cpu = "cpu" in (device.name, setup.device)
-    needed = device_bytes(sizes, model, on_cpu) + on_cpu * TORCH_BYTES
+    needed = device_bytes(sizes, model, on_cpu) + (USUAL_LIBRARIES_MB * 10**6 if on_cpu else 0)
     yield f"  memory  {size_in_words(needed)} for {model.name} in {model.precision}"
     if not device.memory:
         yield "          `da4icl doctor` says whether that fits where it will run"

@@ -1,8 +1,8 @@
 """Each metric's estimate with its interval, over participants and for the mean over seeds.
 
-All intervals follow one rule. Start from the variance that such a metric has with this many people, which is never 0,
-even where every answer is right. Raise it to the jackknife's where that is larger. Then allow for cross-validation.
-benchmarks/coverage.py measures how often the intervals hold the truth.
+Each interval starts from the variance that such a metric has with this many people, which is never 0, even where every
+answer is right. Those that are not of a proportion raise it to the jackknife's where that is larger. All then allow for
+cross-validation. benchmarks/coverage.py measures how often the intervals hold the truth.
 """
 
 import math

@@ -47,7 +47,8 @@ CPU_AUDIO_RATE = 1
 GPU_AUDIO_RATE = 10
 
 # Memory
-LIBRARIES_MB = 3000
+LIBRARIES_MB = 3000  # what a cluster job asks for, with room to spare
+USUAL_LIBRARIES_MB = 600  # what they take on a CPU, as `check` tells it
 PROMPTS_MB = 2000  # for the tokens and the scores of a batch of queries
 COPIES = 3  # of an array, while it is stacked or sorted
 
